@@ -1,0 +1,1 @@
+//! A safe UCX worker pool with thread-local workers and memory handles.

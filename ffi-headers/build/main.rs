@@ -1,0 +1,34 @@
+//! Generates the bindings from the headers of the site's own UCX and Open MPI.
+
+mod mpi;
+mod ucx;
+
+use std::{env, path::PathBuf};
+
+fn main() {
+    if env::var_os("CARGO_FEATURE_UCX").is_some() {
+        generate("ucx.rs", ucx::bindings());
+    }
+    if env::var_os("CARGO_FEATURE_MPI").is_some() {
+        generate("mpi.rs", mpi::bindings());
+    }
+}
+
+/// Enums stay integers: newer libraries return values that older headers lack.
+fn generate(file: &str, builder: bindgen::Builder) {
+    let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
+    builder
+        .prepend_enum_name(false)
+        .derive_default(true)
+        .generate_comments(false)
+        .parse_callbacks(Box::new(bindgen::CargoCallbacks::new()))
+        .generate()
+        .unwrap_or_else(|error| panic!("cannot generate {file}: {error}"))
+        .write_to_file(out.join(file))
+        .expect("OUT_DIR is writable");
+}
+
+fn setting(name: &str) -> Option<PathBuf> {
+    println!("cargo::rerun-if-env-changed={name}");
+    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}

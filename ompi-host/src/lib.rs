@@ -1,0 +1,1 @@
+//! Every call into Open MPI, and every difference between its versions.

@@ -1,0 +1,1 @@
+//! The one-sided protocols, free of UCX and Open MPI.

@@ -1,0 +1,1 @@
+//! MPI one-sided communication for Open MPI over UCX.
