@@ -1,0 +1,102 @@
+//! Copies of one block, and of evenly spaced blocks.
+
+use std::mem::MaybeUninit;
+
+/// Copies `bytes` bytes, which may overlap.
+///
+/// A copy of 1, 2, 4 or 8 bytes is one load and one store, so a process that polls an aligned flag never sees half of
+/// it, nor sees it written a second time.
+///
+/// # Safety
+/// `from` must be readable and `to` writable for `bytes` bytes. Either may be null if `bytes` is 0.
+#[inline(always)]
+pub unsafe fn copy(to: *mut u8, from: *const u8, bytes: usize) {
+    // SAFETY: each arm stays within `bytes`, for which the caller vouches.
+    unsafe {
+        if bytes == 8 {
+            exact::<u64>(to, from);
+        } else if bytes > 32 {
+            std::ptr::copy(from, to, bytes);
+        } else if bytes > 16 {
+            both_ends::<[u64; 2]>(to, from, bytes);
+        } else if bytes > 8 {
+            both_ends::<u64>(to, from, bytes);
+        } else if bytes == 4 {
+            exact::<u32>(to, from);
+        } else if bytes > 4 {
+            both_ends::<u32>(to, from, bytes);
+        } else if bytes == 1 {
+            exact::<u8>(to, from);
+        } else if bytes == 2 {
+            exact::<u16>(to, from);
+        } else if bytes == 3 {
+            exact::<[u8; 3]>(to, from);
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn exact<T>(to: *mut u8, from: *const u8) {
+    // SAFETY: the caller has a `T` at both; `MaybeUninit` admits padding that was never written.
+    unsafe { to.cast::<MaybeUninit<T>>().write_unaligned(from.cast::<MaybeUninit<T>>().read_unaligned()) }
+}
+
+/// Copies between one and two `T`s' worth of bytes, as a first and a last `T`.
+#[inline(always)]
+unsafe fn both_ends<T>(to: *mut u8, from: *const u8, bytes: usize) {
+    let last = bytes - size_of::<T>();
+    // SAFETY: both `T`s lie within `bytes`, and both are read before either is written.
+    unsafe {
+        let tail = from.add(last).cast::<MaybeUninit<T>>().read_unaligned();
+        exact::<T>(to, from);
+        to.add(last).cast::<MaybeUninit<T>>().write_unaligned(tail);
+    }
+}
+
+/// `count` pairs of blocks, each side with its own distance from one block to the next.
+#[derive(Clone, Copy)]
+pub(crate) struct Blocks {
+    pub to: *mut u8,
+    pub to_stride: isize,
+    pub from: *const u8,
+    pub from_stride: isize,
+    pub len: usize,
+    pub count: usize,
+}
+
+impl Blocks {
+    #[inline(always)]
+    pub fn for_each(self, mut f: impl FnMut(*mut u8, *const u8)) {
+        let (mut to, mut from) = (self.to, self.from);
+        for _ in 0..self.count {
+            f(to, from);
+            to = to.wrapping_offset(self.to_stride);
+            from = from.wrapping_offset(self.from_stride);
+        }
+    }
+
+    /// # Safety
+    /// As for [`copy`], for every pair.
+    #[inline(always)]
+    pub unsafe fn copy(self) {
+        // SAFETY: passed on to the caller.
+        unsafe { if self.count == 1 { copy(self.to, self.from, self.len) } else { self.copy_many() } }
+    }
+
+    unsafe fn copy_many(self) {
+        // SAFETY: each arm copies exactly `len` bytes a block.
+        unsafe {
+            match self.len {
+                1 => self.for_each(|to, from| exact::<u8>(to, from)),
+                2 => self.for_each(|to, from| exact::<u16>(to, from)),
+                4 => self.for_each(|to, from| exact::<u32>(to, from)),
+                8 => self.for_each(|to, from| exact::<u64>(to, from)),
+                16 => self.for_each(|to, from| exact::<[u64; 2]>(to, from)),
+                len @ 9..=15 => self.for_each(|to, from| both_ends::<u64>(to, from, len)),
+                len @ 17..=32 => self.for_each(|to, from| both_ends::<[u64; 2]>(to, from, len)),
+                len @ 33..=64 => self.for_each(|to, from| both_ends::<[u64; 4]>(to, from, len)),
+                len => self.for_each(|to, from| copy(to, from, len)),
+            }
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! Walks a packed range of a layout.
+
+use std::ops::{ControlFlow, Range};
+
+use super::Layout;
+use super::part::Part;
+use crate::{Run, Runs};
+
+/// A range of the packed bytes of some items of a [`Layout`].
+#[derive(Clone, Debug)]
+pub struct Slice<'a> {
+    items: Items<'a>,
+    from: usize,
+    len: usize,
+    span: Range<i64>,
+}
+
+/// A run whose items consist of `inner`, or are plain blocks if that is empty.
+#[derive(Clone, Copy, Debug)]
+pub struct Items<'a> {
+    pub run: Run,
+    pub inner: &'a [Part],
+}
+
+impl Layout {
+    /// Packed bytes `from..from + len` of `count` items. The slice's span is that of all `count` items.
+    ///
+    /// # Panics
+    /// If [`measure`](Self::measure) refuses `count`, or the range passes the end.
+    #[inline]
+    pub fn slice(&self, count: usize, from: usize, len: usize) -> Slice<'_> {
+        let (bytes, span) = self.measure(count).expect("the items were measured");
+        assert!(from <= bytes && len <= bytes - from, "a slice lies within its items");
+        let items = match self.root.fused(count, self.extent()) {
+            Some(run) => Items { run, inner: self.root.inner() },
+            None => Items {
+                run: Run { offset: 0, len: self.size(), count, stride: self.extent() },
+                inner: std::slice::from_ref(&self.root),
+            },
+        };
+        Slice { items, from, len, span }
+    }
+}
+
+impl<'a> Slice<'a> {
+    /// Visits the largest whole pieces that make up the slice.
+    #[inline]
+    pub(crate) fn pieces(&self, visit: &mut impl FnMut(Items<'a>) -> ControlFlow<()>) -> ControlFlow<()> {
+        if self.len == 0 { ControlFlow::Continue(()) } else { self.items.pieces(self.from, self.len, visit) }
+    }
+}
+
+impl Runs for Slice<'_> {
+    #[inline]
+    fn bytes(&self) -> usize {
+        self.len
+    }
+
+    #[inline]
+    fn span(&self) -> Range<i64> {
+        self.span.clone()
+    }
+
+    #[inline]
+    fn for_each(&self, mut f: impl FnMut(Run)) {
+        let _ = self.pieces(&mut |items| {
+            items.for_each(&mut f);
+            ControlFlow::Continue(())
+        });
+    }
+}
+
+impl<'a> Items<'a> {
+    #[inline]
+    pub fn of(part: &'a Part, origin: i64) -> Self {
+        Self { run: part.run.shifted(origin), inner: part.inner() }
+    }
+
+    #[inline(always)]
+    fn for_each(self, f: &mut impl FnMut(Run)) {
+        if self.inner.is_empty() { f(self.run) } else { self.for_each_nested(f) }
+    }
+
+    fn for_each_nested(self, f: &mut impl FnMut(Run)) {
+        for index in 0..self.run.count {
+            let origin = self.run.offset_of(index);
+            self.inner.iter().for_each(|part| Self::of(part, origin).for_each(f));
+        }
+    }
+
+    #[inline(always)]
+    fn pieces(self, from: usize, len: usize, visit: &mut impl FnMut(Self) -> ControlFlow<()>) -> ControlFlow<()> {
+        if len == self.run.len * self.run.count { visit(self) } else { self.cut(from, len, visit) }
+    }
+
+    /// Splits a range into the end of one item, whole items, and the start of another.
+    fn cut(self, from: usize, mut len: usize, visit: &mut impl FnMut(Self) -> ControlFlow<()>) -> ControlFlow<()> {
+        let (mut index, skip) = (from / self.run.len, from % self.run.len);
+        if skip != 0 {
+            let head = len.min(self.run.len - skip);
+            self.cut_item(index, skip, head, visit)?;
+            index += 1;
+            len -= head;
+        }
+        let (count, tail) = (len / self.run.len, len % self.run.len);
+        if count != 0 {
+            visit(Self { run: Run { offset: self.run.offset_of(index), count, ..self.run }, ..self })?;
+        }
+        if tail != 0 {
+            self.cut_item(index + count, 0, tail, visit)?;
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn cut_item(
+        self,
+        index: usize,
+        from: usize,
+        len: usize,
+        visit: &mut impl FnMut(Self) -> ControlFlow<()>,
+    ) -> ControlFlow<()> {
+        let (origin, end) = (self.run.offset_of(index), from + len);
+        if self.inner.is_empty() {
+            return visit(Self { run: Run::block(origin.wrapping_add(from as i64), len), ..self });
+        }
+        let first = self.inner.partition_point(|part| part.start <= from) - 1;
+        self.inner[first..].iter().take_while(|part| part.start < end).try_for_each(|part| {
+            let skip = from.saturating_sub(part.start);
+            Self::of(part, origin).pieces(skip, part.size().min(end - part.start) - skip, visit)
+        })
+    }
+}
