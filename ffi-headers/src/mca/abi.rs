@@ -1,0 +1,224 @@
+//! The structures that a component hands to Open MPI: MCA 2.1.0, osc 3.0.0 and hook 1.0.0.
+//!
+//! `include/osc_ucx_abi.h` is generated from this file, and `check-abi` holds it against Open MPI's `osc.h`.
+
+use std::ffi::{c_int, c_void};
+use std::mem::offset_of;
+
+use super::opal_info_t;
+use crate::mpi::{ompi_communicator_t, ompi_datatype_t, ompi_group_t, ompi_op_t, ompi_request_t, ompi_win_t};
+
+/// The head of every component. A version is major, minor, release; a name ends in a zero byte.
+#[repr(C)]
+pub struct mca_base_component_t {
+    pub mca_version: [c_int; 3],
+    pub mca_project_name: [u8; 16],
+    pub mca_project_version: [c_int; 3],
+    pub mca_type_name: [u8; 32],
+    pub mca_type_version: [c_int; 3],
+    pub mca_component_name: [u8; 64],
+    pub mca_component_version: [c_int; 3],
+    pub mca_open_component: Option<extern "C" fn() -> c_int>,
+    pub mca_close_component: Option<extern "C" fn() -> c_int>,
+    pub mca_query_component: Option<unsafe extern "C" fn(module: *mut *mut c_void, priority: *mut c_int) -> c_int>,
+    pub mca_register_component_params: Option<extern "C" fn() -> c_int>,
+    pub mca_component_flags: i32,
+    pub reserved: [u8; 28],
+}
+
+#[repr(C)]
+pub struct mca_base_component_data_t {
+    pub param_field: u32,
+    pub reserved: [u8; 32],
+}
+
+pub type ompi_osc_base_component_query_fn_t = unsafe extern "C" fn(
+    win: *mut ompi_win_t,
+    base: *mut *mut c_void,
+    size: usize,
+    disp_unit: c_int,
+    comm: *mut ompi_communicator_t,
+    info: *mut opal_info_t,
+    flavor: c_int,
+) -> c_int;
+
+#[repr(C)]
+pub struct ompi_osc_base_component_t {
+    pub osc_version: mca_base_component_t,
+    pub osc_data: mca_base_component_data_t,
+    pub osc_init: extern "C" fn(progress_threads: bool, mpi_threads: bool) -> c_int,
+    pub osc_query: ompi_osc_base_component_query_fn_t,
+    pub osc_select: unsafe extern "C" fn(
+        win: *mut ompi_win_t,
+        base: *mut *mut c_void,
+        size: usize,
+        disp_unit: c_int,
+        comm: *mut ompi_communicator_t,
+        info: *mut opal_info_t,
+        flavor: c_int,
+        model: *mut c_int,
+    ) -> c_int,
+    pub osc_finalize: extern "C" fn() -> c_int,
+}
+
+/// The function table at the start of a window's module. osc/monitoring overwrites it in place.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct ompi_osc_base_module_t {
+    pub osc_win_shared_query: unsafe extern "C" fn(
+        win: *mut ompi_win_t,
+        rank: c_int,
+        size: *mut usize,
+        disp_unit: *mut c_int,
+        base: *mut c_void,
+    ) -> c_int,
+    pub osc_win_attach: unsafe extern "C" fn(win: *mut ompi_win_t, base: *mut c_void, size: usize) -> c_int,
+    pub osc_win_detach: unsafe extern "C" fn(win: *mut ompi_win_t, base: *const c_void) -> c_int,
+    pub osc_free: unsafe extern "C" fn(win: *mut ompi_win_t) -> c_int,
+    pub osc_put: unsafe extern "C" fn(
+        origin_addr: *const c_void,
+        origin_count: c_int,
+        origin_type: *mut ompi_datatype_t,
+        target: c_int,
+        target_disp: isize,
+        target_count: c_int,
+        target_type: *mut ompi_datatype_t,
+        win: *mut ompi_win_t,
+    ) -> c_int,
+    pub osc_get: unsafe extern "C" fn(
+        origin_addr: *mut c_void,
+        origin_count: c_int,
+        origin_type: *mut ompi_datatype_t,
+        target: c_int,
+        target_disp: isize,
+        target_count: c_int,
+        target_type: *mut ompi_datatype_t,
+        win: *mut ompi_win_t,
+    ) -> c_int,
+    pub osc_accumulate: unsafe extern "C" fn(
+        origin_addr: *const c_void,
+        origin_count: c_int,
+        origin_type: *mut ompi_datatype_t,
+        target: c_int,
+        target_disp: isize,
+        target_count: c_int,
+        target_type: *mut ompi_datatype_t,
+        op: *mut ompi_op_t,
+        win: *mut ompi_win_t,
+    ) -> c_int,
+    pub osc_compare_and_swap: unsafe extern "C" fn(
+        origin_addr: *const c_void,
+        compare_addr: *const c_void,
+        result_addr: *mut c_void,
+        datatype: *mut ompi_datatype_t,
+        target: c_int,
+        target_disp: isize,
+        win: *mut ompi_win_t,
+    ) -> c_int,
+    pub osc_fetch_and_op: unsafe extern "C" fn(
+        origin_addr: *const c_void,
+        result_addr: *mut c_void,
+        datatype: *mut ompi_datatype_t,
+        target: c_int,
+        target_disp: isize,
+        op: *mut ompi_op_t,
+        win: *mut ompi_win_t,
+    ) -> c_int,
+    pub osc_get_accumulate: unsafe extern "C" fn(
+        origin_addr: *const c_void,
+        origin_count: c_int,
+        origin_type: *mut ompi_datatype_t,
+        result_addr: *mut c_void,
+        result_count: c_int,
+        result_type: *mut ompi_datatype_t,
+        target: c_int,
+        target_disp: isize,
+        target_count: c_int,
+        target_type: *mut ompi_datatype_t,
+        op: *mut ompi_op_t,
+        win: *mut ompi_win_t,
+    ) -> c_int,
+    pub osc_rput: unsafe extern "C" fn(
+        origin_addr: *const c_void,
+        origin_count: c_int,
+        origin_type: *mut ompi_datatype_t,
+        target: c_int,
+        target_disp: isize,
+        target_count: c_int,
+        target_type: *mut ompi_datatype_t,
+        win: *mut ompi_win_t,
+        request: *mut *mut ompi_request_t,
+    ) -> c_int,
+    pub osc_rget: unsafe extern "C" fn(
+        origin_addr: *mut c_void,
+        origin_count: c_int,
+        origin_type: *mut ompi_datatype_t,
+        target: c_int,
+        target_disp: isize,
+        target_count: c_int,
+        target_type: *mut ompi_datatype_t,
+        win: *mut ompi_win_t,
+        request: *mut *mut ompi_request_t,
+    ) -> c_int,
+    pub osc_raccumulate: unsafe extern "C" fn(
+        origin_addr: *const c_void,
+        origin_count: c_int,
+        origin_type: *mut ompi_datatype_t,
+        target: c_int,
+        target_disp: isize,
+        target_count: c_int,
+        target_type: *mut ompi_datatype_t,
+        op: *mut ompi_op_t,
+        win: *mut ompi_win_t,
+        request: *mut *mut ompi_request_t,
+    ) -> c_int,
+    pub osc_rget_accumulate: unsafe extern "C" fn(
+        origin_addr: *const c_void,
+        origin_count: c_int,
+        origin_type: *mut ompi_datatype_t,
+        result_addr: *mut c_void,
+        result_count: c_int,
+        result_type: *mut ompi_datatype_t,
+        target: c_int,
+        target_disp: isize,
+        target_count: c_int,
+        target_type: *mut ompi_datatype_t,
+        op: *mut ompi_op_t,
+        win: *mut ompi_win_t,
+        request: *mut *mut ompi_request_t,
+    ) -> c_int,
+    pub osc_fence: unsafe extern "C" fn(assertions: c_int, win: *mut ompi_win_t) -> c_int,
+    pub osc_start: unsafe extern "C" fn(group: *mut ompi_group_t, assertions: c_int, win: *mut ompi_win_t) -> c_int,
+    pub osc_complete: unsafe extern "C" fn(win: *mut ompi_win_t) -> c_int,
+    pub osc_post: unsafe extern "C" fn(group: *mut ompi_group_t, assertions: c_int, win: *mut ompi_win_t) -> c_int,
+    pub osc_wait: unsafe extern "C" fn(win: *mut ompi_win_t) -> c_int,
+    pub osc_test: unsafe extern "C" fn(win: *mut ompi_win_t, flag: *mut c_int) -> c_int,
+    pub osc_lock:
+        unsafe extern "C" fn(lock_type: c_int, target: c_int, assertions: c_int, win: *mut ompi_win_t) -> c_int,
+    pub osc_unlock: unsafe extern "C" fn(target: c_int, win: *mut ompi_win_t) -> c_int,
+    pub osc_lock_all: unsafe extern "C" fn(assertions: c_int, win: *mut ompi_win_t) -> c_int,
+    pub osc_unlock_all: unsafe extern "C" fn(win: *mut ompi_win_t) -> c_int,
+    pub osc_sync: unsafe extern "C" fn(win: *mut ompi_win_t) -> c_int,
+    pub osc_flush: unsafe extern "C" fn(target: c_int, win: *mut ompi_win_t) -> c_int,
+    pub osc_flush_all: unsafe extern "C" fn(win: *mut ompi_win_t) -> c_int,
+    pub osc_flush_local: unsafe extern "C" fn(target: c_int, win: *mut ompi_win_t) -> c_int,
+    pub osc_flush_local_all: unsafe extern "C" fn(win: *mut ompi_win_t) -> c_int,
+}
+
+#[repr(C)]
+pub struct ompi_hook_base_component_t {
+    pub hookm_version: mca_base_component_t,
+    pub hookm_data: mca_base_component_data_t,
+    /// Called around `MPI_Init`, `MPI_Finalize` and their queries, each with its own arguments.
+    pub hookm_callbacks: [Option<unsafe extern "C" fn()>; 12],
+}
+
+const _: () = {
+    assert!(offset_of!(mca_base_component_t, mca_component_name) == 84);
+    assert!(offset_of!(mca_base_component_t, mca_open_component) == 160);
+    assert!(size_of::<mca_base_component_t>() == 224);
+    assert!(offset_of!(ompi_osc_base_component_t, osc_init) == 264);
+    assert!(size_of::<ompi_osc_base_component_t>() == 296);
+    assert!(size_of::<ompi_osc_base_module_t>() == 29 * 8);
+    assert!(size_of::<ompi_hook_base_component_t>() == 360);
+};

@@ -1,0 +1,285 @@
+//! Presents a [`Component`] to Open MPI, under the names that each version needs.
+//!
+//! 4.1 loads it as `ucx`, in place of the stock file. 5.0 has the stock component built in and ignores a file of
+//! the same name, so it loads it as `ucxrs`, and a hook component makes `ucx` an alias for that.
+
+use std::cell::UnsafeCell;
+use std::ffi::{CStr, c_int, c_void};
+use std::ptr;
+
+use ffi_headers::mca::{self, OMPI_ERR_NOT_AVAILABLE, OMPI_SUCCESS, opal_info_t};
+use ffi_headers::mpi::{self, MPI_Comm, MPI_Win};
+
+use crate::{Comm, Info, Win, comm, guard, object, params, report, version};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flavor {
+    Create,
+    Allocate,
+    Dynamic,
+    Shared,
+}
+
+/// The arguments of a call that makes a window. `comm` and `info` live only for that call.
+#[derive(Clone, Copy, Debug)]
+pub struct Creation {
+    pub win: Win,
+    pub comm: Comm,
+    pub info: Info,
+    pub flavor: Flavor,
+    /// The user's memory for [`Flavor::Create`], else null.
+    pub base: *mut c_void,
+    pub size: usize,
+    /// Not checked by the host for [`Flavor::Shared`].
+    pub disp_unit: c_int,
+}
+
+/// An osc component. With sessions, all of these can run again after `finalize`.
+pub trait Component {
+    /// Registers performance variables. The MCA parameters are registered already. `ompi_info` calls only this.
+    fn register();
+
+    /// Runs inside every `MPI_Init`, before MPI calls work.
+    fn init();
+
+    /// Whether to bid for the window. It must be local, and the same on all ranks.
+    fn query(creation: &Creation) -> bool;
+
+    /// Makes the window, in the unified memory model, and installs its module.
+    ///
+    /// Returns the base of any memory that it allocated, or an MPI error class after cleaning up.
+    fn select(creation: &Creation) -> Result<*mut c_void, c_int>;
+
+    /// Runs when MPI calls no longer work, and with no barrier before it.
+    fn finalize();
+}
+
+/// Exports the symbols by which Open MPI finds the [`Component`].
+#[macro_export]
+macro_rules! export_component {
+    ($component:ty) => {
+        #[unsafe(no_mangle)]
+        static mca_osc_ucx_component: $crate::component::Osc = $crate::component::Osc::new::<$component>(c"ucx");
+        #[unsafe(no_mangle)]
+        static mca_osc_ucxrs_component: $crate::component::Osc =
+            $crate::component::Osc::new::<$component>($crate::component::OWN_NAME);
+        #[unsafe(no_mangle)]
+        static mca_hook_ucxrs_component: $crate::component::Hook = $crate::component::Hook::new();
+    };
+}
+
+#[doc(hidden)]
+pub const OWN_NAME: &CStr = c"ucxrs";
+
+/// Writable memory that only the host touches.
+#[doc(hidden)]
+#[repr(transparent)]
+pub struct Exported<T>(UnsafeCell<T>);
+
+// SAFETY: Rust code never reaches the contents through a reference.
+unsafe impl<T> Sync for Exported<T> {}
+
+#[doc(hidden)]
+#[repr(C)]
+pub struct Padded {
+    component: mca::ompi_osc_base_component_t,
+    /// Where the stock component is a library loaded after this one, the dynamic linker binds its references to
+    /// `mca_osc_ucx_component` to ours. Its private fields, all zero at first, then live here.
+    stock_fields: [u64; 128],
+}
+
+#[doc(hidden)]
+pub type Osc = Exported<Padded>;
+#[doc(hidden)]
+pub type Hook = Exported<mca::ompi_hook_base_component_t>;
+
+const NO_DATA: mca::mca_base_component_data_t = mca::mca_base_component_data_t { param_field: 0, reserved: [0; 32] };
+
+impl Osc {
+    pub const fn new<C: Component>(name: &CStr) -> Self {
+        let component = mca::ompi_osc_base_component_t {
+            osc_version: header(c"osc", [3, 0, 0], name, register::<C>),
+            osc_data: NO_DATA,
+            osc_init: init::<C>,
+            osc_query: query::<C>,
+            osc_select: select::<C>,
+            osc_finalize: finalize::<C>,
+        };
+        Self(UnsafeCell::new(Padded { component, stock_fields: [0; 128] }))
+    }
+}
+
+impl Hook {
+    #[allow(clippy::new_without_default)]
+    pub const fn new() -> Self {
+        Self(UnsafeCell::new(mca::ompi_hook_base_component_t {
+            hookm_version: header(c"hook", [1, 0, 0], OWN_NAME, register_alias),
+            hookm_data: NO_DATA,
+            hookm_callbacks: [None; 12],
+        }))
+    }
+}
+
+const fn header(
+    framework: &CStr,
+    api: [c_int; 3],
+    name: &CStr,
+    register: extern "C" fn() -> c_int,
+) -> mca::mca_base_component_t {
+    const fn padded<const N: usize>(text: &CStr) -> [u8; N] {
+        let mut field = [0; N];
+        field.split_at_mut(text.count_bytes()).0.copy_from_slice(text.to_bytes());
+        field
+    }
+    const fn number(digits: &str) -> c_int {
+        let Ok(number) = c_int::from_str_radix(digits, 10) else { panic!("a version is made of numbers") };
+        number
+    }
+    mca::mca_base_component_t {
+        mca_version: [2, 1, 0],
+        mca_project_name: padded(c"ompi"),
+        mca_project_version: [mpi::OMPI_MAJOR_VERSION, mpi::OMPI_MINOR_VERSION, mpi::OMPI_RELEASE_VERSION],
+        mca_type_name: padded(framework),
+        mca_type_version: api,
+        mca_component_name: padded(name),
+        mca_component_version: [
+            number(env!("CARGO_PKG_VERSION_MAJOR")),
+            number(env!("CARGO_PKG_VERSION_MINOR")),
+            number(env!("CARGO_PKG_VERSION_PATCH")),
+        ],
+        mca_open_component: None,
+        mca_close_component: None,
+        mca_query_component: None,
+        mca_register_component_params: Some(register),
+        mca_component_flags: 0,
+        reserved: [0; 28],
+    }
+}
+
+extern "C" fn register_alias() -> c_int {
+    guard(|| version::alias_as_ucx(OWN_NAME));
+    OMPI_SUCCESS
+}
+
+extern "C" fn register<C: Component>() -> c_int {
+    guard(|| {
+        if let Err(reason) = version() {
+            report(reason);
+            return OMPI_ERR_NOT_AVAILABLE;
+        }
+        params::register();
+        C::register();
+        OMPI_SUCCESS
+    })
+}
+
+extern "C" fn init<C: Component>(_progress_threads: bool, _mpi_threads: bool) -> c_int {
+    guard(|| {
+        silence_stock();
+        C::init();
+    });
+    OMPI_SUCCESS
+}
+
+extern "C" fn finalize<C: Component>() -> c_int {
+    guard(|| {
+        C::finalize();
+        comm::forget_cache_key();
+    });
+    OMPI_SUCCESS
+}
+
+/// Makes the stock component decline every window, where the host has opened it beside this one.
+///
+/// Its query would start a second UCX context, print an error where there is no RDMA device, and win a tie.
+fn silence_stock() {
+    extern "C" fn decline(
+        _: MPI_Win,
+        _: *mut *mut c_void,
+        _: usize,
+        _: c_int,
+        _: MPI_Comm,
+        _: *mut opal_info_t,
+        _: c_int,
+    ) -> c_int {
+        OMPI_ERR_NOT_AVAILABLE
+    }
+    // SAFETY: the host is initialising the osc components, one at a time, and their structures are writable.
+    unsafe {
+        let components = object::osc_components();
+        let named = |name: &CStr| {
+            let name_of = |component: *mut mca::ompi_osc_base_component_t| &(*component).osc_version.mca_component_name;
+            components.iter().copied().find(|&component| name_of(component).starts_with(name.to_bytes_with_nul()))
+        };
+        if let (Some(stock), Some(_)) = (named(c"ucx"), named(OWN_NAME)) {
+            (*stock).osc_query = decline;
+        }
+    }
+}
+
+/// # Safety
+/// The arguments are those that the host passed to query or select.
+unsafe fn creation(
+    win: MPI_Win,
+    base: *mut *mut c_void,
+    size: usize,
+    disp_unit: c_int,
+    comm: MPI_Comm,
+    info: *mut opal_info_t,
+    flavor: c_int,
+) -> Option<Creation> {
+    let flavor = match flavor {
+        mpi::MPI_WIN_FLAVOR_CREATE => Flavor::Create,
+        mpi::MPI_WIN_FLAVOR_ALLOCATE => Flavor::Allocate,
+        mpi::MPI_WIN_FLAVOR_DYNAMIC => Flavor::Dynamic,
+        mpi::MPI_WIN_FLAVOR_SHARED => Flavor::Shared,
+        _ => return None,
+    };
+    // SAFETY: the handles are live, and `base` points to the user's address for a created window.
+    unsafe {
+        let base = if flavor == Flavor::Create { base.read() } else { ptr::null_mut() };
+        let (win, comm, info) = (Win::from_raw(win), Comm::from_raw(comm), Info::from_raw(info));
+        Some(Creation { win, comm, info, flavor, base, size, disp_unit })
+    }
+}
+
+unsafe extern "C" fn query<C: Component>(
+    win: MPI_Win,
+    base: *mut *mut c_void,
+    size: usize,
+    disp_unit: c_int,
+    comm: MPI_Comm,
+    info: *mut opal_info_t,
+    flavor: c_int,
+) -> c_int {
+    guard(|| {
+        // SAFETY: these are the host's arguments.
+        let creation = unsafe { creation(win, base, size, disp_unit, comm, info, flavor) };
+        if creation.is_some_and(|creation| C::query(&creation)) { params::bid() } else { OMPI_ERR_NOT_AVAILABLE }
+    })
+}
+
+unsafe extern "C" fn select<C: Component>(
+    win: MPI_Win,
+    base: *mut *mut c_void,
+    size: usize,
+    disp_unit: c_int,
+    comm: MPI_Comm,
+    info: *mut opal_info_t,
+    flavor: c_int,
+    model: *mut c_int,
+) -> c_int {
+    // SAFETY: these are the host's arguments; `model` is an output, and so is `base` where the window allocates.
+    guard(|| unsafe {
+        let creation = creation(win, base, size, disp_unit, comm, info, flavor).expect("query knew the flavor");
+        let allocated = match C::select(&creation) {
+            Ok(allocated) => allocated,
+            Err(class) => return class,
+        };
+        if matches!(creation.flavor, Flavor::Allocate | Flavor::Shared) {
+            base.write(allocated);
+        }
+        model.write(mpi::MPI_WIN_UNIFIED);
+        OMPI_SUCCESS
+    })
+}

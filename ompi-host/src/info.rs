@@ -1,0 +1,126 @@
+//! Reads the info given at creation, and shows the values in effect through `MPI_Win_get_info`.
+
+use std::borrow::Cow;
+use std::cell::{Cell, RefCell};
+use std::ffi::{CStr, c_char};
+use std::ptr;
+
+use ffi_headers::{mca, mpi};
+
+use crate::{Win, guard, version};
+
+/// The info argument of query and select. It is not an `MPI_Info` on 5.0.
+#[derive(Clone, Copy, Debug)]
+pub struct Info(*mut mca::opal_info_t);
+
+impl Info {
+    /// # Safety
+    /// `info` is null, or an info object that outlives every copy of the result.
+    pub unsafe fn from_raw(info: *mut mca::opal_info_t) -> Self {
+        Self(info)
+    }
+
+    pub fn get_string(self, key: &CStr) -> Option<String> {
+        // SAFETY: a non-null info is live.
+        (!self.0.is_null()).then(|| unsafe { version::info_value(self.0, key) })?
+    }
+
+    /// `None` if the key is absent, or its value is not a truth value.
+    pub fn get_bool(self, key: &CStr) -> Option<bool> {
+        parse_bool(&self.get_string(key)?)
+    }
+}
+
+/// Reads a truth value as Open MPI does: true, false, yes or no in any case, or a number.
+pub fn parse_bool(text: &str) -> Option<bool> {
+    let text = text.trim();
+    let is = |words: [&str; 2]| words.iter().any(|word| text.eq_ignore_ascii_case(word));
+    match text.parse::<u64>() {
+        Ok(number) => Some(number != 0),
+        Err(_) if is(["true", "yes"]) => Some(true),
+        Err(_) => is(["false", "no"]).then_some(false),
+    }
+}
+
+/// Answers `MPI_Win_set_info` for the published keys.
+pub trait Subscriber {
+    /// The user asks for `value`. Returns the value in effect afterwards, or `None` to hide the key.
+    fn set(win: Win, key: &str, value: &str) -> Option<Cow<'static, str>>;
+}
+
+thread_local! {
+    /// The value that `publish` is subscribing with, for the host's immediate call back.
+    static PUBLISHING: Cell<*const c_char> = const { Cell::new(ptr::null()) };
+    /// The latest answer, which the host copies as soon as the callback returns.
+    static ANSWER: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Shows `value` under `key`, whatever the user gave at creation, and sends later changes of the key to `S`.
+///
+/// Open MPI 4.1 can show only the user's own text after `MPI_Win_set_info`. So there, a key whose new value is not
+/// the one in effect is hidden until it is set again.
+pub fn publish<S: Subscriber>(win: Win, key: &CStr, value: &CStr) {
+    // SAFETY: the window and its info are live, and the host copies the strings.
+    unsafe {
+        if !version::can_subscribe(key) {
+            mca::opal_info_set(win.info(), key.as_ptr(), value.as_ptr());
+            return;
+        }
+        PUBLISHING.set(value.as_ptr());
+        mca::opal_infosubscribe_subscribe(win.raw(), key.as_ptr(), value.as_ptr(), answer::<S>);
+        PUBLISHING.set(ptr::null());
+        if let Some(requested) = version::requested_value_key(key) {
+            mca::opal_info_delete(win.info(), requested.as_ptr());
+        }
+    }
+}
+
+unsafe extern "C" fn answer<S: Subscriber>(
+    win: mpi::MPI_Win,
+    key: *const c_char,
+    value: *const c_char,
+) -> *const c_char {
+    if !PUBLISHING.get().is_null() {
+        return PUBLISHING.get();
+    }
+    // SAFETY: the host passes the window that subscribed, and two C strings.
+    let (win, key, value) = unsafe { (Win::from_raw(win), CStr::from_ptr(key), CStr::from_ptr(value)) };
+    guard(|| {
+        let value = value.to_string_lossy();
+        let effective = S::set(win, &key.to_string_lossy(), &value);
+        let shown = effective.filter(|effective| !version::echoes_set_info() || means_the_same(effective, &value));
+        shown.map_or(ptr::null(), |text| {
+            ANSWER.with_borrow_mut(|answer| {
+                *answer = [text.as_bytes(), b"\0"].concat();
+                answer.as_ptr().cast()
+            })
+        })
+    })
+}
+
+/// Whether two values differ only in spelling: as truth values, or in the order of a list.
+fn means_the_same(effective: &str, requested: &str) -> bool {
+    let within = |part: &str, whole: &str| part.split(',').all(|a| whole.split(',').any(|b| a.trim() == b.trim()));
+    match effective {
+        "true" | "false" => parse_bool(effective) == parse_bool(requested),
+        _ => within(effective, requested) && within(requested, effective),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn truth_values() {
+        assert_eq!(["true", " YES ", "2"].map(parse_bool), [Some(true); 3]);
+        assert_eq!(["False", "no", "0"].map(parse_bool), [Some(false); 3]);
+        assert_eq!(["", "maybe", "1x"].map(parse_bool), [None; 3]);
+    }
+
+    #[test]
+    fn spelling_is_no_difference() {
+        assert!(means_the_same("true", "1") && means_the_same("rar,waw", "waw, rar"));
+        assert!(!means_the_same("false", "maybe") && !means_the_same("rar,waw", "rar") && !means_the_same("64", "8"));
+    }
+}

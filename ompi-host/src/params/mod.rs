@@ -1,0 +1,213 @@
+//! The MCA parameters, as typed and checked settings.
+
+mod registry;
+mod table;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::info::parse_bool;
+use table::{COMMON, DEFAULT_PRIORITY, Kind, OSC, Parameter};
+
+pub(crate) use registry::register;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Route {
+    Auto,
+    Message,
+    Rdma,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AtomicDomain {
+    Auto,
+    Cpu,
+    Nic,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Summary {
+    None,
+    Text,
+    Json,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Settings {
+    /// `Rdma` whenever the atomic domain is `Nic`.
+    pub route: Route,
+    pub atomic_domain: AtomicDomain,
+    pub async_progress: bool,
+    pub shared_memory: bool,
+    pub cross_memory: bool,
+    pub verbose: u32,
+    /// How long one wait lasts before it is reported; `None` for never.
+    pub stall: Option<Duration>,
+    /// `Text` if only a file is given.
+    pub summary: Summary,
+    pub summary_file: Option<PathBuf>,
+    pub no_locks: bool,
+    pub acc_single_intrinsic: bool,
+    /// Whether threads get their own workers, where there are threads.
+    pub worker_per_thread: bool,
+    /// The bound on outstanding native operations of an endpoint, if the user chose one.
+    pub flush_threshold: Option<u32>,
+    pub backing_directory: Option<PathBuf>,
+    /// Polls of UCX for each `progress::drive`; at least 1.
+    pub progress_iterations: u32,
+    /// Whether to call `memory_hooks::install`.
+    pub opal_mem_hooks: bool,
+}
+
+impl Settings {
+    /// The current values, or a message that names the first bad one.
+    pub fn read() -> Result<Self, String> {
+        Self::parse(&Values(registry::given))
+    }
+
+    fn parse(values: &Values<impl Fn(&Parameter) -> Option<String>>) -> Result<Self, String> {
+        use AtomicDomain::{Cpu, Nic};
+        values.number("priority", 0)?;
+        values.flag("enable_nonblocking_accumulate")?;
+        let atomic_domain =
+            values.choice("atomic_domain", [("auto", AtomicDomain::Auto), ("cpu", Cpu), ("nic", Nic)])?;
+        let route =
+            values.choice("route", [("auto", Route::Auto), ("message", Route::Message), ("rdma", Route::Rdma)])?;
+        if (route, atomic_domain) == (Route::Message, Nic) {
+            return Err("osc_ucx_atomic_domain=nic needs the rdma route, but osc_ucx_route is 'message'".into());
+        }
+        let summary =
+            values.choice("summary", [("none", Summary::None), ("text", Summary::Text), ("json", Summary::Json)])?;
+        let summary_file = values.path("summary_file");
+        let threshold = "outstanding_ops_flush_threshold";
+        Ok(Self {
+            route: if atomic_domain == Nic { Route::Rdma } else { route },
+            atomic_domain,
+            async_progress: values.flag("async_progress")?,
+            shared_memory: values.flag("shared_memory")?,
+            cross_memory: values.flag("cross_memory")?,
+            verbose: values.number("verbose", 0)?,
+            stall: Some(values.seconds("stall_seconds")?).filter(|stall| !stall.is_zero()),
+            summary: if summary_file.is_some() && !values.is_given("summary") { Summary::Text } else { summary },
+            summary_file,
+            no_locks: values.flag("no_locks")?,
+            acc_single_intrinsic: values.flag("acc_single_intrinsic")?,
+            worker_per_thread: values.flag("enable_wpool_thread_multiple")?,
+            flush_threshold: values.is_given(threshold).then_some(values.number(threshold, 0)?.max(1)),
+            backing_directory: values.path("backing_directory"),
+            progress_iterations: values.number("progress_iterations", 1)?,
+            opal_mem_hooks: values.flag("opal_mem_hooks")?,
+        })
+    }
+}
+
+/// What the component bids for a window. A bad value bids the default, so that select gets to report it.
+pub(crate) fn bid() -> i32 {
+    bid_for(Values(registry::given).number("priority", 0).unwrap_or(DEFAULT_PRIORITY))
+}
+
+/// A job script that keeps or raises the stock priority wants UCX, so it outbids osc/sm (100) and osc/rdma (101).
+fn bid_for(priority: u32) -> i32 {
+    // The highest bid is osc/monitoring's.
+    let priority = priority.min(i32::MAX as u32 - 101);
+    (if priority >= DEFAULT_PRIORITY { priority + 100 } else { priority }) as i32
+}
+
+/// Parses what the function says that the user gave, or else the default.
+struct Values<F>(F);
+
+impl<F: Fn(&Parameter) -> Option<String>> Values<F> {
+    fn parameter(name: &str) -> &'static Parameter {
+        OSC.iter()
+            .chain(COMMON)
+            .find(|parameter| parameter.name.to_bytes() == name.as_bytes())
+            .expect("it is in the table")
+    }
+
+    fn is_given(&self, name: &str) -> bool {
+        self.0(Self::parameter(name)).is_some()
+    }
+
+    fn text(&self, name: &str) -> String {
+        let parameter = Self::parameter(name);
+        self.0(parameter).unwrap_or_else(|| match parameter.default {
+            Kind::Bool(value) => value.to_string(),
+            Kind::Int(value) => value.to_string(),
+            Kind::Unsigned(value) => value.to_string(),
+            Kind::Text(value) => value.to_string_lossy().into(),
+        })
+    }
+
+    fn get<T>(&self, name: &str, expected: &str, parse: impl FnOnce(&str) -> Option<T>) -> Result<T, String> {
+        let text = self.text(name);
+        parse(text.trim())
+            .ok_or_else(|| format!("the MCA parameter osc_ucx_{name} is '{text}', but must be {expected}"))
+    }
+
+    fn flag(&self, name: &str) -> Result<bool, String> {
+        self.get(name, "true or false", parse_bool)
+    }
+
+    fn number(&self, name: &str, least: u32) -> Result<u32, String> {
+        self.get(name, &format!("a whole number, {least} or more"), |text| text.parse().ok().filter(|&n| n >= least))
+    }
+
+    fn seconds(&self, name: &str) -> Result<Duration, String> {
+        // Longer than any job, and short enough to add to an instant.
+        const FOREVER: Duration = Duration::from_secs(u32::MAX as u64);
+        let parse = |text: &str| Duration::try_from_secs_f64(text.parse().ok()?).ok();
+        Ok(self.get(name, "a number of seconds, 0 or more", parse)?.min(FOREVER))
+    }
+
+    fn choice<T: Copy>(&self, name: &str, choices: [(&str, T); 3]) -> Result<T, String> {
+        let [first, second, third] = choices.map(|(word, _)| word);
+        let parse =
+            |text: &str| choices.iter().find(|(word, _)| text.eq_ignore_ascii_case(word)).map(|&(_, value)| value);
+        self.get(name, &format!("{first}, {second} or {third}"), parse)
+    }
+
+    fn path(&self, name: &str) -> Option<PathBuf> {
+        Some(self.text(name)).filter(|text| !text.is_empty()).map(PathBuf::from)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn settings(given: &[(&str, &str)]) -> Result<Settings, String> {
+        Settings::parse(&Values(|parameter: &Parameter| {
+            given.iter().find(|(name, _)| parameter.name.to_str() == Ok(name)).map(|(_, value)| value.to_string())
+        }))
+    }
+
+    #[test]
+    fn defaults() {
+        let settings = settings(&[]).unwrap();
+        assert_eq!((settings.route, settings.summary, settings.verbose), (Route::Auto, Summary::None, 0));
+        assert_eq!((settings.stall, settings.flush_threshold), (Some(Duration::from_secs(300)), None));
+        assert!(settings.shared_memory && !settings.async_progress && settings.backing_directory.is_none());
+    }
+
+    #[test]
+    fn settings_imply_others() {
+        assert_eq!(settings(&[("atomic_domain", "NIC")]).unwrap().route, Route::Rdma);
+        assert!(settings(&[("atomic_domain", "nic"), ("route", "message")]).is_err());
+        assert_eq!(settings(&[("summary_file", "out")]).unwrap().summary, Summary::Text);
+        assert_eq!(settings(&[("stall_seconds", "0")]).unwrap().stall, None);
+    }
+
+    #[test]
+    fn a_bad_value_is_named() {
+        let bad = [("route", "fast"), ("stall_seconds", "-1"), ("stall_seconds", "nan"), ("verbose", "loud")];
+        for (name, value) in bad.into_iter().chain([("no_locks", "maybe"), ("progress_iterations", "0")]) {
+            let message = settings(&[(name, value)]).unwrap_err();
+            assert!(message.contains(&format!("osc_ucx_{name} is '{value}', but must be ")), "{message}");
+        }
+    }
+
+    #[test]
+    fn only_a_lowered_priority_loses_to_other_components() {
+        assert_eq!([0, 59, 60, 100, u32::MAX].map(bid_for), [0, 59, 160, 200, i32::MAX - 1]);
+    }
+}

@@ -1,0 +1,51 @@
+//! This process within its job: its rank, its messages, and ending the job.
+
+use std::fmt::Display;
+use std::io::Write;
+use std::panic::{self, AssertUnwindSafe};
+use std::{any::Any, env, io, process, ptr};
+
+use ffi_headers::mca;
+
+/// Whether several threads may call MPI at once. A later session can turn this on, so ask for each window.
+#[inline]
+pub fn uses_threads() -> bool {
+    // SAFETY: the host writes the flag only while it starts a session.
+    unsafe { mca::opal_uses_threads }
+}
+
+/// The rank in the job, for messages. It comes from the launcher, since `MPI_COMM_WORLD` may not exist.
+pub fn world_rank() -> u32 {
+    ["OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"]
+        .iter()
+        .find_map(|name| env::var(name).ok()?.parse().ok())
+        .unwrap_or(0)
+}
+
+/// Prints `osc-ucx: rank R: message` on standard error, in one write so that the lines of ranks do not mix.
+#[cold]
+pub fn report(message: impl Display) {
+    let line = format!("osc-ucx: rank {}: {message}\n", world_rank());
+    let _ = io::stderr().write_all(line.as_bytes());
+}
+
+/// Reports `message` and ends the whole job. Any thread may call it.
+#[cold]
+pub fn abort(message: impl Display) -> ! {
+    report(format_args!("{message}; aborting the job"));
+    // SAFETY: a null format means no further message.
+    unsafe { mca::ompi_rte_abort(1, ptr::null()) };
+    process::abort()
+}
+
+/// Runs the body of an entry point. A panic ends the job with a message, since shared state may be half changed.
+#[inline(always)]
+pub fn guard<T>(body: impl FnOnce() -> T) -> T {
+    panic::catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|cause| abort_after_panic(&*cause))
+}
+
+#[cold]
+fn abort_after_panic(cause: &(dyn Any + Send)) -> ! {
+    let text = cause.downcast_ref::<String>().map(String::as_str).or_else(|| cause.downcast_ref::<&str>().copied());
+    abort(format_args!("internal error (panic): {}", text.unwrap_or("no message")))
+}

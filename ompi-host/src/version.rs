@@ -1,0 +1,144 @@
+//! Which Open MPI this is, and all that differs between 4.1 and 5.0.
+
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicI32, Ordering};
+use std::{mem, ptr};
+
+use ffi_headers::mca::{self, opal_info_t};
+use ffi_headers::mpi;
+
+use crate::object;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Version {
+    V4_1,
+    V5_0,
+}
+
+/// The host's version, or why it is not supported. Works before `MPI_Init`.
+pub fn version() -> Result<Version, &'static str> {
+    static VERSION: OnceLock<Result<Version, String>> = OnceLock::new();
+    VERSION.get_or_init(|| parse(&library_version())).as_ref().copied().map_err(String::as_str)
+}
+
+fn library_version() -> String {
+    // Another host may have a larger MPI_MAX_LIBRARY_VERSION_STRING than the one compiled in.
+    let mut text = [0u8; 8192];
+    let mut length = 0;
+    // SAFETY: the buffer is larger than any implementation's limit.
+    unsafe { mpi::PMPI_Get_library_version(text.as_mut_ptr().cast(), &mut length) };
+    CStr::from_bytes_until_nul(&text).unwrap_or_default().to_string_lossy().into_owned()
+}
+
+fn parse(library: &str) -> Result<Version, String> {
+    let name = library.split(',').next().unwrap_or_default();
+    let mut numbers = name.strip_prefix("Open MPI v").unwrap_or_default().split('.');
+    match (numbers.next(), numbers.next()) {
+        (Some("4"), Some("1")) => Ok(Version::V4_1),
+        (Some("5"), Some("0")) => Ok(Version::V5_0),
+        _ => Err(format!("'{name}' is not supported: this component needs Open MPI 4.1 or 5.0")),
+    }
+}
+
+fn is_4_1() -> bool {
+    version() == Ok(Version::V4_1)
+}
+
+/// A symbol that only some hosts have. The search covers this library's dependencies, so it finds a private libmpi.
+fn optional_symbol(name: &CStr) -> *mut c_void {
+    // SAFETY: `name` is a C string.
+    unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) }
+}
+
+/// Whether the host is tearing itself down, as when it frees a leaked window or finalizes the component.
+///
+/// Then call no MPI function, which aborts the job on 5.0, and wait for no peer: each frees its leaked windows in
+/// its own order.
+pub fn is_finalized() -> bool {
+    static INSTANCES: OnceLock<Option<&AtomicI32>> = OnceLock::new();
+    // SAFETY: where the symbol exists it is an atomic `int32_t`, which lives as long as libmpi.
+    let find = || unsafe { optional_symbol(c"ompi_instance_count").cast::<AtomicI32>().as_ref() };
+    if let Some(instances) = INSTANCES.get_or_init(find) {
+        return instances.load(Ordering::Relaxed) == 0;
+    }
+    let mut finalized = 0;
+    // SAFETY: MPI_Finalized may be called at any time.
+    unsafe { mpi::PMPI_Finalized(&mut finalized) };
+    finalized != 0
+}
+
+/// Makes the name `ucx` select the osc component `name` too. Only 5.0 has aliases, and only 5.0 needs one.
+pub(crate) fn alias_as_ucx(name: &CStr) {
+    type Register = unsafe extern "C" fn(*const c_char, *const c_char, *const c_char, *const c_char, u32) -> c_int;
+    // SAFETY: this is the function's signature, and a missing symbol becomes `None`.
+    let register =
+        unsafe { mem::transmute::<*mut c_void, Option<Register>>(optional_symbol(c"mca_base_alias_register")) };
+    if let Some(register) = register {
+        // SAFETY: all are C strings, which the host copies.
+        unsafe { register(c"ompi".as_ptr(), c"osc".as_ptr(), name.as_ptr(), c"ucx".as_ptr(), 0) };
+    }
+}
+
+/// The value of `key`.
+///
+/// # Safety
+/// `info` is a live info object.
+pub(crate) unsafe fn info_value(info: *mut opal_info_t, key: &CStr) -> Option<String> {
+    type IntoBuffer = unsafe extern "C" fn(*mut opal_info_t, *const c_char, c_int, *mut u8, *mut c_int) -> c_int;
+    type AsObject = unsafe extern "C" fn(*mut opal_info_t, *const c_char, *mut *mut u8, *mut c_int) -> c_int;
+    let get = mca::opal_info_get as *const ();
+    let mut found = 0;
+    if is_4_1() {
+        const LIMIT: c_int = 1024;
+        let mut text = [0u8; LIMIT as usize + 1];
+        // SAFETY: this is 4.1's signature; it writes at most LIMIT bytes and a zero.
+        unsafe {
+            mem::transmute::<*const (), IntoBuffer>(get)(info, key.as_ptr(), LIMIT, text.as_mut_ptr(), &mut found)
+        };
+        return (found != 0).then(|| CStr::from_bytes_until_nul(&text).unwrap_or_default().to_string_lossy().into());
+    }
+    let mut string = ptr::null_mut();
+    // SAFETY: this is 5.0's signature. It returns a new reference to an `opal_cstring_t`, whose text follows the
+    // object header, a length and one spare byte. The info keeps its own reference.
+    unsafe {
+        mem::transmute::<*const (), AsObject>(get)(info, key.as_ptr(), &mut string, &mut found);
+        (found != 0).then(|| {
+            let text = CStr::from_ptr(string.add(object::header_size() + size_of::<usize>() + 1).cast());
+            let text = text.to_string_lossy().into_owned();
+            object::references(string.cast()).fetch_sub(1, Ordering::Relaxed);
+            text
+        })
+    }
+}
+
+/// The hidden key under which 4.1 keeps what the user asked for. `MPI_Win_get_info` shows that value while it exists.
+pub(crate) fn requested_value_key(key: &CStr) -> Option<CString> {
+    is_4_1().then(|| CString::new([REQUESTED_PREFIX, key.to_bytes()].concat()).unwrap_or_default())
+}
+
+const REQUESTED_PREFIX: &[u8] = b"_OMPI_IN_";
+
+/// 4.1 refuses a subscription if its hidden key would be too long.
+pub(crate) fn can_subscribe(key: &CStr) -> bool {
+    !is_4_1() || REQUESTED_PREFIX.len() + key.count_bytes() <= mpi::MPI_MAX_INFO_KEY as usize
+}
+
+/// Whether `MPI_Win_get_info` shows the value last given to `MPI_Win_set_info`, whatever its subscriber answered.
+pub(crate) fn echoes_set_info() -> bool {
+    is_4_1()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_known_release_lines_are_accepted() {
+        assert_eq!(parse("Open MPI v4.1.4, package: Debian OpenMPI, ident: 4.1.4"), Ok(Version::V4_1));
+        assert_eq!(parse("Open MPI v5.0.11rc1, package: Open MPI"), Ok(Version::V5_0));
+        for other in ["Open MPI v4.0.7", "Open MPI v4.10.0", "Open MPI v6.0.0", "MPICH Version: 4.1.2", ""] {
+            assert!(parse(other).unwrap_err().starts_with(&format!("'{other}' is not supported")));
+        }
+    }
+}

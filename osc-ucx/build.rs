@@ -1,0 +1,19 @@
+//! Link options of the component.
+
+use std::env;
+use std::path::Path;
+
+fn main() {
+    // Open MPI unloads components at finalize, but thread-local destructors and attribute callbacks can run later.
+    println!("cargo::rustc-link-arg-cdylib=-Wl,-z,nodelete");
+    let ucx = env::var("DEP_OSC_UCX_HOSTS_UCX_LIBDIR").unwrap_or_default();
+    if !ucx.is_empty() && !is_searched_by_default(Path::new(&ucx)) {
+        println!("cargo::rustc-link-arg=-Wl,-rpath,{ucx}");
+    }
+}
+
+fn is_searched_by_default(directory: &Path) -> bool {
+    let is_multiarch = directory.to_string_lossy().ends_with("-linux-gnu");
+    let base = directory.parent().filter(|_| is_multiarch).unwrap_or(directory);
+    ["/lib", "/lib64", "/usr/lib", "/usr/lib64"].iter().any(|system| base == Path::new(system))
+}
