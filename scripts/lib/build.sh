@@ -1,0 +1,33 @@
+# shellcheck shell=bash
+# Builds the component for one Open MPI. Sourced by the scripts beside this directory.
+
+root=$(cd -P "${BASH_SOURCE[0]%/*}/../.." && pwd)
+target=$root/target
+
+die() {
+    echo "${0##*/}: $*" >&2
+    exit 1
+}
+
+# Prints the cargo to use, which rustup may have left off PATH.
+find_cargo() {
+    command -v cargo || command -v "${CARGO_HOME:-${HOME:-}/.cargo}/bin/cargo"
+}
+
+# Runs `cargo build --release ARGS...` in the checkout, with its output on standard error.
+cargo_build() {
+    local cargo
+    cargo=$(find_cargo) || die "cargo is not on PATH: install Rust, or use a binary archive"
+    (cd "$root" && "$cargo" build --release --target-dir "$target" "$@") </dev/null >&2
+}
+
+# Runs COMMAND... while no other script builds, since builds for different hosts write the same files.
+with_build_lock() {
+    mkdir -p "$target"
+    { flock 9 && "$@" 9>&-; } 9>"$target/build.lock"
+}
+
+# Copies FILE to DESTINATION in one step: a running job keeps the file that it has mapped.
+replace_file() {
+    cp -p "$1" "$2.$$" && mv -f "$2.$$" "$2"
+}
