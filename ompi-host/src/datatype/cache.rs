@@ -1,0 +1,143 @@
+//! Keeps each layout in an attribute of its datatype, and the latest ones in front of that for each thread.
+//!
+//! The attribute owns one count of the `Arc`. A front entry owns none: it is trusted only while no attribute has been
+//! deleted from a handle that hashes alike, which also tells a reused address from the type that had it before.
+
+use std::cell::Cell;
+use std::ffi::{c_int, c_void};
+use std::sync::atomic::{AtomicI32, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use ffi_headers::mpi::{MPI_Datatype, MPI_KEYVAL_INVALID};
+use osc_data::{Element, Layout};
+use parking_lot::Mutex;
+
+use super::query::{self, Type};
+use super::{DatatypeError, decode};
+
+const SET_BITS: u32 = 6;
+const SETS: usize = 1 << SET_BITS;
+/// A type that is cheap to decode gets its attribute only on one miss in this many. One that is used once then rarely
+/// pays for it, and one that lives on soon has it.
+const CHEAP_MISSES: u8 = 16;
+
+static KEY: AtomicI32 = AtomicI32::new(MPI_KEYVAL_INVALID);
+/// Held to create the key and to set an attribute: a second set would delete a value that is in use.
+static WRITING: Mutex<()> = Mutex::new(());
+static DELETIONS: [AtomicU64; SETS] = [const { AtomicU64::new(0) }; SETS];
+
+#[derive(Clone, Copy)]
+struct Entry {
+    handle: usize,
+    deletions: u64,
+    layout: *const Layout,
+}
+
+struct Front {
+    /// Two entries a set, the newer first, so that the origin and target types of one call never evict each other.
+    sets: [[Cell<Entry>; 2]; SETS],
+    cheap_misses: Cell<u8>,
+}
+
+thread_local! {
+    static FRONT: Front = const {
+        const EMPTY: Entry = Entry { handle: 0, deletions: u64::MAX, layout: std::ptr::null() };
+        Front { sets: [const { [const { Cell::new(EMPTY) }; 2] }; SETS], cheap_misses: Cell::new(0) }
+    };
+}
+
+pub fn init() {
+    let _writing = WRITING.lock();
+    if KEY.load(Ordering::Relaxed) == MPI_KEYVAL_INVALID {
+        KEY.store(query::create_key(Some(delete)).unwrap_or(MPI_KEYVAL_INVALID), Ordering::Release);
+    }
+}
+
+pub fn reset() {
+    KEY.store(MPI_KEYVAL_INVALID, Ordering::Release);
+    for deletions in &DELETIONS {
+        deletions.fetch_add(1, Ordering::Release);
+    }
+}
+
+#[inline]
+fn set_of(handle: MPI_Datatype) -> usize {
+    ((handle.addr() as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - SET_BITS)) as usize
+}
+
+/// The layout of any datatype. It outlives the type, which the user may free as soon as the call returns.
+#[inline]
+pub fn layout(handle: MPI_Datatype) -> Result<Arc<Layout>, DatatypeError> {
+    let set = set_of(handle);
+    let deletions = DELETIONS[set].load(Ordering::Acquire);
+    let current = |entry: &Entry| entry.handle == handle.addr() && entry.deletions == deletions;
+    match FRONT.with(|front| front.sets[set].iter().map(Cell::get).find(current)) {
+        // SAFETY: the entry's owner has not let go, and cannot while the caller is using the type.
+        Some(entry) => Ok(unsafe { share(entry.layout) }),
+        None => miss(handle, set, deletions),
+    }
+}
+
+#[inline(never)]
+fn miss(handle: MPI_Datatype, set: usize, deletions: u64) -> Result<Arc<Layout>, DatatypeError> {
+    let datatype = Type::new(handle).ok_or(DatatypeError::Null)?;
+    let key = KEY.load(Ordering::Acquire);
+    let layout = if let Some(element) = datatype.named_element() {
+        Arc::as_ptr(of_element(element))
+    } else if key == MPI_KEYVAL_INVALID {
+        return Ok(Arc::new(decode::decode(datatype)?.layout));
+    } else if let Some(value) = datatype.attribute(key)? {
+        value.cast_const().cast()
+    } else {
+        let decoded = decode::decode(datatype)?;
+        let layout = Arc::new(decoded.layout);
+        if decoded.was_cheap && !cheap_miss_is_due() {
+            return Ok(layout);
+        }
+        attach(datatype, key, layout)?
+    };
+    FRONT.with(|front| {
+        let [newer, older] = &front.sets[set];
+        older.set(newer.replace(Entry { handle: handle.addr(), deletions, layout }));
+    });
+    // SAFETY: the attribute, or the table of elements, owns a count.
+    Ok(unsafe { share(layout) })
+}
+
+fn cheap_miss_is_due() -> bool {
+    FRONT.with(|front| front.cheap_misses.replace((front.cheap_misses.get() + 1) % CHEAP_MISSES) == CHEAP_MISSES - 1)
+}
+
+fn of_element(element: Element) -> &'static Arc<Layout> {
+    static LAYOUTS: [OnceLock<Arc<Layout>>; Element::ALL.len()] = [const { OnceLock::new() }; Element::ALL.len()];
+    LAYOUTS[usize::from(element.code())].get_or_init(|| Arc::new(Layout::of(element)))
+}
+
+/// Returns the attribute's value: `layout`, unless another thread came first.
+fn attach(datatype: Type, key: c_int, layout: Arc<Layout>) -> Result<*const Layout, DatatypeError> {
+    let _writing = WRITING.lock();
+    if let Some(value) = datatype.attribute(key)? {
+        return Ok(value.cast_const().cast());
+    }
+    datatype.set_attribute(key, Arc::as_ptr(&layout).cast_mut().cast())?;
+    Ok(Arc::into_raw(layout))
+}
+
+/// # Safety
+/// `layout` must point into a live `Arc`.
+#[inline]
+unsafe fn share(layout: *const Layout) -> Arc<Layout> {
+    // SAFETY: passed on to the caller.
+    unsafe {
+        Arc::increment_strong_count(layout);
+        Arc::from_raw(layout)
+    }
+}
+
+/// May run during finalize, so it calls no PMPI.
+unsafe extern "C" fn delete(handle: MPI_Datatype, _key: c_int, value: *mut c_void, _state: *mut c_void) -> c_int {
+    DELETIONS[set_of(handle)].fetch_add(1, Ordering::Release);
+    // SAFETY: this is the count that `attach` gave to the attribute.
+    drop(unsafe { Arc::from_raw(value.cast_const().cast::<Layout>()) });
+    0
+}

@@ -1,0 +1,103 @@
+//! The layout that each of MPI's constructors makes of its arguments. Bounds are left to the host.
+
+use std::ffi::c_int;
+
+use ffi_headers::mpi;
+use osc_data::{Builder, Layout, LayoutError};
+
+use super::DatatypeError;
+use super::query::Contents;
+
+/// Whether any data of child `index` is in the type.
+pub fn uses_child(contents: &Contents, index: usize) -> bool {
+    contents.combiner != mpi::MPI_COMBINER_STRUCT || contents.integers[1 + index] != 0
+}
+
+pub fn combine(contents: &Contents, children: &[Layout]) -> Result<Layout, DatatypeError> {
+    let (integers, addresses) = (&contents.integers[..], &contents.addresses[..]);
+    let unknown = DatatypeError::Combiner(contents.combiner);
+    let child = children.first().ok_or(unknown)?;
+    let lengths = || integers[1..][..count(integers[0])].iter().map(|&length| count(length));
+    let indices = |skip: usize| integers[skip..].iter().map(|&index| i64::from(index));
+    let placed = || addresses.iter().map(|&address| address as i64);
+    Ok(match contents.combiner {
+        mpi::MPI_COMBINER_DUP | mpi::MPI_COMBINER_RESIZED => child.clone(),
+        mpi::MPI_COMBINER_CONTIGUOUS => child.contiguous(count(integers[0]))?,
+        mpi::MPI_COMBINER_VECTOR => child.vector(count(integers[0]), count(integers[1]), integers[2].into())?,
+        mpi::MPI_COMBINER_HVECTOR => {
+            child.contiguous(count(integers[1]))?.repeated(count(integers[0]), addresses[0] as i64)?
+        }
+        mpi::MPI_COMBINER_INDEXED => child.indexed(indices(1 + count(integers[0])).zip(lengths()))?,
+        mpi::MPI_COMBINER_INDEXED_BLOCK => child.indexed(indices(2).map(|index| (index, count(integers[1]))))?,
+        mpi::MPI_COMBINER_HINDEXED => pieces(placed().zip(lengths()).map(|(at, length)| (at, length, child)))?,
+        mpi::MPI_COMBINER_HINDEXED_BLOCK => pieces(placed().map(|at| (at, count(integers[1]), child)))?,
+        mpi::MPI_COMBINER_STRUCT => {
+            pieces(placed().zip(lengths()).zip(children).map(|((at, length), child)| (at, length, child)))?
+        }
+        mpi::MPI_COMBINER_SUBARRAY => subarray(integers, child)?,
+        mpi::MPI_COMBINER_DARRAY => darray(integers, child)?,
+        _ => return Err(unknown),
+    })
+}
+
+/// A negative count gets this far only with the host's checks off, and means nothing.
+fn count(value: c_int) -> usize {
+    value.max(0) as usize
+}
+
+fn pieces<'a>(mut pieces: impl Iterator<Item = (i64, usize, &'a Layout)>) -> Result<Layout, LayoutError> {
+    let mut builder = Builder::default();
+    pieces.try_for_each(|(displacement, count, layout)| builder.push(displacement, count, layout))?;
+    builder.finish()
+}
+
+/// Builds an array from its fastest dimension outwards. `select` picks among the items of one dimension.
+fn array(
+    element: &Layout,
+    sizes: &[c_int],
+    order: c_int,
+    select: impl Fn(usize, &Layout) -> Result<Layout, LayoutError>,
+) -> Result<Layout, LayoutError> {
+    (0..sizes.len()).try_fold(element.clone(), |item, step| {
+        let dimension = if order == mpi::MPI_ORDER_C { sizes.len() - 1 - step } else { step };
+        select(dimension, &item)?.resized(0, item.displacement(sizes[dimension].into())?)
+    })
+}
+
+fn subarray(integers: &[c_int], element: &Layout) -> Result<Layout, LayoutError> {
+    let dimensions = count(integers[0]);
+    let [sizes, lengths, starts] = [0, 1, 2].map(|column| &integers[1 + column * dimensions..][..dimensions]);
+    array(element, sizes, integers[1 + 3 * dimensions], |dimension, item| {
+        item.contiguous(count(lengths[dimension]))?.shifted(item.displacement(starts[dimension].into())?)
+    })
+}
+
+fn darray(integers: &[c_int], element: &Layout) -> Result<Layout, LayoutError> {
+    let (rank, dimensions) = (i64::from(integers[1]), count(integers[2]));
+    let [sizes, distributions, blocks, grid] =
+        [0, 1, 2, 3].map(|column| &integers[3 + column * dimensions..][..dimensions]);
+    let order = integers[3 + 4 * dimensions];
+    array(element, sizes, order, |dimension, item| {
+        let (size, processes) = (i64::from(sizes[dimension]), i64::from(grid[dimension].max(1)));
+        // The grid is row-major whatever the array's order.
+        let place =
+            grid[dimension + 1..].iter().fold(rank, |rank, &across| rank / i64::from(across.max(1))) % processes;
+        let block = match (distributions[dimension], blocks[dimension]) {
+            (mpi::MPI_DISTRIBUTE_NONE, _) if order != mpi::MPI_ORDER_C => return item.contiguous(size as usize),
+            (mpi::MPI_DISTRIBUTE_CYCLIC, mpi::MPI_DISTRIBUTE_DFLT_DARG) => 1,
+            (mpi::MPI_DISTRIBUTE_NONE, _) | (_, mpi::MPI_DISTRIBUTE_DFLT_DARG) => (size + processes - 1) / processes,
+            (_, block) => block.into(),
+        };
+        block_cyclic(item, size, block.max(1), place, processes)
+    })
+}
+
+/// The share of process `place` when `size` items are dealt out in blocks. A block distribution is a single round.
+fn block_cyclic(item: &Layout, size: i64, block: i64, place: i64, processes: i64) -> Result<Layout, LayoutError> {
+    let (first, round) = (place * block, processes * block);
+    let whole_blocks = (size - first + round - block).max(0) / round;
+    let rest = first + whole_blocks * round;
+    let whole = item.vector(whole_blocks as usize, block as usize, round)?;
+    let last = (item.displacement(rest.min(size))?, (size - rest).max(0) as usize, item);
+    pieces([(item.displacement(first.min(size))?, 1, &whole), last].into_iter())
+}
