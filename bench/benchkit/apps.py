@@ -1,0 +1,123 @@
+"""Runs real applications on the component, on two ranks, and checks their results and who served their windows.
+
+NWChem in three variants, a Fortran coarray program and mpi4py's one-sided tests each run on shared memory and on TCP,
+under the Open MPI on PATH. With --compare, NWChem and the coarray halo exchange are timed beside the peers instead.
+"""
+
+from __future__ import annotations
+
+import argparse
+import re
+import shlex
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from . import hosts, jobs, recipes, tables
+from .hosts import ONE_HOST, OURS, STOCK_PREFIX, TCP, Contender
+from .options import add_comparison_options, new_parser
+from .recipes import Recipe
+from .results import Results, Table
+
+RANKS = 2
+SETTINGS: dict[str, dict[str, str]] = {"shm": {}, "tcp": TCP}
+APPLICATIONS = ("nwchem", "coarrays", "mpi4py")
+CHECK_PATIENCE, COMPARE_PATIENCE = 120, 15
+
+
+def window_fault(output: str, contender: Contender) -> str:
+    counts = [(int(made), int(ours)) for made, ours in re.findall(r"windows: (\d+) made, (\d+) served", output)]
+    if len(counts) != RANKS or not all(made for made, _ in counts):
+        return "not every rank reported its windows"
+    if any(served != (made if contender.name == OURS else 0) for made, served in counts):
+        return f"the wrong component served: windows made and served by osc-ucx are {counts}"
+    return ""
+
+
+def run(recipe: Recipe, contender: Contender, setting: str, patience: float) -> jobs.Job:
+    """The applications are linked against the system's Open MPI, whose ABI both hosts have."""
+    host = contender.host
+    for_ranks = {
+        "LD_LIBRARY_PATH": host.library_path(),
+        "LD_PRELOAD": str(host.build(recipes.INPUTS / "count_windows.c", ("-shared", "-fPIC"))),
+        "OMP_NUM_THREADS": "1",
+        **recipe.environment,
+    }
+    exported = [word for name, value in for_ranks.items() for word in ("-x", f"{name}={value}")]
+    command = [*contender.launcher, *exported, "-n", str(RANKS), *recipe.command]
+    with tempfile.TemporaryDirectory() as scratch:
+        job = jobs.run(command, {**ONE_HOST, **SETTINGS[setting]}, patience, Path(scratch))
+    return jobs.Job(job.output, job.failure or recipe.fault_in(job.output) or window_fault(job.output, contender))
+
+
+def check(args: argparse.Namespace, ours: Contender) -> int:
+    chosen = recipes.nwchem_recipes() if "nwchem" in args.app else []
+    chosen += [recipes.coarray_recipe()] if "coarrays" in args.app else []
+    chosen += [recipes.mpi4py_recipe()] if "mpi4py" in args.app else []
+    failed = 0
+    for setting in args.setting:
+        for recipe in chosen:
+            start = time.monotonic()
+            job = run(recipe, ours, setting, CHECK_PATIENCE)
+            verdict = f"FAILED: {job.failure}\n{job.tail(40)}" if job.failure else "ok"
+            print(f"{recipe.name}, {setting} ({time.monotonic() - start:.1f} s): {verdict}", flush=True)
+            failed += bool(job.failure)
+    print(f"{len(args.setting) * len(chosen) - failed} passed, {failed} failed")
+    return bool(failed)
+
+
+def seconds_in(output: str) -> float:
+    """The application's own figure, which leaves out starting the job."""
+    found = re.search(r"(?:Total times .*wall:|halo PASS)\s*(\d*\.\d+)", output)
+    return float(found[1]) if found else sys.exit("the application printed no time")
+
+
+def time_round(recipe: Recipe, contenders: Sequence[Contender], setting: str, table: Table) -> None:
+    for contender in contenders:
+        if not table.has_failed(contender.name, recipe.name):
+            job = run(recipe, contender, setting, COMPARE_PATIENCE)
+            if job.failure:
+                table.fail(contender.name, recipe.name, job.failure)
+            else:
+                table.record(contender.name, recipe.name, seconds_in(job.output) * 1e9)
+
+
+def rivals(recipe: Recipe, setting: str, peers: Sequence[Contender]) -> list[Contender]:
+    """osc/sm has no network path, nor the dynamic window of every coarray program. NWChem is slow, so it gets few."""
+    if recipe.name != "nwchem":
+        return [peer for peer in peers if not peer.name.startswith("sm-")]
+    return [peer for peer in peers if peer.name.startswith((STOCK_PREFIX, "sm-") if setting == "shm" else STOCK_PREFIX)]
+
+
+def compare(args: argparse.Namespace, ours: Contender) -> int:
+    chosen = recipes.nwchem_recipes()[:1] if "nwchem" in args.app else []
+    chosen += [recipes.coarray_recipe("halo")] if "coarrays" in args.app else []
+    peers, rounds, results = hosts.all_open_mpi_peers(args.ompi), args.rounds or 2, Results()
+    results.describe(peers)
+    results.about["rounds, apps"] = str(rounds)
+    for setting in args.setting:
+        for recipe in chosen * rounds:
+            time_round(recipe, [ours, *rivals(recipe, setting, peers)], setting, results.table("apps", setting))
+            results.save(args.json)
+    print(tables.as_text(results))
+    return any(OURS in table.failures for table in results.tables.values())
+
+
+def main() -> int:
+    parser = new_parser("scripts/apps", __doc__)
+    parser.add_argument("--app", action="append", choices=APPLICATIONS, help="default: all")
+    parser.add_argument("--setting", action="append", choices=SETTINGS, help="default: both")
+    parser.add_argument("--compare", action="store_true", help="time beside the peers")
+    add_comparison_options(parser, "apps.json")
+    args = parser.parse_args()
+    if args.compare and "mpi4py" in (args.app or ()):
+        parser.error("mpi4py's tests are not timed")
+    args.app, args.setting = args.app or APPLICATIONS, args.setting or list(SETTINGS)
+    ours = hosts.component(shlex.split(args.launcher))
+    return compare(args, ours) if args.compare else check(args, ours)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

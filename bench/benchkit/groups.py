@@ -1,0 +1,106 @@
+"""What is measured: the groups of cases, and the settings that each runs in."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+from .hosts import TCP
+
+CORE_CASES = (
+    *("put_8", "get_8", "acc_8", "fetch_add", "cas", "rget_8", "put_burst", "acc_burst"),
+    *("put_8k", "get_8k", "acc_8k", "get_acc_8k", "put_1m", "get_1m", "acc_1m"),
+    *("put_strided", "get_strided", "acc_tile", "lock_put", "lock_get", "fence_put", "pscw_put", "win_allocate"),
+)
+PATTERN_CASES = ("random_update", "many_gets", "halo_3d", "idle_flush", "idle_flush_all")
+CONTENTION_CASES = ("one_counter", "one_lock")
+SWEEP_OPERATIONS = ("put", "get", "acc")
+SWEEP_SIZES = tuple(1 << power for power in range(3, 25))
+SWEEP_CASES = tuple(f"{operation}_{size}" for operation in SWEEP_OPERATIONS for size in SWEEP_SIZES)
+MEMORY_LIMITS = ("atomic", "hand_over", "sum_8192", "sum_32768", "sum_1048576", *(f"memcpy_{n}" for n in SWEEP_SIZES))
+UCX_LIMITS = ("round_trip_8", "round_trip_512", "round_trip_8192", "round_trip_32768", "stream_1048576")
+SLEEP_CASE = "asleep_3"
+
+GROUPS = ("core", "limits", "sweep", "patterns", "contention", "threads", "sleeping")
+FLAVORS = ("allocate", "create", "dynamic")
+OVERSUBSCRIBE = ("--oversubscribe",)
+BUILD_FLAGS = {
+    "threads": ("-pthread",),
+    "memory_limits": ("-O3", "-march=native"),
+    "ucx_limits": ("-lucp", "-lucs"),
+}
+
+
+@dataclass(frozen=True)
+class Setting:
+    name: str
+    flavor: str
+    environment: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One program in one setting, which every contender of its group runs."""
+
+    group: str
+    program: str
+    setting: Setting
+    cases: tuple[str, ...]
+    rounds: int = 3
+    ranks: int = 2
+    mpirun_arguments: tuple[str, ...] = ()
+
+
+ALLOCATE, CREATE, DYNAMIC = (Setting(f"shm-{flavor}", flavor) for flavor in FLAVORS)
+OVER_TCP = Setting("tcp", "create", TCP)
+LOCAL_SETTINGS = (ALLOCATE, CREATE, DYNAMIC, OVER_TCP)
+CLUSTER_SETTINGS = tuple(Setting(f"cluster-{flavor}", flavor) for flavor in FLAVORS)
+PROGRESS_THREAD = {"OMPI_MCA_osc_ucx_async_progress": "true"}
+
+
+def variant(setting: Setting, name: str, environment: Mapping[str, str]) -> Setting:
+    return Setting(name, setting.flavor, {**setting.environment, **environment})
+
+
+def common_trials(settings: tuple[Setting, ...]) -> Iterator[Trial]:
+    for setting in settings:
+        yield Trial("core", "rmabench", setting, CORE_CASES)
+        yield Trial("patterns", "patterns", setting, PATTERN_CASES)
+        yield Trial("contention", "contention", setting, CONTENTION_CASES, ranks=4, mpirun_arguments=OVERSUBSCRIBE)
+        if setting.flavor != "dynamic":
+            yield Trial("sweep", "sweep", setting, SWEEP_CASES)
+
+
+def thread_trial(setting: Setting, prefix: str = "threads") -> Trial:
+    return Trial("threads", "threads", setting, (f"{prefix}_1", f"{prefix}_2"), mpirun_arguments=("--bind-to", "none"))
+
+
+def sleeping_trial(setting: Setting) -> Trial:
+    return Trial("sleeping", "sleeping", setting, (SLEEP_CASE,), rounds=1)
+
+
+def local_trials() -> Iterator[Trial]:
+    yield from common_trials(LOCAL_SETTINGS)
+    yield Trial("limits", "memory_limits", replace(ALLOCATE, name="shm"), MEMORY_LIMITS)
+    yield Trial("limits", "ucx_limits", OVER_TCP, UCX_LIMITS)
+
+    # Two threads and a polling target are three spinners, and Open MPI counts only the two ranks.
+    crowded = {"OMPI_MCA_mpi_yield_when_idle": "1"} if len(os.sched_getaffinity(0)) < 3 else {}
+    yield thread_trial(replace(ALLOCATE, name="mapped"), "threads_alone")
+    yield thread_trial(variant(CREATE, "ring", crowded))
+    yield thread_trial(variant(OVER_TCP, "message", crowded))
+    yield thread_trial(variant(CREATE, "rdma", {**crowded, "OMPI_MCA_osc_ucx_route": "rdma"}))
+
+    for setting in (ALLOCATE, CREATE, DYNAMIC, variant(OVER_TCP, "tcp-progress-thread", PROGRESS_THREAD)):
+        yield sleeping_trial(setting)
+
+
+def cluster_trials() -> Iterator[Trial]:
+    """No transport or route is forced: UCX and the component choose, as they do for an application."""
+    created = CLUSTER_SETTINGS[FLAVORS.index("create")]
+    yield from common_trials(CLUSTER_SETTINGS)
+    yield Trial("limits", "ucx_limits", replace(created, name="cluster"), UCX_LIMITS)
+    yield thread_trial(created)
+    yield sleeping_trial(created)
+    yield sleeping_trial(variant(created, "cluster-progress-thread", PROGRESS_THREAD))

@@ -1,0 +1,115 @@
+"""The MPI installations at hand, and the contenders that they offer."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+WORK = ROOT / "target" / "bench"
+PROGRAMS = ROOT / "bench" / "programs"
+DEFAULT_LAUNCHER = str(ROOT / "scripts" / "mpirun")
+OURS = "ours"
+STOCK_PREFIX = "ucx-"
+
+AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+ONE_HOST = {"UCX_NET_DEVICES": "lo", "OMPI_MCA_btl_tcp_if_include": "lo", "OMPI_MCA_pml": "ob1"}
+TCP = {"UCX_TLS": "tcp,self", "OMPI_MCA_btl": "tcp,self", "MPIR_CVAR_NOLOCAL": "1"}
+# Without these, the stock component declines on a machine that has no RDMA device.
+ANY_DEVICE = ("--mca", "opal_common_ucx_tls", "any", "--mca", "opal_common_ucx_devices", "any")
+
+
+def output_of(*command: str | Path) -> str:
+    """The standard output of a set-up command, whose failure ends the program."""
+    try:
+        # conda-forge's wrappers name a compiler that is not installed with them.
+        environment = {"OMPI_CC": "gcc", "MPICH_CC": "gcc", **os.environ}
+        return subprocess.check_output(command, text=True, env=environment)
+    except (OSError, subprocess.CalledProcessError) as error:
+        sys.exit(f"{command[0]} failed: {error}")
+
+
+@dataclass(frozen=True)
+class Host:
+    """One installation of Open MPI or MPICH."""
+
+    prefix: Path
+
+    @staticmethod
+    def on_path() -> Host:
+        mpirun = shutil.which("mpirun") or sys.exit("no mpirun on PATH: install Open MPI, or load its module")
+        return Host(Path(mpirun).parent.parent)
+
+    def tool(self, name: str) -> str:
+        return str(self.prefix / "bin" / name)
+
+    @property
+    def work(self) -> Path:
+        directory = WORK / hashlib.sha256(bytes(self.prefix)).hexdigest()[:12]
+        directory.mkdir(parents=True, exist_ok=True)
+        return directory
+
+    def library_path(self) -> str:
+        """An LD_LIBRARY_PATH under which a program finds this Open MPI."""
+        directories = output_of(self.tool("mpicc"), "--showme:libdirs").split()
+        return ":".join(filter(None, [*directories, os.environ.get("LD_LIBRARY_PATH")]))
+
+    def build(self, source: Path, flags: Sequence[str] = ()) -> Path:
+        """Compiles once for each text of the source and its headers."""
+        inputs = b"".join(file.read_bytes() for file in (source, *sorted(source.parent.glob("*.h"))))
+        binary = self.work / f"{source.stem}-{hashlib.sha256(inputs + repr(flags).encode()).hexdigest()[:8]}"
+        if not binary.exists():
+            partial = binary.with_suffix(f".{os.getpid()}")
+            rpath = f"-Wl,-rpath,{self.prefix}/lib"
+            output_of(self.tool("mpicc"), "-O2", "-Wall", "-Wextra", source, "-o", partial, rpath, *flags)
+            partial.replace(binary)
+        return binary
+
+
+@dataclass(frozen=True)
+class Contender:
+    """One implementation of one-sided communication, and the start of the command that runs a job on it."""
+
+    name: str
+    host: Host
+    launcher: tuple[str, ...]
+    version: str = ""
+
+
+def component(launcher: Sequence[str]) -> Contender:
+    """This component. One empty job lets the launcher build it, outside every time limit."""
+    program = shutil.which(launcher[0]) or sys.exit(f"cannot find the launcher {launcher[0]}")
+    command = (os.path.abspath(program), *launcher[1:], "--mca", "osc", "ucx")
+    warm_up = subprocess.run([*command, "-n", "1", "true"], env={**os.environ, **AS_ROOT}, check=False)
+    if warm_up.returncode:
+        sys.exit(f"{launcher[0]} cannot start a job")
+    return Contender(OURS, Host.on_path(), command)
+
+
+def open_mpi_peers(host: Host) -> list[Contender]:
+    """The host's own components, the stock osc/ucx first."""
+    info = output_of(host.tool("ompi_info"), "--parsable")
+    version = info.split("ompi:version:full:")[1].split()[0]
+    series = ".".join(version.split(".")[:2])
+    return [
+        Contender(f"{name}-{series}", host, (host.tool("mpirun"), "--mca", "osc", name, *ANY_DEVICE), version)
+        for name in ("ucx", "sm", "rdma", "pt2pt")
+        if f"mca:osc:{name}:" in info
+    ]
+
+
+def all_open_mpi_peers(other_prefixes: Sequence[Path]) -> list[Contender]:
+    hosts = [Host.on_path(), *(Host(prefix.resolve()) for prefix in other_prefixes)]
+    return [peer for host in hosts for peer in open_mpi_peers(host)]
+
+
+def mpich_peer(prefix: Path) -> Contender:
+    host = Host(prefix.resolve())
+    version = output_of(host.tool("mpichversion"), "--version").split()[-1]
+    return Contender("mpich", host, (host.tool("mpiexec"), "-bind-to", "core"), version)

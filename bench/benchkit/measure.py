@@ -1,0 +1,86 @@
+"""Runs a trial's program on each contender in turn, round after round."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from . import jobs
+from .groups import BUILD_FLAGS, Trial
+from .hosts import ONE_HOST, OURS, PROGRAMS, Contender
+from .results import WHOLE_JOB, Table
+
+# A peer is started again after a case that it hangs or crashes in, but not for ever.
+MOST_RESTARTS = 3
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where jobs run: on this host's loopback, or wherever mpirun puts one rank to a node."""
+
+    cluster: bool = False
+    mpirun_arguments: Sequence[str] = ()
+    patience: float = 10
+
+    def arguments_for(self, contender: Contender) -> list[str]:
+        if not self.cluster:
+            return []
+        if contender.name == "mpich":
+            return ["-ppn", "1"]
+        mapping = [] if any("-map-by" in word for word in self.mpirun_arguments) else ["--map-by", "node"]
+        exported = [word for name in os.environ if name.startswith("UCX_") for word in ("-x", name)]
+        return [*self.mpirun_arguments, *mapping, *exported]
+
+
+def launch(trial: Trial, contender: Contender, cases: Sequence[str], placement: Placement) -> jobs.Job:
+    binary = contender.host.build(PROGRAMS / f"{trial.program}.c", BUILD_FLAGS.get(trial.program, ()))
+    command = [*contender.launcher, *placement.arguments_for(contender), *trial.mpirun_arguments]
+    command += ["-n", str(trial.ranks), str(binary), trial.setting.flavor, *cases]
+    environment = {**({} if placement.cluster else ONE_HOST), **trial.setting.environment}
+    return jobs.run(command, environment, placement.patience)
+
+
+def started(contender: Contender, job: jobs.Job) -> bool:
+    """Whether the job got its window. Ends the program if the wrong component served it."""
+    ready = re.search(r"^ready (\S+)$", job.output, re.MULTILINE)
+    if ready and (ready[1] != "other") != (contender.name == OURS):
+        sys.exit(f"{contender.name}: another component ran in its place\n{job.tail()}")
+    return ready is not None
+
+
+def figures(job: jobs.Job) -> dict[str, str]:
+    return dict(re.findall(r"^(\w+) (\d+\.\d+|wrong)$", job.output, re.MULTILINE))
+
+
+def run_once(trial: Trial, contender: Contender, placement: Placement, table: Table) -> None:
+    """A case that failed is not tried again, so a hang costs its time once."""
+    name = contender.name
+    remaining = [case for case in trial.cases if not table.has_failed(name, case)]
+    for restarts_left in range(MOST_RESTARTS, -1, -1):
+        if not remaining:
+            return
+        job = launch(trial, contender, remaining, placement)
+        has_window, printed = started(contender, job), figures(job)
+        for case, figure in printed.items():
+            if figure == "wrong":
+                table.fail(name, case, "wrong data")
+            else:
+                table.record(name, case, float(figure))
+        if name == OURS and job.failure:
+            table.fail(name, WHOLE_JOB, job.failure)
+            print(f"the component failed in {trial.group}, {trial.setting.name}: {job.failure}", file=sys.stderr)
+            print(job.tail(), file=sys.stderr)
+        remaining = [case for case in remaining if case not in printed]
+        given_up = remaining[:1] if has_window and restarts_left else remaining
+        for case in given_up:
+            table.fail(name, case, job.failure if has_window else f"no window ({job.failure})")
+        remaining = remaining[len(given_up) :]
+
+
+def run_trial(trial: Trial, contenders: Sequence[Contender], placement: Placement, table: Table) -> None:
+    for _ in range(trial.rounds):
+        for contender in contenders:
+            run_once(trial, contender, placement, table)

@@ -1,0 +1,159 @@
+/* What the benchmark programs share: the timing method, the window and the output format.
+ *
+ * A program is run as "PROGRAM FLAVOR CASE...". Rank 0 prints "ready VERSION" once the window exists ("ready other"
+ * if another component serves it), then "CASE NANOSECONDS" or "CASE wrong" for each case, in order. Only standard MPI
+ * is used, so the same source measures every implementation. */
+#ifndef HARNESS_H
+#define HARNESS_H
+#include <mpi.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define LENGTH(array) (sizeof(array) / sizeof *(array))
+enum { ORIGIN = 0, TARGET = 1, PAGE = 4096, FIRST_CASE = 2 };
+
+static int rank, ranks, any_wrong;
+static MPI_Win win;
+static void *window_base;
+static MPI_Aint *start_of; /* by rank: the displacement of its first byte */
+static int window_is_dynamic;
+
+_Noreturn static inline void refuse(const char *problem, const char *detail) {
+    fprintf(stderr, "%s: %s\n", problem, detail);
+    MPI_Abort(MPI_COMM_WORLD, 2);
+    exit(2);
+}
+
+static inline void *pages(size_t bytes) {
+    void *memory = aligned_alloc(PAGE, (bytes + PAGE - 1) / PAGE * PAGE);
+    if (!memory) refuse("cannot allocate", "out of memory");
+    return memory;
+}
+
+/* Call after MPI_Init. */
+static inline void begin(int argc, int wanted_ranks) {
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+    if (argc <= FIRST_CASE) refuse("usage", "PROGRAM allocate|create|dynamic CASE...");
+    if (ranks != wanted_ranks) {
+        fprintf(stderr, "this program needs %d ranks, not %d\n", wanted_ranks, ranks);
+        MPI_Abort(MPI_COMM_WORLD, 2);
+    }
+}
+
+static inline void announce_component(void) {
+    char version[64];
+    int found;
+    MPI_Info info;
+    MPI_Win_get_info(win, &info);
+    MPI_Info_get(info, "osc_ucx_version", sizeof version - 1, version, &found);
+    MPI_Info_free(&info);
+    if (rank == ORIGIN) printf("ready %s\n", found ? version : "other");
+    fflush(stdout);
+}
+
+/* Opens `win`, with displacements in bytes, and returns this rank's memory. */
+static inline void *open_window(const char *flavor, MPI_Aint bytes) {
+    MPI_Aint start = 0;
+    window_is_dynamic = !strcmp(flavor, "dynamic");
+    if (!strcmp(flavor, "allocate")) {
+        MPI_Win_allocate(bytes, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window_base, &win);
+    } else if (!strcmp(flavor, "create")) {
+        MPI_Win_create(window_base = pages(bytes), bytes, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &win);
+    } else if (window_is_dynamic) {
+        MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &win);
+        MPI_Win_attach(win, window_base = pages(bytes), bytes);
+        MPI_Get_address(window_base, &start);
+    } else {
+        refuse("unknown window flavor", flavor);
+    }
+    start_of = pages(ranks * sizeof start);
+    MPI_Allgather(&start, 1, MPI_AINT, start_of, 1, MPI_AINT, MPI_COMM_WORLD);
+    announce_component();
+    return window_base;
+}
+
+/* A rank loads and stores its own window memory between these two. Both are collective. */
+static inline void begin_local_access(void) {
+    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, rank, 0, win);
+}
+
+static inline void end_local_access(void) {
+    MPI_Win_unlock(rank, win);
+    MPI_Barrier(MPI_COMM_WORLD);
+}
+
+static inline void clear_window(size_t bytes) {
+    begin_local_access();
+    memset(window_base, 0, bytes);
+    end_local_access();
+}
+
+/* Returns the program's exit status. */
+static inline int finish(void) {
+    if (window_is_dynamic) MPI_Win_detach(win, window_base);
+    MPI_Win_free(&win);
+    MPI_Finalize();
+    return any_wrong;
+}
+
+/* Gives every rank the origin's time. A rank with no steps of its own waits here, inside MPI. */
+static inline double origin_seconds_since(double start) {
+    double seconds = MPI_Wtime() - start;
+    MPI_Bcast(&seconds, 1, MPI_DOUBLE, ORIGIN, MPI_COMM_WORLD);
+    return seconds;
+}
+
+static inline int by_value(const void *a, const void *b) {
+    double x = *(const double *)a, y = *(const double *)b;
+    return (x > y) - (x < y);
+}
+
+typedef struct {
+    double ns;  /* the median round's time for one step */
+    long steps; /* all steps made, timed or not */
+} timing;
+
+/* Doubles the steps of a round until it lasts `round_seconds`, then times `rounds` such rounds.
+ * `timed` makes n steps and returns the same time on every rank. */
+static inline timing measure(double (*timed)(long n), int rounds, double round_seconds) {
+    long n = 1, steps = 2;
+    double ns[rounds];
+    timed(1); /* connects and faults pages in */
+    while (timed(n) < round_seconds) steps += n *= 2;
+    for (int r = 0; r < rounds; r++, steps += n) ns[r] = timed(n) / n * 1e9;
+    qsort(ns, rounds, sizeof *ns, by_value);
+    return (timing){ns[rounds / 2], steps};
+}
+
+/* A case is right if every rank says so. */
+static inline void report(const char *name, double ns, int right) {
+    MPI_Allreduce(MPI_IN_PLACE, &right, 1, MPI_INT, MPI_LAND, MPI_COMM_WORLD);
+    if (rank == ORIGIN && right) printf("%s %.2f\n", name, ns);
+    if (rank == ORIGIN && !right) printf("%s wrong\n", name);
+    fflush(stdout);
+    any_wrong |= !right;
+}
+
+/* The N of a case named PREFIX followed by N, from 1 to `most`; 0 for a case with another prefix. */
+static inline long number_after(const char *prefix, const char *name, long most) {
+    if (strncmp(name, prefix, strlen(prefix))) return 0;
+    char *end;
+    long number = strtol(name + strlen(prefix), &end, 10);
+    if (*end || number < 1 || number > most) refuse("bad number in the name of a case", name);
+    return number;
+}
+
+static inline int all_equal(const double *values, size_t count, double expected) {
+    for (size_t i = 0; i < count; i++)
+        if (values[i] != expected) return 0;
+    return 1;
+}
+
+static inline void fill(double *values, size_t count, double value) {
+    for (size_t i = 0; i < count; i++) values[i] = value;
+}
+#endif
