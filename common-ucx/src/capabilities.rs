@@ -1,0 +1,76 @@
+//! Reads UCX's printed descriptions, which alone give the role of each lane on every version.
+
+use crate::{Error, Result};
+use ffi_headers::ucx::FILE;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Capabilities {
+    /// A network adapter does put and get, without the target's CPU.
+    pub rdma: bool,
+    /// A network adapter does the atomic operations.
+    pub hardware_atomics: bool,
+    /// Such as `rc_mlx5/mlx5_0:1,tcp/eth0`.
+    pub transports: String,
+}
+
+impl Capabilities {
+    /// From the text of `ucp_ep_print_info`.
+    pub(crate) fn of_endpoint(text: &str) -> Self {
+        let mut found = Self::default();
+        let mut names = Vec::new();
+        for (_, lane) in text.lines().filter(|line| line.contains(" lane[")).filter_map(|line| line.split_once("]:")) {
+            let Some(name) = lane.split_whitespace().next().and_then(numbered_resource) else { continue };
+            let name = name.rsplit_once('.').map_or(name, |(name, _path)| name);
+            found.rdma |= is_rdma(name);
+            found.hardware_atomics |= is_rdma(name) && lane.contains(" amo#");
+            if !names.contains(&name) {
+                names.push(name);
+            }
+        }
+        Self { transports: names.join(","), ..found }
+    }
+
+    /// From a context's resources and, asked for only if one does RDMA, the text of `ucp_worker_print_info`.
+    pub(crate) fn of_process(resources: &[String], worker: impl FnOnce() -> Result<String>) -> Result<Self> {
+        let rdma = resources.iter().any(|resource| is_rdma(resource));
+        let text = if rdma { worker()? } else { String::new() };
+        let atomics = text.lines().find_map(|line| line.split_once(" atomics:")).map_or("", |(_, list)| list);
+        let hardware_atomics = atomics.split(',').filter_map(numbered_resource).any(is_rdma);
+        Ok(Self { rdma, hardware_atomics, transports: resources.join(",") })
+    }
+}
+
+/// From the text of `ucp_context_print_info`.
+pub(crate) fn resources(text: &str) -> Vec<String> {
+    let lines = text.lines().filter(|line| line.contains(" resource "));
+    lines.filter_map(|line| line.split_whitespace().find(|word| word.contains('/'))).map(String::from).collect()
+}
+
+pub(crate) fn transport(resource: &str) -> &str {
+    resource.split_once('/').map_or(resource, |(transport, _device)| transport)
+}
+
+fn numbered_resource(word: &str) -> Option<&str> {
+    word.split_once(':').map(|(_number, resource)| resource)
+}
+
+fn is_rdma(resource: &str) -> bool {
+    ["rc_verbs", "rc_mlx5", "dc_mlx5", "gga_mlx5", "srd", "ugni_rdma"].contains(&transport(resource))
+}
+
+/// Returns what `print` writes to a C stream.
+pub(crate) fn printed(print: impl FnOnce(*mut FILE)) -> Result<String> {
+    let (mut buffer, mut len) = (std::ptr::null_mut(), 0);
+    // SAFETY: both outputs outlive the stream; once it is closed they describe a buffer that we own.
+    unsafe {
+        let stream = libc::open_memstream(&raw mut buffer, &raw mut len);
+        if stream.is_null() {
+            return Err(Error::Other(format!("open_memstream: {}", std::io::Error::last_os_error())));
+        }
+        print(stream.cast());
+        libc::fclose(stream);
+        let text = String::from_utf8_lossy(crate::handler::bytes(buffer.cast(), len)).into_owned();
+        libc::free(buffer.cast());
+        Ok(text)
+    }
+}

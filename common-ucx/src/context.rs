@@ -1,0 +1,103 @@
+//! The UCP context, and what it says of this process.
+
+use crate::capabilities::{self, printed};
+use crate::error::check;
+use crate::settings::{self, Settings, UserSettings};
+use crate::{Config, Result};
+use ffi_headers::ucx::*;
+use std::ptr;
+
+/// Room in a segment for the largest header, and for UCX's own.
+const SEGMENT_OVERHEAD: usize = 256;
+const UCX_SEGMENT_BYTES: usize = 8192;
+
+/// The version of the loaded library, which may be newer than the headers: major, minor, release.
+pub fn version() -> (u32, u32, u32) {
+    let (mut major, mut minor, mut release) = (0, 0, 0);
+    // SAFETY: three valid outputs.
+    unsafe { ucp_get_version(&mut major, &mut minor, &mut release) };
+    (major, minor, release)
+}
+
+pub(crate) struct Context {
+    pub handle: ucp_context_h,
+    /// Such as `tcp/lo`.
+    pub resources: Vec<String>,
+    /// One bit for each memory type.
+    pub memory_types: u64,
+    pub message_bytes: usize,
+}
+
+// SAFETY: the context is made with `mt_workers_shared`, so UCX locks it.
+unsafe impl Send for Context {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Context {}
+
+impl Context {
+    pub fn new(config: &Config) -> Result<Self> {
+        let user = UserSettings::read(config);
+        let mut defaults: Vec<_> = config.defaults.iter().filter(|(name, _)| user.get(name).is_none()).collect();
+        // The two sizes only work as a pair: UCX refuses to send segments larger than it receives.
+        if user.get("TCP_RX_SEG_SIZE").is_some() {
+            defaults.retain(|(name, _)| name != "TCP_TX_SEG_SIZE");
+        }
+        let mut context = Self::open(config, &defaults)?;
+        if !context.has(&["tcp"]) && defaults.iter().any(|(name, _)| name.starts_with("TCP_")) {
+            // UCX would warn of settings that no transport took.
+            defaults.retain(|(name, _)| !name.starts_with("TCP_"));
+            drop(context);
+            context = Self::open(config, &defaults)?;
+        }
+        if context.has(&["tcp"]) {
+            let default = defaults.iter().find(|(name, _)| name == "TCP_TX_SEG_SIZE").map(|(_, value)| value.clone());
+            let segment = user.get("TCP_TX_SEG_SIZE").or(default).and_then(|value| settings::bytes(&value));
+            context.message_bytes = segment.unwrap_or(UCX_SEGMENT_BYTES).max(1024) - SEGMENT_OVERHEAD;
+        }
+        Ok(context)
+    }
+
+    fn open(config: &Config, defaults: &[&(String, String)]) -> Result<Self> {
+        let mut settings = Settings::read(config)?;
+        for (name, value) in defaults {
+            settings.set(name, value)?;
+        }
+        let wakeup = if config.wakeup { UCP_FEATURE_WAKEUP } else { 0 };
+        let estimate = if config.estimated_endpoints > 0 { UCP_PARAM_FIELD_ESTIMATED_NUM_EPS } else { 0 };
+        let params = ucp_params_t {
+            field_mask: (UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_MT_WORKERS_SHARED | estimate).into(),
+            features: (UCP_FEATURE_AM | UCP_FEATURE_RMA | UCP_FEATURE_AMO32 | UCP_FEATURE_AMO64 | wakeup).into(),
+            mt_workers_shared: 1,
+            estimated_num_eps: config.estimated_endpoints,
+            ..Default::default()
+        };
+        let mut handle = ptr::null_mut();
+        // SAFETY: valid parameters and settings.
+        check("init", unsafe { ucp_init_version(UCP_API_MAJOR, UCP_API_MINOR, &params, settings.0, &mut handle) })?;
+        let message_bytes = UCX_SEGMENT_BYTES - SEGMENT_OVERHEAD;
+        let mut context = Self { handle, resources: Vec::new(), memory_types: 0, message_bytes };
+
+        let mut attributes =
+            ucp_context_attr_t { field_mask: UCP_ATTR_FIELD_MEMORY_TYPES.into(), ..Default::default() };
+        // SAFETY: a live context; UCX fills in only the named field.
+        check("context_query", unsafe { ucp_context_query(handle, &mut attributes) })?;
+        context.memory_types = attributes.memory_types;
+        // SAFETY: a live context and an open stream.
+        context.resources = capabilities::resources(&printed(|out| unsafe { ucp_context_print_info(handle, out) })?);
+        Ok(context)
+    }
+
+    fn has(&self, transports: &[&str]) -> bool {
+        self.resources.iter().any(|resource| transports.contains(&capabilities::transport(resource)))
+    }
+
+    pub fn has_shared_memory(&self) -> bool {
+        self.has(&["posix", "sysv", "xpmem"])
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        // SAFETY: every worker and memory handle holds the context, so none is left.
+        unsafe { ucp_cleanup(self.handle) }
+    }
+}

@@ -1,0 +1,75 @@
+//! What one endpoint has started and finished. Counters only grow, so any thread can wait on a snapshot.
+
+use crate::sync::{AtomicU64, Mutex, lock};
+use std::collections::VecDeque;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+/// Only the holder of the worker's lock starts operations and records flushes.
+pub(crate) struct Ledger {
+    writes: AtomicU64,
+    flushed: AtomicU64,
+    /// Tickets go to the operations that did not finish within their call.
+    tickets: AtomicU64,
+    /// Every ticket up to this one is finished.
+    finished: AtomicU64,
+    unfinished: Mutex<VecDeque<u64>>,
+}
+
+/// A point in an endpoint's history.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Mark {
+    pub writes: u64,
+    pub ticket: u64,
+}
+
+impl Ledger {
+    pub fn new() -> Self {
+        let zero = || AtomicU64::new(0);
+        Self { writes: zero(), flushed: zero(), tickets: zero(), finished: zero(), unfinished: Mutex::default() }
+    }
+
+    pub fn count_write(&self) {
+        self.writes.store(self.writes.load(Relaxed) + 1, Release);
+    }
+
+    pub fn take_ticket(&self) -> u64 {
+        let mut unfinished = lock(&self.unfinished);
+        let ticket = self.tickets.load(Relaxed) + 1;
+        unfinished.push_back(ticket);
+        self.tickets.store(ticket, Release);
+        ticket
+    }
+
+    /// Tickets come back in any order, on any thread.
+    pub fn finish(&self, ticket: u64) {
+        let mut unfinished = lock(&self.unfinished);
+        if let Ok(index) = unfinished.binary_search(&ticket) {
+            unfinished.remove(index);
+        }
+        self.finished.store(unfinished.front().map_or(self.tickets.load(Relaxed), |oldest| oldest - 1), Release);
+    }
+
+    /// Finishes every ticket, for good.
+    pub fn give_up(&self) {
+        let mut unfinished = lock(&self.unfinished);
+        unfinished.clear();
+        self.finished.store(self.tickets.load(Relaxed), Release);
+    }
+
+    /// Records that the first `writes` writes have landed, and returns how many of them are news.
+    pub fn record_flush(&self, writes: u64) -> u64 {
+        writes.saturating_sub(self.flushed.fetch_max(writes, Release))
+    }
+
+    pub fn mark(&self) -> Mark {
+        Mark { writes: self.writes.load(Acquire), ticket: self.tickets.load(Acquire) }
+    }
+
+    pub fn is_finished(&self, mark: Mark) -> bool {
+        self.finished.load(Acquire) >= mark.ticket
+    }
+
+    pub fn is_flushed(&self, mark: Mark) -> bool {
+        self.flushed.load(Acquire) >= mark.writes
+    }
+}

@@ -1,0 +1,217 @@
+//! Local memory that peers may access.
+
+use crate::context::Context;
+use crate::error::check;
+use crate::{Error, Result};
+use ffi_headers::ucx::*;
+use std::hash::Hasher;
+use std::ptr;
+use std::sync::Arc;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct MapOptions {
+    /// Registers pages on first access, where the transport can.
+    pub nonblocking: bool,
+    /// For allocation only: exactly at this page-aligned address, replacing whatever is mapped there.
+    pub fixed_address: Option<usize>,
+    /// UCX detects it if it is not given.
+    pub memory_type: Option<MemoryType>,
+}
+
+/// An integer, since newer libraries have types that older headers lack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MemoryType(pub u32);
+
+impl MemoryType {
+    pub const HOST: Self = Self(UCS_MEMORY_TYPE_HOST);
+    pub const CUDA: Self = Self(UCS_MEMORY_TYPE_CUDA);
+    pub const ROCM: Self = Self(UCS_MEMORY_TYPE_ROCM);
+}
+
+#[derive(Clone, Copy, Debug)]
+#[repr(u32)]
+pub enum Advice {
+    Normal = UCP_MADV_NORMAL,
+    WillNeed = UCP_MADV_WILLNEED,
+}
+
+/// A registration, which ends on drop. Peers must have finished with it by then.
+pub struct Memory {
+    registration: Registration,
+    address: usize,
+    len: usize,
+    memory_type: MemoryType,
+    packed_key: Vec<u8>,
+}
+
+/// The handle is null for empty memory.
+pub(crate) struct Registration {
+    context: Arc<Context>,
+    handle: ucp_mem_h,
+}
+
+// SAFETY: UCX locks the context in every call on a memory handle.
+unsafe impl Send for Registration {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Registration {}
+
+impl Registration {
+    /// Allocates if `start` is `None`.
+    ///
+    /// # Safety
+    /// As for [`Pool::map`](crate::Pool::map) or [`Pool::allocate_at`](crate::Pool::allocate_at).
+    pub unsafe fn new(context: Arc<Context>, start: Option<*mut u8>, len: usize, options: MapOptions) -> Result<Self> {
+        let when = |condition: bool, bits: u32| if condition { bits } else { 0 };
+        let params = ucp_mem_map_params_t {
+            field_mask: (UCP_MEM_MAP_PARAM_FIELD_ADDRESS
+                | UCP_MEM_MAP_PARAM_FIELD_LENGTH
+                | UCP_MEM_MAP_PARAM_FIELD_FLAGS
+                | when(options.memory_type.is_some(), UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE))
+            .into(),
+            address: start.unwrap_or(options.fixed_address.unwrap_or(0) as *mut u8).cast(),
+            length: len,
+            flags: when(start.is_none(), UCP_MEM_MAP_ALLOCATE)
+                | when(options.fixed_address.is_some(), UCP_MEM_MAP_FIXED)
+                | when(options.nonblocking, UCP_MEM_MAP_NONBLOCK),
+            memory_type: options.memory_type.unwrap_or(MemoryType::HOST).0,
+            ..Default::default()
+        };
+        let mut handle = ptr::null_mut();
+        if len > 0 {
+            // SAFETY: the caller's promise.
+            check("mem_map", unsafe { ucp_mem_map(context.handle, &params, &mut handle) })?;
+        }
+        Ok(Self { context, handle })
+    }
+
+    /// The start and type of the memory.
+    pub fn query(&self) -> Result<(usize, MemoryType)> {
+        let field_mask = (UCP_MEM_ATTR_FIELD_ADDRESS | UCP_MEM_ATTR_FIELD_MEM_TYPE).into();
+        let mut attributes = ucp_mem_attr_t { field_mask, ..Default::default() };
+        if !self.handle.is_null() {
+            // SAFETY: a live handle; UCX fills in only the named fields.
+            check("mem_query", unsafe { ucp_mem_query(self.handle, &mut attributes) })?;
+        }
+        Ok((attributes.address as usize, MemoryType(attributes.mem_type)))
+    }
+
+    pub fn pack(&self) -> Result<Box<[u8]>> {
+        if self.handle.is_null() {
+            return Ok(Box::default());
+        }
+        let (mut buffer, mut len) = (ptr::null_mut(), 0);
+        // SAFETY: a live handle; the key is copied before its release.
+        unsafe {
+            check("rkey_pack", ucp_rkey_pack(self.context.handle, self.handle, &mut buffer, &mut len))?;
+            let key = crate::handler::bytes(buffer, len).into();
+            ucp_rkey_buffer_release(buffer);
+            Ok(key)
+        }
+    }
+}
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        if !self.handle.is_null() {
+            // SAFETY: a live handle, unmapped once.
+            unsafe { ucp_mem_unmap(self.context.handle, self.handle) };
+        }
+    }
+}
+
+impl Memory {
+    /// UCX may have registered more than was asked for; peers get only the range from `start`.
+    pub(crate) fn new(registration: Registration, start: Option<*mut u8>, len: usize) -> Result<Self> {
+        let (registered, memory_type) = registration.query()?;
+        let address = start.map_or(registered, |start| start as usize);
+        let packed_key = PackedKey { address: address as u64, len: len as u64, ucx: registration.pack()? }.encode();
+        Ok(Self { registration, address, len, memory_type, packed_key })
+    }
+
+    /// Null for an empty allocation.
+    pub fn as_ptr(&self) -> *mut u8 {
+        self.address as *mut u8
+    }
+
+    /// The address by which peers name the first byte.
+    pub fn address(&self) -> u64 {
+        self.address as u64
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    pub fn memory_type(&self) -> MemoryType {
+        self.memory_type
+    }
+
+    /// What a peer passes to [`RemoteMemory::new`](crate::RemoteMemory::new). It includes the address and length.
+    pub fn packed_key(&self) -> &[u8] {
+        &self.packed_key
+    }
+
+    pub fn advise(&self, offset: usize, len: usize, advice: Advice) -> Result<()> {
+        let address = self.address.wrapping_add(offset);
+        if offset.checked_add(len).is_none_or(|end| end > self.len) {
+            return Err(Error::OutOfRange { address: address as u64, len });
+        } else if len == 0 {
+            return Ok(());
+        }
+        let field_mask =
+            UCP_MEM_ADVISE_PARAM_FIELD_ADDRESS | UCP_MEM_ADVISE_PARAM_FIELD_LENGTH | UCP_MEM_ADVISE_PARAM_FIELD_ADVICE;
+        let mut params = ucp_mem_advise_params_t {
+            field_mask: field_mask.into(),
+            address: address as _,
+            length: len,
+            advice: advice as _,
+        };
+        let Registration { context, handle } = &self.registration;
+        // SAFETY: a live handle, and a range within it.
+        check("mem_advise", unsafe { ucp_mem_advise(context.handle, *handle, &mut params) })
+    }
+}
+
+/// UCX's key with its range and a checksum: UCX itself checks neither accesses nor the key's bytes.
+pub(crate) struct PackedKey {
+    pub address: u64,
+    pub len: u64,
+    pub ucx: Box<[u8]>,
+}
+
+impl PackedKey {
+    fn encode(&self) -> Vec<u8> {
+        let mut bytes = [&self.address.to_le_bytes(), &self.len.to_le_bytes(), &*self.ucx].concat();
+        bytes.extend(checksum(&bytes));
+        bytes
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Self> {
+        let parse = || {
+            let (body, _) = bytes.split_last_chunk().filter(|(body, sum)| checksum(body) == **sum)?;
+            let (address, rest) = body.split_first_chunk()?;
+            let (len, ucx) = rest.split_first_chunk()?;
+            Some(Self { address: u64::from_le_bytes(*address), len: u64::from_le_bytes(*len), ucx: ucx.into() })
+        };
+        parse().ok_or(Error::Invalid("the packed key is damaged, cut short or padded"))
+    }
+
+    pub fn check_range(&self, address: u64, len: usize) -> Result<()> {
+        let end = address.checked_sub(self.address).and_then(|offset| offset.checked_add(len as u64));
+        if len == 0 || end.is_some_and(|end| end <= self.len) {
+            Ok(())
+        } else {
+            Err(Error::OutOfRange { address, len })
+        }
+    }
+}
+
+fn checksum(bytes: &[u8]) -> [u8; 8] {
+    let mut hasher = rustc_hash::FxHasher::default();
+    hasher.write(bytes);
+    hasher.finish().to_le_bytes()
+}

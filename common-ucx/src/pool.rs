@@ -1,0 +1,216 @@
+//! The pool: one context, its workers and its peers.
+
+use crate::completion::Scope;
+use crate::context::Context;
+use crate::handler::Handler;
+use crate::link::Link;
+use crate::memory::Registration;
+use crate::worker::Worker;
+use crate::workers::WorkerSet;
+use crate::{Address, Capabilities, Completion, Config, Error, MapOptions, Memory, Peer, Result};
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::time::Duration;
+
+pub struct Pool {
+    pub(crate) workers: Arc<WorkerSet>,
+    pub(crate) peers: Mutex<FxHashMap<u64, Arc<Peer>>>,
+    pub(crate) handlers: Mutex<Vec<Arc<Handler>>>,
+    /// For device copies.
+    pub(crate) loopback: Mutex<Option<Arc<Link>>>,
+    pub(crate) memory_types: u64,
+    pub(crate) shutdown_timeout: Duration,
+    resources: Vec<String>,
+    message_bytes: usize,
+}
+
+impl Pool {
+    /// Opens the UCX context. Workers come on first need.
+    pub fn new(config: Config) -> Result<Arc<Self>> {
+        if config.max_outstanding_per_endpoint == 0 || config.max_outstanding_per_worker == 0 {
+            return Err(Error::Invalid("a bound on outstanding operations must be at least 1"));
+        }
+        let context = Context::new(&config)?;
+        Ok(Arc::new(Self {
+            peers: Mutex::default(),
+            handlers: Mutex::default(),
+            loopback: Mutex::default(),
+            memory_types: context.memory_types,
+            shutdown_timeout: config.shutdown_timeout,
+            resources: context.resources.clone(),
+            message_bytes: context.message_bytes,
+            workers: Arc::new(WorkerSet::new(context, &config)?),
+        }))
+    }
+
+    /// Whether UCX's settings, from whatever source, left this context a shared-memory transport.
+    pub fn allows_shared_memory(&self) -> bool {
+        self.workers.shared_memory
+    }
+
+    /// What this process's transports can do. It needs a worker only if one of them does RDMA.
+    pub fn fabric(&self) -> Result<Capabilities> {
+        Capabilities::of_process(&self.resources, || self.workers.service()?.describe())
+    }
+
+    /// The most data that a message can carry, beside any header, without UCX splitting it on TCP.
+    pub fn preferred_message_bytes(&self) -> usize {
+        self.message_bytes
+    }
+
+    /// Sets what runs, with a message's header and data, for each message sent to `id`.
+    ///
+    /// Handlers run one at a time, in any thread's progress, or inside the send of a message to oneself. They may send,
+    /// but not wait. The slices are unaligned. It fails after [`Self::address`], since UCX drops unexpected messages.
+    pub fn set_handler(&self, id: u16, handler: impl Fn(&[u8], &[u8]) + Send + Sync + 'static) -> Result<()> {
+        let mut handlers = self.handlers.lock();
+        if self.workers.address.get().is_some() {
+            return Err(Error::Invalid("handlers must be set before the address is published"));
+        } else if handlers.iter().any(|handler| handler.id == id) {
+            return Err(Error::Invalid("this message id has a handler already"));
+        }
+        handlers.push(Arc::new(Handler { id, code: Box::new(handler), common: self.workers.common.clone() }));
+        Ok(())
+    }
+
+    /// The service worker's address, by which peers reach this pool.
+    pub fn address(&self) -> Result<&[u8]> {
+        if let Some(address) = self.workers.address.get() {
+            return Ok(address);
+        }
+        let service = self.workers.service()?;
+        let mut handlers = self.handlers.lock();
+        handlers.iter().try_for_each(|handler| handler.register(service))?;
+        handlers.clear();
+        let address = service.address()?;
+        Ok(self.workers.address.get_or_init(|| address))
+    }
+
+    /// The one handle for the process `id`. No endpoint is opened before the first use.
+    ///
+    /// `detect_failure` rules out shared memory, so it is for other hosts. The first call decides, and both
+    /// sides must choose alike. A pool without shared memory always detects failure.
+    pub fn peer(&self, id: u64, address: Address, detect_failure: bool) -> Arc<Peer> {
+        let make = || Arc::new(Peer::new(self.workers.clone(), id, detect_failure));
+        let peer = self.peers.lock().entry(id).or_insert_with(make).clone();
+        peer.set_address(address);
+        peer
+    }
+
+    pub fn find_peer(&self, id: u64) -> Option<Arc<Peer>> {
+        self.peers.lock().get(&id).cloned()
+    }
+
+    /// Gives each of `peers` its address. `all_gather` takes ours and returns theirs, in the same order.
+    ///
+    /// A group skips this when all its members find [`Peer::has_address`] true of each other.
+    pub fn exchange(&self, peers: &[Arc<Peer>], all_gather: impl FnOnce(&[u8]) -> Result<Vec<Vec<u8>>>) -> Result<()> {
+        let addresses = all_gather(self.address()?)?;
+        if addresses.len() != peers.len() || addresses.iter().any(Vec::is_empty) {
+            return Err(Error::Invalid("the exchange must return one address for each peer"));
+        }
+        peers.iter().zip(&addresses).for_each(|(peer, address)| peer.set_address(Address::Known(address)));
+        Ok(())
+    }
+
+    /// Runs handlers and callbacks that are due, and returns how many events there were. It skips workers that other
+    /// threads are using, and does nothing inside a handler or callback.
+    pub fn progress(&self) -> usize {
+        self.workers.progress()
+    }
+
+    /// As [`Peer::flush`], for every peer.
+    pub fn flush(&self) -> Completion {
+        flush(&self.workers.all())
+    }
+
+    /// As [`Self::flush`], for the calling thread's worker alone.
+    pub fn flush_worker(&self) -> Completion {
+        flush(self.workers.leased().or_else(|| self.workers.service.get().cloned()).as_slice())
+    }
+
+    /// Registers the caller's host or device memory.
+    ///
+    /// # Safety
+    /// The range stays valid, and peers may read and write it, until the result is dropped.
+    pub unsafe fn map(&self, start: *mut u8, len: usize, options: MapOptions) -> Result<Memory> {
+        if options.fixed_address.is_some() || (start.is_null() && len > 0) {
+            return Err(Error::Invalid("mapping needs a start that is not null, and no fixed address"));
+        }
+        // SAFETY: the caller's promise.
+        Memory::new(unsafe { Registration::new(self.workers.context()?, Some(start), len, options) }?, Some(start), len)
+    }
+
+    /// Allocates registered memory, shared where UCX can, so that peers on this host need no help to reach it.
+    pub fn allocate(&self, len: usize, options: MapOptions) -> Result<Memory> {
+        if options.fixed_address.is_some() {
+            return Err(Error::Invalid("a fixed address needs allocate_at"));
+        }
+        // SAFETY: UCX chooses an unused address.
+        Memory::new(unsafe { Registration::new(self.workers.context()?, None, len, options) }?, None, len)
+    }
+
+    /// As [`Self::allocate`], at exactly this page-aligned address.
+    ///
+    /// # Safety
+    /// Nothing in use lies in the range: it is replaced.
+    pub unsafe fn allocate_at(&self, address: usize, len: usize, options: MapOptions) -> Result<Memory> {
+        let options = MapOptions { fixed_address: Some(address), ..options };
+        // SAFETY: the caller's promise.
+        Memory::new(unsafe { Registration::new(self.workers.context()?, None, len, options) }?, None, len)
+    }
+
+    /// An empty buffer for [`Peer::send_owned`], recycled if there is one.
+    pub fn buffer(&self) -> Vec<u8> {
+        self.workers.common.buffer()
+    }
+
+    /// Messages whose data UCX has yet to take.
+    pub fn sends_in_flight(&self) -> usize {
+        self.workers.common.sends.load(Acquire)
+    }
+
+    /// How many peers have failed. A peer that shuts down before us counts too.
+    pub fn failure_count(&self) -> u64 {
+        self.workers.common.failures.load(Acquire)
+    }
+
+    /// How many handlers and completion callbacks have panicked.
+    pub fn panic_count(&self) -> u64 {
+        self.workers.common.panics.load(Relaxed)
+    }
+
+    /// The service worker and the thread workers, leased or idle.
+    pub fn worker_count(&self) -> usize {
+        self.workers.context().map_or(0, |_| self.workers.all().len())
+    }
+
+    pub fn idle_worker_count(&self) -> usize {
+        self.workers.roster.idle_count()
+    }
+
+    pub fn endpoint_count(&self) -> usize {
+        self.workers.all().iter().map(|worker| worker.links.lock().len()).sum()
+    }
+
+    /// Unpacked remote keys, over all workers.
+    pub fn key_count(&self) -> usize {
+        self.workers.all().iter().map(|worker| worker.lock().keys.borrow().len()).sum()
+    }
+
+    /// Unflushed writes and unfinished reads, over all workers.
+    pub fn outstanding_operations(&self) -> u64 {
+        self.workers.all().iter().map(|worker| worker.lock().outstanding.get()).sum()
+    }
+}
+
+fn flush(workers: &[Arc<Worker>]) -> Completion {
+    let mut completion = Completion::default();
+    for worker in workers {
+        let links = worker.links.lock().clone();
+        links.iter().for_each(|link| completion.include(link, Scope::Remote));
+    }
+    completion
+}

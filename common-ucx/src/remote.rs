@@ -1,0 +1,221 @@
+//! A peer's memory, and the operations on it.
+
+use crate::memory::PackedKey;
+use crate::operation::{Action, Key, Operation, widen};
+use crate::worker::{State, Worker};
+use crate::{AtomicOp, Callback, Completion, Error, Peer, Result, Word, callback};
+use ffi_headers::ucx::{UCP_ATOMIC_OP_CSWAP, ucp_atomic_op_t};
+use std::ptr;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// Addresses are the peer's own, and are checked against the mapped range.
+///
+/// A blocking call returns at local completion; a put or post has landed only after [`Peer::flush`].
+/// A non-blocking call (`_nb`) waits, and progresses, only at a bound of the [`Config`](crate::Config). If it returns
+/// `Ok`, its callback runs once, with no lock held: within the call, or in some thread's progress.
+pub struct RemoteMemory {
+    id: u64,
+    peer: Arc<Peer>,
+    key: PackedKey,
+}
+
+impl RemoteMemory {
+    /// Takes the peer's [`Memory::packed_key`](crate::Memory::packed_key). Each worker unpacks it on first use.
+    pub fn new(peer: Arc<Peer>, packed_key: &[u8]) -> Result<Self> {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        Ok(Self { id: NEXT_ID.fetch_add(1, Relaxed), peer, key: PackedKey::decode(packed_key)? })
+    }
+
+    pub fn peer(&self) -> &Arc<Peer> {
+        &self.peer
+    }
+
+    pub fn address(&self) -> u64 {
+        self.key.address
+    }
+
+    pub fn len(&self) -> usize {
+        self.key.len as usize
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.key.len == 0
+    }
+
+    pub fn put(&self, data: &[u8], address: u64, idle: &mut dyn FnMut()) -> Result<()> {
+        // SAFETY: `data` is borrowed until the operation is over.
+        unsafe { self.run(Operation { action: Action::Put(data.as_ptr()), address, len: data.len() }, idle) }
+    }
+
+    pub fn get(&self, into: &mut [u8], address: u64, idle: &mut dyn FnMut()) -> Result<()> {
+        // SAFETY: `into` is borrowed until the operation is over.
+        unsafe { self.run(Operation { action: Action::Get(into.as_mut_ptr()), address, len: into.len() }, idle) }
+    }
+
+    pub fn post<T: Word>(&self, op: AtomicOp, value: T, address: u64, idle: &mut dyn FnMut()) -> Result<()> {
+        // SAFETY: there is no buffer.
+        unsafe { self.run(atomic(op as _, value, value, address, ptr::null_mut())?, idle) }
+    }
+
+    /// Returns the value before the operation.
+    pub fn fetch<T: Word>(&self, op: AtomicOp, value: T, address: u64, idle: &mut dyn FnMut()) -> Result<T> {
+        self.fetch_with(|old| atomic(op as _, value, value, address, old), idle)
+    }
+
+    /// Stores `new` if the word is `expected`, and returns the value before.
+    pub fn compare_swap<T: Word>(&self, expected: T, new: T, address: u64, idle: &mut dyn FnMut()) -> Result<T> {
+        self.fetch_with(|old| atomic(UCP_ATOMIC_OP_CSWAP, expected, new, address, old), idle)
+    }
+
+    /// # Safety
+    /// `data`, in host or device memory, is valid and unchanged until local completion.
+    pub unsafe fn put_nb(
+        &self,
+        data: *const u8,
+        len: usize,
+        address: u64,
+        done: Option<Callback>,
+    ) -> Result<Completion> {
+        // SAFETY: the caller's promise.
+        unsafe { self.start(Operation { action: Action::Put(data), address, len }, done, &mut std::thread::yield_now) }
+    }
+
+    /// # Safety
+    /// `into`, in host or device memory, is valid and left alone until local completion.
+    pub unsafe fn get_nb(&self, into: *mut u8, len: usize, address: u64, done: Option<Callback>) -> Result<Completion> {
+        // SAFETY: the caller's promise.
+        unsafe { self.start(Operation { action: Action::Get(into), address, len }, done, &mut std::thread::yield_now) }
+    }
+
+    pub fn post_nb<T: Word>(&self, op: AtomicOp, value: T, address: u64, done: Option<Callback>) -> Result<Completion> {
+        // SAFETY: there is no buffer.
+        unsafe { self.fetch_nb(op, value, address, ptr::null_mut(), done) }
+    }
+
+    /// # Safety
+    /// `old`, in host memory of any alignment, is valid and left alone until local completion.
+    pub unsafe fn fetch_nb<T: Word>(
+        &self,
+        op: AtomicOp,
+        value: T,
+        address: u64,
+        old: *mut T,
+        done: Option<Callback>,
+    ) -> Result<Completion> {
+        // SAFETY: the caller's promise.
+        unsafe { self.start(atomic(op as _, value, value, address, old)?, done, &mut std::thread::yield_now) }
+    }
+
+    /// # Safety
+    /// As for [`Self::fetch_nb`].
+    pub unsafe fn compare_swap_nb<T: Word>(
+        &self,
+        expected: T,
+        new: T,
+        address: u64,
+        old: *mut T,
+        done: Option<Callback>,
+    ) -> Result<Completion> {
+        let operation = atomic(UCP_ATOMIC_OP_CSWAP, expected, new, address, old)?;
+        // SAFETY: the caller's promise.
+        unsafe { self.start(operation, done, &mut std::thread::yield_now) }
+    }
+
+    fn fetch_with<T: Word>(&self, make: impl FnOnce(*mut T) -> Result<Operation>, idle: &mut dyn FnMut()) -> Result<T> {
+        let mut old = T::default();
+        // SAFETY: `old` outlives the operation.
+        unsafe { self.run(make(&raw mut old)?, idle) }?;
+        Ok(old)
+    }
+
+    /// # Safety
+    /// The operation's buffer is valid during the call.
+    unsafe fn run(&self, operation: Operation, idle: &mut dyn FnMut()) -> Result<()> {
+        /// Keeps a panic in `idle` from freeing a buffer that UCX still uses.
+        struct Drain(Completion);
+        impl Drop for Drain {
+            fn drop(&mut self) {
+                while self.0.poll() == Ok(false) {}
+            }
+        }
+        callback::may_wait()?;
+        // SAFETY: the operation is over before this function ends, by return or by panic.
+        let mut pending = Drain(unsafe { self.start(operation, None, idle) }?);
+        while !pending.0.poll()? {
+            idle();
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    /// The operation's buffer is valid until local completion.
+    unsafe fn start(
+        &self,
+        operation: Operation,
+        mut done: Option<Callback>,
+        idle: &mut dyn FnMut(),
+    ) -> Result<Completion> {
+        self.key.check_range(operation.address, operation.len)?;
+        if operation.len > 0 {
+            let worker = self.peer.workers.current()?;
+            loop {
+                let state = worker.lock();
+                let Some(key) = state.keys.borrow().get(&self.id).cloned() else {
+                    // The address look-up is the user's code, so it runs unlocked.
+                    drop(state);
+                    self.unpack(&worker)?;
+                    continue;
+                };
+                if has_room(&key, &state)? {
+                    // SAFETY: the caller's promise.
+                    match unsafe { operation.start(&key, &state, &mut done) }? {
+                        Some(ticket) => return Ok(Completion::of_ticket(key.link.clone(), ticket)),
+                        None => break,
+                    }
+                }
+                drop((key, state));
+                if worker.progress_with_service() == 0 {
+                    idle();
+                }
+            }
+        }
+        if let Some(done) = done {
+            self.peer.workers.common.run_callback(|| done(Ok(())));
+        }
+        Ok(Completion::default())
+    }
+
+    #[cold]
+    fn unpack(&self, worker: &Arc<Worker>) -> Result<()> {
+        let link = self.peer.link(worker)?;
+        let state = worker.lock();
+        let key = Key::unpack(link, &state, &self.key.ucx)?;
+        state.keys.borrow_mut().insert(self.id, key);
+        Ok(())
+    }
+}
+
+/// A callback cannot wait, so it may exceed the bounds. At a bound, flushes or reads are always under way.
+fn has_room(key: &Rc<Key>, state: &State) -> Result<bool> {
+    key.link.endpoint(state)?;
+    Ok(!key.link.is_full(state) || callback::inside())
+}
+
+fn atomic<T: Word>(opcode: ucp_atomic_op_t, operand: T, swap: T, address: u64, old: *mut T) -> Result<Operation> {
+    let len = size_of::<T>();
+    if !address.is_multiple_of(len as u64) {
+        return Err(Error::Invalid("an atomic operation needs an aligned address"));
+    }
+    let action = Action::Atomic { opcode, operand: widen(operand), swap: widen(swap), result: old.cast() };
+    Ok(Operation { action, address, len })
+}
+
+impl Drop for RemoteMemory {
+    fn drop(&mut self) {
+        for link in self.peer.links() {
+            link.worker.lock().keys.borrow_mut().remove(&self.id);
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! Ends a pool in bounded time and without a word from UCX, whatever its peers are doing.
+
+use crate::operation::Finished;
+use crate::worker::Worker;
+use crate::{Error, Pool, callback};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+/// Cancelling needs no peer, only a few rounds of progress.
+const CANCEL_TIMEOUT: Duration = Duration::from_millis(200);
+
+impl Pool {
+    /// Gives unfinished work `Config::shutdown_timeout` to leave, then releases workers and handlers. Every later use
+    /// of the pool or its peers fails. The context goes with the last [`Memory`](crate::Memory).
+    ///
+    /// Dropping the pool does the same, but a handler that holds the pool keeps it from being dropped.
+    /// Inside a handler or callback this does nothing.
+    pub fn shutdown(&self) {
+        if callback::inside() || self.workers.context.write().take().is_none() {
+            return;
+        }
+        self.wake();
+        let mut workers = self.workers.roster.close();
+        workers.extend(self.loopback.lock().take().map(|link| link.worker.clone()));
+        workers.extend(self.workers.service.get().cloned());
+
+        // UCX may hold the tail of a message that it has called complete, so every endpoint is flushed.
+        for_each_link(&workers, |link, state| link.start_flush(state));
+        drain(&workers, self.shutdown_timeout);
+        workers.iter().for_each(|worker| drop(worker.lock().keys.take()));
+        for_each_link(&workers, |link, state| link.abort(state));
+        drain(&workers, CANCEL_TIMEOUT);
+        workers.iter().for_each(|worker| release(worker));
+        let handlers = std::mem::take(&mut *self.handlers.lock());
+        drop((handlers, std::mem::take(&mut *self.peers.lock())));
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        self.shutdown();
+    }
+}
+
+fn for_each_link(workers: &[Arc<Worker>], action: impl Fn(&Arc<crate::link::Link>, &crate::worker::State)) {
+    for worker in workers {
+        let state = worker.lock();
+        let links = worker.links.lock().clone();
+        links.iter().for_each(|link| action(link, &state));
+    }
+}
+
+fn drain(workers: &[Arc<Worker>], timeout: Duration) {
+    let start = Instant::now();
+    while workers.iter().any(|worker| worker.has_requests()) && start.elapsed() < timeout {
+        if workers.iter().map(|worker| worker.progress()).sum::<usize>() == 0 {
+            std::thread::yield_now();
+        }
+    }
+}
+
+fn release(worker: &Worker) {
+    let state = worker.lock();
+    let links = std::mem::take(&mut *worker.links.lock());
+    links.iter().for_each(|link| link.disown(&state));
+    let abandoned = worker.has_requests();
+    if abandoned {
+        state.abandon()
+    } else {
+        state.destroy()
+    }
+    let (handlers, finished) = (state.handlers.take(), state.finished.take());
+    drop(state);
+    finished.into_iter().for_each(Finished::deliver);
+    if abandoned {
+        // Nothing will progress these requests again, so their waiters get an error.
+        for link in &links {
+            let _ = link.health.set(Error::Closed);
+            link.ledger.give_up();
+        }
+    }
+    drop(handlers);
+}

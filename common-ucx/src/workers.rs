@@ -1,0 +1,126 @@
+//! The workers of a pool: the service worker, and those leased to threads.
+
+use crate::context::Context;
+use crate::roster::{Lease, Roster};
+use crate::sleep::Alarm;
+use crate::worker::{Common, Worker};
+use crate::{Config, Error, Result, Workers};
+use parking_lot::{Mutex, RwLock};
+use std::cell::{Cell, RefCell};
+use std::sync::{Arc, OnceLock};
+
+/// One call of progress in this many also visits the workers of other threads.
+const SWEEP_INTERVAL: u32 = 16;
+
+thread_local! {
+    static LEASES: RefCell<Vec<Lease<Worker>>> = const { RefCell::new(Vec::new()) };
+    static PROGRESS_CALLS: Cell<u32> = const { Cell::new(0) };
+}
+
+pub(crate) struct WorkerSet {
+    /// Taken at shutdown.
+    pub context: RwLock<Option<Arc<Context>>>,
+    pub common: Arc<Common>,
+    pub roster: Arc<Roster<Worker>>,
+    pub service: OnceLock<Arc<Worker>>,
+    /// The service worker's, once published.
+    pub address: OnceLock<Box<[u8]>>,
+    pub shared_memory: bool,
+    creation: Mutex<()>,
+    mode: Workers,
+}
+
+impl WorkerSet {
+    pub fn new(context: Context, config: &Config) -> Result<Self> {
+        let common = Common {
+            endpoint_bound: config.max_outstanding_per_endpoint as u64,
+            worker_bound: config.max_outstanding_per_worker as u64,
+            alarm: Alarm::new(config.wakeup)?,
+            failures: 0.into(),
+            panics: 0.into(),
+            sends: 0.into(),
+            buffers: Mutex::default(),
+        };
+        Ok(Self {
+            shared_memory: context.has_shared_memory(),
+            context: RwLock::new(Some(Arc::new(context))),
+            common: Arc::new(common),
+            roster: Roster::new(),
+            service: OnceLock::new(),
+            address: OnceLock::new(),
+            creation: Mutex::new(()),
+            mode: config.workers,
+        })
+    }
+
+    pub fn context(&self) -> Result<Arc<Context>> {
+        self.context.read().clone().ok_or(Error::Closed)
+    }
+
+    pub fn service(&self) -> Result<&Arc<Worker>> {
+        if let Some(worker) = self.service.get() {
+            return Ok(worker);
+        }
+        let _creating = self.creation.lock();
+        // Held so that shutdown either sees the worker or prevents it.
+        let context = self.context.read();
+        if self.service.get().is_none() {
+            let _ = self.service.set(Worker::new(context.as_ref().ok_or(Error::Closed)?, &self.common, None)?);
+            self.common.alarm.ring();
+        }
+        self.service.get().ok_or(Error::Closed)
+    }
+
+    /// The calling thread's worker, if it has one of its own.
+    pub fn leased(&self) -> Option<Arc<Worker>> {
+        let find = |leases: &RefCell<Vec<Lease<Worker>>>| {
+            leases.borrow().iter().find(|lease| lease.is_from(&self.roster)).map(|lease| lease.worker.clone())
+        };
+        LEASES.try_with(find).ok().flatten()
+    }
+
+    /// The worker for the calling thread's operations.
+    pub fn current(&self) -> Result<Arc<Worker>> {
+        // A thread whose locals are being destroyed falls back to the service worker.
+        if self.mode == Workers::Shared || LEASES.try_with(|_| ()).is_err() {
+            return self.service().cloned();
+        }
+        self.leased().map_or_else(|| self.lease(), Ok)
+    }
+
+    #[cold]
+    fn lease(&self) -> Result<Arc<Worker>> {
+        let service = self.service()?.clone();
+        let lease = self.roster.lease(|| Worker::new(&self.context()?, &self.common, Some(service)))?;
+        let worker = lease.worker.clone();
+        LEASES.with_borrow_mut(|leases| {
+            leases.retain(|lease| !lease.is_stale());
+            leases.push(lease);
+        });
+        Ok(worker)
+    }
+
+    pub fn all(&self) -> Vec<Arc<Worker>> {
+        let mut workers = self.roster.select(|_| true);
+        workers.extend(self.service.get().cloned());
+        workers
+    }
+
+    pub fn progress(&self) -> usize {
+        let Some(service) = self.service.get() else { return 0 };
+        let mut events = service.progress();
+        if self.mode == Workers::PerThread {
+            // An idle worker is visited only in sweeps: on TCP each visit is a system call.
+            let own = self.leased();
+            let sweep = PROGRESS_CALLS.replace(PROGRESS_CALLS.get().wrapping_add(1)).is_multiple_of(SWEEP_INTERVAL);
+            events += own.filter(|worker| sweep || worker.has_requests()).map_or(0, |worker| worker.progress());
+            events += if sweep { self.sweep() } else { 0 };
+        }
+        events
+    }
+
+    /// Progresses the thread workers that have requests in flight.
+    pub fn sweep(&self) -> usize {
+        self.roster.select(Worker::has_requests).iter().map(|worker| worker.progress()).sum()
+    }
+}
