@@ -1,0 +1,22 @@
+# Builds the test program and the preloaded shims into OUT. tests/run calls this.
+OUT ?= ../target/mpi-tests/default
+MPICC ?= mpicc
+export OMPI_CC ?= $(CC)
+
+FLAGS := -std=gnu11 -O2 -g -Wall -Wextra -Werror -D_GNU_SOURCE -pthread
+RPATH := $(foreach directory,$(shell $(MPICC) --showme:libdirs),-Wl,-rpath,$(directory))
+OBJECTS := $(patsubst %.c,$(OUT)/%.o,$(sort $(wildcard support/*.c cases/*.c)))
+SHIMS := $(patsubst shims/%.c,$(OUT)/%.so,$(wildcard shims/*.c))
+
+all: $(OUT)/rma-tests $(SHIMS)
+
+$(OUT)/rma-tests: $(OBJECTS)
+	$(MPICC) $(FLAGS) -o $@ $^ $(RPATH) -ldl
+
+$(OUT)/%.o: %.c $(wildcard support/*.h)
+	mkdir -p $(@D)
+	$(MPICC) $(FLAGS) -Isupport -c -o $@ $<
+
+$(OUT)/%.so: shims/%.c
+	mkdir -p $(@D)
+	$(MPICC) $(FLAGS) -shared -fPIC -Wl,--as-needed -o $@ $< -ldl

@@ -1,0 +1,106 @@
+/* MPI_Win_allocate_shared and MPI_Win_shared_query. */
+#include "observe.h"
+#include "window.h"
+
+static size_t size_of(int rank) { return rank % 3 == 0 && ranks > 1 ? 0 : 1000 * rank + 3; }
+
+static char *query(const struct window *w, int rank, int owner)
+{
+    MPI_Aint bytes;
+    int unit;
+    char *base;
+    MPI_Win_shared_query(w->win, rank, &bytes, &unit, &base);
+    CHECK_EQ(bytes, size_of(owner));
+    CHECK_EQ(unit, owner + 1);
+    return base;
+}
+
+static void share_by_loads_and_stores(bool contiguous)
+{
+    struct window w = OPEN_WINDOW(size_of(me), .unit = me + 1, .info = contiguous ? NULL : "alloc_shared_noncontig=true");
+    int first = ranks > 1; /* the lowest rank that has memory */
+    char *next = query(&w, MPI_PROC_NULL, first), seen = 0;
+    CHECK(next == query(&w, first, first));
+    if (w.bytes) CHECK(query(&w, me, me) == w.base);
+    for (int rank = first; contiguous && rank < ranks; next += size_of(rank++))
+        if (size_of(rank)) CHECK(query(&w, rank, rank) == next);
+
+    begin_epoch(&w, LOCK_ALL, 0);
+    if (size_of(right)) memset(query(&w, right, right), me + 1, size_of(right));
+    MPI_Win_sync(w.win);
+    barrier();
+    MPI_Win_sync(w.win);
+    for (size_t i = 0; i < w.bytes; i++) CHECK_EQ(((char *)w.base)[i], left + 1);
+    MPI_Get(&seen, 1, MPI_CHAR, first, 1, 1, MPI_CHAR, w.win);
+    end_epoch(&w, LOCK_ALL, 0);
+    CHECK_EQ(seen, 1);
+    close_window(&w);
+}
+
+TEST(contiguous, .flavors = SHARED) { share_by_loads_and_stores(true); }
+TEST(not_contiguous, .flavors = SHARED) { share_by_loads_and_stores(false); }
+
+TEST(nobody_has_memory, .flavors = SHARED)
+{
+    struct window w = OPEN_WINDOW(0);
+    MPI_Aint bytes = -1;
+    int unit;
+    void *base;
+    MPI_Win_shared_query(w.win, MPI_PROC_NULL, &bytes, &unit, &base);
+    CHECK_EQ(bytes, 0);
+    close_window(&w);
+}
+
+TEST(lock_guards_loads_and_stores, .flavors = SHARED)
+{
+    struct window w = OPEN_WINDOW(sizeof(long));
+    volatile long *cell;
+    MPI_Aint bytes;
+    int unit;
+    long round;
+    MPI_Win_shared_query(w.win, 0, &bytes, &unit, &cell);
+    for (round = 0; contending(round); round++) {
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, w.win);
+        long value = *cell;
+        MPI_Win_sync(w.win);
+        *cell = value + 1;
+        MPI_Win_unlock(0, w.win);
+    }
+    long total = sum_over_ranks(round);
+    CHECK_EQ(*cell, total);
+    close_window(&w);
+}
+
+TEST(query_of_a_dynamic_window, .flavors = DYNAMIC)
+{
+    struct window w = OPEN_WINDOW(8);
+    MPI_Aint bytes;
+    int unit;
+    void *base;
+    MPI_Win_set_errhandler(w.win, MPI_ERRORS_RETURN);
+    CHECK_ERROR(MPI_ERR_RMA_FLAVOR, MPI_Win_shared_query, w.win, 0, &bytes, &unit, &base);
+    close_window(&w);
+}
+
+TEST(one_window_for_each_host, .settings = "two-hosts", .ranks = 4)
+{
+    MPI_Comm host;
+    MPI_Win refused;
+    int rank, members;
+    void *base;
+    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
+    MPI_Comm_rank(host, &rank);
+    MPI_Comm_size(host, &members);
+    CHECK_EQ(members, 2);
+    struct window w = OPEN_WINDOW(sizeof(long), .flavor = SHARED, .comm = host);
+    MPI_Win_fence(0, w.win);
+    longs(&w)[rank ? -1 : 1] = me;
+    MPI_Win_fence(0, w.win);
+    CHECK_EQ(longs(&w)[0], (me + 2) % 4);
+    close_window(&w);
+    MPI_Comm_free(&host);
+
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    REFUSED(MPI_ERR_RMA_SHARED, MPI_Win_allocate_shared(8, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &base, &refused));
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
+}

@@ -1,0 +1,102 @@
+"""Building the test program, and running one MPI job with a time limit."""
+
+import hashlib
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from .settings import Setting, mca
+
+ROOT = Path(__file__).resolve().parents[2]
+COMMON_ENV = {
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    # The host's vectorised reductions saturate narrow integers, and MPI_Reduce_local is the tests' model.
+    **mca(op="^avx"),
+    # Ranks that spin take a whole time slice for each message on a busy machine.
+    **mca(mpi_yield_when_idle=1),
+}
+
+
+@cache
+def build_directory() -> Path:
+    """Builds the test program for the mpicc on PATH, in a directory that no other Open MPI uses."""
+    mpicc = Path(shutil.which("mpicc") or sys.exit("no mpicc on PATH"))
+    directory = ROOT / "target/mpi-tests" / hashlib.sha256(bytes(mpicc.resolve())).hexdigest()[:12]
+    make = ["make", "-s", f"-j{os.cpu_count()}", "-C", str(ROOT / "tests"), f"OUT={os.path.relpath(directory, ROOT / 'tests')}"]
+    if subprocess.call(make):
+        sys.exit("the tests did not build")
+    return directory
+
+
+def program() -> str:
+    return str(build_directory() / "rma-tests")
+
+
+@contextmanager
+def scratch_directory() -> Iterator[Path]:
+    """Inside the checkout, where every simulated host can see it."""
+    with tempfile.TemporaryDirectory(dir=build_directory(), prefix="scratch-") as name:
+        yield Path(name)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: int | None  # None: it ran out of time
+    stdout: str
+    stderr: str
+    seconds: float
+
+    def __str__(self) -> str:
+        ending = "the job ran out of time" if self.status is None else f"exit status {self.status}"
+        return "\n".join([ending, *self.unexpected_output()[:40]])
+
+    def reports(self, word: str) -> list[tuple[str, str]]:
+        """The case and the text of each `@WORD CASE TEXT` line."""
+        rows = [line.split(" ", 2) for line in self.stdout.splitlines() if line.startswith(f"@{word} ")]
+        return [(row[1], row[2]) for row in rows]
+
+    def unexpected_output(self) -> list[str]:
+        return [line for line in self.stdout.splitlines() if not line.startswith("@")] + self.stderr.splitlines()
+
+
+def run_command(command: Sequence[str], seconds: float) -> Outcome:
+    """Output goes to files, since a rank that outlives its launcher would hold a pipe open."""
+    with tempfile.TemporaryFile("w+", errors="replace") as out, tempfile.TemporaryFile("w+", errors="replace") as err:
+        start, status = time.monotonic(), None
+        process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=out, stderr=err, start_new_session=True)
+        try:
+            with suppress(subprocess.TimeoutExpired):
+                status = process.wait(seconds)
+        finally:
+            stop(process)
+        out.seek(0)
+        err.seek(0)
+        return Outcome(status, out.read(1 << 20), err.read(1 << 20), time.monotonic() - start)
+
+
+def stop(process: subprocess.Popen[bytes]) -> None:
+    for how in (signal.SIGTERM, signal.SIGKILL):
+        if process.poll() is None:
+            os.killpg(process.pid, how)
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(5)
+
+
+def run_job(setting: Setting, ranks: int, command: Sequence[str], env: Mapping[str, str] | None = None, seconds: float = 90) -> Outcome:
+    with scratch_directory() as scratch:
+        harness = {"TEST_SETTING": setting.name, "TEST_EFFORT": setting.effort, "TEST_PATIENCE": setting.patience, "TEST_SCRATCH": scratch}
+        variables = {**COMMON_ENV, **setting.env, **harness, **(env or {})}
+        wrapper = [str(ROOT / "scripts" / setting.wrapper[0]), *setting.wrapper[1:]] if setting.wrapper else []
+        launcher = [str(ROOT / "scripts/mpirun"), "--oversubscribe", "--bind-to", "none", "-n", str(ranks)]
+        assignments = [f"{name}={value}" for name, value in variables.items()]
+        return run_command([*wrapper, "env", *assignments, *launcher, *command], seconds * setting.patience)

@@ -1,0 +1,37 @@
+"""Counting and printing results."""
+
+import textwrap
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Tally:
+    verbose: bool
+    passed: int = 0
+    skipped: int = 0
+    failures: list[str] = field(default_factory=list)
+
+    def ok(self, label: str, seconds: float) -> None:
+        self.passed += 1
+        if self.verbose:
+            print(f"ok   {label} ({seconds:.2f} s)", flush=True)
+
+    def skip(self, label: str, reason: str) -> None:
+        self.skipped += 1
+        print(f"skip {label}: {reason}", flush=True)
+
+    def fail(self, label: str, details: str) -> None:
+        self.failures.append(label)
+        print(f"FAIL {label}\n{textwrap.indent(details, '     ')}", flush=True)
+
+    def close(self) -> int:
+        for label in self.failures:
+            print(f"failed: tests/run {label}")
+        skipped = f", {self.skipped} skipped" if self.skipped else ""
+        print(f"{self.passed} passed, {len(self.failures)} failed{skipped}")
+        return 1 if self.failures or not self.passed else 0
+
+
+def label_of(name: str, setting: str, ranks: int) -> str:
+    """Reads as the arguments that run this one test again."""
+    return f"-s {setting} -n {ranks} {name}"
