@@ -57,7 +57,7 @@ def panel(left: float, setting: str, rows: list[Row]) -> Iterator[str]:
 def heading() -> Iterator[str]:
     title = "How many times as fast osc-ucx is, case by case"
     yield text(14, 26, title, style=f'fill="{INK}" font-size="16" font-weight="600"')
-    note = "Two ranks. Logarithmic axes; the figures above each panel are geometric means."
+    note = f"Two ranks. Logarithmic axes; bars stop at {LOWEST}× and {HIGHEST}×. Headings give geometric means."
     yield text(14, 45, note, style=f'fill="{FAINT}"')
     keys = (
         (14, STOCK, 12, "against the stock osc/ucx"),

@@ -59,9 +59,8 @@ def coarray_recipe(only_phase: str = "") -> Recipe:
 
 
 def mpi4py_fault(output: str) -> str:
-    """unittest says "OK (skipped=N)" if any test was skipped."""
-    ran, plain_ok = re.findall(r"Ran (\d+) tests", output), re.findall(r"^OK$", output, re.MULTILINE)
-    if not ran or set(ran) != {str(MPI4PY_TESTS)} or len(plain_ok) != len(ran):
+    """A failed test shows in the exit status; a skipped one only as "OK (skipped=N)"."""
+    if set(re.findall(r"Ran (\d+) tests", output)) != {str(MPI4PY_TESTS)} or "skipped" in output:
         return f"not all {MPI4PY_TESTS} tests passed with none skipped"
     return ""
 

@@ -137,10 +137,11 @@ def sweep(results: Results) -> str:
     ]
     memory = results.group("limits").get("shm", Table())
     lines = []
-    for size in SWEEP_SIZES if columns else ():
+    for size in SWEEP_SIZES:
         rows = [table.row(f"{operation}_{size}") for _, table, operation in columns]
         cells = [f"{number(row.ours)} ({ratio(row.x_stock)})" for row in rows]
-        lines.append([size_label(size), *cells, number(memory.time(LIMIT, f"memcpy_{size}"))])
+        if not all(math.isnan(row.ours) and math.isnan(row.stock) for row in rows):
+            lines.append([size_label(size), *cells, number(memory.time(LIMIT, f"memcpy_{size}"))])
     return markdown(["ns (x stock)", *(title for title, _, _ in columns), "memcpy"], lines)
 
 

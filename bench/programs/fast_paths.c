@@ -1,5 +1,5 @@
 /* Repeats one call between callgrind's client requests, which leaves one profile for each case. Cases: put, get,
- * fetch_and_op, flush, and malloc, a control that shows that allocations are seen. A case reports its number of calls. */
+ * fetch_and_op, flush, and malloc, a control that shows allocations are seen. A case prints its count of calls. */
 #include "harness.h"
 #include <valgrind/callgrind.h>
 
@@ -31,7 +31,8 @@ static void run(const char *name, void (*call)(int), int64_t at_origin, int64_t 
     MPI_Win_unlock_all(win);
     int right = 1;
     begin_local_access();
-    for (size_t i = 0; i < LENGTH(fetched); i++) right &= rank == ORIGIN ? fetched[i] == at_origin : exposed[i] == at_target;
+    for (size_t i = 0; i < LENGTH(fetched); i++)
+        right &= rank == ORIGIN ? fetched[i] == at_origin : exposed[i] == at_target;
     end_local_access();
     report(name, CALLS, right);
 }

@@ -46,7 +46,10 @@ static void get_acc_8k(void) {
 }
 static void put_strided(void) { MPI_Put(source, 1024, MPI_DOUBLE, TARGET, at, 1, every_other, win); flush(); }
 static void get_strided(void) { MPI_Get(fetched, 1024, MPI_DOUBLE, TARGET, at, 1, every_other, win); flush(); }
-static void acc_tile(void) { MPI_Accumulate(source, EDGE * EDGE, MPI_DOUBLE, TARGET, at, 1, tile, MPI_SUM, win); flush(); }
+static void acc_tile(void) {
+    MPI_Accumulate(source, EDGE * EDGE, MPI_DOUBLE, TARGET, at, 1, tile, MPI_SUM, win);
+    flush();
+}
 static void rget_8(void) {
     MPI_Request request;
     MPI_Rget(fetched, 1, MPI_DOUBLE, TARGET, at, 1, MPI_DOUBLE, win, &request);
