@@ -1,0 +1,51 @@
+//! Disjoint address ranges, looked up in logarithmic time.
+
+use crate::memory::{Block, for_each_block};
+use osc_data::Runs;
+use std::collections::BTreeMap;
+
+pub(crate) struct Region<T> {
+    pub end: u64,
+    pub on_device: bool,
+    pub detail: T,
+}
+
+pub(crate) struct RegionMap<T>(pub BTreeMap<u64, Region<T>>);
+
+impl<T> Default for RegionMap<T> {
+    fn default() -> Self {
+        Self(BTreeMap::new())
+    }
+}
+
+impl<T> RegionMap<T> {
+    #[inline]
+    pub fn containing(&self, address: u64) -> Option<&Region<T>> {
+        self.0.range(..=address).next_back().map(|(_, region)| region).filter(|region| address < region.end)
+    }
+
+    /// The bounds of a region that overlaps `base..end`.
+    pub fn overlapping(&self, base: u64, end: u64) -> Option<(u64, u64)> {
+        self.0.range(..end).next_back().map(|(&start, region)| (start, region.end)).filter(|found| found.1 > base)
+    }
+
+    /// If every byte of `runs` around `at` is attached, to however many regions: whether any is on a device.
+    #[inline]
+    pub fn cover(&self, at: u64, runs: &impl Runs) -> Option<bool> {
+        let span = runs.span();
+        let (first, end) = (at.wrapping_add_signed(span.start), at.wrapping_add_signed(span.end));
+        if let Some(region) = self.containing(first).filter(|region| first < end && end <= region.end) {
+            return Some(region.on_device);
+        }
+        let mut on_device = false;
+        let covered = for_each_block(at, runs, |Block { mut address, bytes }| {
+            let end = address.checked_add(bytes as u64).ok_or(())?;
+            while address < end {
+                let region = self.containing(address).ok_or(())?;
+                (address, on_device) = (region.end, on_device | region.on_device);
+            }
+            Ok::<(), ()>(())
+        });
+        covered.ok().map(|()| on_device)
+    }
+}

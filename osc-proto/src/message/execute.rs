@@ -1,0 +1,123 @@
+//! Applies a batch to a window. Every record is checked before it touches memory.
+
+use super::wire::{Flags, Marks, Record, Records};
+use crate::memory::Cells;
+use crate::sync::State;
+use crate::{Error, error};
+use osc_data::{Run, Runs};
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+
+/// A window, as whoever applies a batch reaches it.
+pub trait Served {
+    fn state(&self) -> &State;
+    /// None if any byte of `runs` around `offset` is outside the window.
+    fn cells<R: Runs>(&self, offset: u64, runs: R) -> Option<Cells<'_, R>>;
+}
+
+/// Why a target could not apply a record.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+pub struct Fault {
+    pub offset: u64,
+    pub bytes: u32,
+    pub code: u32,
+}
+
+impl Fault {
+    pub const NONE: u32 = 0;
+    pub const RANGE: u32 = 1;
+    pub const MALFORMED: u32 = 2;
+    pub const COPY: u32 = 3;
+
+    pub(super) fn of(code: u32) -> Self {
+        Self { code, ..Self::default() }
+    }
+
+    pub(crate) fn into_error(self, rank: u32) -> Error {
+        let Self { offset, bytes, code } = self;
+        match code {
+            Self::RANGE => error!(Range, "{bytes} bytes at {offset:#x} are not attached on rank {rank}"),
+            Self::COPY => error!(Other, "copying {bytes} bytes at {offset:#x} of rank {rank}'s window failed"),
+            _ => error!(Other, "rank {rank} received a malformed message"),
+        }
+    }
+}
+
+/// What has gone wrong on a stream since its last reply.
+#[derive(Default)]
+pub struct Outcome {
+    pub fault: Option<Fault>,
+    /// Where the results of failed records would have started.
+    pub missing_results: Vec<u32>,
+    probe_failed: bool,
+}
+
+impl Outcome {
+    #[cold]
+    fn fail(&mut self, code: u32, offset: u64, bytes: usize) {
+        self.fault.get_or_insert(Fault { offset, bytes: bytes as u32, code });
+    }
+}
+
+/// Applies the records, and then raises the batch's signal. Returns false, with nothing done, if the accumulate lock
+/// is taken.
+#[inline]
+pub fn execute(
+    window: &impl Served,
+    flags: Flags,
+    mut records: Records,
+    results: &mut [u8],
+    outcome: &mut Outcome,
+) -> bool {
+    let is_atomic = flags.contains(Flags::ATOMIC);
+    let guard = if is_atomic { window.state().try_lock_accumulate_briefly() } else { None };
+    if is_atomic && guard.is_none() {
+        return false;
+    }
+    let mut filled = 0;
+    while !records.is_empty() {
+        let checked = records.decode().filter(|record| is_atomic || !record.action.is_atomic()).and_then(|record| {
+            let bytes = if record.marks.contains(Marks::PROBE) { 0 } else { record.action.result_bytes(record.bytes) };
+            Some((record, results.get_mut(filled..filled + bytes)?))
+        });
+        let Some((mut record, result)) = checked else {
+            outcome.fault = Some(Fault::of(Fault::MALFORMED));
+            break;
+        };
+        let applied = match record.shape.take() {
+            None => apply(window, &record, Run::block(0, record.bytes), result, outcome),
+            Some(shape) => apply(window, &record, shape, result, outcome),
+        };
+        if !applied && !result.is_empty() {
+            outcome.missing_results.push(filled as u32);
+        }
+        filled += result.len();
+    }
+    // The signal comes last: once it is seen, the window may be freed.
+    drop(guard);
+    if let Some(signal) = flags.signal() {
+        window.state().raise(signal, 0);
+    }
+    true
+}
+
+#[inline]
+fn apply(window: &impl Served, record: &Record, runs: impl Runs, result: &mut [u8], outcome: &mut Outcome) -> bool {
+    if record.marks.contains(Marks::FIRST_PROBE) {
+        outcome.probe_failed = false;
+    }
+    if record.marks.contains(Marks::GUARDED) && outcome.probe_failed {
+        return false;
+    }
+    let is_probe = record.marks.contains(Marks::PROBE);
+    let Some(cells) = window.cells(record.offset, runs) else {
+        outcome.probe_failed |= is_probe;
+        outcome.fail(Fault::RANGE, record.offset, record.bytes);
+        return false;
+    };
+    let applied = is_probe || cells.perform(record.action, record.source, result).is_ok();
+    if !applied {
+        outcome.fail(Fault::COPY, record.offset, record.bytes);
+    }
+    applied
+}

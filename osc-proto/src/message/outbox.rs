@@ -1,0 +1,302 @@
+//! A sender and its ring or stream, shared by all threads of the origin.
+
+use super::Fault;
+use super::ring::{self, Neighbour, Producer};
+use super::sender::{Carrier, Destination, Limits, Outgoing, Sender};
+use super::sequence::{Kept, Mailbox};
+use super::stream::Stream;
+use super::wire::{Flags, Header, Records};
+use crate::Operation;
+use crate::agenda::{Agenda, Task};
+use crate::memory::Foreign;
+use crate::platform::Wire;
+use crate::sync::LockKind;
+use parking_lot::Mutex;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
+
+/// How complete operations must be.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Level {
+    /// As `Local`, but a batch may stay open while others are in flight, so that a burst of requests shares messages.
+    Request,
+    /// The caller's buffers are free.
+    Local,
+    /// No reply is being sent from the target's window any more.
+    Returned,
+    /// Applied at the target.
+    Remote,
+    /// As `Remote`, also for operations whose completion was left to the target's own synchronisation.
+    Drained,
+}
+
+enum Channel {
+    Ring(Producer),
+    Stream(Stream),
+}
+
+impl Carrier for Channel {
+    #[inline]
+    fn has_room(&self) -> bool {
+        match self {
+            Self::Ring(ring) => ring.has_room(),
+            Self::Stream(stream) => stream.has_room(),
+        }
+    }
+
+    #[inline]
+    fn send(&mut self, message: Outgoing<'_>) {
+        match self {
+            Self::Ring(ring) => ring.send(message),
+            Self::Stream(stream) => stream.send(message),
+        }
+    }
+}
+
+struct Inner {
+    sender: Sender,
+    channel: Channel,
+}
+
+pub struct Outbox {
+    inner: Mutex<Inner>,
+    /// Copies of the sender's state, for those who only ask.
+    done: AtomicU64,
+    remote: AtomicU64,
+    local: AtomicU64,
+    has_fault: AtomicBool,
+    needs_progress: AtomicBool,
+    listed: AtomicBool,
+    late_replies: Mailbox,
+    neighbour: Option<Arc<Neighbour>>,
+}
+
+impl Outbox {
+    /// For all windows shared with one process on this host.
+    pub fn for_ring(neighbour: Neighbour) -> Arc<Self> {
+        let neighbour = Arc::new(neighbour);
+        Self::new(Channel::Ring(Producer::new(neighbour.clone())), ring::LIMITS, Some(neighbour))
+    }
+
+    /// For one target of one window.
+    pub(crate) fn for_stream(wire: Arc<dyn Wire>, target: u32, origin: u32, origin_window: u32) -> Arc<Self> {
+        let (stream, limits) = Stream::new(wire, target, origin, origin_window);
+        Self::new(Channel::Stream(stream), limits, None)
+    }
+
+    fn new(channel: Channel, limits: Limits, neighbour: Option<Arc<Neighbour>>) -> Arc<Self> {
+        Arc::new(Self {
+            inner: Mutex::new(Inner { sender: Sender::new(limits), channel }),
+            done: AtomicU64::new(0),
+            remote: AtomicU64::new(0),
+            local: AtomicU64::new(0),
+            has_fault: AtomicBool::new(false),
+            needs_progress: AtomicBool::new(false),
+            listed: AtomicBool::new(false),
+            late_replies: Mailbox::default(),
+            neighbour,
+        })
+    }
+
+    #[inline]
+    fn with<T>(&self, act: impl FnOnce(&mut Sender, &mut Channel) -> T) -> T {
+        let mut inner = self.inner.lock();
+        let Inner { sender, channel } = &mut *inner;
+        let value = act(sender, channel);
+        self.mirror(sender);
+        value
+    }
+
+    #[inline]
+    fn mirror(&self, sender: &Sender) {
+        let tickets = &sender.tickets;
+        self.has_fault.store(sender.fault.is_some(), Relaxed);
+        self.remote.store(tickets.remote, Relaxed);
+        self.local.store(tickets.local, Relaxed);
+        self.done.store(tickets.done, Release);
+        let needs_progress = tickets.issued != if self.neighbour.is_some() { tickets.done } else { tickets.sent };
+        if needs_progress != self.needs_progress.load(Relaxed) {
+            self.needs_progress.store(needs_progress, SeqCst);
+        }
+    }
+
+    /// Queues an operation. Returns true if the caller should now wait until there is no backlog.
+    #[inline]
+    pub(crate) fn push(
+        self: &Arc<Self>,
+        to: Destination,
+        operation: &Operation,
+        is_unchecked: bool,
+        agenda: &Agenda,
+    ) -> bool {
+        let is_backlogged = self.with(|sender, channel| {
+            sender.push(to, operation, is_unchecked, channel);
+            sender.is_backlogged()
+        });
+        agenda.enlist(self);
+        is_backlogged
+    }
+
+    pub(crate) fn is_backlogged(&self) -> bool {
+        self.collect();
+        self.inner.lock().sender.is_backlogged()
+    }
+
+    /// Has the lock request ride with the next message.
+    pub(crate) fn request_lock(&self, kind: LockKind) {
+        self.with(|sender, _| {
+            sender.leading = if kind == LockKind::Shared { Flags::LOCK_SHARED } else { Flags::LOCK_EXCLUSIVE };
+            // The next ticket carries the request, so a flush waits for the grant even with no operation.
+            sender.tickets.remote = sender.tickets.issued + 1;
+        });
+    }
+
+    /// Whether a flush would have nothing to wait for and nothing to report.
+    #[inline]
+    pub(crate) fn is_settled(&self, level: Level) -> bool {
+        let wanted = match level {
+            Level::Request | Level::Local | Level::Returned => &self.local,
+            Level::Remote => &self.remote,
+            Level::Drained if self.needs_progress.load(Acquire) => return false,
+            Level::Drained => &self.remote,
+        };
+        wanted.load(Relaxed) <= self.done.load(Acquire) && !self.has_fault.load(Relaxed)
+    }
+
+    /// Sends what `level` needs, and returns the ticket to wait for.
+    #[inline]
+    pub(crate) fn flush(&self, to: Destination, level: Level) -> u64 {
+        let is_ring = self.neighbour.is_some();
+        self.with(|sender, channel| {
+            let ticket = match level {
+                Level::Request | Level::Local => sender.tickets.local,
+                Level::Returned if is_ring => 0,
+                Level::Returned => sender.tickets.lent,
+                Level::Drained if is_ring => sender.tickets.issued,
+                Level::Remote | Level::Drained => sender.tickets.remote,
+            };
+            let needs_asking = matches!(level, Level::Remote | Level::Drained) && !is_ring;
+            if needs_asking && ticket > sender.tickets.asked.max(sender.tickets.done) {
+                sender.finish(to, Flags::ACKNOWLEDGE, channel);
+            } else if ticket > sender.tickets.sent && !(level == Level::Request && sender.has_flights()) {
+                sender.seal(channel);
+            }
+            ticket
+        })
+    }
+
+    /// Releases the lock behind all operations. A flush waits for that.
+    pub(crate) fn unlock(self: &Arc<Self>, to: Destination, agenda: &Agenda) {
+        self.with(|sender, channel| {
+            sender.finish(to, Flags::UNLOCK | Flags::ACKNOWLEDGE, channel);
+            sender.tickets.remote = sender.tickets.issued;
+        });
+        agenda.enlist(self);
+    }
+
+    /// Sends a signal behind all operations. The target's wait for it completes them, so no flush needs to.
+    pub(crate) fn signal(self: &Arc<Self>, to: Destination, signal: Flags, agenda: &Agenda) {
+        self.with(|sender, channel| {
+            sender.finish(to, signal, channel);
+            sender.tickets.signalled = sender.tickets.issued;
+            // A ring also carries other windows' operations.
+            if matches!(channel, Channel::Stream(_)) {
+                sender.tickets.remote = sender.tickets.local;
+            }
+        });
+        agenda.enlist(self);
+    }
+
+    #[inline]
+    pub(crate) fn is_done(&self, ticket: u64) -> bool {
+        self.done.load(Acquire) >= ticket || {
+            self.collect();
+            self.done.load(Acquire) >= ticket
+        }
+    }
+
+    pub(crate) fn are_signals_sent(&self) -> bool {
+        let is_sent = || {
+            let tickets = &self.inner.lock().sender.tickets;
+            tickets.sent >= tickets.signalled
+        };
+        is_sent() || {
+            self.collect();
+            is_sent()
+        }
+    }
+
+    #[inline]
+    pub(crate) fn take_fault(&self) -> Option<Fault> {
+        if self.has_fault.load(Relaxed) { self.with(|sender, _| sender.fault.take()) } else { None }
+    }
+
+    /// The target's memory, where cross-memory attach reaches it.
+    #[inline]
+    pub(crate) fn cross_memory(&self) -> Option<&dyn Foreign> {
+        self.neighbour.as_ref()?.memory.as_deref()
+    }
+
+    /// Whether the target has not looked at its rings since it last left a batch unread.
+    pub(crate) fn is_target_absent(&self) -> bool {
+        match &mut self.inner.lock().channel {
+            Channel::Ring(ring) => ring.is_target_absent(),
+            Channel::Stream(_) => false,
+        }
+    }
+
+    /// Takes in what the target has answered, and sends more.
+    #[inline]
+    fn collect(&self) {
+        if self.neighbour.is_some() || self.late_replies.has_mail() {
+            self.with(|sender, channel| self.exchange(sender, channel));
+        }
+    }
+
+    #[inline]
+    fn exchange(&self, sender: &mut Sender, channel: &mut Channel) {
+        match channel {
+            Channel::Ring(ring) => ring.collect(sender),
+            Channel::Stream(stream) if self.late_replies.has_mail() => {
+                self.late_replies.take().into_iter().for_each(|reply| stream.receive(reply.header, &reply.body, sender))
+            }
+            Channel::Stream(_) => {}
+        }
+        sender.pump(channel);
+    }
+
+    /// The handler for replies.
+    pub(crate) fn receive(self: &Arc<Self>, header: Header, body: &[u8], agenda: &Agenda) {
+        let Some(mut inner) = self.inner.try_lock() else {
+            self.late_replies.put(Kept::new(header, Records(body, &[])));
+            return agenda.enlist(self);
+        };
+        let Inner { sender, channel } = &mut *inner;
+        if let Channel::Stream(stream) = channel {
+            stream.receive(header, body, sender);
+        }
+        self.exchange(sender, channel);
+        self.mirror(sender);
+    }
+}
+
+impl Task for Outbox {
+    fn listed(&self) -> &AtomicBool {
+        &self.listed
+    }
+
+    fn has_work(&self) -> bool {
+        self.needs_progress.load(SeqCst) || self.late_replies.has_mail()
+    }
+
+    fn advance(&self) {
+        let Some(mut inner) = self.inner.try_lock() else { return };
+        let Inner { sender, channel } = &mut *inner;
+        self.exchange(sender, channel);
+        // A batch that cannot leave yet had better go on filling.
+        if channel.has_room() {
+            sender.seal(channel);
+        }
+        self.mirror(sender);
+    }
+}

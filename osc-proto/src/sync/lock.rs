@@ -1,0 +1,129 @@
+//! The window lock and the accumulate lock, on any words that can be changed atomically: by a CPU or by a NIC.
+//!
+//! Readers are preferred, since two shared epochs may depend on each other. A writer that has waited a while joins a
+//! queue; new readers then hold back for a bounded time, and new writers stay behind it.
+
+use super::word::{ACCUMULATE, COURTESIES, LOCK, NEXT_TICKET, SERVED_TICKET};
+
+const READER: u64 = 1;
+const WRITER: u64 = 1 << 32;
+const QUEUED_WRITER: u64 = 1 << 33;
+const HOLDERS: u64 = QUEUED_WRITER - 1;
+
+/// How long a writer races for the lock before it queues. A strict queue is slow when its head is not running.
+const WRITER_PATIENCE_NS: u64 = 200_000;
+const SHORTEST_COURTESY_NS: u64 = 250_000;
+const LONGEST_COURTESY_DOUBLINGS: u32 = 12;
+
+/// Loads acquire, stores release, and the others do both.
+pub trait Words {
+    type Error;
+    fn load(&self, word: usize) -> Result<u64, Self::Error>;
+    fn store(&self, word: usize, value: u64) -> Result<(), Self::Error>;
+    /// Wraps, and returns the old value.
+    fn add(&self, word: usize, amount: u64) -> Result<u64, Self::Error>;
+    fn replace_if(&self, word: usize, expected: u64, value: u64) -> Result<bool, Self::Error>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LockKind {
+    Shared,
+    Exclusive,
+}
+
+impl LockKind {
+    /// Subtracts, since a store would lose the readers and writers that have announced themselves meanwhile.
+    #[inline]
+    pub fn release<W: Words>(self, words: &W) -> Result<(), W::Error> {
+        let share = if self == Self::Shared { READER } else { WRITER };
+        words.add(LOCK, share.wrapping_neg()).map(drop)
+    }
+}
+
+/// A lock being taken. Once polled, it must be polled until it is granted.
+#[derive(Debug)]
+pub struct LockRequest(Step);
+
+#[derive(Clone, Copy, Debug)]
+enum Step {
+    Fresh(LockKind),
+    ReaderHoldsBack { until: u64 },
+    ReaderCounted,
+    WriterRaces { until: u64 },
+    WriterQueued { ticket: u64 },
+    WriterFirst,
+    Granted,
+}
+
+impl LockRequest {
+    #[inline]
+    pub fn new(kind: LockKind) -> Self {
+        Self(Step::Fresh(kind))
+    }
+
+    /// Takes one step, and returns whether the lock is held. `now` gives nanoseconds, and runs only under contention.
+    #[inline]
+    pub fn poll<W: Words>(&mut self, words: &W, now: impl Fn() -> u64) -> Result<bool, W::Error> {
+        self.0 = match self.0 {
+            Step::Fresh(LockKind::Exclusive) if words.replace_if(LOCK, 0, WRITER)? => Step::Granted,
+            Step::Fresh(LockKind::Exclusive) => Step::WriterRaces { until: now() + WRITER_PATIENCE_NS },
+            Step::Fresh(LockKind::Shared) => match words.add(LOCK, READER)? {
+                seen if seen < WRITER => Step::Granted,
+                seen if seen & WRITER != 0 => Step::ReaderCounted,
+                _ => hold_back(words, now())?,
+            },
+            step => contend(step, words, now)?,
+        };
+        Ok(matches!(self.0, Step::Granted))
+    }
+}
+
+/// Courtesies follow the ruler sequence 1 2 1 4 1 2 1 8: short on average, for readers that depend on each other, and
+/// now and then long enough for slow readers to drain.
+#[cold]
+fn hold_back<W: Words>(words: &W, now: u64) -> Result<Step, W::Error> {
+    LockKind::Shared.release(words)?;
+    let doublings = words.load(COURTESIES)?.trailing_ones().min(LONGEST_COURTESY_DOUBLINGS);
+    Ok(Step::ReaderHoldsBack { until: now + (SHORTEST_COURTESY_NS << doublings) })
+}
+
+#[inline(never)]
+fn contend<W: Words>(step: Step, words: &W, now: impl Fn() -> u64) -> Result<Step, W::Error> {
+    if let Step::WriterQueued { ticket } = step {
+        return Ok(if words.load(SERVED_TICKET)? == ticket { Step::WriterFirst } else { step });
+    }
+    let seen = words.load(LOCK)?;
+    Ok(match step {
+        Step::ReaderHoldsBack { until } => {
+            if seen & WRITER == 0 && seen >= QUEUED_WRITER {
+                if now() < until {
+                    return Ok(step);
+                }
+                words.add(COURTESIES, 1)?;
+            }
+            if words.add(LOCK, READER)? & WRITER == 0 { Step::Granted } else { Step::ReaderCounted }
+        }
+        Step::ReaderCounted if seen & WRITER == 0 => Step::Granted,
+        Step::WriterRaces { .. } if seen == 0 && words.replace_if(LOCK, 0, WRITER)? => Step::Granted,
+        Step::WriterRaces { until } if now() >= until => {
+            words.add(LOCK, QUEUED_WRITER)?;
+            Step::WriterQueued { ticket: words.add(NEXT_TICKET, 1)? }
+        }
+        Step::WriterFirst if seen & HOLDERS == 0 && words.replace_if(LOCK, seen, seen - QUEUED_WRITER + WRITER)? => {
+            words.store(COURTESIES, 0)?;
+            words.add(SERVED_TICKET, 1)?;
+            Step::Granted
+        }
+        _ => step,
+    })
+}
+
+#[inline(always)]
+pub fn try_lock_accumulate<W: Words>(words: &W) -> Result<bool, W::Error> {
+    words.replace_if(ACCUMULATE, 0, 1)
+}
+
+#[inline(always)]
+pub fn unlock_accumulate<W: Words>(words: &W) -> Result<(), W::Error> {
+    words.store(ACCUMULATE, 0)
+}

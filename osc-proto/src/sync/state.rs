@@ -1,0 +1,141 @@
+//! The state region: what other ranks change, besides window memory.
+
+use super::{Words, try_lock_accumulate, unlock_accumulate};
+use crate::memory::SharedWords;
+use std::convert::Infallible;
+use std::sync::atomic::Ordering::*;
+
+/// Word numbers. Groups lie 128 bytes apart, since CPUs fetch cache lines in pairs.
+pub(crate) mod word {
+    pub const LOCK: usize = 0;
+    pub const NEXT_TICKET: usize = 1;
+    pub const SERVED_TICKET: usize = 2;
+    pub const COURTESIES: usize = 3;
+    pub const ACCUMULATE: usize = 16;
+    pub const COMPLETES: usize = 32;
+    pub const PAIR_FENCES: usize = 33;
+    pub const ROUNDS: usize = 34;
+    pub const MAX_ROUNDS: usize = 32;
+    pub const LOG_VERSION: usize = 80;
+    /// A length in bytes, then that many bytes.
+    pub const LOG_LOCATOR: usize = 81;
+    /// One bit for each rank, flipped by each of its posts.
+    pub const POSTS: usize = 144;
+}
+
+/// An event of active-target synchronisation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Signal {
+    Post,
+    Complete,
+    /// The other of two ranks has entered a fence, and its operations are applied.
+    PairFence,
+    /// A round of the dissemination barrier.
+    Round(u8),
+}
+
+#[derive(Clone, Copy)]
+pub struct State(SharedWords);
+
+impl State {
+    /// The size of the state region of a window with `ranks` ranks.
+    pub fn words_for(ranks: usize) -> usize {
+        word::POSTS + ranks.div_ceil(64)
+    }
+
+    /// The words are zero before any rank uses them.
+    pub fn new(words: SharedWords) -> Self {
+        Self(words)
+    }
+
+    #[inline(always)]
+    pub(crate) fn words(&self) -> &SharedWords {
+        &self.0
+    }
+
+    /// Returns false, and does nothing, if the signal or its sender is out of range.
+    #[inline]
+    pub(crate) fn raise(&self, signal: Signal, from: u32) -> bool {
+        let Some(word) = Self::word_of(signal, from).and_then(|index| self.0.get(index)) else { return false };
+        match signal {
+            Signal::Post => word.fetch_xor(1 << (from % 64), SeqCst),
+            _ => word.fetch_add(1, SeqCst),
+        };
+        true
+    }
+
+    /// How often the signal was raised; for a post, that count modulo two.
+    #[inline]
+    pub(crate) fn count(&self, signal: Signal, from: u32) -> u64 {
+        let value = self.0[Self::word_of(signal, from).expect("ranks fit 32 bits")].load(Acquire);
+        if signal == Signal::Post { value >> (from % 64) & 1 } else { value }
+    }
+
+    #[inline]
+    fn word_of(signal: Signal, from: u32) -> Option<usize> {
+        match signal {
+            Signal::Post => Some(word::POSTS + from as usize / 64),
+            Signal::Complete => Some(word::COMPLETES),
+            Signal::PairFence => Some(word::PAIR_FENCES),
+            Signal::Round(round) => (usize::from(round) < word::MAX_ROUNDS).then(|| word::ROUNDS + usize::from(round)),
+        }
+    }
+
+    #[inline(always)]
+    pub fn try_lock_accumulate(&self) -> Option<AccumulateGuard<'_>> {
+        let Ok(taken) = try_lock_accumulate(self);
+        taken.then(|| AccumulateGuard(self))
+    }
+
+    /// Tries for about as long as a small operation holds the lock, so that a handler rarely has to park.
+    #[inline]
+    pub(crate) fn try_lock_accumulate_briefly(&self) -> Option<AccumulateGuard<'_>> {
+        const TRIES: u32 = 32;
+        self.try_lock_accumulate().or_else(|| {
+            (0..TRIES).find_map(|_| {
+                std::hint::spin_loop();
+                self.try_lock_accumulate_if_free()
+            })
+        })
+    }
+
+    /// Reads first, so that a waiter does not take the cache line from the holder.
+    #[inline]
+    pub(crate) fn try_lock_accumulate_if_free(&self) -> Option<AccumulateGuard<'_>> {
+        if self.0[word::ACCUMULATE].load(Relaxed) == 0 { self.try_lock_accumulate() } else { None }
+    }
+}
+
+pub struct AccumulateGuard<'a>(&'a State);
+
+impl Drop for AccumulateGuard<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        let Ok(()) = unlock_accumulate(self.0);
+    }
+}
+
+impl Words for State {
+    type Error = Infallible;
+
+    #[inline(always)]
+    fn load(&self, word: usize) -> Result<u64, Infallible> {
+        Ok(self.0[word].load(Acquire))
+    }
+
+    #[inline(always)]
+    fn store(&self, word: usize, value: u64) -> Result<(), Infallible> {
+        self.0[word].store(value, Release);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn add(&self, word: usize, amount: u64) -> Result<u64, Infallible> {
+        Ok(self.0[word].fetch_add(amount, SeqCst))
+    }
+
+    #[inline(always)]
+    fn replace_if(&self, word: usize, expected: u64, value: u64) -> Result<bool, Infallible> {
+        Ok(self.0[word].compare_exchange(expected, value, SeqCst, Relaxed).is_ok())
+    }
+}
