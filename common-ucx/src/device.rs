@@ -1,10 +1,10 @@
 //! Device memory: telling it from host memory, and copying without the CPU touching it.
 
-use crate::link::Link;
+use crate::link::{Link, Mode};
 use crate::memory::Registration;
 use crate::operation::{Action, Key, Operation};
 use crate::worker::Worker;
-use crate::{MapOptions, MemoryType, Pool, Result};
+use crate::{MapOptions, MemoryType, Pool, Result, flight};
 use ffi_headers::ucx::*;
 use std::ffi::c_void;
 use std::sync::Arc;
@@ -81,7 +81,7 @@ impl Pool {
         let state = link.worker.lock();
         let (worker, key) = (state.handle()?, Key::unpack(&link, &state, &registration.pack()?)?);
         // SAFETY: the loop below outlasts the operation.
-        unsafe { operation.start(&key, &state, &mut None) }?;
+        unsafe { flight::start(operation, &key, &state, &mut None) }?;
         link.cover(&state, link.ledger.mark().writes);
         while link.worker.has_requests() {
             // SAFETY: the worker is locked and has no handlers, so this thread is not inside it.
@@ -96,6 +96,6 @@ impl Pool {
             return Ok(link.clone());
         }
         let worker = Worker::new(&self.workers.context()?, &self.workers.common, None)?;
-        Ok(loopback.insert(Link::connect(&worker, &worker.address()?, Arc::default(), false)?).clone())
+        Ok(loopback.insert(Link::connect(&worker, &worker.address()?, Arc::default(), Mode::Plain)?).clone())
     }
 }

@@ -49,13 +49,6 @@ impl Ledger {
         self.finished.store(unfinished.front().map_or(self.tickets.load(Relaxed), |oldest| oldest - 1), Release);
     }
 
-    /// Finishes every ticket, for good.
-    pub fn give_up(&self) {
-        let mut unfinished = lock(&self.unfinished);
-        unfinished.clear();
-        self.finished.store(self.tickets.load(Relaxed), Release);
-    }
-
     /// Records that the first `writes` writes have landed, and returns how many of them are news.
     pub fn record_flush(&self, writes: u64) -> u64 {
         writes.saturating_sub(self.flushed.fetch_max(writes, Release))

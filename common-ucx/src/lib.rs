@@ -8,6 +8,7 @@ mod config;
 mod context;
 mod device;
 mod error;
+mod flight;
 mod handler;
 mod ledger;
 mod link;

@@ -4,7 +4,7 @@ use crate::capabilities::{Capabilities, printed};
 use crate::error::{Started, check};
 use crate::ledger::Ledger;
 use crate::worker::{State, Worker};
-use crate::{Error, Result};
+use crate::{Error, Result, flight};
 use ffi_headers::ucx::*;
 use std::ffi::c_void;
 use std::ptr;
@@ -14,6 +14,15 @@ use std::sync::{Arc, OnceLock};
 /// The first failure seen on any endpoint of a peer.
 pub(crate) type Health = OnceLock<Error>;
 
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Mode {
+    Plain,
+    /// UCX watches the peer, and can cancel requests.
+    Watched,
+    /// Beside a watched endpoint, on which UCX's newer protocols have no atomic operations.
+    AtomicsOnly,
+}
+
 /// Methods that take the worker's `State` need its lock, which also orders the relaxed fields.
 #[repr(align(128))]
 pub(crate) struct Link {
@@ -22,7 +31,7 @@ pub(crate) struct Link {
     pub health: Arc<Health>,
     /// Null once closed.
     endpoint: AtomicPtr<ucp_ep>,
-    detects_failure: bool,
+    pub mode: Mode,
     /// Writes for which a flush has started.
     covered: AtomicU64,
     outstanding: AtomicU64,
@@ -45,28 +54,29 @@ pub(crate) fn notifying<T>(callback: ucp_send_nbx_callback_t, data: *mut T) -> u
 }
 
 impl Link {
-    pub fn connect(worker: &Arc<Worker>, address: &[u8], health: Arc<Health>, detect: bool) -> Result<Arc<Self>> {
+    pub fn connect(worker: &Arc<Worker>, address: &[u8], health: Arc<Health>, mode: Mode) -> Result<Arc<Self>> {
         let state = worker.lock();
         let link = Arc::new(Self {
             worker: worker.clone(),
             ledger: Ledger::new(),
             health,
             endpoint: AtomicPtr::default(),
-            detects_failure: detect,
+            mode,
             covered: 0.into(),
             outstanding: 0.into(),
         });
-        let detection = if detect { UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE | UCP_EP_PARAM_FIELD_ERR_HANDLER } else { 0 };
+        let fields =
+            UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE | UCP_EP_PARAM_FIELD_ERR_HANDLER;
         let params = ucp_ep_params_t {
-            field_mask: (UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | detection).into(),
+            field_mask: fields.into(),
             address: address.as_ptr().cast(),
-            err_mode: UCP_ERR_HANDLING_MODE_PEER,
+            err_mode: if mode == Mode::Watched { UCP_ERR_HANDLING_MODE_PEER } else { UCP_ERR_HANDLING_MODE_NONE },
             err_handler: ucp_err_handler_t { cb: Some(endpoint_failed), arg: Arc::as_ptr(&link).cast_mut().cast() },
             ..Default::default()
         };
         let mut endpoint = ptr::null_mut();
         // SAFETY: the worker is locked, and keeps the link for as long as UCX may report on it.
-        check("ep_create", unsafe { ucp_ep_create(state.handle()?, &params, &mut endpoint) })?;
+        link.report("ep_create", unsafe { ucp_ep_create(state.handle()?, &params, &mut endpoint) })?;
         link.endpoint.store(endpoint, Relaxed);
         worker.links.lock().push(link.clone());
         worker.common.alarm.ring_if_asleep();
@@ -163,9 +173,18 @@ impl Link {
         self.add_outstanding(state, -(self.ledger.record_flush(writes) as i64));
     }
 
-    /// Cancels all requests, which UCX can do only with failure detection. Never inside a callback.
-    pub fn abort(&self, _locked: &State) {
-        let endpoint = if self.detects_failure { self.endpoint.swap(ptr::null_mut(), Relaxed) } else { return };
+    /// Ends the operations of a failed peer or a closing pool, where that is possible. Never inside a callback.
+    pub fn abort(&self, state: &State) {
+        match self.mode {
+            Mode::Plain => {}
+            Mode::Watched => self.force_close(),
+            // SAFETY: it carries only atomic operations.
+            Mode::AtomicsOnly => unsafe { flight::give_up(self, state, self.health.get_or_init(|| Error::Closed)) },
+        }
+    }
+
+    fn force_close(&self) {
+        let endpoint = self.endpoint.swap(ptr::null_mut(), Relaxed);
         if endpoint.is_null() {
             return;
         }

@@ -2,10 +2,10 @@
 
 use crate::chain::Chain;
 use crate::completion::Scope;
-use crate::link::{Health, Link};
+use crate::link::{Health, Link, Mode};
 use crate::worker::Worker;
 use crate::workers::WorkerSet;
-use crate::{Capabilities, Completion, Error, Result};
+use crate::{Capabilities, Completion, Error, Result, version};
 use std::sync::{Arc, OnceLock};
 
 /// Finds the address of the peer with this identity. It runs on the thread that first uses the peer.
@@ -93,27 +93,37 @@ impl Peer {
     }
 
     pub(crate) fn link(&self, worker: &Arc<Worker>) -> Result<&Arc<Link>> {
-        self.find(worker).map_or_else(|| self.connect(worker), Ok)
+        self.find(worker, false).map_or_else(|| self.connect(worker, false), Ok)
     }
 
-    fn find(&self, worker: &Arc<Worker>) -> Option<&Arc<Link>> {
-        self.links().find(|link| Arc::ptr_eq(&link.worker, worker))
+    /// The ordinary endpoint comes first on every process, since UCX pairs endpoints in the order of their creation.
+    pub(crate) fn link_for_atomics(&self, worker: &Arc<Worker>) -> Result<&Arc<Link>> {
+        let link = self.link(worker)?;
+        if link.mode == Mode::Watched && version() >= (1, 15, 0) { self.connect(worker, true) } else { Ok(link) }
+    }
+
+    fn find(&self, worker: &Arc<Worker>, atomics_only: bool) -> Option<&Arc<Link>> {
+        self.links().find(|link| Arc::ptr_eq(&link.worker, worker) && (link.mode == Mode::AtomicsOnly) == atomics_only)
     }
 
     #[cold]
-    fn connect(&self, worker: &Arc<Worker>) -> Result<&Arc<Link>> {
+    fn connect(&self, worker: &Arc<Worker>, atomics_only: bool) -> Result<&Arc<Link>> {
         self.failure().map_or(Ok(()), Err)?;
         let address = self.resolve()?;
-        // Detection rules out shared memory and `self`. Where it costs neither it is always on: without it UCX can
-        // neither close an endpoint to a peer that has gone, nor keep quiet about it.
-        let is_self = self.workers.address.get().is_some_and(|own| **own == *address);
-        let detect = self.detect_failure || !(self.workers.shared_memory || is_self);
+        let mode = if atomics_only { Mode::AtomicsOnly } else { self.mode(address) };
         let _locked = worker.lock();
-        if let Some(link) = self.find(worker) {
+        if let Some(link) = self.find(worker, atomics_only) {
             return Ok(link);
         }
         let health = self.health.get_or_init(Arc::default).clone();
-        Ok(self.links.push(Link::connect(worker, address, health, detect)?))
+        Ok(self.links.push(Link::connect(worker, address, health, mode)?))
+    }
+
+    /// Detection rules out shared memory and `self`. Where it costs neither it is always on: without it UCX cannot
+    /// close an endpoint to a peer that has gone.
+    fn mode(&self, address: &[u8]) -> Mode {
+        let is_self = self.workers.address.get().is_some_and(|own| **own == *address);
+        if self.detect_failure || !(self.workers.shared_memory || is_self) { Mode::Watched } else { Mode::Plain }
     }
 
     fn resolve(&self) -> Result<&[u8]> {

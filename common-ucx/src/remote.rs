@@ -3,12 +3,15 @@
 use crate::memory::PackedKey;
 use crate::operation::{Action, Key, Operation, widen};
 use crate::worker::{State, Worker};
-use crate::{AtomicOp, Callback, Completion, Error, Peer, Result, Word, callback};
+use crate::{AtomicOp, Callback, Completion, Error, Peer, Result, Word, callback, flight};
 use ffi_headers::ucx::{UCP_ATOMIC_OP_CSWAP, ucp_atomic_op_t};
 use std::ptr;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// One worker's unpacked keys for one memory: for put and get, and for atomic operations. Mostly they are the same.
+pub(crate) type Keys = [Option<Rc<Key>>; 2];
 
 /// Addresses are the peer's own, and are checked against the mapped range.
 ///
@@ -160,17 +163,19 @@ impl RemoteMemory {
         self.key.check_range(operation.address, operation.len)?;
         if operation.len > 0 {
             let worker = self.peer.workers.current()?;
+            let atomic = matches!(operation.action, Action::Atomic { .. });
             loop {
                 let state = worker.lock();
-                let Some(key) = state.keys.borrow().get(&self.id).cloned() else {
+                let Some(key) = state.keys.borrow().get(&self.id).and_then(|keys| keys[usize::from(atomic)].clone())
+                else {
                     // The address look-up is the user's code, so it runs unlocked.
                     drop(state);
-                    self.unpack(&worker)?;
+                    self.unpack(&worker, atomic)?;
                     continue;
                 };
                 if has_room(&key, &state)? {
                     // SAFETY: the caller's promise.
-                    match unsafe { operation.start(&key, &state, &mut done) }? {
+                    match unsafe { flight::start(operation, &key, &state, &mut done) }? {
                         Some(ticket) => return Ok(Completion::of_ticket(key.link.clone(), ticket)),
                         None => break,
                     }
@@ -188,11 +193,13 @@ impl RemoteMemory {
     }
 
     #[cold]
-    fn unpack(&self, worker: &Arc<Worker>) -> Result<()> {
-        let link = self.peer.link(worker)?;
+    fn unpack(&self, worker: &Arc<Worker>, atomic: bool) -> Result<()> {
+        let link = if atomic { self.peer.link_for_atomics(worker) } else { self.peer.link(worker) }?;
         let state = worker.lock();
-        let key = Key::unpack(link, &state, &self.key.ucx)?;
-        state.keys.borrow_mut().insert(self.id, key);
+        let mut all = state.keys.borrow_mut();
+        let keys = all.entry(self.id).or_default();
+        let same = keys.iter().flatten().find(|key| Arc::ptr_eq(&key.link, link)).cloned();
+        keys[usize::from(atomic)] = Some(same.map_or_else(|| Key::unpack(link, &state, &self.key.ucx), Ok)?);
         Ok(())
     }
 }

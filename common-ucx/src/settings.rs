@@ -22,7 +22,9 @@ impl UserSettings {
     }
 
     pub fn get(&self, name: &str) -> Option<String> {
-        self.prefixes.iter().map(|prefix| format!("{prefix}{name}")).find_map(|variable| {
+        // Transports never read the prefixed variables.
+        let prefixes = self.prefixes.iter().filter(|prefix| *prefix == "UCX_" || !name.starts_with("TCP_"));
+        prefixes.map(|prefix| format!("{prefix}{name}")).find_map(|variable| {
             let assignments = self.files.lines().rev().filter_map(|line| line.split_once('='));
             let mut values = assignments.filter(|(key, _)| key.trim() == variable);
             env::var(&variable).ok().or_else(|| values.next().map(|(_, value)| value.trim().into()))
@@ -69,7 +71,7 @@ impl Settings {
 
     pub fn set(&mut self, name: &str, value: &str) -> Result<()> {
         // Older versions match a transport's settings without the transport's prefix.
-        let key = name.strip_prefix("TCP_").filter(|_| version() < (1, 16, 0)).unwrap_or(name);
+        let key = name.strip_prefix("TCP_").filter(|_| version() < (1, 17, 0)).unwrap_or(name);
         // SAFETY: a live configuration and two strings, which UCX copies.
         let status = unsafe { ucp_config_modify(self.0, c_string(key)?.as_ptr(), c_string(value)?.as_ptr()) };
         check("config_modify", status).map_err(|_| Error::Setting(format!("{name}={value}")))

@@ -1,7 +1,8 @@
 //! Ends a pool in bounded time and without a word from UCX, whatever its peers are doing.
 
-use crate::operation::Finished;
-use crate::worker::Worker;
+use crate::flight::{self, Finished};
+use crate::link::Link;
+use crate::worker::{State, Worker};
 use crate::{Error, Pool, callback};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -42,7 +43,7 @@ impl Drop for Pool {
     }
 }
 
-fn for_each_link(workers: &[Arc<Worker>], action: impl Fn(&Arc<crate::link::Link>, &crate::worker::State)) {
+fn for_each_link(workers: &[Arc<Worker>], action: impl Fn(&Arc<Link>, &State)) {
     for worker in workers {
         let state = worker.lock();
         let links = worker.links.lock().clone();
@@ -63,21 +64,17 @@ fn release(worker: &Worker) {
     let state = worker.lock();
     let links = std::mem::take(&mut *worker.links.lock());
     links.iter().for_each(|link| link.disown(&state));
-    let abandoned = worker.has_requests();
-    if abandoned {
-        state.abandon()
+    if worker.has_requests() {
+        state.abandon();
+        for link in &links {
+            // SAFETY: an abandoned worker is never progressed.
+            unsafe { flight::give_up(link, &state, link.health.get_or_init(|| Error::Closed)) };
+        }
     } else {
-        state.destroy()
+        state.destroy();
     }
     let (handlers, finished) = (state.handlers.take(), state.finished.take());
     drop(state);
     finished.into_iter().for_each(Finished::deliver);
-    if abandoned {
-        // Nothing will progress these requests again, so their waiters get an error.
-        for link in &links {
-            let _ = link.health.set(Error::Closed);
-            link.ledger.give_up();
-        }
-    }
     drop(handlers);
 }

@@ -5,18 +5,19 @@
 
 use crate::context::Context;
 use crate::error::check;
+use crate::flight::{Finished, InFlight};
 use crate::handler::Handler;
 use crate::link::Link;
-use crate::operation::{Finished, Key};
+use crate::remote::Keys;
 use crate::send::Outbox;
 use crate::sleep::Alarm;
 use crate::{Error, Result, callback};
 use ffi_headers::ucx::*;
 use parking_lot::{Mutex, ReentrantMutex, ReentrantMutexGuard};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::cell::{Cell, RefCell};
 use std::ptr;
-use std::rc::Rc;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::*};
 
@@ -55,7 +56,9 @@ pub(crate) struct State {
     /// Null once closed.
     handle: Cell<ucp_worker_h>,
     context: Cell<Option<Arc<Context>>>,
-    pub keys: RefCell<FxHashMap<u64, Rc<Key>>>,
+    pub keys: RefCell<FxHashMap<u64, Keys>>,
+    /// Operations that UCX has yet to complete, and that somebody still waits for.
+    pub flights: RefCell<FxHashSet<*mut InFlight>>,
     /// Completion callbacks, kept until the lock is released.
     pub finished: RefCell<Vec<Finished>>,
     pub outbox: Outbox,
@@ -66,7 +69,7 @@ pub(crate) struct State {
     pub uncovered: Cell<u64>,
 }
 
-// SAFETY: UCX lets any thread use a serialized worker, and every `Rc` is cloned and dropped under the lock.
+// SAFETY: UCX lets any thread use a serialized worker, and every `Rc` and flight is used under the lock.
 unsafe impl Send for State {}
 
 impl State {
