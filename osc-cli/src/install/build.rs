@@ -1,0 +1,74 @@
+//! Gets the component's library: the one named, the one in the archive, or one built from the checkout.
+
+use std::fs::{self, File};
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::{env, io};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::ompi::OpenMpi;
+use crate::options::Options;
+use crate::tool;
+use crate::ucx::Ucx;
+
+pub fn component(options: &Options, ompi: &OpenMpi, ucx: &Ucx) -> Result<Vec<u8>> {
+    let library = match (&options.library, &options.source) {
+        (Some(library), _) => library.clone(),
+        (None, Some(source)) => return build_component(source, ompi, ucx),
+        (None, None) => env::current_exe()?.with_file_name("../lib/libosc_ucx.so"),
+    };
+    let cure = "install from a checkout or an archive, or set OSC_UCX_LIBRARY to a libosc_ucx.so";
+    fs::read(&library).with_context(|| format!("{cure}: cannot read {}", library.display()))
+}
+
+fn build_component(source: &Path, ompi: &OpenMpi, ucx: &Ucx) -> Result<Vec<u8>> {
+    let Some(ucx_prefix) = &ucx.development else {
+        bail!("{ucx} has no headers; install its development package (libucx-dev, ucx-devel)");
+    };
+    let target = source.join("target");
+    let mut command = cargo(source, &target);
+    command.args(["-p", "osc-ucx"]).env("OSC_UCX_WITH_OMPI", &ompi.prefix).env("OSC_UCX_WITH_UCX", ucx_prefix);
+    // The scripts take the same lock, since builds for different hosts write the same file.
+    fs::create_dir_all(&target)?;
+    let lock = File::create(target.join("build.lock"))?;
+    // SAFETY: the descriptor is open.
+    ensure!(unsafe { libc::flock(lock.as_raw_fd(), libc::LOCK_EX) } == 0, io::Error::last_os_error());
+    ensure!(
+        command.status().context("cannot run cargo")?.success(),
+        "the build failed; it needs a C compiler, libclang (libclang-dev) and Open MPI's headers (libopenmpi-dev)"
+    );
+    Ok(fs::read(target.join("release/libosc_ucx.so"))?)
+}
+
+/// Builds the UCX that the crate `ucx1-sys` carries.
+pub fn bundled_ucx(options: &Options) -> Result<Ucx> {
+    const NEEDS: &str = "it needs autoconf, automake, libtool, make, a C++ compiler and libnuma-dev";
+    let source = options
+        .source
+        .as_ref()
+        .context("--with-ucx=bundled is built from source; run scripts/install in a checkout")?;
+    if let Some(missing) =
+        ["autoconf", "automake", "libtoolize", "make"].iter().find(|name| tool::on_path(name).is_none())
+    {
+        bail!("cannot build the bundled UCX without {missing}; {NEEDS}");
+    }
+    let target = source.join("target/bundled-ucx");
+    ensure!(!target.to_string_lossy().contains(' '), "UCX cannot be built in a path with spaces; move the checkout");
+    tool::say("Building the bundled UCX, which takes some minutes the first time.");
+    let mut command = cargo(&source.join("packaging/bundled-ucx"), &target);
+    let messages = tool::output(command.arg("--message-format=json-render-diagnostics").stderr(Stdio::inherit()))
+        .with_context(|| format!("cannot build the bundled UCX; {NEEDS}"))?;
+    let output_directory = |line: &str| {
+        let message: serde_json::Value = serde_json::from_str(line).ok()?;
+        message["package_id"].as_str()?.contains("ucx1-sys").then(|| message["out_dir"].as_str().map(PathBuf::from))?
+    };
+    Ucx::under(&messages.lines().find_map(output_directory).context("cargo did not build ucx1-sys")?)
+}
+
+fn cargo(package: &Path, target: &Path) -> Command {
+    let mut command = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
+    command.current_dir(package).args(["build", "--release", "--target-dir"]).arg(target).stdin(Stdio::null());
+    command
+}

@@ -1,0 +1,110 @@
+//! Installing and uninstalling.
+
+mod build;
+mod environment;
+mod file;
+mod plan;
+mod self_test;
+mod site;
+
+use std::env;
+use std::path::PathBuf;
+use std::sync::{Arc, atomic::AtomicBool};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+
+use crate::VERSION;
+use crate::ompi::{self, OpenMpi};
+use crate::options::{Options, UcxChoice};
+use crate::tool::say;
+use crate::ucx::{self, Ucx};
+use plan::Plan;
+pub use site::Site;
+
+pub fn install(options: &Options) -> Result<()> {
+    let ompi = OpenMpi::find(options.ompi.as_deref())?;
+    let chosen = match &options.ucx {
+        UcxChoice::Find => Some(Ucx::find(&ompi)?),
+        UcxChoice::Under(prefix) => Some(Ucx::under(prefix)?),
+        UcxChoice::Bundled => None,
+    };
+    ucx::check_agrees(chosen.as_ref(), &ompi)?;
+    let mut plan = Plan::new(&ompi, options.prefix.as_deref())?;
+    let site = Site::new(plan.base.clone(), options.destdir.clone());
+    site.check_writable(&plan.components)?;
+
+    let ucx = chosen.map_or_else(|| build::bundled_ucx(options), Ok)?;
+    plan.add_ucx(&ucx, options.ucx == UcxChoice::Bundled)?;
+    plan.add_product(&build::component(options, &ompi, &ucx)?)?;
+    say(format_args!(
+        "Installing osc-ucx {VERSION} for Open MPI {} in {}, with {ucx}",
+        ompi.version,
+        ompi.prefix.display()
+    ));
+
+    let interrupted = defer_signals()?;
+    let mut change = site.begin()?;
+    let previous = change.installed();
+    let about = format!("osc-ucx {VERSION} for Open MPI {} in {}", ompi.version, ompi.prefix.display());
+    let outcome = change.replace(&about, &plan.files).and_then(|()| self_test::run(&plan, &site, &interrupted));
+    if let Err(error) = outcome.and_then(|()| change.finish()) {
+        let undone = match previous {
+            Some((about, files)) => change.replace(&about, &files).and_then(|()| change.finish()),
+            None => change.remove(),
+        };
+        undone.with_context(|| format!("{error:#}\nRolling back failed too; run --uninstall once this is cured"))?;
+        return Err(anyhow!("{error:#}\nThe install was rolled back."));
+    }
+    say("The two-rank self-test passed.");
+    explain_use(&plan, options);
+    Ok(())
+}
+
+pub fn uninstall(options: &Options) -> Result<()> {
+    let own = || own_base().filter(|_| options.ompi.is_none() && options.destdir.is_none());
+    let base = options.prefix.clone().or_else(own).map_or_else(|| ompi::locate(options.ompi.as_deref()), Ok)?;
+    let site = Site::new(base.clone(), options.destdir.clone());
+    ensure!(
+        site.real(site::STATE).is_dir(),
+        "nothing is installed in {}; give the --prefix or --with-ompi of the install",
+        site.real(&base).display()
+    );
+    site.check_writable(&base)?;
+    defer_signals()?;
+    site.begin()?.remove()?;
+    say(format_args!("Removed osc-ucx from {}.", site.real(&base).display()));
+    Ok(())
+}
+
+/// The install that this program belongs to.
+pub fn own_base() -> Option<PathBuf> {
+    let base = env::current_exe().ok()?.ancestors().nth(2)?.to_owned();
+    base.join(site::MANIFEST).exists().then_some(base)
+}
+
+/// From here on a signal only sets the flag, so that the change is finished or undone.
+fn defer_signals() -> Result<Arc<AtomicBool>> {
+    let interrupted = Arc::default();
+    for signal in [SIGHUP, SIGINT, SIGTERM] {
+        signal_hook::flag::register(signal, Arc::clone(&interrupted))?;
+    }
+    Ok(interrupted)
+}
+
+fn explain_use(plan: &Plan, options: &Options) {
+    if let Some(destdir) = &options.destdir {
+        say(format_args!("The files are under {}.", destdir.display()));
+    } else if options.prefix.is_some() {
+        let quoted = |name: &str| environment::shell_word(&plan.base.join(name).to_string_lossy());
+        say(format_args!("To use it:  . {}", quoted(plan::SCRIPT)));
+        say(format_args!("       or:  module use {} && module load osc-ucx", quoted(plan::MODULES)));
+    } else {
+        say("To use it:  mpirun --mca osc ucx ...");
+        if let Some(exclusion) = plan.ompi.exclusion("osc", "ucx") {
+            say(format_args!(
+                "Jobs without that option do not get it, because of {exclusion}; edit that to make it the default."
+            ));
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! The `osc-ucx` command. It links neither Open MPI nor UCX, so that it runs where they are missing or broken.
+
+mod doctor;
+mod install;
+mod ompi;
+mod options;
+mod probe;
+mod tool;
+mod ucx;
+
+use std::env;
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use options::{Action, Options};
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+fn main() -> ExitCode {
+    let options = match Options::parse(env::args_os().skip(1), |name| env::var_os(name)) {
+        Ok(options) => options,
+        Err(error) => {
+            eprintln!("osc-ucx: {error}; see --help");
+            return ExitCode::from(2);
+        }
+    };
+    run(&options).unwrap_or_else(|error| {
+        eprintln!("osc-ucx: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+fn run(options: &Options) -> Result<ExitCode> {
+    match &options.action {
+        Action::Help => tool::say(include_str!("usage.txt").trim_end()),
+        Action::Version => tool::say(format_args!("osc-ucx {VERSION}")),
+        Action::Install => install::install(options)?,
+        Action::Uninstall => install::uninstall(options)?,
+        Action::Doctor => return doctor::run(options),
+        Action::Rank(libmpi) => probe::rank::run(libmpi)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,176 @@
+//! The command line, with configure's conventions.
+
+use std::ffi::OsString;
+use std::path::{self, Component, Path, PathBuf};
+
+use anyhow::{Result, bail, ensure};
+use lexopt::Arg::{Long, Short, Value};
+use lexopt::{Parser, ValueExt};
+
+#[derive(Debug, Default, PartialEq)]
+pub enum Action {
+    #[default]
+    Help,
+    Version,
+    Install,
+    Uninstall,
+    Doctor,
+    /// One rank of the self-test, given the libmpi to load.
+    Rank(PathBuf),
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub enum UcxChoice {
+    #[default]
+    Find,
+    Bundled,
+    Under(PathBuf),
+}
+
+#[derive(Debug, Default)]
+pub struct Options {
+    pub action: Action,
+    pub ompi: Option<PathBuf>,
+    pub ucx: UcxChoice,
+    pub prefix: Option<PathBuf>,
+    pub destdir: Option<PathBuf>,
+    pub library: Option<PathBuf>,
+    /// The checkout to build, which `scripts/install` names.
+    pub source: Option<PathBuf>,
+}
+
+impl Options {
+    pub fn parse(
+        arguments: impl IntoIterator<Item = OsString>,
+        variable: impl Fn(&str) -> Option<OsString>,
+    ) -> Result<Self> {
+        let home = variable("HOME").map(PathBuf::from);
+        let path = |name: &str, text: &str| full_path(name, text, home.as_deref());
+        let optional_path = |name: &str, text: &str| (!text.is_empty()).then(|| path(name, text)).transpose();
+        let from_environment = |name: &str| optional_path(name, &variable(name).unwrap_or_default().string()?);
+        let mut parser = Parser::from_args(arguments);
+        let mut options = Self {
+            action: action(&mut parser)?,
+            destdir: from_environment("DESTDIR")?,
+            library: from_environment("OSC_UCX_LIBRARY")?,
+            source: from_environment("OSC_UCX_SOURCE")?,
+            ..Self::default()
+        };
+        let is_doctor = options.action == Action::Doctor;
+        while let Some(argument) = parser.next()? {
+            match argument {
+                Short('h') | Long("help") => return Ok(Self::default()),
+                Short('V') | Long("version") => return Ok(Self { action: Action::Version, ..options }),
+                Long("with-ompi") => {
+                    options.ompi =
+                        with_value(&mut parser, "ompi")?.map(|text| path("--with-ompi", &text)).transpose()?;
+                }
+                _ if is_doctor => bail!(argument.unexpected()),
+                Long("with-ucx") => {
+                    options.ucx = match with_value(&mut parser, "ucx")?.as_deref() {
+                        None => UcxChoice::Find,
+                        Some("bundled") => UcxChoice::Bundled,
+                        Some(text) => UcxChoice::Under(path("--with-ucx", text)?),
+                    }
+                }
+                Long("prefix") => options.prefix = Some(path("--prefix", &value(&mut parser).unwrap_or_default())?),
+                Long("uninstall") => options.action = Action::Uninstall,
+                Value(word) => match word.to_str().and_then(|word| word.split_once('=')) {
+                    Some((name @ "DESTDIR", text)) => options.destdir = optional_path(name, text)?,
+                    Some((name @ "OSC_UCX_LIBRARY", text)) => options.library = optional_path(name, text)?,
+                    _ => bail!(Value(word).unexpected()),
+                },
+                _ => bail!(argument.unexpected()),
+            }
+        }
+        Ok(options)
+    }
+}
+
+fn action(parser: &mut Parser) -> Result<Action> {
+    Ok(match parser.next()? {
+        None | Some(Short('h') | Long("help")) => Action::Help,
+        Some(Short('V') | Long("version")) => Action::Version,
+        Some(Value(word)) => match word.string()?.as_str() {
+            "help" => Action::Help,
+            "install" => Action::Install,
+            "uninstall" => Action::Uninstall,
+            "doctor" => Action::Doctor,
+            "rank" => Action::Rank(parser.value()?.into()),
+            other => bail!("unknown command '{other}'"),
+        },
+        Some(other) => bail!(other.unexpected()),
+    })
+}
+
+/// The option's value, after `=` or in the next word. Another option is never taken for it.
+fn value(parser: &mut Parser) -> Option<String> {
+    let next = |parser: &mut Parser| parser.try_raw_args()?.next_if(|word| !word.as_encoded_bytes().starts_with(b"-"));
+    parser.optional_value().or_else(|| next(parser)).map(|word| word.to_string_lossy().into())
+}
+
+/// The value of a `--with-` option; `None` if it is bare or `yes`, which both mean "find it".
+fn with_value(parser: &mut Parser, package: &str) -> Result<Option<String>> {
+    let text = value(parser).filter(|text| text != "yes");
+    ensure!(text.as_deref() != Some("no"), "--with-{package}=no is impossible: the component needs it");
+    Ok(text)
+}
+
+/// An absolute path without `..` or a trailing slash. The shell leaves `~` alone after `=`, so expand that too.
+fn full_path(name: &str, text: &str, home: Option<&Path>) -> Result<PathBuf> {
+    ensure!(!text.is_empty(), "{name} needs a directory");
+    ensure!(!text.contains(['\n', char::REPLACEMENT_CHARACTER]), "{name} must be UTF-8 without line breaks");
+    let given = match (Path::new(text).strip_prefix("~"), home) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => text.into(),
+    };
+    let mut full = PathBuf::new();
+    for part in path::absolute(given)?.components() {
+        if part == Component::ParentDir {
+            full = full.canonicalize().unwrap_or(full);
+            full.pop();
+        } else {
+            full.push(part);
+        }
+    }
+    Ok(full)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(words: &[&str]) -> Result<Options> {
+        let variable = |name: &str| (name == "HOME").then(|| "/home/me".into());
+        Options::parse(["install"].iter().chain(words).map(OsString::from), variable)
+    }
+
+    #[test]
+    fn every_spelling_of_a_directory_means_the_same() {
+        let spellings: [&[&str]; 4] = [
+            &["--prefix=/home/me/a b"],
+            &["--prefix", "/home/me/a b/"],
+            &["--prefix=~/a b"],
+            &["--prefix=/other", "--prefix=/home/me/absent/.././/a b"],
+        ];
+        for words in spellings {
+            assert_eq!(parse(words).unwrap().prefix.unwrap().as_os_str(), "/home/me/a b");
+        }
+    }
+
+    #[test]
+    fn with_options_follow_configure() {
+        let options = parse(&["--with-ucx", "--with-ompi=yes", "DESTDIR=/stage/"]).unwrap();
+        assert_eq!((options.ucx, options.ompi, options.destdir), (UcxChoice::Find, None, Some("/stage".into())));
+        assert_eq!(parse(&["--with-ucx", "bundled"]).unwrap().ucx, UcxChoice::Bundled);
+    }
+
+    #[test]
+    fn mistakes_are_refused() {
+        let mistakes: [&[&str]; 6] =
+            [&["--prefix"], &["--prefix="], &["--prefix", "--uninstall"], &["--with-ucx=no"], &["--with-ucx="], &["x"]];
+        for words in mistakes {
+            assert!(parse(words).is_err(), "{words:?}");
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! Running other programs, and printing.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::{env, os::unix::fs::PermissionsExt};
+
+use anyhow::{Context, Result, ensure};
+
+/// Prints a line. A closed pipe must not stop an install halfway.
+pub fn say(line: impl Display) {
+    let _ = writeln!(io::stdout(), "{line}");
+}
+
+/// The standard output of a command that succeeds.
+pub fn output(command: &mut Command) -> Result<String> {
+    let program = command.get_program().display().to_string();
+    let output = command.stdin(Stdio::null()).output().with_context(|| format!("cannot run {program}"))?;
+    ensure!(
+        output.status.success(),
+        "{program} failed ({}): {}",
+        output.status,
+        String::from_utf8_lossy(&output.stderr).trim()
+    );
+    Ok(String::from_utf8_lossy(&output.stdout).into())
+}
+
+pub fn is_program(file: &Path) -> bool {
+    file.metadata().is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o111 != 0)
+}
+
+pub fn on_path(program: &str) -> Option<PathBuf> {
+    env::split_paths(&env::var_os("PATH")?).map(|directory| directory.join(program)).find(|file| is_program(file))
+}
+
+fn ldd(file: &Path) -> String {
+    let output = Command::new("ldd").arg(file).env("LC_ALL", "C").output();
+    output.map(|output| String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into()).unwrap_or_default()
+}
+
+/// The real path of the library that `file` loads, given the start of its name.
+pub fn linked_library(file: &Path, name: &str) -> Option<PathBuf> {
+    let listing = ldd(file);
+    let (_, place) = listing.lines().find(|line| line.trim_start().starts_with(name))?.split_once(" => ")?;
+    Path::new(place.rsplit_once(" (0x")?.0).canonicalize().ok()
+}
+
+/// What keeps a component from loading. libmpi is not among it, since the program has loaded that.
+pub fn missing_libraries(component: &Path) -> Vec<String> {
+    let is_missing = |line: &&str| line.contains("not found") && !line.contains("libmpi.so");
+    ldd(component).lines().filter(is_missing).map(|line| line.trim().into()).collect()
+}

@@ -1,0 +1,2 @@
+repo:
+  namespace: osc_ucx

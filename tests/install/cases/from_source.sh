@@ -1,0 +1,25 @@
+# shellcheck shell=bash disable=SC2154,SC1091 # Variables come from support.sh, and env.sh from the install.
+# Installs that build from source, in a clone of the committed tree that is then deleted.
+
+install_from_clone() {
+    git clone --quiet "file://$root" clone
+    # UCX takes minutes to build, so all runs share that.
+    mkdir -p clone/target "$target/bundled-ucx"
+    ln -s "$target/bundled-ucx" clone/target
+    clone/scripts/install --prefix=prefix "$@"
+    rm -rf clone
+    source prefix/env.sh
+    served_by ours --mca osc ucx
+    served_by ours --mca osc ucx --mca osc_ucx_shared_memory false
+}
+
+slow_clone() {
+    install_from_clone
+}
+
+slow_bundled_ucx() {
+    [[ $(ldd "$host_prefix/bin/ompi_info") != *libucp* ]] || skip "this Open MPI links its own UCX"
+    export OMPI_MCA_pml=^ucx OMPI_MCA_btl=^uct,openib,ofi
+    install_from_clone --with-ucx=bundled
+    says "UCX +1.12.1 .$PWD/prefix/.*transports .*cma" osc-ucx doctor
+}

@@ -1,0 +1,86 @@
+# shellcheck shell=bash disable=SC2154,SC1091 # Variables come from support.sh, and env.sh from the install.
+# Installs into Open MPI itself, under an overlay.
+
+test_in_place_and_back() {
+    overlay "$host_prefix"
+    install
+    install --with-ompi "$host_prefix"
+    served_by ours --mca osc ucx
+    served_by other --mca osc ^ucx
+    served_by other --mca osc sm
+    says 'osc_ucx_route.*help:How to reach' ompi_info --parsable --param osc ucx
+    if [[ $host_line == 4.1 ]]; then
+        served_by stock "${stock_options[@]}" --mca mca_base_component_path "$host_prefix/lib/osc-ucx/saved:$host_components"
+    else
+        served_by stock "${stock_options[@]}" --mca hook ^ucxrs
+    fi
+    install --uninstall
+    host_is_unchanged
+    served_by stock "${stock_options[@]}"
+    fails_with 'osc-ucx is not in the component path' doctor
+}
+
+test_in_place_rolls_back() {
+    overlay "$host_prefix"
+    fails_with 'self-test.*rolled back' install OSC_UCX_LIBRARY="$work/broken.so"
+    host_is_unchanged
+}
+
+test_in_place_interrupted() {
+    overlay "$host_prefix"
+    "$unpacked/install" >log 2>&1 &
+    until [[ -e $host_prefix/bin/osc-ucx ]]; do
+        kill -0 $!
+        sleep 0.01
+    done
+    kill -TERM $!
+    ! wait $! || fail "it succeeded"
+    grep 'interrupted' log
+    host_is_unchanged
+}
+
+# Every file gets its name by a rename, so this kills the installer before each of its steps.
+test_in_place_killed_at_every_step() {
+    strace -o /dev/null true || skip "it needs strace"
+    overlay "$host_prefix"
+    local step=0 renames=rename,renameat,renameat2
+    until strace -o /dev/null -e trace=$renames -e inject=$renames:signal=KILL:when=$((++step)) "$unpacked/bin/osc-ucx" install; do
+        ((step < 20))
+        install --uninstall
+        host_is_unchanged
+    done
+    ((step > 5))
+}
+
+test_in_place_outlived_by_an_upgrade() {
+    overlay "$host_prefix"
+    install
+    local component
+    component=$(find "$host_components" -name 'mca_osc_ucx*.so')
+    rm "$component" && cp "$work/broken.so" "$component"
+    fails_with 'has changed since the install' doctor
+    says "Keeping $component" install --uninstall
+    cmp "$work/broken.so" "$component"
+}
+
+test_in_place_in_destdir() {
+    overlay "$host_prefix"
+    install DESTDIR="$PWD/stage"
+    compgen -G "stage$host_components/mca_osc_ucx*.so"
+    install DESTDIR="$PWD/stage" --uninstall
+    rmdir stage
+    host_is_unchanged
+}
+
+test_in_place_by_dpkg() {
+    compgen -G "$work/dist/*.deb" || skip "it needs Debian's Open MPI"
+    overlay "$host_prefix"
+    overlay /var/lib/dpkg
+    local dpkg=(dpkg --log=/dev/null --no-triggers)
+    "${dpkg[@]}" --install "$work"/dist/*.deb
+    "${dpkg[@]}" --install "$work"/dist/*.deb
+    served_by ours --mca osc ucx
+    says 'selects osc-ucx' /usr/bin/osc-ucx doctor
+    "${dpkg[@]}" --purge osc-ucx
+    host_is_unchanged
+}
