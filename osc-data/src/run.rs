@@ -21,6 +21,42 @@ pub trait Runs {
 
     /// Visits the runs, none of them empty, in packed order.
     fn for_each(&self, f: impl FnMut(Run));
+
+    /// Visits every block once, in any order, with its place among the packed bytes. That freedom lets one member of
+    /// many structs be a single run.
+    #[inline]
+    fn for_each_placed(&self, mut f: impl FnMut(Run, Packed)) {
+        let mut offset = 0;
+        self.for_each(|run| {
+            f(run, Packed { offset, stride: run.len });
+            offset += run.len * run.count;
+        });
+    }
+
+    /// A power of two that divides the length of every block.
+    #[inline]
+    fn grain(&self) -> usize {
+        1
+    }
+}
+
+/// Where the blocks of a run lie in a packed buffer.
+#[derive(Clone, Copy, Debug)]
+pub struct Packed {
+    pub offset: usize,
+    pub stride: usize,
+}
+
+/// How many items of `len` packed bytes to take member by member: few enough to stay in cache meanwhile.
+#[inline]
+pub(crate) fn batch_of(len: usize) -> usize {
+    (4096 >> len.ilog2().min(12)).min(64)
+}
+
+/// The largest power of two that divides each of the lengths that were or-ed into `lengths`.
+#[inline]
+pub(crate) fn grain_of(lengths: usize) -> usize {
+    1 << lengths.trailing_zeros().min(usize::BITS - 1)
 }
 
 impl Run {
@@ -38,6 +74,28 @@ impl Run {
     #[inline]
     pub(crate) fn shifted(self, by: i64) -> Self {
         Self { offset: self.offset.wrapping_add(by), ..self }
+    }
+
+    /// Visits `member`, a run within an item, for each of this run's items. `packed` is for the first item's.
+    #[inline(always)]
+    pub(crate) fn for_each_member(&self, member: Run, packed: usize, f: &mut impl FnMut(Run, Packed)) {
+        if member.count == 1 {
+            f(Run { len: member.len, ..self.shifted(member.offset) }, Packed { offset: packed, stride: self.len });
+        } else {
+            for index in 0..self.count {
+                let place = Packed { offset: packed + index * self.len, stride: member.len };
+                f(member.shifted(self.offset_of(index)), place);
+            }
+        }
+    }
+
+    /// Splits the items into runs of at most `size`, each with its packed offset.
+    #[inline(always)]
+    pub(crate) fn batches(self, size: usize) -> impl Iterator<Item = (Run, usize)> {
+        let firsts = std::iter::successors(Some(0), move |first| Some(first + size).filter(|&next| next < self.count));
+        firsts.map(move |first| {
+            (Run { offset: self.offset_of(first), count: size.min(self.count - first), ..self }, first * self.len)
+        })
     }
 
     /// What is covered if each of the (at least one) blocks covers `item` from its start. `None` on overflow.
@@ -70,6 +128,11 @@ impl Runs for Run {
         if self.len != 0 && self.count != 0 {
             f(*self);
         }
+    }
+
+    #[inline]
+    fn grain(&self) -> usize {
+        grain_of(self.len)
     }
 }
 

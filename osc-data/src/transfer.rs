@@ -1,39 +1,33 @@
 //! Moves data between runs in memory and packed buffers.
 //!
 //! A base may be null, with absolute addresses for offsets (`MPI_BOTTOM`), so addresses are computed as integers.
+//! Blocks are taken in no fixed order: where runs overlap, which MPI forbids of a destination, either write may win.
 
 use crate::copy::Blocks;
-use crate::{Element, Reduction, Run, Runs, copy};
+use crate::{Element, Op, Packed, Reduction, Run, Runs};
 
 #[inline(always)]
 fn address(base: *const u8, offset: i64) -> *mut u8 {
     std::ptr::with_exposed_provenance_mut(base.expose_provenance().wrapping_add(offset as usize))
 }
 
+/// From a packed buffer to a run.
 #[inline(always)]
-fn out_of(base: *const u8, run: Run, packed: *mut u8) -> Blocks {
-    let Run { offset, len, count, stride } = run;
+fn unpacking(base: *const u8, run: Run, buffer: *const u8, packed: Packed) -> Blocks {
     Blocks {
-        to: packed,
-        to_stride: len as isize,
-        from: address(base, offset),
-        from_stride: stride as isize,
-        len,
-        count,
+        to: address(base, run.offset),
+        to_stride: run.stride as isize,
+        from: buffer.wrapping_add(packed.offset),
+        from_stride: packed.stride as isize,
+        len: run.len,
+        count: run.count,
     }
 }
 
 #[inline(always)]
-fn into(base: *mut u8, run: Run, packed: *const u8) -> Blocks {
-    let Run { offset, len, count, stride } = run;
-    Blocks {
-        to: address(base, offset),
-        to_stride: stride as isize,
-        from: packed,
-        from_stride: len as isize,
-        len,
-        count,
-    }
+fn packing(base: *const u8, run: Run, buffer: *mut u8, packed: Packed) -> Blocks {
+    let Blocks { to, to_stride, from, from_stride, len, count } = unpacking(base, run, buffer, packed);
+    Blocks { to: from.cast_mut(), to_stride: from_stride, from: to, from_stride: to_stride, len, count }
 }
 
 /// Packs the bytes that `runs` name.
@@ -41,12 +35,12 @@ fn into(base: *mut u8, run: Run, packed: *const u8) -> Blocks {
 /// # Safety
 /// Every run must be readable from `base`, and `packed` writable for `runs.bytes()`.
 #[inline]
-pub unsafe fn gather(base: *const u8, runs: &impl Runs, mut packed: *mut u8) {
-    runs.for_each(move |run| {
-        // SAFETY: the runs' sizes add up to `runs.bytes()`.
-        unsafe { out_of(base, run, packed).copy() };
-        packed = packed.wrapping_add(run.len * run.count);
-    });
+pub unsafe fn gather(base: *const u8, runs: &impl Runs, packed: *mut u8) {
+    runs.for_each_placed(
+        #[inline(always)]
+        // SAFETY: every place lies within `runs.bytes()`.
+        move |run, place| unsafe { packing(base, run, packed, place).copy() },
+    );
 }
 
 /// Unpacks into the bytes that `runs` name.
@@ -54,12 +48,12 @@ pub unsafe fn gather(base: *const u8, runs: &impl Runs, mut packed: *mut u8) {
 /// # Safety
 /// Every run must be writable from `base`, and `packed` readable for `runs.bytes()`.
 #[inline]
-pub unsafe fn scatter(base: *mut u8, runs: &impl Runs, mut packed: *const u8) {
-    runs.for_each(move |run| {
-        // SAFETY: the runs' sizes add up to `runs.bytes()`.
-        unsafe { into(base, run, packed).copy() };
-        packed = packed.wrapping_add(run.len * run.count);
-    });
+pub unsafe fn scatter(base: *mut u8, runs: &impl Runs, packed: *const u8) {
+    runs.for_each_placed(
+        #[inline(always)]
+        // SAFETY: every place lies within `runs.bytes()`.
+        move |run, place| unsafe { unpacking(base, run, packed, place).copy() },
+    );
 }
 
 /// Reduces the packed `source` into `runs`, and packs their former contents into `result` unless it is null.
@@ -71,109 +65,129 @@ pub unsafe fn scatter(base: *mut u8, runs: &impl Runs, mut packed: *const u8) {
 /// null) must hold `runs.bytes()`; they may be the same buffer.
 #[inline]
 pub unsafe fn reduce(base: *mut u8, runs: &impl Runs, reduction: Reduction, source: *const u8, result: *mut u8) {
-    let mut reducer = Reducer { reduction, source, result, done: 0, split: 0, places: [None; Element::MAX_SIZE] };
-    // SAFETY: the runs' sizes add up to `runs.bytes()`, so `done` never passes it.
+    let operands = Operands { reduction, base, source, result };
+    // SAFETY: every place lies within `runs.bytes()`.
     unsafe {
-        runs.for_each(|run| reducer.run(base, run));
-        if reducer.split != 0 && !result.is_null() {
-            reducer.load_split(result.add(reducer.done));
+        if reduction.divides(runs.grain()) {
+            runs.for_each_placed(
+                #[inline(always)]
+                move |run, place| operands.run(run, place),
+            );
+        } else {
+            let mut joiner = Joiner { operands, done: 0, split: 0, places: [base; Element::MAX_SIZE] };
+            runs.for_each(|run| joiner.run(run));
+            if !result.is_null() {
+                joiner.load_split(result.add(joiner.done));
+            }
         }
     }
 }
 
-struct Reducer {
+/// The arguments of `reduce`, whose contract covers every method. Reduces blocks of whole elements.
+#[derive(Clone, Copy)]
+struct Operands {
     reduction: Reduction,
+    base: *mut u8,
     source: *const u8,
     result: *mut u8,
-    /// Packed bytes reduced so far.
-    done: usize,
-    /// How many bytes of a split element have been met, and where each lies.
-    split: usize,
-    places: [Option<std::ptr::NonNull<u8>>; Element::MAX_SIZE],
 }
 
-impl Reducer {
+impl Operands {
     #[inline(always)]
-    unsafe fn run(&mut self, base: *mut u8, run: Run) {
+    unsafe fn run(&self, run: Run, place: Packed) {
         // SAFETY: as for `reduce`.
         unsafe {
-            if self.split != 0 || !self.reduction.divides(run.len) {
-                (0..run.count).for_each(|index| self.ragged(address(base, run.offset_of(index)), run.len));
-            } else if run.count == 1 {
-                self.whole(address(base, run.offset), run.len);
+            if run.count == 1 {
+                self.block(address(self.base, run.offset), run.len, place.offset);
             } else {
-                self.strided(base, run);
+                self.strided(run, place);
             }
         }
     }
 
-    /// One block of whole elements.
     #[inline(always)]
-    unsafe fn whole(&mut self, target: *mut u8, len: usize) {
-        let source = self.source.wrapping_add(self.done);
+    unsafe fn block(&self, target: *mut u8, len: usize, packed: usize) {
+        let source = self.source.wrapping_add(packed);
         // SAFETY: as for `reduce`.
         unsafe {
             if self.result.is_null() {
                 self.reduction.apply(target, source, len);
             } else {
-                self.reduction.fetch_apply(target, source, self.result.add(self.done), len);
+                self.reduction.fetch_apply(target, source, self.result.add(packed), len);
             }
         }
-        self.done += len;
     }
 
-    /// Several blocks of whole elements.
-    unsafe fn strided(&mut self, base: *mut u8, run: Run) {
+    unsafe fn strided(&self, run: Run, place: Packed) {
         /// From here on, fetching block by block costs less than a second pass over the target.
         const LONG_BLOCK: usize = 256;
-        let bytes = run.len * run.count;
         // SAFETY: as for `reduce`; the result is written ahead of the reduction only where it is not the source.
         unsafe {
             if !self.result.is_null() {
-                if run.len >= LONG_BLOCK || self.result.addr().abs_diff(self.source.addr()) < bytes {
-                    return (0..run.count).for_each(|index| self.whole(address(base, run.offset_of(index)), run.len));
+                if run.len >= LONG_BLOCK || std::ptr::eq(self.result, self.source) {
+                    for index in 0..run.count {
+                        let target = address(self.base, run.offset_of(index));
+                        self.block(target, run.len, place.offset + index * place.stride);
+                    }
+                    return;
                 }
-                out_of(base, run, self.result.add(self.done)).copy();
+                packing(self.base, run, self.result, place).copy();
             }
-            self.reduction.apply_blocks(&into(base, run, self.source.wrapping_add(self.done)));
+            self.reduction.apply_blocks(&unpacking(self.base, run, self.source, place));
         }
-        self.done += bytes;
+    }
+}
+
+/// Takes runs in packed order, and puts together the elements that are split between them.
+struct Joiner {
+    operands: Operands,
+    /// Packed bytes reduced so far.
+    done: usize,
+    /// How many bytes of a split element have been met, and where each lies.
+    split: usize,
+    places: [*mut u8; Element::MAX_SIZE],
+}
+
+impl Joiner {
+    unsafe fn run(&mut self, run: Run) {
+        // SAFETY: as for `reduce`.
+        unsafe {
+            if self.split == 0 && self.operands.reduction.divides(run.len) {
+                self.operands.run(run, Packed { offset: self.done, stride: run.len });
+                self.done += run.len * run.count;
+            } else {
+                (0..run.count).for_each(|index| self.block(address(self.operands.base, run.offset_of(index)), run.len));
+            }
+        }
     }
 
     /// One block that may start or end inside an element.
-    unsafe fn ragged(&mut self, mut target: *mut u8, mut len: usize) {
-        let size = self.reduction.element().size();
+    unsafe fn block(&mut self, mut target: *mut u8, mut len: usize) {
+        let size = self.operands.reduction.element().size();
         while len != 0 {
+            let whole = self.split == 0 && len >= size;
+            let taken = if whole { len - len % size } else { len.min(size - self.split) };
             // SAFETY: as for `reduce`; `taken` never passes the end of the block.
             unsafe {
-                let taken = if self.split == 0 && len >= size {
-                    let whole = len - len % size;
-                    self.whole(target, whole);
-                    whole
+                if whole {
+                    self.operands.block(target, taken, self.done);
+                    self.done += taken;
                 } else {
-                    let piece = len.min(size - self.split);
-                    for (index, place) in self.places[self.split..][..piece].iter_mut().enumerate() {
-                        *place = std::ptr::NonNull::new(target.add(index));
-                    }
-                    self.split += piece;
+                    (0..taken).for_each(|index| self.places[self.split + index] = target.add(index));
+                    self.split += taken;
                     if self.split == size {
                         self.reduce_split();
                     }
-                    piece
-                };
+                }
                 target = target.add(taken);
-                len -= taken;
             }
+            len -= taken;
         }
-    }
-
-    fn split_places(&self) -> impl Iterator<Item = (usize, *mut u8)> {
-        self.places[..self.split].iter().flatten().map(|place| place.as_ptr()).enumerate()
     }
 
     unsafe fn load_split(&self, to: *mut u8) {
         // SAFETY: each place lies in a run, and the caller has room for `split` bytes.
-        self.split_places().for_each(|(index, place)| unsafe { copy(to.add(index), place, 1) });
+        (0..self.split).for_each(|index| unsafe { to.add(index).write(self.places[index].read()) });
     }
 
     unsafe fn reduce_split(&mut self) {
@@ -181,11 +195,11 @@ impl Reducer {
         // SAFETY: `element` holds any element, and each place lies in a run.
         unsafe {
             self.load_split(element.as_mut_ptr());
-            self.whole(element.as_mut_ptr(), self.split);
-            if self.reduction.op() != crate::Op::NoOp {
-                self.split_places().for_each(|(index, place)| place.write(element[index]));
+            self.operands.block(element.as_mut_ptr(), self.split, self.done);
+            if self.operands.reduction.op() != Op::NoOp {
+                (0..self.split).for_each(|index| self.places[index].write(element[index]));
             }
         }
-        self.split = 0;
+        self.done += std::mem::take(&mut self.split);
     }
 }

@@ -2,7 +2,7 @@
 
 mod model;
 
-use model::{Spec, elements, noise, offsets_of, span_of, specs};
+use model::{Spec, counts, elements, noise, offsets_of, span_of, specs};
 use osc_data::{Builder, Element, Layout, MIN_DESCRIPTION, Runs, Shape, ShapeError};
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -37,7 +37,7 @@ fn check_untrusted(bytes: &[u8]) {
 
 proptest! {
     #[test]
-    fn pieces_add_up_to_the_layout(spec in specs(elements()), count in 0..4usize, max_bytes in 1..3000usize) {
+    fn pieces_add_up_to_the_layout(spec in specs(elements()), count in counts(), max_bytes in 1..30_000usize) {
         let model = spec.build();
         prop_assert_eq!(through_the_wire(&model.layout, count, max_bytes, 1), model.offsets(count));
     }
@@ -73,7 +73,7 @@ proptest! {
 fn loops_are_described_by_their_depth() {
     let double = Layout::of(Element::F64);
     let cube = double.vector(500, 100, 1000).unwrap().repeated(500, 8_000_000).unwrap();
-    assert!(description(&cube).len() <= 20);
+    assert!(description(&cube).len() <= 24);
     let mut record = Builder::default();
     record.push(0, 1, &Layout::of(Element::U8)).unwrap();
     record.push(8, 3, &double).unwrap();
@@ -90,12 +90,13 @@ fn irregular_blocks_take_a_few_bytes_each() {
 fn descriptions_that_could_waste_time_or_overflow_are_refused() {
     let largest = [0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0x01];
     let highest_offset = [&[0xfe], &largest[1..]].concat();
-    let cases: [(&str, Vec<u8>, ShapeError); 10] = [
+    let cases: [(&str, Vec<u8>, ShapeError); 11] = [
         ("empty block", vec![0, 0], ShapeError::Malformed),
         ("no blocks", vec![5, 0, 0, 0], ShapeError::Malformed),
         ("empty loop", vec![2, 0, 100, 0, 3], ShapeError::Malformed),
-        ("loop of one", vec![2, 0, 1, 0, 4, 0, 3], ShapeError::Malformed),
-        ("open loop", vec![2, 0, 2, 0, 4, 0], ShapeError::Malformed),
+        ("loop of one", vec![6, 0, 1, 0, 4, 0, 3], ShapeError::Malformed),
+        ("open loop", vec![6, 0, 2, 0, 4, 0], ShapeError::Malformed),
+        ("wrong body size", vec![10, 0, 2, 0, 4, 0, 3], ShapeError::Malformed),
         ("stray end", vec![4, 0, 3], ShapeError::Malformed),
         ("endless nesting", [2, 0, 2, 0].repeat(1 << 20), ShapeError::Malformed),
         ("huge count", [&[5, 0][..], &largest, &[0]].concat(), ShapeError::Overflow),

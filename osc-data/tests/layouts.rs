@@ -2,14 +2,14 @@
 
 mod model;
 
-use model::{elements, offsets_of, span_of, specs};
+use model::{counts, elements, offsets_of, span_of, specs};
 use osc_data::{Builder, Element, Layout, LayoutError, MAX_DEPTH, Run, Runs};
 use proptest::prelude::*;
 use proptest::sample::Index;
 
 proptest! {
     #[test]
-    fn any_slice_matches_the_model(spec in specs(elements()), count in 0..4usize, from: Index, len: Index) {
+    fn any_slice_matches_the_model(spec in specs(elements()), count in counts(), from: Index, len: Index) {
         let model = spec.build();
         let offsets = model.offsets(count);
         prop_assert_eq!(model.layout.measure(count), Some((offsets.len(), span_of(&offsets))));

@@ -54,7 +54,8 @@ fn check_copies(runs: &impl Runs) {
         gather(arena.base(), runs, packed.as_mut_ptr());
         scatter(arena.base(), runs, source.as_ptr());
     }
-    assert_eq!((packed, arena.memory), expected);
+    assert_eq!(packed, expected.0);
+    assert!(arena.overlaps() || arena.memory == expected.1);
 }
 
 /// The runs need not hold whole elements, as those of a hostile peer would not.
@@ -128,6 +129,20 @@ fn a_null_base_takes_absolute_addresses() {
     // SAFETY: the run lies within `values`.
     unsafe { reduce(null_mut(), &run, sum, [10u32, 20].as_ptr().cast(), null_mut()) };
     assert_eq!(values, [11, 2, 23, 4]);
+}
+
+#[test]
+fn long_copies_are_exact_at_any_alignment() {
+    let source = noise(4, (8 << 20) + 300);
+    let lengths = (1020..1160).chain([8192, (8 << 20) + 77]);
+    for (bytes, skew) in lengths.flat_map(|bytes| [0, 1, 32, 63].map(|skew| (bytes, skew))) {
+        let mut memory = vec![0; bytes + 4096];
+        let start = 17 * skew;
+        // SAFETY: both ranges lie within their vectors.
+        unsafe { copy(memory.as_mut_ptr().add(start), source.as_ptr().add(skew), bytes) };
+        assert!(memory[start..][..bytes] == source[skew..][..bytes], "{bytes} bytes");
+        assert!(memory[..start].iter().chain(&memory[start + bytes..]).all(|&byte| byte == 0), "{bytes} bytes");
+    }
 }
 
 #[test]

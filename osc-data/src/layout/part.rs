@@ -22,6 +22,7 @@ pub struct List {
     parts: Vec<Part>,
     span: Range<i64>,
     depth: usize,
+    lengths: usize,
 }
 
 // A derived one would print a shared list once for every path to it.
@@ -42,18 +43,19 @@ impl Part {
     }
 
     fn enclose(mut parts: Vec<Part>) -> Result<Self, LayoutError> {
-        let (mut size, mut span, mut depth) = (0, None, 0);
+        let (mut size, mut span, mut depth, mut lengths) = (0, None, 0, 0);
         for part in &mut parts {
             part.start = size;
             size = within_limit(size.checked_add(part.size()))?;
             span = Some(hull(span, part.span()?));
             depth = depth.max(part.depth() + 1);
+            lengths |= part.lengths();
         }
         if depth > MAX_DEPTH {
             return Err(LayoutError::TooDeep);
         }
         parts.shrink_to_fit();
-        let list = List { parts, span: span.unwrap_or(0..0), depth };
+        let list = List { parts, span: span.unwrap_or(0..0), depth, lengths };
         Ok(Self { list: Some(Arc::new(list)), ..Self::block(0, size) })
     }
 
@@ -70,6 +72,12 @@ impl Part {
 
     pub fn depth(&self) -> usize {
         self.list.as_ref().map_or(0, |list| list.depth)
+    }
+
+    /// The lengths of all blocks, or-ed together.
+    #[inline]
+    pub fn lengths(&self) -> usize {
+        self.list.as_ref().map_or(self.run.len, |list| list.lengths)
     }
 
     pub fn span(&self) -> Result<Range<i64>, LayoutError> {

@@ -4,7 +4,8 @@ use std::ops::{ControlFlow, Range};
 
 use super::Layout;
 use super::part::Part;
-use crate::{Run, Runs};
+use crate::run::{batch_of, grain_of};
+use crate::{Packed, Run, Runs};
 
 /// A range of the packed bytes of some items of a [`Layout`].
 #[derive(Clone, Debug)]
@@ -13,6 +14,7 @@ pub struct Slice<'a> {
     from: usize,
     len: usize,
     span: Range<i64>,
+    lengths: usize,
 }
 
 /// A run whose items consist of `inner`, or are plain blocks if that is empty.
@@ -38,7 +40,7 @@ impl Layout {
                 inner: std::slice::from_ref(&self.root),
             },
         };
-        Slice { items, from, len, span }
+        Slice { items, from, len, span, lengths: self.root.lengths() | from | len }
     }
 }
 
@@ -47,6 +49,16 @@ impl<'a> Slice<'a> {
     #[inline]
     pub(crate) fn pieces(&self, visit: &mut impl FnMut(Items<'a>) -> ControlFlow<()>) -> ControlFlow<()> {
         if self.len == 0 { ControlFlow::Continue(()) } else { self.items.pieces(self.from, self.len, visit) }
+    }
+
+    #[inline(always)]
+    fn walk<const ORDERED: bool>(&self, f: &mut impl FnMut(Run, Packed)) {
+        let mut packed = 0;
+        let _ = self.pieces(&mut |items| {
+            items.walk::<ORDERED>(packed, f);
+            packed += items.run.len * items.run.count;
+            ControlFlow::Continue(())
+        });
     }
 }
 
@@ -63,10 +75,17 @@ impl Runs for Slice<'_> {
 
     #[inline]
     fn for_each(&self, mut f: impl FnMut(Run)) {
-        let _ = self.pieces(&mut |items| {
-            items.for_each(&mut f);
-            ControlFlow::Continue(())
-        });
+        self.walk::<true>(&mut |run, _| f(run));
+    }
+
+    #[inline]
+    fn for_each_placed(&self, mut f: impl FnMut(Run, Packed)) {
+        self.walk::<false>(&mut f);
+    }
+
+    #[inline]
+    fn grain(&self) -> usize {
+        grain_of(self.lengths)
     }
 }
 
@@ -77,14 +96,30 @@ impl<'a> Items<'a> {
     }
 
     #[inline(always)]
-    fn for_each(self, f: &mut impl FnMut(Run)) {
-        if self.inner.is_empty() { f(self.run) } else { self.for_each_nested(f) }
+    fn walk<const ORDERED: bool>(self, packed: usize, f: &mut impl FnMut(Run, Packed)) {
+        if self.inner.is_empty() {
+            f(self.run, Packed { offset: packed, stride: self.run.len });
+        } else {
+            self.walk_nested::<ORDERED>(packed, f);
+        }
     }
 
-    fn for_each_nested(self, f: &mut impl FnMut(Run)) {
-        for index in 0..self.run.count {
-            let origin = self.run.offset_of(index);
-            self.inner.iter().for_each(|part| Self::of(part, origin).for_each(f));
+    fn walk_nested<const ORDERED: bool>(self, packed: usize, f: &mut impl FnMut(Run, Packed)) {
+        for (batch, skipped) in self.run.batches(if ORDERED { 1 } else { batch_of(self.run.len) }) {
+            let packed = packed + skipped;
+            if batch.count == 1 {
+                self.inner.iter().for_each(|part| Self::of(part, batch.offset).walk::<ORDERED>(packed + part.start, f));
+                continue;
+            }
+            for part in self.inner {
+                if part.list.is_none() {
+                    batch.for_each_member(part.run, packed + part.start, f);
+                } else {
+                    for (item, skipped) in batch.batches(1) {
+                        Self::of(part, item.offset).walk_nested::<ORDERED>(packed + skipped + part.start, f);
+                    }
+                }
+            }
         }
     }
 

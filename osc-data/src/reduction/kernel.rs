@@ -1,6 +1,7 @@
 //! The reduction loop, written once and compiled for each operator, type and instruction set.
 
 use std::mem::MaybeUninit;
+use std::sync::atomic::{Ordering, compiler_fence};
 
 use super::operators::{Operator, Replace};
 use crate::copy::Blocks;
@@ -53,25 +54,74 @@ unsafe fn fetch_one<O: Operator<T>, T: Copy>(target: *mut u8, source: *const u8,
     unsafe { result.cast::<T>().write_unaligned(exchange::<O, T>(target, source)) }
 }
 
+/// Bytes to a step of the main loop: two cache lines, and a few vectors of any width.
+const STEP: usize = 128;
+
+/// Reduces `BYTES` bytes. All are read before any is written, so they vectorise with no test for overlap.
+#[inline(always)]
+unsafe fn several<O: Operator<T>, T: Copy, const BYTES: usize>(target: *mut u8, source: *const u8) {
+    // SAFETY: the caller has `BYTES` at both, and the elements lie within the copies.
+    unsafe {
+        let mut values = target.cast::<MaybeUninit<[u8; BYTES]>>().read_unaligned();
+        let operands = source.cast::<MaybeUninit<[u8; BYTES]>>().read_unaligned();
+        for index in 0..BYTES / size_of::<T>() {
+            let at = index * size_of::<T>();
+            one::<O, T>(values.as_mut_ptr().cast::<u8>().add(at), operands.as_ptr().cast::<u8>().add(at));
+        }
+        target.cast::<MaybeUninit<[u8; BYTES]>>().write_unaligned(values);
+    }
+}
+
+#[inline(always)]
+unsafe fn block<O: Operator<T>, T: Copy>(target: *mut u8, source: *const u8, len: usize) {
+    let mut at = 0;
+    macro_rules! advance {
+        ($bytes:expr, $reduce:expr) => {
+            while len - at >= $bytes {
+                // SAFETY: that many bytes remain in the block.
+                unsafe { $reduce(target.add(at), source.add(at)) };
+                at += $bytes;
+                // Keeps the compiler from vectorising across steps, with shuffles.
+                compiler_fence(Ordering::SeqCst);
+            }
+        };
+    }
+    if const { STEP.is_multiple_of(size_of::<T>()) && size_of::<T>() <= 16 } {
+        advance!(STEP, several::<O, T, STEP>);
+        advance!(16, several::<O, T, 16>);
+    }
+    advance!(size_of::<T>(), one::<O, T>);
+}
+
 #[inline(always)]
 unsafe fn each<O: Operator<T>, T: Copy>(blocks: &Blocks) {
-    let size = size_of::<T>();
-    // SAFETY: every element lies within its block.
+    // SAFETY: passed on to the caller.
     unsafe {
-        match blocks.len / size {
-            1 => blocks.for_each(|target, source| one::<O, T>(target, source)),
-            elements => blocks.for_each(|target, source| {
-                for index in 0..elements {
-                    one::<O, T>(target.add(index * size), source.add(index * size));
-                }
-            }),
+        if blocks.len == size_of::<T>() {
+            blocks.for_each(|target, source| one::<O, T>(target, source));
+        } else {
+            blocks.for_each(
+                #[inline(always)]
+                |target, source| block::<O, T>(target, source, blocks.len),
+            );
         }
     }
 }
 
-#[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx2")]
-unsafe fn each_avx2<O: Operator<T>, T: Copy>(blocks: &Blocks) {
+macro_rules! compiled_for {
+    ($($name:ident: $features:literal),*) => {$(
+        #[cfg(target_arch = "x86_64")]
+        #[target_feature(enable = $features)]
+        unsafe fn $name<O: Operator<T>, T: Copy>(blocks: &Blocks) {
+            // SAFETY: passed on to the caller.
+            unsafe { each::<O, T>(blocks) }
+        }
+    )*};
+}
+compiled_for!(each_avx2: "avx2", each_avx512: "avx512bw,avx512dq,avx512vl");
+
+#[inline(never)]
+unsafe fn each_baseline<O: Operator<T>, T: Copy>(blocks: &Blocks) {
     // SAFETY: passed on to the caller.
     unsafe { each::<O, T>(blocks) }
 }
@@ -80,9 +130,14 @@ unsafe fn widest<O: Operator<T>, T: Copy>(blocks: &Blocks) {
     // SAFETY: the processor has the instructions; the blocks are the caller's concern.
     unsafe {
         #[cfg(target_arch = "x86_64")]
-        if is_x86_feature_detected!("avx2") {
-            return each_avx2::<O, T>(blocks);
+        if const { size_of::<T>() <= 16 } {
+            use std::is_x86_feature_detected as has;
+            if blocks.len >= STEP && has!("avx512bw") && has!("avx512dq") && has!("avx512vl") {
+                return each_avx512::<O, T>(blocks);
+            } else if has!("avx2") {
+                return each_avx2::<O, T>(blocks);
+            }
         }
-        each::<O, T>(blocks)
+        each_baseline::<O, T>(blocks)
     }
 }

@@ -7,7 +7,7 @@
 //! |---|---|---|
 //! | block | length | offset |
 //! | strided | length | offset, count, stride |
-//! | loop | 0 | offset, count, stride, the tokens of the body, an end |
+//! | loop | packed size of the body | offset, count, stride, the tokens of the body, an end |
 //! | end | 0 | |
 
 use crate::Run;
@@ -19,7 +19,7 @@ const END: u64 = 3;
 
 pub enum Token {
     Blocks(Run),
-    /// The body's origin moves as the blocks of this run do. Its length is unused.
+    /// The body's origin moves as the blocks of this run do. Its length is the packed size of the body.
     Loop(Run),
     End,
 }
@@ -30,7 +30,7 @@ impl Token {
     pub fn write(self, previous: &mut i64, out: &mut Vec<u8>) {
         let (kind, run) = match self {
             Self::Blocks(run) => (if run.count == 1 { BLOCK } else { STRIDED }, run),
-            Self::Loop(run) => (LOOP, Run { len: 0, ..run }),
+            Self::Loop(run) => (LOOP, run),
             Self::End => return out.push(END as u8),
         };
         write_unsigned((run.len as u64) << 2 | kind, out);
@@ -61,6 +61,9 @@ impl Token {
 
 #[inline(always)]
 fn write_unsigned(mut value: u64, out: &mut Vec<u8>) {
+    if (0x80..0x4000).contains(&value) {
+        return out.extend_from_slice(&[value as u8 | 0x80, (value >> 7) as u8]);
+    }
     while value >= 0x80 {
         out.push(value as u8 | 0x80);
         value >>= 7;

@@ -66,6 +66,11 @@ impl Spec {
     }
 }
 
+/// Numbers of items, a few of them more than are walked in one batch.
+pub fn counts() -> impl Strategy<Value = usize> {
+    prop_oneof![10 => 0..4usize, 1 => 60..140usize]
+}
+
 pub fn elements() -> impl Strategy<Value = Element> {
     proptest::sample::select(Element::ALL.to_vec())
 }
@@ -89,6 +94,7 @@ pub fn specs(leaves: impl Strategy<Value = Element> + 'static) -> impl Strategy<
     })
 }
 
+/// Also checks that the unordered walk agrees.
 pub fn offsets_of(runs: &impl Runs) -> Vec<i64> {
     let mut offsets = Vec::new();
     runs.for_each(|run| {
@@ -99,6 +105,15 @@ pub fn offsets_of(runs: &impl Runs) -> Vec<i64> {
         }
     });
     assert_eq!(offsets.len(), runs.bytes());
+    let mut placed = vec![None; offsets.len()];
+    runs.for_each_placed(|run, packed| {
+        assert!(run.len.is_multiple_of(runs.grain()));
+        for (index, byte) in (0..run.count).flat_map(|index| (0..run.len).map(move |byte| (index, byte))) {
+            let offset = run.offset.wrapping_add((index as i64).wrapping_mul(run.stride)) + byte as i64;
+            assert_eq!(placed[packed.offset + index * packed.stride + byte].replace(offset), None);
+        }
+    });
+    assert!(placed.into_iter().eq(offsets.iter().copied().map(Some)), "the two walks differ");
     offsets
 }
 

@@ -1,5 +1,8 @@
 //! Copies of one block, and of evenly spaced blocks.
 
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+
 use std::mem::MaybeUninit;
 
 /// Copies `bytes` bytes, which may overlap.
@@ -16,7 +19,7 @@ pub unsafe fn copy(to: *mut u8, from: *const u8, bytes: usize) {
         if bytes == 8 {
             exact::<u64>(to, from);
         } else if bytes > 32 {
-            std::ptr::copy(from, to, bytes);
+            copy_large(to, from, bytes);
         } else if bytes > 16 {
             both_ends::<[u64; 2]>(to, from, bytes);
         } else if bytes > 8 {
@@ -32,6 +35,18 @@ pub unsafe fn copy(to: *mut u8, from: *const u8, bytes: usize) {
         } else if bytes == 3 {
             exact::<[u8; 3]>(to, from);
         }
+    }
+}
+
+#[inline(never)]
+unsafe fn copy_large(to: *mut u8, from: *const u8, bytes: usize) {
+    // SAFETY: passed on to the caller.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        if bytes >= avx2::LONG && avx2::prefers(to, from, bytes) {
+            return avx2::copy_long(to, from, bytes);
+        }
+        std::ptr::copy(from, to, bytes);
     }
 }
 
@@ -95,6 +110,8 @@ impl Blocks {
                 len @ 9..=15 => self.for_each(|to, from| both_ends::<u64>(to, from, len)),
                 len @ 17..=32 => self.for_each(|to, from| both_ends::<[u64; 2]>(to, from, len)),
                 len @ 33..=64 => self.for_each(|to, from| both_ends::<[u64; 4]>(to, from, len)),
+                #[cfg(target_arch = "x86_64")]
+                len if avx2::ROWS.contains(&len) && is_x86_feature_detected!("avx2") => avx2::copy_rows(self),
                 len => self.for_each(|to, from| copy(to, from, len)),
             }
         }

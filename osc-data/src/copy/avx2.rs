@@ -1,0 +1,102 @@
+//! Long copies on x86-64, for the cases in which a plain vector loop beats the C library.
+
+use std::arch::x86_64::{__cpuid, __m256i, _mm_sfence, _mm256_storeu_si256, _mm256_stream_si256};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU8, compiler_fence};
+
+use super::Blocks;
+
+const VECTOR: usize = size_of::<__m256i>();
+const STEP: usize = 4 * VECTOR;
+/// The least that `copy_long` takes.
+pub const LONG: usize = 1024;
+/// From here on the data would flush the last-level cache, so stores bypass it.
+const STREAMING: usize = 8 << 20;
+/// The block lengths that `copy_rows` takes: those for which a call per block shows.
+pub const ROWS: std::ops::Range<usize> = 2 * VECTOR + 1..LONG;
+
+/// Whether `copy_long` may be used, and is the faster.
+#[inline]
+pub fn prefers(to: *mut u8, from: *const u8, bytes: usize) -> bool {
+    const PAGE: usize = 4096;
+    // A load stalls behind a recent store to the same offset in another page. The C library copies backwards then.
+    let trails = (1..4 * STEP).contains(&(to.addr().wrapping_sub(from.addr()) % PAGE));
+    to.addr().abs_diff(from.addr()) >= bytes && (!trails || bytes >= STREAMING) && is_amd_with_avx2_only()
+}
+
+/// Elsewhere the C library has wider vectors, or a fast `rep movsb`.
+#[inline]
+fn is_amd_with_avx2_only() -> bool {
+    const UNKNOWN: u8 = 2;
+    static ANSWER: AtomicU8 = AtomicU8::new(UNKNOWN);
+    #[cold]
+    #[allow(unused_unsafe, reason = "newer compilers know it to be safe")]
+    fn detect() -> bool {
+        // SAFETY: every x86-64 processor has `cpuid`.
+        let amd = unsafe { __cpuid(0) }.ebx.to_le_bytes() == *b"Auth";
+        let answer = amd && is_x86_feature_detected!("avx2") && !is_x86_feature_detected!("avx512f");
+        ANSWER.store(answer.into(), Relaxed);
+        answer
+    }
+    match ANSWER.load(Relaxed) {
+        UNKNOWN => detect(),
+        answer => answer == 1,
+    }
+}
+
+/// # Safety
+/// As for [`copy`](super::copy), where `prefers` agrees and `bytes` is at least `LONG`.
+#[target_feature(enable = "avx2")]
+pub unsafe fn copy_long(to: *mut u8, from: *const u8, bytes: usize) {
+    let skew = to.addr().wrapping_neg() % (2 * VECTOR);
+    let steps = (0..(bytes - skew) / STEP).map(|step| skew + step * STEP);
+    // SAFETY: every vector lies within `bytes`, and the streamed ones are aligned. The fence orders those before
+    // whatever store announces the copy.
+    unsafe {
+        vectors::<2, false>(to, from, 0);
+        if bytes >= STREAMING {
+            steps.for_each(|at| vectors::<4, true>(to, from, at));
+            _mm_sfence();
+        } else {
+            steps.for_each(|at| vectors::<4, false>(to, from, at));
+        }
+        vectors::<4, false>(to, from, bytes - STEP);
+    }
+}
+
+/// # Safety
+/// As for [`Blocks::copy`], on a processor with AVX2 and for a length in `ROWS`.
+#[target_feature(enable = "avx2")]
+pub unsafe fn copy_rows(blocks: Blocks) {
+    let (len, last) = (blocks.len, blocks.len - 2 * VECTOR);
+    // SAFETY: every vector lies within its block.
+    blocks.for_each(|to, from| unsafe {
+        if to.addr().abs_diff(from.addr()) < len {
+            return std::ptr::copy(from, to, len);
+        }
+        let mut at = 0;
+        while at < last {
+            vectors::<2, false>(to, from, at);
+            at += 2 * VECTOR;
+        }
+        vectors::<2, false>(to, from, last);
+    });
+}
+
+#[inline(always)]
+unsafe fn vectors<const COUNT: usize, const STREAM: bool>(to: *mut u8, from: *const u8, at: usize) {
+    // SAFETY: the caller has AVX2, and `COUNT` vectors at `at` on both sides.
+    unsafe {
+        let values = from.add(at).cast::<[__m256i; COUNT]>().read_unaligned();
+        for (index, value) in values.into_iter().enumerate() {
+            let place = to.add(at).cast::<__m256i>().add(index);
+            if STREAM {
+                _mm256_stream_si256(place, value)
+            } else {
+                _mm256_storeu_si256(place, value)
+            }
+            // Keeps the stores in ascending order, and the loop from becoming a call to the C library.
+            compiler_fence(std::sync::atomic::Ordering::SeqCst);
+        }
+    }
+}
