@@ -78,10 +78,7 @@ fn settled(link: &Link, mark: Mark, error: &mut Option<Error>) -> bool {
 }
 
 fn drive(link: &Arc<Link>, mark: Mark) {
-    let Some(state) = link.worker.try_lock() else { return };
-    link.cover(&state, mark.writes);
-    if link.health.get().is_some() && !callback::inside() {
-        // The failure may have shown on another of the peer's endpoints.
-        link.abort(&state);
+    if let Some(state) = link.worker.try_lock() {
+        link.cover(&state, mark.writes);
     }
 }

@@ -36,7 +36,11 @@ unsafe impl Sync for Context {}
 impl Context {
     pub fn new(config: &Config) -> Result<Self> {
         let user = UserSettings::read(config);
-        let mut defaults: Vec<_> = config.defaults.iter().filter(|(name, _)| user.get(name).is_none()).collect();
+        // With two endpoints to one worker, as atomic operations need there, newer versions can log an error for a
+        // socket that they replaced earlier in the same batch of events.
+        let no_batches = (version() >= (1, 15, 0)).then(|| ("TCP_MAX_POLL".into(), "1".into()));
+        let mut defaults: Vec<_> =
+            no_batches.iter().chain(&config.defaults).filter(|(name, _)| user.get(name).is_none()).collect();
         // The two sizes only work as a pair: UCX refuses to send segments larger than it receives.
         if user.get("TCP_RX_SEG_SIZE").is_some() {
             defaults.retain(|(name, _)| name != "TCP_TX_SEG_SIZE");

@@ -91,15 +91,16 @@ pub(crate) unsafe fn start(
     Ok(ticket)
 }
 
-/// Fails the operations of `link` that UCX cannot cancel.
+/// Fails the operations of `link` that `which` picks, without waiting for UCX.
 ///
 /// # Safety
 /// UCX will not touch their buffers again: they are atomic operations, or the worker is never progressed again.
-pub(crate) unsafe fn give_up(link: &Link, state: &State, error: &Error) {
+pub(crate) unsafe fn give_up(link: &Link, state: &State, which: impl Fn(&Operation) -> bool) {
+    let error = link.health.get_or_init(|| Error::Closed);
     state.flights.borrow_mut().retain(|&flight| {
         // SAFETY: a listed flight is alive, and the worker is locked.
         let flight = unsafe { &mut *flight };
-        let keep = !std::ptr::eq(&*flight.key.link, link);
+        let keep = !(std::ptr::eq(&*flight.key.link, link) && which(&flight.operation));
         if !keep {
             flight.conclude(state, Err(error.clone()));
         }

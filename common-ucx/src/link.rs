@@ -3,6 +3,7 @@
 use crate::capabilities::{Capabilities, printed};
 use crate::error::{Started, check};
 use crate::ledger::Ledger;
+use crate::operation::Operation;
 use crate::worker::{State, Worker};
 use crate::{Error, Result, flight};
 use ffi_headers::ucx::*;
@@ -32,6 +33,7 @@ pub(crate) struct Link {
     /// Null once closed.
     endpoint: AtomicPtr<ucp_ep>,
     pub mode: Mode,
+    capabilities: OnceLock<Capabilities>,
     /// Writes for which a flush has started.
     covered: AtomicU64,
     outstanding: AtomicU64,
@@ -62,6 +64,7 @@ impl Link {
             health,
             endpoint: AtomicPtr::default(),
             mode,
+            capabilities: OnceLock::new(),
             covered: 0.into(),
             outstanding: 0.into(),
         });
@@ -92,11 +95,15 @@ impl Link {
         Some(self.endpoint.load(Relaxed)).filter(|endpoint| !endpoint.is_null()).ok_or(Error::Closed)
     }
 
-    pub fn capabilities(&self) -> Result<Capabilities> {
+    pub fn capabilities(&self) -> Result<&Capabilities> {
+        if let Some(known) = self.capabilities.get() {
+            return Ok(known);
+        }
         let state = self.worker.lock();
         let endpoint = self.endpoint(&state)?;
         // SAFETY: a live endpoint of a locked worker, and an open stream.
-        Ok(Capabilities::of_endpoint(&printed(|out| unsafe { ucp_ep_print_info(endpoint, out) })?))
+        let text = printed(|out| unsafe { ucp_ep_print_info(endpoint, out) })?;
+        Ok(self.capabilities.get_or_init(|| Capabilities::of_endpoint(&text)))
     }
 
     /// Marks the peer as failed unless `status` is success.
@@ -174,12 +181,14 @@ impl Link {
     }
 
     /// Ends the operations of a failed peer or a closing pool, where that is possible. Never inside a callback.
-    pub fn abort(&self, state: &State) {
-        match self.mode {
-            Mode::Plain => {}
-            Mode::Watched => self.force_close(),
-            // SAFETY: it carries only atomic operations.
-            Mode::AtomicsOnly => unsafe { flight::give_up(self, state, self.health.get_or_init(|| Error::Closed)) },
+    pub fn abort(self: &Arc<Self>, state: &State) {
+        self.cover(state, self.ledger.mark().writes);
+        if self.mode == Mode::Watched {
+            self.force_close();
+        }
+        if self.health.get().is_some() {
+            // SAFETY: an atomic operation uses none of the caller's memory. UCX loses track of queued ones.
+            unsafe { flight::give_up(self, state, Operation::is_atomic) };
         }
     }
 

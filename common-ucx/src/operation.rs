@@ -1,14 +1,15 @@
 //! Put, get and atomic operations, as UCX takes them.
 
-use crate::Result;
 use crate::error::{Started, check};
 use crate::link::Link;
 use crate::worker::State;
+use crate::{Result, version};
 use ffi_headers::ucx::*;
 
 use std::ptr;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u32)]
@@ -92,6 +93,10 @@ impl Operation {
         }
     }
 
+    pub fn is_atomic(&self) -> bool {
+        matches!(self.action, Action::Atomic { .. })
+    }
+
     /// UCX fetches into `swap`, which is aligned host memory; the caller's result need not be aligned.
     ///
     /// # Safety
@@ -108,6 +113,10 @@ impl Operation {
     pub unsafe fn issue(this: *mut Self, endpoint: ucp_ep_h, key: &Key, mut params: ucp_request_param_t) -> Started {
         // SAFETY: the caller's promise.
         unsafe {
+            if let Some(word) = (*this).word_for_own_fetch(key) {
+                (*this).fetch_bits(word);
+                return Started::Done;
+            }
             let (Self { address, len, .. }, key) = (*this, key.handle);
             match &mut (*this).action {
                 Action::Put(source) => ucp_put_nbx(endpoint, source.cast(), len, address, key, &params),
@@ -128,6 +137,43 @@ impl Operation {
             }
             .into()
         }
+    }
+
+    /// Debian 12's UCX 1.13 is miscompiled: on shared memory and `self`, a fetching and, or or xor ignores its operand.
+    /// UCX would use this CPU's instruction there, so we can do the same, if this returns where.
+    fn word_for_own_fetch(&self, key: &Key) -> Option<*mut u8> {
+        let Action::Atomic { opcode: UCP_ATOMIC_OP_AND | UCP_ATOMIC_OP_OR | UCP_ATOMIC_OP_XOR, .. } = self.action
+        else {
+            return None;
+        };
+        if self.is_write() || version() >= (1, 16, 0) {
+            return None;
+        }
+        let lanes = key.link.capabilities().ok().filter(|lanes| !lanes.hardware_atomics)?;
+        let mut word = self.address as *mut _;
+        // SAFETY: a live key; the address has been checked against its range.
+        let mapped = lanes.transports.starts_with("self/")
+            || unsafe { ucp_rkey_ptr(key.handle, self.address, &mut word) } == UCS_OK;
+        mapped.then_some(word.cast())
+    }
+
+    /// # Safety
+    /// `word` is the operation's target, mapped here.
+    unsafe fn fetch_bits(&mut self, word: *mut u8) {
+        let Action::Atomic { opcode, operand, swap, .. } = &mut self.action else { return };
+        macro_rules! fetch {
+            ($atomic:ty, $word:ty) => {{
+                // SAFETY: the caller's promise; the target is aligned, and the operand begins with a word.
+                let (word, value) =
+                    unsafe { (<$atomic>::from_ptr(word.cast()), *ptr::from_ref(operand).cast::<$word>()) };
+                widen(match *opcode {
+                    UCP_ATOMIC_OP_AND => word.fetch_and(value, SeqCst),
+                    UCP_ATOMIC_OP_OR => word.fetch_or(value, SeqCst),
+                    _ => word.fetch_xor(value, SeqCst),
+                })
+            }};
+        }
+        *swap = if self.len == 4 { fetch!(AtomicU32, u32) } else { fetch!(AtomicU64, u64) };
     }
 
     pub fn name(&self) -> &'static str {

@@ -60,7 +60,7 @@ impl Peer {
 
     /// What UCX chose for the service worker's endpoint, which this opens.
     pub fn capabilities(&self) -> Result<Capabilities> {
-        self.link(self.workers.service()?)?.capabilities()
+        self.link(self.workers.service()?)?.capabilities().cloned()
     }
 
     /// Starts to complete, here and at the peer, the operations that any thread has started. It does not block.

@@ -163,7 +163,7 @@ impl RemoteMemory {
         self.key.check_range(operation.address, operation.len)?;
         if operation.len > 0 {
             let worker = self.peer.workers.current()?;
-            let atomic = matches!(operation.action, Action::Atomic { .. });
+            let atomic = operation.is_atomic();
             loop {
                 let state = worker.lock();
                 let Some(key) = state.keys.borrow().get(&self.id).and_then(|keys| keys[usize::from(atomic)].clone())

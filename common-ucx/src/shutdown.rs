@@ -3,7 +3,7 @@
 use crate::flight::{self, Finished};
 use crate::link::Link;
 use crate::worker::{State, Worker};
-use crate::{Error, Pool, callback};
+use crate::{Pool, callback};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -68,7 +68,7 @@ fn release(worker: &Worker) {
         state.abandon();
         for link in &links {
             // SAFETY: an abandoned worker is never progressed.
-            unsafe { flight::give_up(link, &state, link.health.get_or_init(|| Error::Closed)) };
+            unsafe { flight::give_up(link, &state, |_| true) };
         }
     } else {
         state.destroy();

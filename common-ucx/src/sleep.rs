@@ -5,16 +5,22 @@ use crate::worker::Worker;
 use crate::{Error, Pool, Result, callback};
 use ffi_headers::ucx::*;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 /// The longest sleep while requests are in flight: not every step of one raises an event.
 const BUSY_NAP: Duration = Duration::from_micros(200);
 
+/// The longest first sleeps after an event. While UCX brings an idle transport into use, it can let a worker be armed
+/// with a step still to do, and then no event comes.
+const SETTLING_NAPS: [Duration; 3] = [Duration::from_millis(1), Duration::from_millis(10), Duration::from_millis(100)];
+
 /// A descriptor of our own, which unlike UCX's signal exists before the worker and needs no lock.
 pub(crate) struct Alarm {
     event: Option<OwnedFd>,
     asleep: AtomicBool,
+    /// Sleeps in a row that no event ended.
+    quiet: AtomicUsize,
 }
 
 impl Alarm {
@@ -25,7 +31,7 @@ impl Alarm {
             // SAFETY: as above.
             descriptor => Ok(unsafe { OwnedFd::from_raw_fd(descriptor) }),
         };
-        Ok(Self { event: enabled.then(open).transpose()?, asleep: false.into() })
+        Ok(Self { event: enabled.then(open).transpose()?, asleep: false.into(), quiet: 0.into() })
     }
 
     pub fn ring(&self) {
@@ -51,6 +57,7 @@ impl Pool {
         let alarm = &self.workers.common.alarm;
         let event = alarm.event.as_ref().ok_or(Error::Invalid("sleep needs Config::wakeup"))?.as_raw_fd();
         self.workers.context()?;
+        let quiet = alarm.quiet.swap(0, SeqCst);
         if self.workers.sweep() > 0 {
             return Ok(());
         }
@@ -61,7 +68,10 @@ impl Pool {
         if let Some(descriptor) = descriptor {
             // `arm` has set the flag, so a request that this misses rings the alarm.
             let busy = self.workers.all().iter().any(|worker| worker.has_requests());
-            wait_for([event, descriptor], timeout.into_iter().chain(busy.then_some(BUSY_NAP)).min());
+            let nap = if busy { Some(BUSY_NAP) } else { SETTLING_NAPS.get(quiet).copied() };
+            if !wait_for([event, descriptor], timeout.into_iter().chain(nap).min()) && !busy {
+                alarm.quiet.store(SETTLING_NAPS.len().min(quiet + 1), SeqCst);
+            }
             alarm.asleep.store(false, SeqCst);
             // SAFETY: an open descriptor, and a valid output.
             unsafe { libc::eventfd_read(event, &mut 0) };
@@ -95,7 +105,8 @@ fn arm(service: &Worker) -> Result<Option<RawFd>> {
     Ok(Some(descriptor))
 }
 
-fn wait_for(descriptors: [RawFd; 2], timeout: Option<Duration>) {
+/// Returns false at the timeout.
+fn wait_for(descriptors: [RawFd; 2], timeout: Option<Duration>) -> bool {
     let mut polled = descriptors.map(|fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 });
     let timeout = timeout.map(|time| libc::timespec {
         tv_sec: time.as_secs().min(i32::MAX as u64) as _,
@@ -103,5 +114,5 @@ fn wait_for(descriptors: [RawFd; 2], timeout: Option<Duration>) {
     });
     let timeout = timeout.as_ref().map_or(std::ptr::null(), std::ptr::from_ref);
     // SAFETY: two entries, and a valid or null timeout. An interrupted wait is an early return.
-    unsafe { libc::ppoll(polled.as_mut_ptr(), 2, timeout, std::ptr::null()) };
+    unsafe { libc::ppoll(polled.as_mut_ptr(), 2, timeout, std::ptr::null()) != 0 }
 }

@@ -67,6 +67,7 @@ pub(crate) struct State {
     pub outstanding: Cell<u64>,
     /// Writes for which no flush has started.
     pub uncovered: Cell<u64>,
+    failures_seen: Cell<u64>,
 }
 
 // SAFETY: UCX lets any thread use a serialized worker, and every `Rc` and flight is used under the lock.
@@ -167,6 +168,7 @@ impl Worker {
         let Ok(handle) = state.handle() else { return 0 };
         // SAFETY: the worker is locked, and this thread is not inside UCX.
         let events = unsafe { ucp_worker_progress(handle) } as usize;
+        self.abort_failed_links(&state);
         let finished = state.finished.take();
         drop(state);
         if events > 0 && self.service.is_none() {
@@ -176,6 +178,15 @@ impl Worker {
         let callbacks = finished.len();
         finished.into_iter().for_each(Finished::deliver);
         events + callbacks
+    }
+
+    /// A failure may have shown on another of the peer's endpoints, so every worker looks for itself.
+    fn abort_failed_links(&self, state: &State) {
+        let failures = self.common.failures.load(Acquire);
+        if state.failures_seen.replace(failures) != failures {
+            let links = self.links.lock().clone();
+            links.iter().filter(|link| link.health.get().is_some()).for_each(|link| link.abort(state));
+        }
     }
 
     /// For waits: a peer may need us to serve it before it answers.

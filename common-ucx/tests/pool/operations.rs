@@ -30,14 +30,7 @@ fn check_atomics<T: Word + From<u8> + PartialEq + Debug>(pair: &Pair, memory: &M
     let steps = [(AtomicOp::Add, 12, 12), (AtomicOp::And, 6, 4), (AtomicOp::Or, 5, 5), (AtomicOp::Xor, 3, 6)];
     let mut before = 0;
     for (op, operand, after) in steps.into_iter().chain([(AtomicOp::Swap, 0, 0)]) {
-        assert_eq!(
-            remote.fetch(op, T::from(operand), address, idle),
-            Ok(before.into()),
-            "{op:?} {} {:x} {:?}",
-            size_of::<T>(),
-            address,
-            contents(memory)
-        );
+        assert_eq!(remote.fetch(op, T::from(operand), address, idle), Ok(before.into()), "{op:?}");
         before = after;
     }
     for (op, operand, after) in steps.into_iter().chain([(AtomicOp::Swap, 9, 9)]) {
@@ -187,7 +180,8 @@ fn a_pool_reaches_its_own_memory() {
             own.put(&5u64.to_ne_bytes(), memory.address(), &mut || ()).unwrap();
             own.peer().fence(&mut || ()).unwrap();
             assert_eq!(own.fetch(AtomicOp::Add, 2u64, memory.address(), &mut || ()), Ok(5));
-            assert_eq!(word(&memory, 0), 7);
+            assert_eq!(own.fetch(AtomicOp::Xor, 9u64, memory.address(), &mut || ()), Ok(7));
+            assert_eq!(word(&memory, 0), 14);
         }
     });
 }

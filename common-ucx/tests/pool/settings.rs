@@ -31,7 +31,7 @@ fn shared_memory_follows_the_effective_transport_list() {
         &[no, ("UCX_TLS", "tcp,self")],
         &[no, ("UCX_TLS", "^sm")],
         &[no, ("UCX_TLS", "sm"), ("MPI_UCX_TLS", "tcp")],
-        &[no, ("UCX_CONFIG_DIR", &file)],
+        &[no, ("HOME", &file)],
     ];
     isolated(environments, || assert_eq!(prefixed().allows_shared_memory().to_string(), expected()));
 }
@@ -43,7 +43,7 @@ fn defaults_yield_to_the_user() {
         &[TCP[0], ("EXPECTED", "65280")],
         &[TCP[0], ("EXPECTED", "32512"), ("UCX_TCP_TX_SEG_SIZE", "32k")],
         &[TCP[0], ("EXPECTED", "65280"), ("MPI_UCX_TCP_TX_SEG_SIZE", "4096"), ("UCX_WARN_UNUSED_ENV_VARS", "n")],
-        &[TCP[0], ("EXPECTED", "16128"), ("UCX_CONFIG_DIR", &file)],
+        &[TCP[0], ("EXPECTED", "16128"), ("HOME", &file)],
         &[TCP[0], ("EXPECTED", "7936"), ("UCX_TCP_RX_SEG_SIZE", "16k")],
         &[SHM[0], ("EXPECTED", "7936")],
     ];
