@@ -118,6 +118,7 @@ impl Operands {
         }
     }
 
+    #[inline(always)]
     unsafe fn strided(&self, run: Run, place: Packed) {
         /// From here on, fetching block by block costs less than a second pass over the target.
         const LONG_BLOCK: usize = 256;

@@ -134,7 +134,7 @@ fn a_null_base_takes_absolute_addresses() {
 #[test]
 fn long_copies_are_exact_at_any_alignment() {
     let source = noise(4, (8 << 20) + 300);
-    let lengths = (1020..1160).chain([8192, (8 << 20) + 77]);
+    let lengths = (2040..2200).chain([8192, 600_001, (8 << 20) + 77]);
     for (bytes, skew) in lengths.flat_map(|bytes| [0, 1, 32, 63].map(|skew| (bytes, skew))) {
         let mut memory = vec![0; bytes + 4096];
         let start = 17 * skew;

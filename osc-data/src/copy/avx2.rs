@@ -1,6 +1,8 @@
 //! Long copies on x86-64, for the cases in which a plain vector loop beats the C library.
 
-use std::arch::x86_64::{__cpuid, __m256i, _mm_sfence, _mm256_storeu_si256, _mm256_stream_si256};
+use std::arch::x86_64::{
+    __cpuid, __m256i, _MM_HINT_T0, _mm_prefetch, _mm_sfence, _mm256_storeu_si256, _mm256_stream_si256,
+};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU8, compiler_fence};
 
@@ -9,7 +11,10 @@ use super::Blocks;
 const VECTOR: usize = size_of::<__m256i>();
 const STEP: usize = 4 * VECTOR;
 /// The least that `copy_long` takes.
-pub const LONG: usize = 1024;
+pub const LONG: usize = 2048;
+/// From here on the data is not in the second-level cache, and is asked for `AHEAD` bytes early.
+const PREFETCHING: usize = 512 << 10;
+const AHEAD: usize = 1024;
 /// From here on the data would flush the last-level cache, so stores bypass it.
 const STREAMING: usize = 8 << 20;
 /// The block lengths that `copy_rows` takes: those for which a call per block shows.
@@ -57,6 +62,14 @@ pub unsafe fn copy_long(to: *mut u8, from: *const u8, bytes: usize) {
         if bytes >= STREAMING {
             steps.for_each(|at| vectors::<4, true>(to, from, at));
             _mm_sfence();
+        } else if bytes >= PREFETCHING {
+            steps.for_each(|at| {
+                for line in [at + AHEAD, at + AHEAD + STEP / 2] {
+                    _mm_prefetch::<_MM_HINT_T0>(from.wrapping_add(line).cast());
+                    _mm_prefetch::<_MM_HINT_T0>(to.wrapping_add(line).cast());
+                }
+                vectors::<4, false>(to, from, at);
+            });
         } else {
             steps.for_each(|at| vectors::<4, false>(to, from, at));
         }

@@ -94,25 +94,31 @@ impl Blocks {
     /// As for [`copy`], for every pair.
     #[inline(always)]
     pub unsafe fn copy(self) {
+        let Self { to, to_stride, from, from_stride, len, count } = self;
         // SAFETY: passed on to the caller.
-        unsafe { if self.count == 1 { copy(self.to, self.from, self.len) } else { self.copy_many() } }
+        unsafe {
+            if count == 1 { copy(to, from, len) } else { Self::copy_many(to, to_stride, from, from_stride, len, count) }
+        }
     }
 
-    unsafe fn copy_many(self) {
+    /// Takes the fields one by one, so that a caller's loop need not spill them for the sake of this rare call.
+    #[inline(never)]
+    unsafe fn copy_many(to: *mut u8, to_stride: isize, from: *const u8, from_stride: isize, len: usize, count: usize) {
+        let blocks = Self { to, to_stride, from, from_stride, len, count };
         // SAFETY: each arm copies exactly `len` bytes a block.
         unsafe {
-            match self.len {
-                1 => self.for_each(|to, from| exact::<u8>(to, from)),
-                2 => self.for_each(|to, from| exact::<u16>(to, from)),
-                4 => self.for_each(|to, from| exact::<u32>(to, from)),
-                8 => self.for_each(|to, from| exact::<u64>(to, from)),
-                16 => self.for_each(|to, from| exact::<[u64; 2]>(to, from)),
-                len @ 9..=15 => self.for_each(|to, from| both_ends::<u64>(to, from, len)),
-                len @ 17..=32 => self.for_each(|to, from| both_ends::<[u64; 2]>(to, from, len)),
-                len @ 33..=64 => self.for_each(|to, from| both_ends::<[u64; 4]>(to, from, len)),
+            match blocks.len {
+                1 => blocks.for_each(|to, from| exact::<u8>(to, from)),
+                2 => blocks.for_each(|to, from| exact::<u16>(to, from)),
+                4 => blocks.for_each(|to, from| exact::<u32>(to, from)),
+                8 => blocks.for_each(|to, from| exact::<u64>(to, from)),
+                16 => blocks.for_each(|to, from| exact::<[u64; 2]>(to, from)),
+                len @ 9..=15 => blocks.for_each(|to, from| both_ends::<u64>(to, from, len)),
+                len @ 17..=32 => blocks.for_each(|to, from| both_ends::<[u64; 2]>(to, from, len)),
+                len @ 33..=64 => blocks.for_each(|to, from| both_ends::<[u64; 4]>(to, from, len)),
                 #[cfg(target_arch = "x86_64")]
-                len if avx2::ROWS.contains(&len) && is_x86_feature_detected!("avx2") => avx2::copy_rows(self),
-                len => self.for_each(|to, from| copy(to, from, len)),
+                len if avx2::ROWS.contains(&len) && is_x86_feature_detected!("avx2") => avx2::copy_rows(blocks),
+                len => blocks.for_each(|to, from| copy(to, from, len)),
             }
         }
     }

@@ -108,7 +108,7 @@ impl<'a> Items<'a> {
         for (batch, skipped) in self.run.batches(if ORDERED { 1 } else { batch_of(self.run.len) }) {
             let packed = packed + skipped;
             if batch.count == 1 {
-                self.inner.iter().for_each(|part| Self::of(part, batch.offset).walk::<ORDERED>(packed + part.start, f));
+                Self::walk_item::<ORDERED>(self.inner, batch.offset, packed, f);
                 continue;
             }
             for part in self.inner {
@@ -116,11 +116,27 @@ impl<'a> Items<'a> {
                     batch.for_each_member(part.run, packed + part.start, f);
                 } else {
                     for (item, skipped) in batch.batches(1) {
-                        Self::of(part, item.offset).walk_nested::<ORDERED>(packed + skipped + part.start, f);
+                        Self::walk_part::<ORDERED>(part, item.offset, packed + skipped, f);
                     }
                 }
             }
         }
+    }
+
+    #[inline(never)]
+    fn walk_item<const ORDERED: bool>(parts: &'a [Part], origin: i64, packed: usize, f: &mut impl FnMut(Run, Packed)) {
+        for part in parts {
+            if part.list.is_none() {
+                f(part.run.shifted(origin), Packed { offset: packed + part.start, stride: part.run.len });
+            } else {
+                Self::walk_part::<ORDERED>(part, origin, packed, f);
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn walk_part<const ORDERED: bool>(part: &'a Part, origin: i64, packed: usize, f: &mut impl FnMut(Run, Packed)) {
+        Self::of(part, origin).walk_nested::<ORDERED>(packed + part.start, f);
     }
 
     #[inline(always)]

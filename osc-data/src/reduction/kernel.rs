@@ -1,24 +1,69 @@
 //! The reduction loop, written once and compiled for each operator, type and instruction set.
 
 use std::mem::MaybeUninit;
+use std::num::Wrapping;
 use std::sync::atomic::{Ordering, compiler_fence};
 
-use super::operators::{Operator, Replace};
+use super::operators::{Operator, Replace, Sum};
 use crate::copy::Blocks;
 
 /// The routines for one operation on one type. All take unaligned, packed data.
 #[derive(Clone, Copy)]
 pub struct Kernel {
     pub size: usize,
-    pub one: unsafe fn(target: *mut u8, source: *const u8),
-    pub fetch_one: unsafe fn(target: *mut u8, source: *const u8, result: *mut u8),
+    pub shortcut: Shortcut,
+    one: unsafe fn(target: *mut u8, source: *const u8),
+    fetch_one: unsafe fn(target: *mut u8, source: *const u8, result: *mut u8),
     /// Bytes after the last whole element of a block are left alone.
     pub blocks: unsafe fn(&Blocks),
 }
 
+/// The sums that counters and most accumulates use. Inlined, they cost less than the indirect call would.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Shortcut {
+    None,
+    Sum32,
+    Sum64,
+    SumF64,
+}
+
 impl Kernel {
+    /// Reduces one element, and fetches its old value unless `result` is `None`.
+    #[inline(always)]
+    pub unsafe fn single(&self, target: *mut u8, source: *const u8, result: Option<*mut u8>) {
+        macro_rules! call {
+            ($one:expr, $fetch_one:expr) => {
+                // SAFETY: passed on to the caller.
+                unsafe {
+                    match result {
+                        None => $one(target, source),
+                        Some(result) => $fetch_one(target, source, result),
+                    }
+                }
+            };
+        }
+        // Tests rather than a match, which would become an indirect jump.
+        if self.size == 8 && self.shortcut != Shortcut::None {
+            if self.shortcut == Shortcut::SumF64 {
+                call!(one::<Sum, f64>, fetch_one::<Sum, f64>);
+            } else {
+                call!(one::<Sum, Wrapping<u64>>, fetch_one::<Sum, Wrapping<u64>>);
+            }
+        } else if self.shortcut == Shortcut::Sum32 {
+            call!(one::<Sum, Wrapping<u32>>, fetch_one::<Sum, Wrapping<u32>>);
+        } else {
+            call!(self.one, self.fetch_one);
+        }
+    }
+
     pub const fn of<O: Operator<T>, T: Copy>() -> Self {
-        Self { size: size_of::<T>(), one: one::<O, T>, fetch_one: fetch_one::<O, T>, blocks: widest::<O, T> }
+        Self {
+            size: size_of::<T>(),
+            shortcut: Shortcut::None,
+            one: one::<O, T>,
+            fetch_one: fetch_one::<O, T>,
+            blocks: widest::<O, T>,
+        }
     }
 
     pub const fn replace<const SIZE: usize>() -> Self {
@@ -29,7 +74,7 @@ impl Kernel {
     pub const fn no_op<const SIZE: usize>() -> Self {
         // SAFETY: the caller of a kernel has an element at the target and at the result.
         let fetch_one = |target: *mut u8, _, result| unsafe { crate::copy(result, target, SIZE) };
-        Self { size: SIZE, one: |_, _| (), fetch_one, blocks: |_| () }
+        Self { size: SIZE, shortcut: Shortcut::None, one: |_, _| (), fetch_one, blocks: |_| () }
     }
 }
 
@@ -49,13 +94,11 @@ unsafe fn one<O: Operator<T>, T: Copy>(target: *mut u8, source: *const u8) {
     unsafe { exchange::<O, T>(target, source) };
 }
 
+#[inline(always)]
 unsafe fn fetch_one<O: Operator<T>, T: Copy>(target: *mut u8, source: *const u8, result: *mut u8) {
     // SAFETY: passed on to the caller. The source is read before the result is written.
     unsafe { result.cast::<T>().write_unaligned(exchange::<O, T>(target, source)) }
 }
-
-/// Bytes to a step of the main loop: two cache lines, and a few vectors of any width.
-const STEP: usize = 128;
 
 /// Reduces `BYTES` bytes. All are read before any is written, so they vectorise with no test for overlap.
 #[inline(always)]
@@ -72,58 +115,67 @@ unsafe fn several<O: Operator<T>, T: Copy, const BYTES: usize>(target: *mut u8, 
     }
 }
 
+/// Reduces one block, with vectors of `WIDTH` bytes.
 #[inline(always)]
-unsafe fn block<O: Operator<T>, T: Copy>(target: *mut u8, source: *const u8, len: usize) {
-    let mut at = 0;
+unsafe fn block<O: Operator<T>, T: Copy, const WIDTH: usize>(target: *mut u8, source: *const u8, len: usize) {
+    /// From here on it pays to bring the target to a vector's boundary first.
+    const LONG: usize = 2048;
+    let (size, mut at) = (size_of::<T>(), 0);
     macro_rules! advance {
-        ($bytes:expr, $reduce:expr) => {
-            while len - at >= $bytes {
-                // SAFETY: that many bytes remain in the block.
-                unsafe { $reduce(target.add(at), source.add(at)) };
-                at += $bytes;
-                // Keeps the compiler from vectorising across steps, with shuffles.
-                compiler_fence(Ordering::SeqCst);
+        ($end:expr, $times:literal * $bytes:expr, $reduce:expr) => {
+            while at + $times * $bytes <= $end {
+                for _ in 0..$times {
+                    // SAFETY: that many bytes remain in the block.
+                    unsafe { $reduce(target.add(at), source.add(at)) };
+                    at += $bytes;
+                    // Keeps the accesses in ascending order, which the hardware's prefetcher needs.
+                    compiler_fence(Ordering::SeqCst);
+                }
             }
         };
     }
-    if const { STEP.is_multiple_of(size_of::<T>()) && size_of::<T>() <= 16 } {
-        advance!(STEP, several::<O, T, STEP>);
-        advance!(16, several::<O, T, 16>);
+    if const { 16usize.is_multiple_of(size_of::<T>()) } {
+        if len >= LONG {
+            advance!(target.addr().wrapping_neg() % WIDTH, 1 * size, one::<O, T>);
+        }
+        advance!(len, 4 * WIDTH, several::<O, T, WIDTH>);
+        advance!(len, 1 * 16, several::<O, T, 16>);
     }
-    advance!(size_of::<T>(), one::<O, T>);
+    advance!(len, 1 * size, one::<O, T>);
 }
 
 #[inline(always)]
-unsafe fn each<O: Operator<T>, T: Copy>(blocks: &Blocks) {
+unsafe fn each<O: Operator<T>, T: Copy, const WIDTH: usize>(blocks: &Blocks) {
+    let len = blocks.len;
     // SAFETY: passed on to the caller.
     unsafe {
-        if blocks.len == size_of::<T>() {
+        if len == size_of::<T>() {
             blocks.for_each(|target, source| one::<O, T>(target, source));
         } else {
             blocks.for_each(
                 #[inline(always)]
-                |target, source| block::<O, T>(target, source, blocks.len),
+                |target, source| block::<O, T, WIDTH>(target, source, len),
             );
         }
     }
 }
 
 macro_rules! compiled_for {
-    ($($name:ident: $features:literal),*) => {$(
+    ($($name:ident: $features:literal $width:literal),*) => {$(
         #[cfg(target_arch = "x86_64")]
         #[target_feature(enable = $features)]
         unsafe fn $name<O: Operator<T>, T: Copy>(blocks: &Blocks) {
             // SAFETY: passed on to the caller.
-            unsafe { each::<O, T>(blocks) }
+            unsafe { each::<O, T, $width>(blocks) }
         }
     )*};
 }
-compiled_for!(each_avx2: "avx2", each_avx512: "avx512bw,avx512dq,avx512vl");
+compiled_for!(each_avx2: "avx2" 32, each_avx512: "avx512bw,avx512dq,avx512vl" 64);
 
 #[inline(never)]
 unsafe fn each_baseline<O: Operator<T>, T: Copy>(blocks: &Blocks) {
     // SAFETY: passed on to the caller.
-    unsafe { each::<O, T>(blocks) }
+    unsafe { each::<O, T, 16>(blocks) }
 }
 
 unsafe fn widest<O: Operator<T>, T: Copy>(blocks: &Blocks) {
@@ -132,7 +184,7 @@ unsafe fn widest<O: Operator<T>, T: Copy>(blocks: &Blocks) {
         #[cfg(target_arch = "x86_64")]
         if const { size_of::<T>() <= 16 } {
             use std::is_x86_feature_detected as has;
-            if blocks.len >= STEP && has!("avx512bw") && has!("avx512dq") && has!("avx512vl") {
+            if blocks.len >= 4 * 64 && has!("avx512bw") && has!("avx512dq") && has!("avx512vl") {
                 return each_avx512::<O, T>(blocks);
             } else if has!("avx2") {
                 return each_avx2::<O, T>(blocks);

@@ -36,12 +36,12 @@ impl Reduction {
     ///
     /// # Safety
     /// Both must hold `bytes`, a multiple of the element's size. `NoOp` touches neither.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn apply(self, target: *mut u8, source: *const u8, bytes: usize) {
         // SAFETY: passed on to the caller.
         unsafe {
             if bytes == self.0.kernel.size {
-                (self.0.kernel.one)(target, source);
+                self.0.kernel.single(target, source, None);
             } else {
                 self.apply_blocks(&Blocks {
                     to: target,
@@ -60,12 +60,12 @@ impl Reduction {
     /// # Safety
     /// All three must hold `bytes`, a multiple of the element's size. `result` may be `source`. `NoOp` neither reads
     /// `source` nor writes `target`.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn fetch_apply(self, target: *mut u8, source: *const u8, result: *mut u8, bytes: usize) {
         // SAFETY: passed on to the caller.
         unsafe {
             if bytes == self.0.kernel.size {
-                (self.0.kernel.fetch_one)(target, source, result);
+                self.0.kernel.single(target, source, Some(result));
             } else if self.op() == Op::NoOp {
                 copy(result, target, bytes);
             } else {

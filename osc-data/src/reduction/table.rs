@@ -4,7 +4,7 @@ use std::num::Wrapping;
 
 use half::f16;
 
-use super::kernel::Kernel;
+use super::kernel::{Kernel, Shortcut};
 use super::operators::{self, Complex, Pair};
 use super::wide::{LongDouble, Quad};
 use crate::{Element, Op};
@@ -23,8 +23,14 @@ pub static TABLE: [Row; Element::ALL.len()] = {
     let mut index = 0;
     while index < Element::ALL.len() * Op::ALL.len() {
         let (element, op) = (Element::ALL[index / Op::ALL.len()], Op::ALL[index % Op::ALL.len()]);
-        if let Some(kernel) = kernel(op, element) {
+        if let Some(mut kernel) = kernel(op, element) {
             assert!(kernel.size == element.size());
+            kernel.shortcut = match (op, element) {
+                (Op::Sum, Element::I32 | Element::U32) => Shortcut::Sum32,
+                (Op::Sum, Element::I64 | Element::U64) => Shortcut::Sum64,
+                (Op::Sum, Element::F64) => Shortcut::SumF64,
+                _ => Shortcut::None,
+            };
             table[element as usize][op as usize] = Some(Entry { op, element, kernel });
         }
         index += 1;
