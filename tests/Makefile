@@ -3,7 +3,7 @@ OUT ?= ../target/mpi-tests/default
 MPICC ?= mpicc
 export OMPI_CC ?= $(CC)
 
-FLAGS := -std=gnu11 -O2 -g -Wall -Wextra -Werror -D_GNU_SOURCE -pthread
+FLAGS := -std=gnu11 -O2 -g -Wall -Wextra -Werror -pthread
 RPATH := $(foreach directory,$(shell $(MPICC) --showme:libdirs),-Wl,-rpath,$(directory))
 OBJECTS := $(patsubst %.c,$(OUT)/%.o,$(sort $(wildcard support/*.c cases/*.c)))
 SHIMS := $(patsubst shims/%.c,$(OUT)/%.so,$(wildcard shims/*.c))
@@ -15,8 +15,8 @@ $(OUT)/rma-tests: $(OBJECTS)
 
 $(OUT)/%.o: %.c $(wildcard support/*.h)
 	mkdir -p $(@D)
-	$(MPICC) $(FLAGS) -Isupport -c -o $@ $<
+	$(MPICC) $(FLAGS) -D_GNU_SOURCE -Isupport -c -o $@ $<
 
 $(OUT)/%.so: shims/%.c
 	mkdir -p $(@D)
-	$(MPICC) $(FLAGS) -shared -fPIC -Wl,--as-needed -o $@ $< -ldl
+	$(MPICC) $(FLAGS) -shared -fPIC -Wl,--as-needed -o $@ $< $(RPATH) -ldl

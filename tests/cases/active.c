@@ -6,7 +6,8 @@
 static void linger(double seconds)
 {
     int flag;
-    for (double end = now() + seconds; now() < end;) MPI_Iprobe(MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, &flag, MPI_STATUS_IGNORE);
+    for (double end = now() + seconds; now() < end;)
+        MPI_Iprobe(MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, &flag, MPI_STATUS_IGNORE);
 }
 
 TEST(fence_with_every_assertion, .flavors = EVERY_FLAVOR)
@@ -20,7 +21,9 @@ TEST(fence_with_every_assertion, .flavors = EVERY_FLAVOR)
         MPI_Win_fence((round & 2 ? MPI_MODE_NOPRECEDE : 0) | (reading ? MPI_MODE_NOPUT : 0), w.win);
         if (reading) MPI_Get(&seen, 1, MPI_LONG, right, at(&w, right, ranks * sizeof(long)), 1, MPI_LONG, w.win);
         for (int target = 0; !reading && target < ranks; target++) put_long(&w, target, me, &value);
-        MPI_Win_fence((round & 4 ? MPI_MODE_NOSTORE : 0) | (round & 8 ? MPI_MODE_NOPUT : 0) | (round & 16 ? MPI_MODE_NOSUCCEED : 0), w.win);
+        MPI_Win_fence((round & 4 ? MPI_MODE_NOSTORE : 0) | (round & 8 ? MPI_MODE_NOPUT : 0) |
+                          (round & 16 ? MPI_MODE_NOSUCCEED : 0),
+                      w.win);
         if (reading) CHECK_EQ(seen, round * ranks + right);
         for (int source = 0; !reading && source < ranks; source++) CHECK_EQ(longs(&w)[source], round * ranks + source);
     }
@@ -39,8 +42,10 @@ TEST(back_to_back_fences, .flavors = EVERY_FLAVOR)
         int count = round % 3 ? 1 : COUNT;
         long seen = -1;
         out[count - 1] = round;
-        MPI_Put(out, count, MPI_LONG, right, at(&w, right, (round % 2 * COUNT + COUNT - count) * sizeof(long)), count, MPI_LONG, w.win);
-        MPI_Get(&seen, 1, MPI_LONG, left, at(&w, left, ((round + 1) % 2 * COUNT + COUNT - 1) * sizeof(long)), 1, MPI_LONG, w.win);
+        MPI_Put(out, count, MPI_LONG, right, at(&w, right, (round % 2 * COUNT + COUNT - count) * sizeof(long)), count,
+                MPI_LONG, w.win);
+        MPI_Get(&seen, 1, MPI_LONG, left, at(&w, left, ((round + 1) % 2 * COUNT + COUNT - 1) * sizeof(long)), 1,
+                MPI_LONG, w.win);
         MPI_Win_fence(0, w.win);
         CHECK_EQ(seen, round - 1);
     }

@@ -17,7 +17,8 @@ static void add_one_by_swapping(const struct window *w, const struct element *el
 
 static void contend_by_every_call(const struct window *w, const struct element *element, int target)
 {
-    static const enum call calls[] = {ACCUMULATE, FETCH_AND_OP, GET_ACCUMULATE, RACCUMULATE, RGET_ACCUMULATE, COMPARE_AND_SWAP};
+    static const enum call calls[] = {ACCUMULATE,  FETCH_AND_OP,    GET_ACCUMULATE,
+                                      RACCUMULATE, RGET_ACCUMULATE, COMPARE_AND_SWAP};
     long double one, old;
     char expected[AREA];
     long round;
@@ -49,7 +50,10 @@ static void contend_on_every_width(const char *info)
 }
 
 TEST(every_call_at_once, .flavors = EVERY_FLAVOR) { contend_on_every_width(NULL); }
-TEST(every_call_with_single_intrinsic, .flavors = CREATE | ALLOCATE) { contend_on_every_width("acc_single_intrinsic=true"); }
+TEST(every_call_with_single_intrinsic, .flavors = CREATE | ALLOCATE)
+{
+    contend_on_every_width("acc_single_intrinsic=true");
+}
 
 TEST(single_intrinsic_on_one_rank_only, .flavors = ALLOCATE, .min_ranks = 2, .settings = "shm rdma-shm")
 {
@@ -119,7 +123,8 @@ static void race_array_with_element(int length, int stride)
     }
     end_epoch(&w, LOCK_ALL, 0);
     long arrays = sum_over_ranks(me % 2 * round), all = sum_over_ranks(round);
-    for (int i = 0; me == 0 && i < length * stride; i++) CHECK_EQ(longs(&w)[i], i == hot ? 2 * all : i % stride ? 0 : arrays);
+    for (int i = 0; me == 0 && i < length * stride; i++)
+        CHECK_EQ(longs(&w)[i], i == hot ? 2 * all : i % stride ? 0 : arrays);
     MPI_Type_free(&array);
     free(ones);
     close_window(&w);
@@ -139,7 +144,8 @@ TEST(wide_elements_are_never_torn, .flavors = EVERY_FLAVOR, .min_ranks = 2)
     for (long round = 0; contending(round); round++) {
         double pair[2] = {round * ranks + me, round * ranks + me}, seen[2];
         /* The element lies across a cache line. */
-        MPI_Fetch_and_op(pair, seen, MPI_C_DOUBLE_COMPLEX, 0, at(&w, 0, 56), round % 2 ? MPI_NO_OP : MPI_REPLACE, w.win);
+        MPI_Fetch_and_op(pair, seen, MPI_C_DOUBLE_COMPLEX, 0, at(&w, 0, 56), round % 2 ? MPI_NO_OP : MPI_REPLACE,
+                         w.win);
         MPI_Win_flush(0, w.win);
         CHECK_EQ(seen[0], seen[1]);
     }
@@ -163,7 +169,8 @@ TEST(order_holds_across_sizes, .flavors = EVERY_FLAVOR)
             int length = lengths[step];
             MPI_Aint tail = at(&w, right, (LONGEST - length) * sizeof(long));
             MPI_Accumulate(values[step], length, MPI_LONG, right, tail, length, MPI_LONG, MPI_REPLACE, w.win);
-            MPI_Fetch_and_op(NULL, &seen[step], MPI_LONG, right, at(&w, right, w.bytes - sizeof(long)), MPI_NO_OP, w.win);
+            MPI_Fetch_and_op(NULL, &seen[step], MPI_LONG, right, at(&w, right, w.bytes - sizeof(long)), MPI_NO_OP,
+                             w.win);
         }
         end_epoch(&w, kind, 1);
         for (int step = 0; step < STEPS; step++) CHECK_EQ(seen[step], step + 1);

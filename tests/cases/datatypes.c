@@ -12,8 +12,15 @@ static void try_type(const struct window *w, const char *name, int count, MPI_Da
     for (int variant = 0; variant < 4 * RPUT; variant++) {
         int sides = variant / RPUT;
         struct trial trial = {
-            .call = variant % RPUT, .op = MPI_SUM, .element = element_of(MPI_DOUBLE), .length = length, .shift = 1, .seed = variant,
-            .origin = sides == 0 ? plain : derived, .result = sides == 0 ? plain : derived, .target = sides == 1 ? plain : derived,
+            .call = variant % RPUT,
+            .op = MPI_SUM,
+            .element = element_of(MPI_DOUBLE),
+            .length = length,
+            .shift = 1,
+            .seed = variant,
+            .origin = sides == 0 ? plain : derived,
+            .result = sides == 0 ? plain : derived,
+            .target = sides == 1 ? plain : derived,
             .absolute = sides == 3,
         };
         doing("%s, %s, sides %d", name, call_names[trial.call], sides);
@@ -53,12 +60,14 @@ TEST(unusual_bounds, .flavors = EVERY_FLAVOR, .ranks = 2)
 
 TEST(uneven_distributed_arrays, .flavors = CREATE | ALLOCATE, .ranks = 2)
 {
-    const int sizes[] = {11, 7, 3}, grid[] = {3, 2, 1}, cycles[] = {2, MPI_DISTRIBUTE_DFLT_DARG, MPI_DISTRIBUTE_DFLT_DARG};
+    const int sizes[] = {11, 7, 3}, grid[] = {3, 2, 1},
+              cycles[] = {2, MPI_DISTRIBUTE_DFLT_DARG, MPI_DISTRIBUTE_DFLT_DARG};
     const int kinds[] = {MPI_DISTRIBUTE_CYCLIC, MPI_DISTRIBUTE_BLOCK, MPI_DISTRIBUTE_NONE};
     struct window w = OPEN_WINDOW(64 * KIB);
     for (int rank = 0; rank < 6; rank++) {
         MPI_Datatype type;
-        MPI_Type_create_darray(6, rank, 3, sizes, kinds, cycles, grid, rank % 3 ? MPI_ORDER_FORTRAN : MPI_ORDER_C, MPI_DOUBLE, &type);
+        MPI_Type_create_darray(6, rank, 3, sizes, kinds, cycles, grid, rank % 3 ? MPI_ORDER_FORTRAN : MPI_ORDER_C,
+                               MPI_DOUBLE, &type);
         try_type(&w, "darray", 2, type);
     }
     close_window(&w);
@@ -99,11 +108,13 @@ TEST(struct_of_mixed_types, .flavors = EVERY_FLAVOR)
     enum { COUNT = 5000, STRIDE = 32, BYTES = COUNT * STRIDE };
     struct window w = OPEN_WINDOW(BYTES);
     MPI_Datatype record;
-    MPI_Type_create_struct(3, (int[]){3, 1, 1}, (MPI_Aint[]){0, 8, 20}, (MPI_Datatype[]){MPI_CHAR, MPI_DOUBLE, MPI_SHORT_INT}, &record);
+    MPI_Type_create_struct(3, (int[]){3, 1, 1}, (MPI_Aint[]){0, 8, 20},
+                           (MPI_Datatype[]){MPI_CHAR, MPI_DOUBLE, MPI_SHORT_INT}, &record);
     record = resized(record, 0, STRIDE);
     MPI_Type_commit(&record);
     for (enum call call = 0; call < RPUT; call++) {
-        char *sent = new_pattern(BYTES, 1), *received = new_pattern(BYTES, 2), *fetched = new_pattern(BYTES, 2), *written = new_pattern(BYTES, 3);
+        char *sent = new_pattern(BYTES, 1), *received = new_pattern(BYTES, 2), *fetched = new_pattern(BYTES, 2),
+             *written = new_pattern(BYTES, 3);
         struct transfer t = plain_transfer(call, sent, received, COUNT, record, right, at(&w, right, 0));
         t.op = MPI_REPLACE;
         doing("%s", call_names[call]);
@@ -135,7 +146,8 @@ TEST(empty_types_and_short_senders, .flavors = EVERY_FLAVOR)
     MPI_Get(received, 1, empty, right, at(&w, right, 0), 0, MPI_LONG, w.win);
     MPI_Put(sent, 3, MPI_LONG, right, at(&w, right, 0), 1, spaced, w.win);
     MPI_Win_flush(right, w.win);
-    MPI_Get_accumulate(NULL, 0, MPI_DATATYPE_NULL, received, 3, MPI_LONG, right, at(&w, right, 0), 2, MPI_LONG, MPI_NO_OP, w.win);
+    MPI_Get_accumulate(NULL, 0, MPI_DATATYPE_NULL, received, 3, MPI_LONG, right, at(&w, right, 0), 2, MPI_LONG,
+                       MPI_NO_OP, w.win);
     end_epoch(&w, LOCK_SHARED, 1);
     CHECK_BYTES(w.base, ((long[]){1, 0, 2, 0, 3, 0, 0, 0}), w.bytes);
     CHECK_BYTES(received, ((long[]){1, 0, -1}), sizeof received);

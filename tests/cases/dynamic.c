@@ -13,13 +13,17 @@ static struct window open_over(void *pool)
     return w;
 }
 
-static void attach(const struct window *w, void *base, size_t bytes) { CHECK_EQ(MPI_Win_attach(w->win, base, bytes), MPI_SUCCESS); }
+static void attach(const struct window *w, void *base, size_t bytes)
+{
+    CHECK_EQ(MPI_Win_attach(w->win, base, bytes), MPI_SUCCESS);
+}
 static void detach(const struct window *w, void *base) { CHECK_EQ(MPI_Win_detach(w->win, base), MPI_SUCCESS); }
 
 static int put_and_flush(const struct window *w, long index, int count, MPI_Datatype type)
 {
     static const long values[] = {11, 22, 33};
-    int code = MPI_Put(values, count, MPI_LONG, right, at(w, right, index * sizeof(long)), type == MPI_LONG ? count : 1, type, w->win);
+    int code = MPI_Put(values, count, MPI_LONG, right, at(w, right, index * sizeof(long)), type == MPI_LONG ? count : 1,
+                       type, w->win);
     return code == MPI_SUCCESS ? MPI_Win_flush(right, w->win) : code;
 }
 
@@ -82,7 +86,8 @@ TEST(address_reused_with_other_pages)
     struct window w = open_over(pool);
     for (int round = 0; round < 4; round++) {
         CHECK_EQ(munmap(pool, 2 * MIB), 0);
-        CHECK(mmap(pool, 2 * MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0) == pool);
+        CHECK(mmap(pool, 2 * MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0) ==
+              pool);
         fill_pattern(sent, MIB, round);
         attach(&w, pool, MIB);
         begin_epoch(&w, LOCK_SHARED, 1);
@@ -132,7 +137,9 @@ TEST(one_datatype_over_several_regions)
     for (int i = 0; i < 9; i += 4) attach(&w, &pool[i], sizeof(long));
     begin_epoch(&w, LOCK_SHARED, 1);
     CHECK_EQ(put_and_flush(&w, 0, 3, apart), MPI_SUCCESS);
-    CHECK_EQ(MPI_Get_accumulate((long[]){1, 2, 3}, 3, MPI_LONG, seen, 3, MPI_LONG, right, 0, 1, absolute, MPI_SUM, w.win), MPI_SUCCESS);
+    CHECK_EQ(
+        MPI_Get_accumulate((long[]){1, 2, 3}, 3, MPI_LONG, seen, 3, MPI_LONG, right, 0, 1, absolute, MPI_SUM, w.win),
+        MPI_SUCCESS);
     end_epoch(&w, LOCK_SHARED, 1);
     CHECK_BYTES(seen, ((long[]){33, 11, 22}), sizeof seen);
 
@@ -159,8 +166,10 @@ TEST(every_epoch_reports_unattached_memory)
         add_long(&w, right, 0, &value);
         begin_capture();
         int put = MPI_Put(&value, 1, MPI_LONG, right, at(&w, right, sizeof(long)), 1, MPI_LONG, w.win);
-        int closing = kind == FENCE ? MPI_Win_fence(0, w.win) : kind == PSCW ? MPI_Win_complete(w.win)
-                    : kind == LOCK_ALL ? MPI_Win_unlock_all(w.win) : MPI_Win_unlock(right, w.win);
+        int closing = kind == FENCE      ? MPI_Win_fence(0, w.win)
+                      : kind == PSCW     ? MPI_Win_complete(w.win)
+                      : kind == LOCK_ALL ? MPI_Win_unlock_all(w.win)
+                                         : MPI_Win_unlock(right, w.win);
         check_error_line(end_capture(), "MPI_");
         CHECK_EQ(class_of(put == MPI_SUCCESS ? closing : put), MPI_ERR_RMA_RANGE);
         if (kind == PSCW) CHECK_EQ(MPI_Win_wait(w.win), MPI_SUCCESS);

@@ -219,9 +219,12 @@ static void never_called(void *in, void *inout, int *count, MPI_Datatype *type)
 /* With its checks on, the host refuses these itself in every call but MPI_Fetch_and_op. */
 static void try_wrong_operations(bool host_checks)
 {
-    struct { MPI_Op op; MPI_Datatype type; } pairs[] = {
-        {NULL, MPI_INT}, {MPI_OP_NULL, MPI_INT}, {MPI_BAND, MPI_DOUBLE}, {MPI_LOR, MPI_FLOAT},
-        {MPI_MAXLOC, MPI_INT}, {MPI_SUM, MPI_2INT}, {MPI_MAX, MPI_C_FLOAT_COMPLEX}, {MPI_SUM, MPI_C_BOOL},
+    struct {
+        MPI_Op op;
+        MPI_Datatype type;
+    } pairs[] = {
+        {NULL, MPI_INT},       {MPI_OP_NULL, MPI_INT}, {MPI_BAND, MPI_DOUBLE},         {MPI_LOR, MPI_FLOAT},
+        {MPI_MAXLOC, MPI_INT}, {MPI_SUM, MPI_2INT},    {MPI_MAX, MPI_C_FLOAT_COMPLEX}, {MPI_SUM, MPI_C_BOOL},
     };
     struct window w = open_guarded(NULL);
     MPI_Op_create(never_called, 1, &pairs[0].op);
@@ -256,8 +259,10 @@ TEST(wrong_type, .flavors = EVERY_FLAVOR)
     CHECK_ERROR(MPI_ERR_TYPE, MPI_Put, sent, 3, MPI_INT, right, start, 2, MPI_INT, w.win);
     CHECK_ERROR(MPI_ERR_TYPE, MPI_Get, received, 2, MPI_INT, right, start, 3, MPI_INT, w.win);
     CHECK_ERROR(MPI_ERR_TYPE, MPI_Accumulate, sent, 3, MPI_INT, right, start, 1, derived, MPI_SUM, w.win);
-    CHECK_ERROR(MPI_ERR_TYPE, MPI_Get_accumulate, sent, 2, MPI_INT, received, 1, MPI_INT, right, start, 2, MPI_INT, MPI_SUM, w.win);
-    CHECK_ERROR(MPI_ERR_TYPE, MPI_Get_accumulate, sent, 1, MPI_INT, received, 1, MPI_DATATYPE_NULL, right, start, 1, MPI_INT, MPI_SUM, w.win);
+    CHECK_ERROR(MPI_ERR_TYPE, MPI_Get_accumulate, sent, 2, MPI_INT, received, 1, MPI_INT, right, start, 2, MPI_INT,
+                MPI_SUM, w.win);
+    CHECK_ERROR(MPI_ERR_TYPE, MPI_Get_accumulate, sent, 1, MPI_INT, received, 1, MPI_DATATYPE_NULL, right, start, 1,
+                MPI_INT, MPI_SUM, w.win);
     end_epoch(&w, LOCK_SHARED, 1);
     MPI_Type_free(&derived);
     check_unharmed_and_close(&w);
@@ -301,8 +306,14 @@ TEST(user_error_handler_runs, .flavors = CREATE | ALLOCATE)
     check_unharmed_and_close(&w);
 }
 
-TEST(unchecked_range, .flavors = EVERY_FLAVOR, .env = UNCHECKED, .ranks = 2, .settings = "shm tcp") { try_out_of_range(); }
-TEST(unchecked_operation, .flavors = EVERY_FLAVOR, .env = UNCHECKED, .ranks = 2, .settings = "shm tcp") { try_wrong_operations(false); }
+TEST(unchecked_range, .flavors = EVERY_FLAVOR, .env = UNCHECKED, .ranks = 2, .settings = "shm tcp")
+{
+    try_out_of_range();
+}
+TEST(unchecked_operation, .flavors = EVERY_FLAVOR, .env = UNCHECKED, .ranks = 2, .settings = "shm tcp")
+{
+    try_wrong_operations(false);
+}
 
 TEST(unchecked_arguments, .flavors = FIXED_FLAVORS, .env = UNCHECKED, .ranks = 2, .settings = "shm tcp")
 {
@@ -315,7 +326,8 @@ TEST(unchecked_arguments, .flavors = FIXED_FLAVORS, .env = UNCHECKED, .ranks = 2
         check_refused(&w, plain_transfer(call, sent, received, 1, MPI_LONG, -77, 0), MPI_ERR_RANK);
         check_refused(&w, plain_transfer(call, sent, received, 1, MPI_LONG, right, -8), MPI_ERR_RMA_RANGE);
         check_refused(&w, plain_transfer(call, sent, received, 1, MPI_DATATYPE_NULL, right, 0), MPI_ERR_TYPE);
-        if (call < FETCH_AND_OP) check_refused(&w, plain_transfer(call, sent, received, -1, MPI_LONG, right, 0), MPI_ERR_COUNT);
+        if (call < FETCH_AND_OP)
+            check_refused(&w, plain_transfer(call, sent, received, -1, MPI_LONG, right, 0), MPI_ERR_COUNT);
     }
     end_epoch(&w, LOCK_ALL, 0);
     check_unharmed_and_close(&w);

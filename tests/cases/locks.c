@@ -57,7 +57,8 @@ TEST(short_epochs_exclude, .flavors = EVERY_FLAVOR, .min_ranks = 2)
         bool writer = (round + me) % 2;
         MPI_Win_lock(writer ? MPI_LOCK_EXCLUSIVE : MPI_LOCK_SHARED, 0, 0, w.win);
         for (int i = 0; i < 2; i++) {
-            struct transfer t = plain_transfer(writer ? PUT : GET, &values[i], &values[i], 1, MPI_LONG, 0, at(&w, 0, i * sizeof(long)));
+            struct transfer t =
+                plain_transfer(writer ? PUT : GET, &values[i], &values[i], 1, MPI_LONG, 0, at(&w, 0, i * sizeof(long)));
             perform(&t, w.win);
         }
         MPI_Win_unlock(0, w.win);
@@ -84,9 +85,18 @@ static void compete_until_flag(int crowd_lock, int single_lock)
     close_window(&w);
 }
 
-TEST(readers_do_not_starve_a_writer, .flavors = EVERY_FLAVOR, .min_ranks = 2) { compete_until_flag(MPI_LOCK_SHARED, MPI_LOCK_EXCLUSIVE); }
-TEST(writers_do_not_starve_a_reader, .flavors = EVERY_FLAVOR, .min_ranks = 2) { compete_until_flag(MPI_LOCK_EXCLUSIVE, MPI_LOCK_SHARED); }
-TEST(writers_do_not_starve_a_writer, .flavors = EVERY_FLAVOR, .min_ranks = 2) { compete_until_flag(MPI_LOCK_EXCLUSIVE, MPI_LOCK_EXCLUSIVE); }
+TEST(readers_do_not_starve_a_writer, .flavors = EVERY_FLAVOR, .min_ranks = 2)
+{
+    compete_until_flag(MPI_LOCK_SHARED, MPI_LOCK_EXCLUSIVE);
+}
+TEST(writers_do_not_starve_a_reader, .flavors = EVERY_FLAVOR, .min_ranks = 2)
+{
+    compete_until_flag(MPI_LOCK_EXCLUSIVE, MPI_LOCK_SHARED);
+}
+TEST(writers_do_not_starve_a_writer, .flavors = EVERY_FLAVOR, .min_ranks = 2)
+{
+    compete_until_flag(MPI_LOCK_EXCLUSIVE, MPI_LOCK_EXCLUSIVE);
+}
 
 enum poll { BY_LOCK, BY_SYNC, BY_FLUSH, BY_FLUSH_LOCAL, BY_FLUSH_ALL, BY_FETCH, POLL_KINDS };
 

@@ -16,7 +16,8 @@ static const struct operation *random_operation(uint64_t *state, const struct tr
 {
     for (;;) {
         const struct operation *operation = &operations[random_below(state, operation_count)];
-        if (operation->families & trial->element->family && (operation->op != MPI_NO_OP || fetches(trial->call))) return operation;
+        if (operation->families & trial->element->family && (operation->op != MPI_NO_OP || fetches(trial->call)))
+            return operation;
     }
 }
 
@@ -25,7 +26,8 @@ static int length_near(uint64_t *state, size_t bytes, const struct element *elem
 {
     int size;
     MPI_Type_size(element->type, &size);
-    long reach = random_below(state, 2) ? 2 : 1 + 96 / size, length = bytes / size + random_below(state, 2 * reach + 1) - reach;
+    long reach = random_below(state, 2) ? 2 : 1 + 96 / size,
+         length = bytes / size + random_below(state, 2 * reach + 1) - reach;
     return length > 0 ? length : 1;
 }
 
@@ -41,9 +43,10 @@ static struct trial random_trial(uint64_t *state, size_t bytes, enum epoch kind,
     bool contiguous = random_below(state, 4) == 0;
     struct layout *sides[] = {&trial.origin, &trial.result, &trial.target};
     for (int i = 0; i < LENGTH(sides); i++)
-        *sides[i] = contiguous ? layout_of(trial.length, trial.element->type) : random_layout(state, trial.element->type, trial.length);
-    snprintf(description, room, "%s of %d %s, %s, %s", call_names[trial.call], trial.length, trial.element->name, operation->name,
-             contiguous ? "contiguous" : "derived");
+        *sides[i] = contiguous ? layout_of(trial.length, trial.element->type)
+                               : random_layout(state, trial.element->type, trial.length);
+    snprintf(description, room, "%s of %d %s, %s, %s", call_names[trial.call], trial.length, trial.element->name,
+             operation->name, contiguous ? "contiguous" : "derived");
     return trial;
 }
 
@@ -70,7 +73,8 @@ static void run_round(const struct window *w, uint64_t seed, long round, size_t 
     for (int i = 0; i < count; i++) MPI_Wait(&trials[i].request, MPI_STATUS_IGNORE);
     end_epoch(w, kind, shift);
     for (int i = 0; i < count; i++) {
-        doing("seed %lu, round %ld, %s, shift %d, %s", (unsigned long)seed, round, epoch_names[kind], shift, descriptions[i]);
+        doing("seed %lu, round %ld, %s, shift %d, %s", (unsigned long)seed, round, epoch_names[kind], shift,
+              descriptions[i]);
         verify_trial(&trials[i], w);
         CHECK_PATTERN((char *)w->base + trials[i].offset + trials[i].target.span, GAP, round);
         release_type(&trials[i].origin.type);
@@ -84,13 +88,15 @@ static void run_rounds(const size_t *sizes, int size_count, long rounds_each)
     /* A layout spans up to 4 times its elements' extent, which is up to 4/3 of their size. */
     struct window w = OPEN_WINDOW(6 * sizes[size_count - 1] + 6 * MIB, .untouched = true);
     uint64_t seed = option("TEST_SEED", 1) * 64 + ranks;
-    for (long round = 0; round < size_count * rounds_each; round++) run_round(&w, seed, round, sizes[round % size_count]);
+    for (long round = 0; round < size_count * rounds_each; round++)
+        run_round(&w, seed, round, sizes[round % size_count]);
     close_window(&w);
 }
 
 TEST(small_and_medium, .flavors = EVERY_FLAVOR)
 {
-    static const size_t sizes[] = {8, 16, 32, 64, 128, 256, 512, KIB, 2 * KIB, 4 * KIB, 8 * KIB, 16 * KIB, 32 * KIB, 60000, 60 * KIB, 64 * KIB, 128 * KIB};
+    static const size_t sizes[] = {8,       16,      32,       64,       128,   256,      512,      KIB,      2 * KIB,
+                                   4 * KIB, 8 * KIB, 16 * KIB, 32 * KIB, 60000, 60 * KIB, 64 * KIB, 128 * KIB};
     run_rounds(sizes, LENGTH(sizes), scaled(8));
 }
 

@@ -45,7 +45,8 @@ static int plan_reductions(struct reduction *planned, const struct element *elem
 static void check_reduction(const struct reduction *reduction, int slot, char *target, const struct element *element)
 {
     MPI_Aint extent = extent_of(element->type);
-    doing("%s of %d %s with %s", call_names[reduction->call], reduction->count, element->name, reduction->operation->name);
+    doing("%s of %d %s with %s", call_names[reduction->call], reduction->count, element->name,
+          reduction->operation->name);
     fill_slot(expected, element, 3 * slot);
     fill_slot(operand, element, 3 * slot + 1);
     model_reduce(operand, expected + extent, element, reduction->count, reduction->operation->op);
@@ -70,7 +71,8 @@ static void try_element(const struct window *w, const struct element *element, i
     begin_epoch(w, FENCE, shift);
     for (int slot = 0; slot < count; slot++) {
         MPI_Aint where = at(w, target, slot * SLOT + extent_of(element->type));
-        struct transfer t = plain_transfer(planned[slot].call, origins[slot], results[slot], planned[slot].count, element->type, target, where);
+        struct transfer t = plain_transfer(planned[slot].call, origins[slot], results[slot], planned[slot].count,
+                                           element->type, target, where);
         t.op = planned[slot].operation->op;
         perform(&t, w->win);
     }
@@ -86,7 +88,10 @@ static void try_every_element(const char *info)
 }
 
 TEST(every_type_and_operation, .flavors = EVERY_FLAVOR) { try_every_element(NULL); }
-TEST(every_type_with_single_intrinsic, .flavors = CREATE | ALLOCATE, .ranks = 2) { try_every_element("acc_single_intrinsic=true"); }
+TEST(every_type_with_single_intrinsic, .flavors = CREATE | ALLOCATE, .ranks = 2)
+{
+    try_every_element("acc_single_intrinsic=true");
+}
 
 TEST(parameterised_fortran_types, .flavors = CREATE | ALLOCATE)
 {
@@ -119,7 +124,8 @@ static void try_swaps(const struct window *w, const struct element *element)
     store_number(expected + field.bytes, field, fresh);
     begin_epoch(w, FENCE, 1);
     for (int i = 0; i < 2; i++)
-        MPI_Compare_and_swap(&values[2], &values[i], &old[i], element->type, right, at(w, right, (1 + i) * field.bytes), w->win);
+        MPI_Compare_and_swap(&values[2], &values[i], &old[i], element->type, right, at(w, right, (1 + i) * field.bytes),
+                             w->win);
     end_epoch(w, FENCE, 1);
     CHECK_EQ(old[0], values[0]);
     CHECK_EQ(old[1], values[0]);
@@ -166,10 +172,12 @@ TEST(floating_point_extremes, .flavors = CREATE | ALLOCATE)
     memcpy(w.base, before, sizeof before);
     *wide = wide_before;
     begin_epoch(&w, FENCE, 1);
-    MPI_Accumulate(added, LENGTH(added), MPI_DOUBLE, right, at(&w, right, 0), LENGTH(added), MPI_DOUBLE, MPI_SUM, w.win);
+    MPI_Accumulate(added, LENGTH(added), MPI_DOUBLE, right, at(&w, right, 0), LENGTH(added), MPI_DOUBLE, MPI_SUM,
+                   w.win);
     MPI_Accumulate(&wide_added, 1, MPI_LONG_DOUBLE, right, at(&w, right, 48), 1, MPI_LONG_DOUBLE, MPI_SUM, w.win);
     end_epoch(&w, FENCE, 1);
-    for (int i = 0; i < LENGTH(added); i++) CHECK_BYTES((double *)w.base + i, &(double){before[i] + added[i]}, sizeof(double));
+    for (int i = 0; i < LENGTH(added); i++)
+        CHECK_BYTES((double *)w.base + i, &(double){before[i] + added[i]}, sizeof(double));
     CHECK_EQ(*wide, wide_before + wide_added);
     close_window(&w);
 }

@@ -40,7 +40,8 @@ static void exchange(const struct window *w, enum finish how, size_t bytes)
     begin_epoch(w, LOCK_SHARED, 1);
     MPI_Irecv(&token, 1, MPI_INT, left, 0, MPI_COMM_WORLD, &requests[4]);
     for (int part = 0; part < 4; part++) {
-        struct transfer t = plain_transfer(RPUT + part, sent, received + part * bytes, bytes, MPI_BYTE, right, at(w, right, part * bytes));
+        struct transfer t = plain_transfer(RPUT + part, sent, received + part * bytes, bytes, MPI_BYTE, right,
+                                           at(w, right, part * bytes));
         t.op = MPI_BXOR;
         issue(&t, w->win);
         requests[part] = t.request;
@@ -80,7 +81,8 @@ TEST(many_outstanding, .flavors = EVERY_FLAVOR)
     struct window w = OPEN_WINDOW(sizeof(long));
     begin_epoch(&w, LOCK_ALL, 0);
     for (int i = 0; i < COUNT; i++)
-        MPI_Rget_accumulate(&one, 1, MPI_LONG, &tickets[i], 1, MPI_LONG, right, at(&w, right, 0), 1, MPI_LONG, MPI_SUM, w.win, &requests[i]);
+        MPI_Rget_accumulate(&one, 1, MPI_LONG, &tickets[i], 1, MPI_LONG, right, at(&w, right, 0), 1, MPI_LONG, MPI_SUM,
+                            w.win, &requests[i]);
     for (int i = COUNT - 1; i >= 0; i--) {
         MPI_Wait(&requests[i], MPI_STATUS_IGNORE);
         CHECK_EQ(tickets[i], i);
@@ -128,7 +130,8 @@ static void return_while_target_is_away(size_t bytes)
     } else {
         CHECK(await_signal("away", 20));
         for (int part = 0; part < 4; part++) {
-            struct transfer t = plain_transfer(RPUT + part, sent, received + part / 2 * bytes, bytes, MPI_BYTE, 1, at(&w, 1, part * bytes));
+            struct transfer t = plain_transfer(RPUT + part, sent, received + part / 2 * bytes, bytes, MPI_BYTE, 1,
+                                               at(&w, 1, part * bytes));
             t.op = MPI_BXOR;
             doing("%s of %zu bytes", call_names[t.call], bytes);
             issue(&t, w.win);
@@ -142,12 +145,19 @@ static void return_while_target_is_away(size_t bytes)
         CHECK_PATTERN(received, bytes, 2);
     }
     end_epoch(&w, LOCK_SHARED, 1);
-    for (int part = 0; me == 1 && part < 4; part++) CHECK_PATTERN((char *)w.base + part * bytes, bytes, part == 1 ? 2 : 1);
+    for (int part = 0; me == 1 && part < 4; part++)
+        CHECK_PATTERN((char *)w.base + part * bytes, bytes, part == 1 ? 2 : 1);
     free(sent);
     free(received);
     close_window(&w);
 }
 
 #define CPU_DOMAIN "shm tcp message no-cma two-hosts"
-TEST(small_calls_return_at_once, .flavors = CREATE | ALLOCATE | DYNAMIC, .ranks = 2, .settings = CPU_DOMAIN) { return_while_target_is_away(8); }
-TEST(large_calls_return_at_once, .flavors = CREATE | ALLOCATE | DYNAMIC, .ranks = 2, .settings = CPU_DOMAIN) { return_while_target_is_away(24 * MIB); }
+TEST(small_calls_return_at_once, .flavors = CREATE | ALLOCATE | DYNAMIC, .ranks = 2, .settings = CPU_DOMAIN)
+{
+    return_while_target_is_away(8);
+}
+TEST(large_calls_return_at_once, .flavors = CREATE | ALLOCATE | DYNAMIC, .ranks = 2, .settings = CPU_DOMAIN)
+{
+    return_while_target_is_away(24 * MIB);
+}

@@ -17,7 +17,8 @@ static char *query(const struct window *w, int rank, int owner)
 
 static void share_by_loads_and_stores(bool contiguous)
 {
-    struct window w = OPEN_WINDOW(size_of(me), .unit = me + 1, .info = contiguous ? NULL : "alloc_shared_noncontig=true");
+    struct window w =
+        OPEN_WINDOW(size_of(me), .unit = me + 1, .info = contiguous ? NULL : "alloc_shared_noncontig=true");
     int first = ranks > 1; /* the lowest rank that has memory */
     char *next = query(&w, MPI_PROC_NULL, first), seen = 0;
     CHECK(next == query(&w, first, first));

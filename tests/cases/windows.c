@@ -20,7 +20,8 @@ TEST(sizes_and_units_differ, .flavors = FIXED_FLAVORS)
     struct window w = OPEN_WINDOW(size_of(me), .unit = unit_of(me));
     char mark = me + 1, *bytes = w.base;
     MPI_Win_fence(0, w.win);
-    for (int target = 0; target < ranks; target++) MPI_Put(&mark, 1, MPI_CHAR, target, 5 * target + me, 1, MPI_CHAR, w.win);
+    for (int target = 0; target < ranks; target++)
+        MPI_Put(&mark, 1, MPI_CHAR, target, 5 * target + me, 1, MPI_CHAR, w.win);
     MPI_Win_fence(0, w.win);
     for (size_t i = 0; i < w.bytes; i++) {
         long source = (long)(i / unit_of(me)) - 5 * me;
@@ -181,8 +182,10 @@ static int count_deletion(MPI_Win win, int key, void *deletions, void *state)
 
 TEST(attributes_name_and_group, .flavors = EVERY_FLAVOR)
 {
-    const int flavors[] = {[CREATE] = MPI_WIN_FLAVOR_CREATE, [ALLOCATE] = MPI_WIN_FLAVOR_ALLOCATE,
-                           [DYNAMIC] = MPI_WIN_FLAVOR_DYNAMIC, [SHARED] = MPI_WIN_FLAVOR_SHARED};
+    const int flavors[] = {[CREATE] = MPI_WIN_FLAVOR_CREATE,
+                           [ALLOCATE] = MPI_WIN_FLAVOR_ALLOCATE,
+                           [DYNAMIC] = MPI_WIN_FLAVOR_DYNAMIC,
+                           [SHARED] = MPI_WIN_FLAVOR_SHARED};
     struct window w = OPEN_WINDOW(24 + 8 * me, .unit = 4);
     CHECK(attribute(w.win, MPI_WIN_BASE) == (flavor == DYNAMIC ? MPI_BOTTOM : w.base));
     CHECK_EQ(*(MPI_Aint *)attribute(w.win, MPI_WIN_SIZE), flavor == DYNAMIC ? 0 : w.bytes);
@@ -237,8 +240,9 @@ TEST(info_defaults, .flavors = EVERY_FLAVOR)
 
 TEST(info_given_at_creation, .flavors = EVERY_FLAVOR)
 {
-    struct window w = OPEN_WINDOW(8, .info = "no_locks=true accumulate_ordering=none accumulate_ops=same_op same_size=true "
-                                             "same_disp_unit=true acc_single_intrinsic=true unknown_key=1");
+    struct window w =
+        OPEN_WINDOW(8, .info = "no_locks=true accumulate_ordering=none accumulate_ops=same_op same_size=true "
+                               "same_disp_unit=true acc_single_intrinsic=true unknown_key=1");
     check_info(&w, "no_locks", "true");
     check_info(&w, "accumulate_ordering", "none");
     check_info(&w, "accumulate_ops", "same_op");

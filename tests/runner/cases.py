@@ -1,12 +1,13 @@
 """The cases of the C test program: which run where, and as few jobs as can hold them."""
 
 import json
+import re
 import subprocess
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import groupby
 
-from .job import build_directory, program, run_job
+from .job import program, run_job
 from .settings import Setting
 from .tally import Tally, label_of
 
@@ -27,6 +28,8 @@ class Case:
     slow: int
 
     def suits(self, setting: Setting) -> bool:
+        if self.scripted or not re.search(setting.only, self.name):
+            return False
         if self.name.endswith("/shared") and not setting.shares_memory:
             return False
         return not self.settings or setting.name in self.settings.split()
@@ -38,7 +41,7 @@ class Case:
         return self.name if self.alone else "", self.threads, self.env
 
     def variables(self) -> dict[str, str]:
-        pairs = (word.replace("@BUILD@", str(build_directory())).partition("=") for word in self.env.split())
+        pairs = (word.partition("=") for word in self.env.split())
         return {name: value for name, _, value in pairs}
 
 
@@ -47,18 +50,18 @@ def all_cases() -> list[Case]:
     return [Case(**json.loads(line)) for line in lines]
 
 
-def run_cases(cases: list[Case], setting: Setting, ranks: int, prefix: list[str], tally: Tally) -> None:
+def run_cases(cases: list[Case], setting: Setting, ranks: int, tally: Tally) -> None:
     for _, group in groupby(sorted(cases, key=Case.job_key), Case.job_key):
         waiting = list(group)
         while waiting:
-            waiting = run_together(waiting, setting, ranks, prefix, tally)
+            waiting = run_together(waiting, setting, ranks, tally)
 
 
-def run_together(cases: list[Case], setting: Setting, ranks: int, prefix: list[str], tally: Tally) -> list[Case]:
+def run_together(cases: list[Case], setting: Setting, ranks: int, tally: Tally) -> list[Case]:
     """Runs CASES in one job, and returns those that a failure kept from starting."""
     names = [case.name for case in cases]
     limit = 30 + max(case.seconds for case in cases) + 3 * len(cases)
-    outcome = run_job(setting, ranks, [*prefix, program(), *names], cases[0].variables(), limit)
+    outcome = run_job(setting, ranks, [program(), *names], cases[0].variables(), limit)
     finished, skipped = dict(outcome.reports("ok")), dict(outcome.reports("skip"))
     for name, text in outcome.reports("note"):
         print(f"note {label_of(name, setting.name, ranks)}: {text}", flush=True)

@@ -32,7 +32,14 @@ def build_directory() -> Path:
     """Builds the test program for the mpicc on PATH, in a directory that no other Open MPI uses."""
     mpicc = Path(shutil.which("mpicc") or sys.exit("no mpicc on PATH"))
     directory = ROOT / "target/mpi-tests" / hashlib.sha256(bytes(mpicc.resolve())).hexdigest()[:12]
-    make = ["make", "-s", f"-j{os.cpu_count()}", "-C", str(ROOT / "tests"), f"OUT={os.path.relpath(directory, ROOT / 'tests')}"]
+    make = [
+        "make",
+        "-s",
+        f"-j{os.cpu_count()}",
+        "-C",
+        str(ROOT / "tests"),
+        f"OUT={os.path.relpath(directory, ROOT / 'tests')}",
+    ]
     if subprocess.call(make):
         sys.exit("the tests did not build")
     return directory
@@ -92,11 +99,31 @@ def stop(process: subprocess.Popen[bytes]) -> None:
                 process.wait(5)
 
 
-def run_job(setting: Setting, ranks: int, command: Sequence[str], env: Mapping[str, str] | None = None, seconds: float = 90) -> Outcome:
+def is_possible(setting: Setting) -> bool:
+    return not setting.needs or run_command(setting.needs, 10).status == 0
+
+
+def run_job(
+    setting: Setting, ranks: int, command: Sequence[str], env: Mapping[str, str] | None = None, seconds: float = 90
+) -> Outcome:
+    """An LD_PRELOAD among the variables names a file of tests/shims, and is for the ranks alone."""
     with scratch_directory() as scratch:
-        harness = {"TEST_SETTING": setting.name, "TEST_EFFORT": setting.effort, "TEST_PATIENCE": setting.patience, "TEST_SCRATCH": scratch}
-        variables = {**COMMON_ENV, **setting.env, **harness, **(env or {})}
-        wrapper = [str(ROOT / "scripts" / setting.wrapper[0]), *setting.wrapper[1:]] if setting.wrapper else []
-        launcher = [str(ROOT / "scripts/mpirun"), "--oversubscribe", "--bind-to", "none", "-n", str(ranks)]
+        harness = {
+            "TEST_SETTING": setting.name,
+            "TEST_EFFORT": setting.effort,
+            "TEST_PATIENCE": setting.patience,
+            "TEST_SHARES_MEMORY": int(setting.shares_memory),
+            "TEST_SCRATCH": scratch,
+        }
+        inherited = {name: value for name, value in os.environ.items() if name.startswith("TEST_")}
+        variables = {**COMMON_ENV, **harness, **inherited, **setting.env, **(env or {})}
+        variables.pop("LD_PRELOAD", None)
+        shims = [
+            str(build_directory() / part["LD_PRELOAD"]) for part in (setting.env, env or {}) if "LD_PRELOAD" in part
+        ]
+        preload = ["env", f"LD_PRELOAD={':'.join(shims)}"] if shims else []
+        wrapper = [str(ROOT / setting.wrapper[0]), *setting.wrapper[1:]] if setting.wrapper else []
         assignments = [f"{name}={value}" for name, value in variables.items()]
-        return run_command([*wrapper, "env", *assignments, *launcher, *command], seconds * setting.patience)
+        launcher = [str(ROOT / "scripts/mpirun"), "--oversubscribe", "--bind-to", "none", "-n", str(ranks)]
+        words = [*wrapper, "env", *assignments, *launcher, *setting.rank_prefix, *preload, *command]
+        return run_command(words, seconds * setting.patience)

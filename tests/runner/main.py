@@ -1,12 +1,16 @@
 """The command line of tests/run."""
 
 import argparse
-import dataclasses
+import os
 import re
-import shlex
+import subprocess
 import time
+from dataclasses import replace
 
-from .cases import Case, all_cases, run_cases
+from . import scale, valgrind  # noqa: F401 (they register their checks)
+from .cases import all_cases, run_cases
+from .checks import CHECKS, Check, CheckFailed
+from .job import ROOT, is_possible
 from .settings import SETTINGS, Setting
 from .tally import Tally, label_of
 
@@ -14,47 +18,74 @@ ALL_RANKS = (1, 2, 3, 4)
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="tests/run", description="Runs the MPI tests on the Open MPI that is on PATH.")
-    parser.add_argument("patterns", nargs="*", metavar="PATTERN", help="run only tests whose name matches one of these")
-    parser.add_argument("-x", "--exclude", action="append", default=[], metavar="PATTERN", help="leave these out")
-    parser.add_argument("-s", "--setting", action="append", choices=SETTINGS, help="default: all but soft-roce")
-    parser.add_argument("-n", "--ranks", action="append", type=int, help="job size; the default depends on the setting")
-    parser.add_argument("--full", action="store_true", help="1 to 4 ranks in every setting, and five times the iterations")
-    parser.add_argument("--under", default="", metavar="COMMAND", help="run each rank under this command")
-    parser.add_argument("-l", "--list", action="store_true", help="name the tests and run none")
-    parser.add_argument("-v", "--verbose", action="store_true", help="print each test that passes")
-    return parser.parse_args()
+    parser = argparse.ArgumentParser(prog="tests/run", description="Runs the MPI tests on the Open MPI on PATH.")
+    add = parser.add_argument
+    add("patterns", nargs="*", metavar="PATTERN", help="run the tests whose name matches one of these, slow ones too")
+    add("-x", "--exclude", action="append", default=[], metavar="PATTERN", help="leave these out")
+    add("-s", "--setting", action="append", choices=SETTINGS, help="default: all but soft-roce")
+    add("-n", "--ranks", action="append", type=int, help="job size; the default depends on the setting")
+    add("--full", action="store_true", help="the slow tests too, on 1 to 4 ranks, with five times the iterations")
+    add("--seed", type=int, help="for the property test and the soak")
+    add("--soak", type=int, metavar="SECONDS", help="run only the soak, this long; default: two-hosts, 4 ranks")
+    add("-l", "--list", action="store_true", help="name the tests and run none")
+    add("-v", "--verbose", action="store_true", help="print each test that passes")
+    args = parser.parse_args()
+    if args.seed is not None:
+        os.environ["TEST_SEED"] = str(args.seed)
+    if args.soak:
+        os.environ["TEST_SOAK_SECONDS"] = str(args.soak)
+        args.patterns, args.setting, args.ranks = ["^soak"], args.setting or ["two-hosts"], args.ranks or [4]
+    return args
 
 
-def wanted(name: str, args: argparse.Namespace) -> bool:
-    chosen = not args.patterns or any(re.search(pattern, name) for pattern in args.patterns)
+def wanted(name: str, slow: bool, args: argparse.Namespace) -> bool:
+    chosen = any(re.search(pattern, name) for pattern in args.patterns) if args.patterns else args.full or not slow
     return chosen and not any(re.search(pattern, name) for pattern in args.exclude)
 
 
-def run_setting(setting: Setting, cases: list[Case], args: argparse.Namespace, tally: Tally) -> None:
-    offered = args.ranks or (ALL_RANKS if args.full else setting.ranks)
+def run_program(setting: Setting, args: argparse.Namespace, tally: Tally) -> None:
+    cases = [case for case in all_cases() if case.suits(setting) and wanted(case.name, bool(case.slow), args)]
+    offered = args.ranks or (ALL_RANKS if args.full and not setting.only else setting.ranks)
     if args.full:
-        setting = dataclasses.replace(setting, effort=5 * setting.effort, patience=3 * setting.patience)
-    jobs: dict[int, list[Case]] = {}
-    for case in cases:
-        for ranks in case.job_sizes(offered) if case.suits(setting) else []:
-            if not args.ranks or ranks in args.ranks:
-                jobs.setdefault(ranks, []).append(case)
-    for ranks, group in sorted(jobs.items()):
+        setting = replace(setting, effort=5 * setting.effort, patience=3 * setting.patience)
+    for ranks in args.ranks or ALL_RANKS:
+        group = [case for case in cases if ranks in case.job_sizes(offered)]
         if args.list:
-            print("\n".join(label_of(case.name, setting.name, ranks) for case in group))
-            continue
-        start = time.monotonic()
-        run_cases(group, setting, ranks, shlex.split(args.under), tally)
-        print(f"ran  {len(group)} cases, {setting.name}, {ranks} ranks, {time.monotonic() - start:.1f} s", flush=True)
+            print("".join(label_of(case.name, setting.name, ranks) + "\n" for case in group), end="")
+        elif group:
+            start = time.monotonic()
+            run_cases(group, setting, ranks, tally)
+            print(
+                f"ran  {len(group)} cases: -s {setting.name} -n {ranks} ({time.monotonic() - start:.1f} s)", flush=True
+            )
+
+
+def run_check(check: Check, setting: Setting, args: argparse.Namespace, tally: Tally) -> None:
+    label, start = f"-s {setting.name} {check.name}", time.monotonic()
+    if args.list:
+        print(label)
+    elif check.needs_root and not is_possible(SETTINGS["two-hosts"]):
+        tally.skip(label, "needs root and namespaces")
+    else:
+        try:
+            check.run(setting)
+            tally.ok(label, time.monotonic() - start)
+        except CheckFailed as failure:
+            tally.fail(label, str(failure))
 
 
 def main() -> int:
     args = parse_arguments()
     tally = Tally(args.verbose)
-    cases = [case for case in all_cases() if not case.scripted and wanted(case.name, args)]
-    if not args.full and not args.patterns:
-        cases = [case for case in cases if not case.slow]
-    for name in args.setting or [name for name, setting in SETTINGS.items() if setting.by_default]:
-        run_setting(SETTINGS[name], cases, args, tally)
+    # Builds the component now, so that no job prints the compiler's messages.
+    if not args.list and subprocess.call([ROOT / "scripts/mpirun", "--version"], stdout=subprocess.DEVNULL):
+        return 1
+    for setting in [SETTINGS[name] for name in args.setting or SETTINGS if args.setting or SETTINGS[name].by_default]:
+        if not is_possible(setting):
+            tally.skip(f"-s {setting.name}", "needs root and namespaces")
+            continue
+        run_program(setting, args, tally)
+        for check in CHECKS:
+            if setting.name in check.settings and not args.ranks and wanted(check.name, check.slow, args):
+                run_check(check, setting, args, tally)
     return 0 if args.list else tally.close()

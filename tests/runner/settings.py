@@ -1,6 +1,6 @@
 """The ways to run a job, each of which leads the component down other routes."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 
 
 def mca(**parameters: object) -> dict[str, str]:
@@ -14,7 +14,10 @@ class Setting:
     ranks: tuple[int, ...]  # the job sizes of a normal run
     effort: int = 100  # per cent of the usual iteration counts
     patience: int = 1  # multiplies every time limit
-    wrapper: list[str] = field(default_factory=list)  # a command in scripts/ that the job runs under
+    wrapper: tuple[str, ...] = ()  # the job runs under this command, whose path starts at the checkout
+    rank_prefix: tuple[str, ...] = ()  # and each rank under this one
+    only: str = ""  # a pattern for the cases that run in it
+    needs: tuple[str, ...] = ()  # the setting is skipped where this command fails
     shares_memory: bool = True
     by_default: bool = True
 
@@ -24,6 +27,22 @@ SHM = LOOPBACK | mca(pml="ob1")
 TCP = SHM | {"UCX_TLS": "tcp,self"} | mca(btl="tcp,self")
 NIC = mca(osc_ucx_route="rdma", osc_ucx_atomic_domain="nic")
 PML_UCX = LOOPBACK | mca(pml="ucx", opal_common_ucx_tls="any", opal_common_ucx_devices="any")
+
+NO_SINGLE_COPY = mca(btl_vader_single_copy_mechanism="none", smsc="^cma")
+NEW_PID_NAMESPACE = ("unshare", "--pid", "--fork", "--kill-child", "--mount-proc")
+# A few cases of each kind, for the settings that are slow or change little.
+SAMPLE = r"every_call_at_once|readers_and_writers|each_flush|pscw_on|property|every_wait|expected_route"
+
+TWO_HOSTS = Setting(
+    "two-hosts",
+    mca(pml="ob1"),
+    (2, 4),
+    effort=25,
+    wrapper=("scripts/two-hosts",),
+    needs=("unshare", "--net", "--mount", "true"),
+    shares_memory=False,
+)
+BAD_LINK = replace(TWO_HOSTS, ranks=(2,), effort=10, patience=2, only=f"({SAMPLE}).*/create")
 
 SETTINGS = {
     setting.name: setting
@@ -37,7 +56,20 @@ SETTINGS = {
         Setting("no-cma", SHM | mca(osc_ucx_cross_memory="false"), (2,), effort=50),
         Setting("async", TCP | mca(osc_ucx_async_progress="true"), (2,), effort=50),
         Setting("pml-ucx", PML_UCX, (2,), effort=25),
-        Setting("two-hosts", mca(pml="ob1"), (2, 4), effort=25, wrapper=["two-hosts"], shares_memory=False),
-        Setting("soft-roce", {}, (2,), effort=25, patience=10, wrapper=["soft-roce"], by_default=False),
+        Setting("seccomp", SHM | NO_SINGLE_COPY | {"LD_PRELOAD": "no_cross_memory.so"}, (2,), effort=25, only=SAMPLE),
+        Setting(
+            "pid-namespaces",
+            SHM | mca(btl="tcp,self"),
+            (2,),
+            effort=25,
+            rank_prefix=NEW_PID_NAMESPACE,
+            only=SAMPLE,
+            needs=(*NEW_PID_NAMESPACE, "true"),
+            shares_memory=False,
+        ),
+        TWO_HOSTS,
+        replace(BAD_LINK, name="packet-loss", wrapper=("scripts/two-hosts", "--loss", "2")),
+        replace(BAD_LINK, name="delay", wrapper=("scripts/two-hosts", "--delay", "1+1")),
+        Setting("soft-roce", {}, (2,), effort=25, patience=10, wrapper=("scripts/soft-roce",), by_default=False),
     ]
 }

@@ -26,7 +26,7 @@ class Tally:
 
     def close(self) -> int:
         for label in self.failures:
-            print(f"failed: tests/run {label}")
+            print(f"failed: {label}")
         skipped = f", {self.skipped} skipped" if self.skipped else ""
         print(f"{self.passed} passed, {len(self.failures)} failed{skipped}")
         return 1 if self.failures or not self.passed else 0

@@ -2,43 +2,96 @@
 
 #include <float.h>
 
-#define INTEGER(TYPE, FAMILY, C) {#TYPE, TYPE, FAMILY, {{BITS, sizeof(C), 0}}}
+#define INTEGER(TYPE, FAMILY, C)                                              \
+    {                                                                         \
+        #TYPE, TYPE, FAMILY,                                                  \
+        {{BITS, sizeof(C), 0}} \
+    }
 #define MODELLED(TYPE, FAMILY, MODEL) {#TYPE, TYPE, FAMILY, {{BITS, 8, 0}}, MODEL}
-#define FLOAT(TYPE, C) {#TYPE, TYPE, FLOATING, {{REAL, sizeof(C), 0}}}
-#define BOOLEAN(TYPE, C) {#TYPE, TYPE, LOGICAL, {{TRUTH, sizeof(C), 0}}}
-#define TWO_REALS(TYPE, FAMILY, C) {#TYPE, TYPE, FAMILY, {{REAL, sizeof(C), 0}, {REAL, sizeof(C), sizeof(C)}}}
-#define LOCATED(TYPE, KIND, C) {#TYPE, TYPE, PAIR, {{KIND, sizeof(C), 0}, {SMALL, sizeof(int), (sizeof(C) + 3) / 4 * 4}}}
+#define FLOAT(TYPE, C)                                                \
+    {                                                                 \
+        #TYPE, TYPE, FLOATING,                                        \
+        {{REAL, sizeof(C), 0}} \
+    }
+#define BOOLEAN(TYPE, C)                                                \
+    {                                                                   \
+        #TYPE, TYPE, LOGICAL,                                           \
+        {{TRUTH, sizeof(C), 0}} \
+    }
+#define TWO_REALS(TYPE, FAMILY, C)                               \
+    {                                                            \
+        #TYPE, TYPE, FAMILY,                                     \
+        {                                                        \
+            {REAL, sizeof(C), 0}, { REAL, sizeof(C), sizeof(C) } \
+        }                                                        \
+    }
+#define LOCATED(TYPE, KIND, C)                                                                     \
+    {                                                                                              \
+        #TYPE, TYPE, PAIR, { {KIND, sizeof(C), 0}, {SMALL, sizeof(int), (sizeof(C) + 3) / 4 * 4} } \
+    }
 
 #pragma GCC diagnostic ignored "-Wmissing-field-initializers"
 
 const struct element elements[] = {
-    INTEGER(MPI_SIGNED_CHAR, C_INTEGER, char), INTEGER(MPI_UNSIGNED_CHAR, C_INTEGER, char),
-    INTEGER(MPI_SHORT, C_INTEGER, short), INTEGER(MPI_UNSIGNED_SHORT, C_INTEGER, short),
-    INTEGER(MPI_INT, C_INTEGER, int), INTEGER(MPI_UNSIGNED, C_INTEGER, int),
-    INTEGER(MPI_LONG, C_INTEGER, long), MODELLED(MPI_UNSIGNED_LONG, C_INTEGER, MPI_UINT64_T),
-    INTEGER(MPI_LONG_LONG, C_INTEGER, long long), INTEGER(MPI_UNSIGNED_LONG_LONG, C_INTEGER, long long),
-    INTEGER(MPI_INT8_T, C_INTEGER, int8_t), INTEGER(MPI_UINT8_T, C_INTEGER, int8_t),
-    INTEGER(MPI_INT16_T, C_INTEGER, int16_t), INTEGER(MPI_UINT16_T, C_INTEGER, int16_t),
-    INTEGER(MPI_INT32_T, C_INTEGER, int32_t), INTEGER(MPI_UINT32_T, C_INTEGER, int32_t),
-    INTEGER(MPI_INT64_T, C_INTEGER, int64_t), INTEGER(MPI_UINT64_T, C_INTEGER, int64_t),
-    INTEGER(MPI_AINT, OTHER_INTEGER, MPI_Aint), INTEGER(MPI_COUNT, OTHER_INTEGER, MPI_Count),
-    MODELLED(MPI_OFFSET, OTHER_INTEGER, MPI_INT64_T), INTEGER(MPI_INTEGER, OTHER_INTEGER, MPI_Fint),
-    INTEGER(MPI_INTEGER1, OTHER_INTEGER, int8_t), INTEGER(MPI_INTEGER2, OTHER_INTEGER, int16_t),
-    INTEGER(MPI_INTEGER4, OTHER_INTEGER, int32_t), INTEGER(MPI_INTEGER8, OTHER_INTEGER, int64_t),
+    INTEGER(MPI_SIGNED_CHAR, C_INTEGER, char),
+    INTEGER(MPI_UNSIGNED_CHAR, C_INTEGER, char),
+    INTEGER(MPI_SHORT, C_INTEGER, short),
+    INTEGER(MPI_UNSIGNED_SHORT, C_INTEGER, short),
+    INTEGER(MPI_INT, C_INTEGER, int),
+    INTEGER(MPI_UNSIGNED, C_INTEGER, int),
+    INTEGER(MPI_LONG, C_INTEGER, long),
+    MODELLED(MPI_UNSIGNED_LONG, C_INTEGER, MPI_UINT64_T),
+    INTEGER(MPI_LONG_LONG, C_INTEGER, long long),
+    INTEGER(MPI_UNSIGNED_LONG_LONG, C_INTEGER, long long),
+    INTEGER(MPI_INT8_T, C_INTEGER, int8_t),
+    INTEGER(MPI_UINT8_T, C_INTEGER, int8_t),
+    INTEGER(MPI_INT16_T, C_INTEGER, int16_t),
+    INTEGER(MPI_UINT16_T, C_INTEGER, int16_t),
+    INTEGER(MPI_INT32_T, C_INTEGER, int32_t),
+    INTEGER(MPI_UINT32_T, C_INTEGER, int32_t),
+    INTEGER(MPI_INT64_T, C_INTEGER, int64_t),
+    INTEGER(MPI_UINT64_T, C_INTEGER, int64_t),
+    INTEGER(MPI_AINT, OTHER_INTEGER, MPI_Aint),
+    INTEGER(MPI_COUNT, OTHER_INTEGER, MPI_Count),
+    MODELLED(MPI_OFFSET, OTHER_INTEGER, MPI_INT64_T),
+    INTEGER(MPI_INTEGER, OTHER_INTEGER, MPI_Fint),
+    INTEGER(MPI_INTEGER1, OTHER_INTEGER, int8_t),
+    INTEGER(MPI_INTEGER2, OTHER_INTEGER, int16_t),
+    INTEGER(MPI_INTEGER4, OTHER_INTEGER, int32_t),
+    INTEGER(MPI_INTEGER8, OTHER_INTEGER, int64_t),
     INTEGER(MPI_BYTE, BYTE, char),
-    INTEGER(MPI_CHAR, TEXT, char), INTEGER(MPI_WCHAR, TEXT, wchar_t), INTEGER(MPI_CHARACTER, TEXT, char),
-    FLOAT(MPI_FLOAT, float), FLOAT(MPI_DOUBLE, double), FLOAT(MPI_LONG_DOUBLE, long double),
-    FLOAT(MPI_REAL, float), FLOAT(MPI_DOUBLE_PRECISION, double), FLOAT(MPI_REAL4, float), FLOAT(MPI_REAL8, double),
-    BOOLEAN(MPI_C_BOOL, bool), BOOLEAN(MPI_CXX_BOOL, bool), BOOLEAN(MPI_LOGICAL, MPI_Fint),
-    TWO_REALS(MPI_C_FLOAT_COMPLEX, COMPLEX, float), TWO_REALS(MPI_C_DOUBLE_COMPLEX, COMPLEX, double),
+    INTEGER(MPI_CHAR, TEXT, char),
+    INTEGER(MPI_WCHAR, TEXT, wchar_t),
+    INTEGER(MPI_CHARACTER, TEXT, char),
+    FLOAT(MPI_FLOAT, float),
+    FLOAT(MPI_DOUBLE, double),
+    FLOAT(MPI_LONG_DOUBLE, long double),
+    FLOAT(MPI_REAL, float),
+    FLOAT(MPI_DOUBLE_PRECISION, double),
+    FLOAT(MPI_REAL4, float),
+    FLOAT(MPI_REAL8, double),
+    BOOLEAN(MPI_C_BOOL, bool),
+    BOOLEAN(MPI_CXX_BOOL, bool),
+    BOOLEAN(MPI_LOGICAL, MPI_Fint),
+    TWO_REALS(MPI_C_FLOAT_COMPLEX, COMPLEX, float),
+    TWO_REALS(MPI_C_DOUBLE_COMPLEX, COMPLEX, double),
     TWO_REALS(MPI_C_LONG_DOUBLE_COMPLEX, COMPLEX, long double),
-    TWO_REALS(MPI_CXX_FLOAT_COMPLEX, COMPLEX, float), TWO_REALS(MPI_CXX_DOUBLE_COMPLEX, COMPLEX, double),
+    TWO_REALS(MPI_CXX_FLOAT_COMPLEX, COMPLEX, float),
+    TWO_REALS(MPI_CXX_DOUBLE_COMPLEX, COMPLEX, double),
     TWO_REALS(MPI_CXX_LONG_DOUBLE_COMPLEX, COMPLEX, long double),
-    TWO_REALS(MPI_COMPLEX, COMPLEX, float), TWO_REALS(MPI_DOUBLE_COMPLEX, COMPLEX, double),
-    TWO_REALS(MPI_COMPLEX8, COMPLEX, float), TWO_REALS(MPI_COMPLEX16, COMPLEX, double),
-    LOCATED(MPI_FLOAT_INT, REAL, float), LOCATED(MPI_DOUBLE_INT, REAL, double), LOCATED(MPI_LONG_DOUBLE_INT, REAL, long double),
-    LOCATED(MPI_SHORT_INT, SMALL, short), LOCATED(MPI_2INT, SMALL, int), LOCATED(MPI_LONG_INT, SMALL, long),
-    LOCATED(MPI_2INTEGER, SMALL, MPI_Fint), TWO_REALS(MPI_2REAL, PAIR, float), TWO_REALS(MPI_2DOUBLE_PRECISION, PAIR, double),
+    TWO_REALS(MPI_COMPLEX, COMPLEX, float),
+    TWO_REALS(MPI_DOUBLE_COMPLEX, COMPLEX, double),
+    TWO_REALS(MPI_COMPLEX8, COMPLEX, float),
+    TWO_REALS(MPI_COMPLEX16, COMPLEX, double),
+    LOCATED(MPI_FLOAT_INT, REAL, float),
+    LOCATED(MPI_DOUBLE_INT, REAL, double),
+    LOCATED(MPI_LONG_DOUBLE_INT, REAL, long double),
+    LOCATED(MPI_SHORT_INT, SMALL, short),
+    LOCATED(MPI_2INT, SMALL, int),
+    LOCATED(MPI_LONG_INT, SMALL, long),
+    LOCATED(MPI_2INTEGER, SMALL, MPI_Fint),
+    TWO_REALS(MPI_2REAL, PAIR, float),
+    TWO_REALS(MPI_2DOUBLE_PRECISION, PAIR, double),
 };
 const int element_count = LENGTH(elements);
 
@@ -46,11 +99,20 @@ enum { INTEGERS = C_INTEGER | OTHER_INTEGER };
 #define OPERATION(OP, FAMILIES) {#OP, OP, FAMILIES}
 
 const struct operation operations[] = {
-    OPERATION(MPI_SUM, INTEGERS | FLOATING | COMPLEX), OPERATION(MPI_PROD, INTEGERS | FLOATING | COMPLEX),
-    OPERATION(MPI_MAX, INTEGERS | FLOATING), OPERATION(MPI_MIN, INTEGERS | FLOATING),
-    OPERATION(MPI_LAND, C_INTEGER | LOGICAL), OPERATION(MPI_LOR, C_INTEGER | LOGICAL), OPERATION(MPI_LXOR, C_INTEGER | LOGICAL),
-    OPERATION(MPI_BAND, INTEGERS | BYTE), OPERATION(MPI_BOR, INTEGERS | BYTE), OPERATION(MPI_BXOR, INTEGERS | BYTE),
-    OPERATION(MPI_MAXLOC, PAIR), OPERATION(MPI_MINLOC, PAIR), OPERATION(MPI_REPLACE, ~0), OPERATION(MPI_NO_OP, ~0),
+    OPERATION(MPI_SUM, INTEGERS | FLOATING | COMPLEX),
+    OPERATION(MPI_PROD, INTEGERS | FLOATING | COMPLEX),
+    OPERATION(MPI_MAX, INTEGERS | FLOATING),
+    OPERATION(MPI_MIN, INTEGERS | FLOATING),
+    OPERATION(MPI_LAND, C_INTEGER | LOGICAL),
+    OPERATION(MPI_LOR, C_INTEGER | LOGICAL),
+    OPERATION(MPI_LXOR, C_INTEGER | LOGICAL),
+    OPERATION(MPI_BAND, INTEGERS | BYTE),
+    OPERATION(MPI_BOR, INTEGERS | BYTE),
+    OPERATION(MPI_BXOR, INTEGERS | BYTE),
+    OPERATION(MPI_MAXLOC, PAIR),
+    OPERATION(MPI_MINLOC, PAIR),
+    OPERATION(MPI_REPLACE, ~0),
+    OPERATION(MPI_NO_OP, ~0),
 };
 const int operation_count = LENGTH(operations);
 
@@ -123,13 +185,15 @@ void fill_elements(void *buffer, const struct element *element, long count, uint
     MPI_Aint extent = extent_of(element->type);
     for (long i = 0; i < count; i++)
         for (const struct field *field = element->fields; field < element->fields + 2 && field->kind; field++)
-            store_number((char *)buffer + i * extent + field->offset, *field, random_value(*field, next_random(&state)));
+            store_number((char *)buffer + i * extent + field->offset, *field,
+                         random_value(*field, next_random(&state)));
 }
 
 void model_reduce(const void *origin, void *target, const struct element *element, int count, MPI_Op op)
 {
     if (op == MPI_REPLACE)
-        MPI_Sendrecv(origin, count, element->type, 0, 0, target, count, element->type, 0, 0, MPI_COMM_SELF, MPI_STATUS_IGNORE);
+        MPI_Sendrecv(origin, count, element->type, 0, 0, target, count, element->type, 0, 0, MPI_COMM_SELF,
+                     MPI_STATUS_IGNORE);
     else if (op != MPI_NO_OP)
         MPI_Reduce_local(origin, target, count, element->model ? element->model : element->type, op);
 }

@@ -11,15 +11,24 @@ void fill_pattern(void *buffer, size_t bytes, uint64_t seed);
 /* Fresh memory that holds the pattern. */
 void *new_pattern(size_t bytes, uint64_t seed);
 
-#define CHECK_PATTERN(buffer, bytes, seed)          \
-    do {                                            \
-        void *pattern_ = new_pattern(bytes, seed);  \
-        CHECK_BYTES(buffer, pattern_, bytes);       \
-        free(pattern_);                             \
+#define CHECK_PATTERN(buffer, bytes, seed)         \
+    do {                                           \
+        void *pattern_ = new_pattern(bytes, seed); \
+        CHECK_BYTES(buffer, pattern_, bytes);      \
+        free(pattern_);                            \
     } while (0)
 
 /* MPI's groups of datatypes, which decide the operations allowed. */
-enum family { C_INTEGER = 1, OTHER_INTEGER = 2, FLOATING = 4, LOGICAL = 8, COMPLEX = 16, BYTE = 32, PAIR = 64, TEXT = 128 };
+enum family {
+    C_INTEGER = 1,
+    OTHER_INTEGER = 2,
+    FLOATING = 4,
+    LOGICAL = 8,
+    COMPLEX = 16,
+    BYTE = 32,
+    PAIR = 64,
+    TEXT = 128
+};
 
 struct field {
     enum { NO_FIELD, BITS, SMALL, TRUTH, REAL } kind;

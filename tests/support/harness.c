@@ -50,17 +50,20 @@ void fail_at(const char *file, int line, const char *format, ...)
     va_start(args, format);
     vsnprintf(message, sizeof message, format, args);
     va_end(args);
-    dprintf(failure_fd, "FAIL %s:%d rank %d: %s%s%s\n", file, line, me, message, *activity ? "; during " : "", activity);
+    dprintf(failure_fd, "FAIL %s:%d rank %d: %s%s%s\n", file, line, me, message, *activity ? "; during " : "",
+            activity);
     _exit(1);
 }
 
-void check_bytes_at(const char *file, int line, const char *what, const void *actual, const void *expected, size_t bytes)
+void check_bytes_at(const char *file, int line, const char *what, const void *actual, const void *expected,
+                    size_t bytes)
 {
     const unsigned char *got = actual, *want = expected;
     if (bytes == 0 || memcmp(got, want, bytes) == 0) return;
     size_t first = 0;
     while (first < bytes - 1 && got[first] == want[first]) first++;
-    fail_at(file, line, "byte %zu of %zu in %s is 0x%02x, expected 0x%02x", first, bytes, what, got[first], want[first]);
+    fail_at(file, line, "byte %zu of %zu in %s is 0x%02x, expected 0x%02x", first, bytes, what, got[first],
+            want[first]);
 }
 
 void doing(const char *format, ...)
@@ -185,7 +188,8 @@ void start_mpi(void)
 
 static int time_limit(const struct test_case *test)
 {
-    return (test->seconds ? test->seconds : DEFAULT_SECONDS) * option("TEST_PATIENCE", 1) + option("TEST_SOAK_SECONDS", 0);
+    return (test->seconds ? test->seconds : DEFAULT_SECONDS) * option("TEST_PATIENCE", 1) +
+           option("TEST_SOAK_SECONDS", 0);
 }
 
 static void list_cases(void)

@@ -14,8 +14,8 @@ enum flavor { CREATE = 1, ALLOCATE = 2, DYNAMIC = 4, SHARED = 8, FIXED_FLAVORS =
 struct test_case {
     const char *file, *name;
     void (*run)(void);
-    int flavors;          /* runs once for each of these; 0 runs it once, as ALLOCATE */
-    int ranks;            /* the only job size that suits it, or 0 */
+    int flavors; /* runs once for each of these; 0 runs it once, as ALLOCATE */
+    int ranks;   /* the only job size that suits it, or 0 */
     int min_ranks;
     int seconds;          /* its time limit, where the default is too short */
     const char *settings; /* the settings that it runs in; all by default */
@@ -29,13 +29,13 @@ struct test_case {
 
 void register_case(const struct test_case *test);
 
-#define TEST(NAME, ...)                                                                                \
-    static void NAME(void);                                                                            \
-    __attribute__((constructor)) static void register_##NAME(void)                                     \
-    {                                                                                                  \
+#define TEST(NAME, ...)                                                                                   \
+    static void NAME(void);                                                                               \
+    __attribute__((constructor)) static void register_##NAME(void)                                        \
+    {                                                                                                     \
         static const struct test_case test = {.file = __FILE__, .name = #NAME, .run = NAME, __VA_ARGS__}; \
-        register_case(&test);                                                                          \
-    }                                                                                                  \
+        register_case(&test);                                                                             \
+    }                                                                                                     \
     static void NAME(void)
 
 /* This rank and its neighbours in a ring over MPI_COMM_WORLD, and the flavor of the running case. */
@@ -65,7 +65,8 @@ void start_mpi(void);
 #define CHECK_TEXT(text, part) (strstr(text, part) ? (void)0 : FAIL("no \"%s\" in \"%s\"", part, text))
 
 __attribute__((noreturn, format(printf, 3, 4))) void fail_at(const char *file, int line, const char *format, ...);
-void check_bytes_at(const char *file, int line, const char *what, const void *actual, const void *expected, size_t bytes);
+void check_bytes_at(const char *file, int line, const char *what, const void *actual, const void *expected,
+                    size_t bytes);
 
 /* Says what the case is doing now. A failure or a time-out repeats it. */
 __attribute__((format(printf, 1, 2))) void doing(const char *format, ...);

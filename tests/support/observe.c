@@ -46,7 +46,8 @@ void check_error_line(const char *text, const char *call)
 {
     char start[128];
     int length = snprintf(start, sizeof start, "osc-ucx: rank %d: %s", me, call);
-    if (strncmp(text, start, length) != 0 || count_lines(text) != 1) FAIL("expected one line \"%s...\", got \"%s\"", start, text);
+    if (strncmp(text, start, length) != 0 || count_lines(text) != 1)
+        FAIL("expected one line \"%s...\", got \"%s\"", start, text);
     CHECK_TEXT(text, "on window 'under test'");
 }
 
@@ -59,8 +60,9 @@ static int find_variable(const char *wanted)
         int length = sizeof name, none = 0, verbosity, class, binding, read_only, continuous, atomic;
         MPI_Datatype type;
         MPI_T_enum values;
-        if (MPI_T_pvar_get_info(index, name, &length, &verbosity, &class, &type, &values, NULL, &none, &binding, &read_only,
-                                &continuous, &atomic) == MPI_SUCCESS && strcmp(name, wanted) == 0) {
+        if (MPI_T_pvar_get_info(index, name, &length, &verbosity, &class, &type, &values, NULL, &none, &binding,
+                                &read_only, &continuous, &atomic) == MPI_SUCCESS &&
+            strcmp(name, wanted) == 0) {
             CHECK(type == MPI_UNSIGNED_LONG_LONG && continuous);
             return index;
         }
@@ -68,7 +70,10 @@ static int find_variable(const char *wanted)
     FAIL("no performance variable is named %s", wanted);
 }
 
-static struct { char name[64]; MPI_T_pvar_handle handle; } known[32];
+static struct {
+    char name[64];
+    MPI_T_pvar_handle handle;
+} known[32];
 static int known_count;
 static MPI_T_pvar_session session;
 
@@ -95,14 +100,15 @@ long counter(const char *name)
     if (slot == known_count) {
         CHECK(known_count++ < LENGTH(known));
         strcpy(known[slot].name, full_name);
-        CHECK_EQ(MPI_T_pvar_handle_alloc(session, find_variable(full_name), NULL, &known[slot].handle, &unused), MPI_SUCCESS);
+        CHECK_EQ(MPI_T_pvar_handle_alloc(session, find_variable(full_name), NULL, &known[slot].handle, &unused),
+                 MPI_SUCCESS);
     }
     unsigned long long value;
     CHECK_EQ(MPI_T_pvar_read(session, known[slot].handle, &value), MPI_SUCCESS);
     return value;
 }
 
-static long status_number(const char *field)
+long status_bytes(const char *field)
 {
     char line[256];
     long value = -1;
@@ -113,11 +119,8 @@ static long status_number(const char *field)
         if (strncmp(line, field, length) == 0 && line[length] == ':') value = atol(line + length + 1);
     fclose(status);
     CHECK_GE(value, 0);
-    return value;
+    return value * KIB;
 }
-
-long status_bytes(const char *field) { return status_number(field) * KIB; }
-int thread_count(void) { return status_number("Threads"); }
 
 long reset_peak_memory(void)
 {

@@ -14,14 +14,15 @@ int class_of(int code);
 void check_error_line(const char *text, const char *call);
 
 /* Runs CALL, which must return CLASS, and gives what it printed. */
-#define REFUSED(CLASS, CALL)                    \
-    ({                                          \
-        begin_capture();                        \
-        int code_ = (CALL);                     \
-        const char *text_ = end_capture();      \
-        if (class_of(code_) != (CLASS))         \
-            FAIL("%s gave class %d, expected %s (%d), and printed \"%s\"", #CALL, class_of(code_), #CLASS, CLASS, text_); \
-        text_;                                  \
+#define REFUSED(CLASS, CALL)                                                                                      \
+    ({                                                                                                            \
+        begin_capture();                                                                                          \
+        int code_ = (CALL);                                                                                       \
+        const char *text_ = end_capture();                                                                        \
+        if (class_of(code_) != (CLASS))                                                                           \
+            FAIL("%s gave class %d, expected %s (%d), and printed \"%s\"", #CALL, class_of(code_), #CLASS, CLASS, \
+                 text_);                                                                                          \
+        text_;                                                                                                    \
     })
 /* FUNCTION(ARGS) must return CLASS and explain itself in one line. */
 #define CHECK_ERROR(CLASS, FUNCTION, ...) check_error_line(REFUSED(CLASS, FUNCTION(__VA_ARGS__)), #FUNCTION)
@@ -38,7 +39,6 @@ long reset_peak_memory(void);
 long heap_bytes(void);
 int open_descriptors(void);
 int memory_mappings(void);
-int thread_count(void);
 double cpu_seconds(void);
 
 #endif

@@ -83,7 +83,8 @@ static MPI_Datatype random_subarray(uint64_t *state, int copies, MPI_Datatype ch
 static MPI_Datatype random_darray(uint64_t *state, int copies, MPI_Datatype child)
 {
     int rows = random_factor(state, copies), sizes[2] = {2 * rows, copies / rows}, grid[2] = {2, 1};
-    int kinds[2] = {MPI_DISTRIBUTE_BLOCK, MPI_DISTRIBUTE_NONE}, cycles[2] = {MPI_DISTRIBUTE_DFLT_DARG, MPI_DISTRIBUTE_DFLT_DARG};
+    int kinds[2] = {MPI_DISTRIBUTE_BLOCK, MPI_DISTRIBUTE_NONE},
+        cycles[2] = {MPI_DISTRIBUTE_DFLT_DARG, MPI_DISTRIBUTE_DFLT_DARG};
     int rank = random_below(state, 2);
     MPI_Datatype type;
     if (random_below(state, 2)) {
@@ -119,7 +120,8 @@ static MPI_Datatype finish_type(uint64_t *state, MPI_Datatype type, MPI_Aint uni
     MPI_Datatype outer;
     MPI_Aint span = (layout_of(1, type).span + unit - 1) / unit * unit;
     int choice = random_below(state, 6), shift = random_below(state, 3) - 1;
-    if (choice == 0 || extent_of(type) < span) MPI_Type_create_resized(type, shift * unit, span + choice % 2 * unit, &outer);
+    if (choice == 0 || extent_of(type) < span)
+        MPI_Type_create_resized(type, shift * unit, span + choice % 2 * unit, &outer);
     else if (choice == 1) MPI_Type_dup(type, &outer);
     else return type;
     release_type(&type);

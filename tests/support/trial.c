@@ -7,8 +7,14 @@ static struct layout layout_in(const struct trial *trial, enum role role)
     return role == ORIGIN_DATA ? trial->origin : role == RESULT_DATA ? trial->result : trial->target;
 }
 
-static uint64_t seed_of(const struct trial *trial, enum role role, int rank) { return (trial->seed * ROLES + role) * ranks + rank; }
-static struct buffer array(const struct trial *trial, void *values) { return (struct buffer){values, trial->length, trial->element->type}; }
+static uint64_t seed_of(const struct trial *trial, enum role role, int rank)
+{
+    return (trial->seed * ROLES + role) * ranks + rank;
+}
+static struct buffer array(const struct trial *trial, void *values)
+{
+    return (struct buffer){values, trial->length, trial->element->type};
+}
 
 /* The values that RANK starts with in this role, as a plain array. */
 static void *first_values(const struct trial *trial, enum role role, int rank)
@@ -28,7 +34,10 @@ static char *span_with(const struct trial *trial, enum role role, void *values)
     return span;
 }
 
-static char *first_span(const struct trial *trial, enum role role) { return span_with(trial, role, first_values(trial, role, me)); }
+static char *first_span(const struct trial *trial, enum role role)
+{
+    return span_with(trial, role, first_values(trial, role, me));
+}
 
 void prepare_trial(struct trial *trial, const struct window *w)
 {
@@ -65,9 +74,14 @@ void issue_trial(struct trial *trial, const struct window *w)
     if (displacement < 0) remote = moved(remote, displacement); /* the call itself takes no negative displacement */
     else if (remote.type != trial->element->type) MPI_Type_dup(trial->target.type, &remote.type);
     struct transfer t = {
-        .call = trial->call, .op = trial->op,
-        .origin = local_side(trial, trial->sent, trial->origin), .result = local_side(trial, trial->received, trial->result),
-        .target = target, .displacement = at(w, target, displacement < 0 ? 0 : displacement), .count = remote.count, .type = remote.type,
+        .call = trial->call,
+        .op = trial->op,
+        .origin = local_side(trial, trial->sent, trial->origin),
+        .result = local_side(trial, trial->received, trial->result),
+        .target = target,
+        .displacement = at(w, target, displacement < 0 ? 0 : displacement),
+        .count = remote.count,
+        .type = remote.type,
     };
     CHECK_EQ(issue(&t, w->win), MPI_SUCCESS);
     trial->request = t.request;
@@ -86,7 +100,8 @@ void verify_trial(struct trial *trial, const struct window *w)
 
     char *expected[ROLES] = {
         [ORIGIN_DATA] = first_span(trial, ORIGIN_DATA),
-        [RESULT_DATA] = fetches(trial->call) ? span_with(trial, RESULT_DATA, first_values(trial, TARGET_DATA, target)) : first_span(trial, RESULT_DATA),
+        [RESULT_DATA] = fetches(trial->call) ? span_with(trial, RESULT_DATA, first_values(trial, TARGET_DATA, target))
+                                             : first_span(trial, RESULT_DATA),
         [TARGET_DATA] = span_with(trial, TARGET_DATA, values),
     };
     const char *window_span = (char *)w->base + trial->offset;

@@ -2,8 +2,8 @@
 
 const char *const epoch_names[EPOCH_KINDS] = {"fence", "PSCW", "shared lock", "exclusive lock", "lock_all"};
 const char *const call_names[CALL_KINDS] = {
-    "MPI_Put", "MPI_Get", "MPI_Accumulate", "MPI_Get_accumulate", "MPI_Rput", "MPI_Rget",
-    "MPI_Raccumulate", "MPI_Rget_accumulate", "MPI_Fetch_and_op", "MPI_Compare_and_swap",
+    "MPI_Put",  "MPI_Get",         "MPI_Accumulate",      "MPI_Get_accumulate", "MPI_Rput",
+    "MPI_Rget", "MPI_Raccumulate", "MPI_Rget_accumulate", "MPI_Fetch_and_op",   "MPI_Compare_and_swap",
 };
 
 MPI_Info make_info(const char *words)
@@ -96,7 +96,8 @@ void put_long(const struct window *w, int target, long index, const long *value)
 
 void add_long(const struct window *w, int target, long index, const long *value)
 {
-    CHECK_EQ(MPI_Accumulate(value, 1, MPI_LONG, target, at_long(w, target, index), 1, MPI_LONG, MPI_SUM, w->win), MPI_SUCCESS);
+    CHECK_EQ(MPI_Accumulate(value, 1, MPI_LONG, target, at_long(w, target, index), 1, MPI_LONG, MPI_SUM, w->win),
+             MPI_SUCCESS);
 }
 
 void store_long(const struct window *w, int target, long index, long value)
@@ -133,7 +134,7 @@ void begin_epoch(const struct window *w, enum epoch kind, int shift)
         MPI_Group_free(&sources);
         MPI_Group_free(&targets);
     } else {
-        barrier();
+        MPI_Barrier(w->comm);
         if (kind == LOCK_ALL) MPI_Win_lock_all(0, w->win);
         else MPI_Win_lock(kind == LOCK_SHARED ? MPI_LOCK_SHARED : MPI_LOCK_EXCLUSIVE, target, 0, w->win);
     }
@@ -147,16 +148,25 @@ void end_epoch(const struct window *w, enum epoch kind, int shift)
         CHECK_EQ(MPI_Win_complete(w->win), MPI_SUCCESS);
         CHECK_EQ(MPI_Win_wait(w->win), MPI_SUCCESS);
     } else {
-        CHECK_EQ(kind == LOCK_ALL ? MPI_Win_unlock_all(w->win) : MPI_Win_unlock((me + shift) % ranks, w->win), MPI_SUCCESS);
-        barrier();
+        CHECK_EQ(kind == LOCK_ALL ? MPI_Win_unlock_all(w->win) : MPI_Win_unlock((me + shift) % ranks, w->win),
+                 MPI_SUCCESS);
+        MPI_Barrier(w->comm);
     }
 }
 
-struct transfer plain_transfer(enum call call, void *origin, void *result, int count, MPI_Datatype type, int target, MPI_Aint displacement)
+struct transfer plain_transfer(enum call call, void *origin, void *result, int count, MPI_Datatype type, int target,
+                               MPI_Aint displacement)
 {
     return (struct transfer){
-        .call = call, .op = MPI_SUM, .origin = {origin, count, type}, .result = {result, count, type}, .compare = origin,
-        .target = target, .displacement = displacement, .count = count, .type = type,
+        .call = call,
+        .op = MPI_SUM,
+        .origin = {origin, count, type},
+        .result = {result, count, type},
+        .compare = origin,
+        .target = target,
+        .displacement = displacement,
+        .count = count,
+        .type = type,
     };
 }
 
@@ -176,8 +186,11 @@ int issue(struct transfer *t, MPI_Win win)
     case RGET: return MPI_Rget(RESULT, TARGET, win, &t->request);
     case RACCUMULATE: return MPI_Raccumulate(ORIGIN, TARGET, t->op, win, &t->request);
     case RGET_ACCUMULATE: return MPI_Rget_accumulate(ORIGIN, RESULT, TARGET, t->op, win, &t->request);
-    case FETCH_AND_OP: return MPI_Fetch_and_op(t->origin.address, t->result.address, t->type, t->target, t->displacement, t->op, win);
-    default: return MPI_Compare_and_swap(t->origin.address, t->compare, t->result.address, t->type, t->target, t->displacement, win);
+    case FETCH_AND_OP:
+        return MPI_Fetch_and_op(t->origin.address, t->result.address, t->type, t->target, t->displacement, t->op, win);
+    default:
+        return MPI_Compare_and_swap(t->origin.address, t->compare, t->result.address, t->type, t->target,
+                                    t->displacement, win);
     }
 }
 

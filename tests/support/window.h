@@ -53,7 +53,19 @@ static inline bool is_passive(enum epoch kind) { return kind >= LOCK_SHARED; }
 void begin_epoch(const struct window *w, enum epoch kind, int shift);
 void end_epoch(const struct window *w, enum epoch kind, int shift);
 
-enum call { PUT, GET, ACCUMULATE, GET_ACCUMULATE, RPUT, RGET, RACCUMULATE, RGET_ACCUMULATE, FETCH_AND_OP, COMPARE_AND_SWAP, CALL_KINDS };
+enum call {
+    PUT,
+    GET,
+    ACCUMULATE,
+    GET_ACCUMULATE,
+    RPUT,
+    RGET,
+    RACCUMULATE,
+    RGET_ACCUMULATE,
+    FETCH_AND_OP,
+    COMPARE_AND_SWAP,
+    CALL_KINDS
+};
 extern const char *const call_names[CALL_KINDS];
 static inline bool has_request(enum call call) { return call >= RPUT && call <= RGET_ACCUMULATE; }
 static inline bool is_put(enum call call) { return call == PUT || call == RPUT; }
@@ -81,7 +93,8 @@ struct transfer {
 };
 
 /* A transfer of COUNT elements of TYPE on all sides, with MPI_SUM. Compare-and-swap compares with ORIGIN. */
-struct transfer plain_transfer(enum call call, void *origin, void *result, int count, MPI_Datatype type, int target, MPI_Aint displacement);
+struct transfer plain_transfer(enum call call, void *origin, void *result, int count, MPI_Datatype type, int target,
+                               MPI_Aint displacement);
 int issue(struct transfer *t, MPI_Win win);
 /* Issues the transfer and waits for its request, if it has one. */
 void perform(struct transfer *t, MPI_Win win);

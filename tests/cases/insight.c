@@ -1,0 +1,117 @@
+/* What the component tells a user: routes on request, and what a stalled rank waits for. */
+#include "observe.h"
+#include "window.h"
+
+TEST(verbose_names_route_and_domain, .flavors = CREATE | ALLOCATE, .ranks = 2, .settings = "shm tcp rdma-shm",
+     .env = "OMPI_MCA_osc_ucx_verbose=1", .own_init = true)
+{
+    char start[32];
+    begin_capture();
+    start_mpi();
+    struct window w = OPEN_WINDOW(sizeof(long));
+    begin_epoch(&w, LOCK_SHARED, 1);
+    CHECK_EQ(load_long(&w, right, 0), 0);
+    end_epoch(&w, LOCK_SHARED, 1);
+    close_window(&w);
+    MPI_Finalize();
+    const char *text = end_capture();
+    snprintf(start, sizeof start, "osc-ucx: rank %d:", me);
+    CHECK_TEXT(text, start);
+    CHECK_TEXT(text, in_setting("rdma-shm") ? "rdma"
+                     : in_setting("tcp")    ? "message"
+                     : flavor == CREATE     ? "ring"
+                                            : "mapped");
+    CHECK_TEXT(text, in_setting("rdma-shm") ? "nic" : "cpu");
+}
+
+#define STALLING .flavors = ALLOCATE, .ranks = 2, .env = "OMPI_MCA_osc_ucx_stall_seconds=0.1"
+
+/* Rank 1 is late for something that rank 0 waits for. Either may stall elsewhere on a busy machine. */
+static void begin_stall(void)
+{
+    barrier();
+    if (me == 0) raise_signal("waiting");
+    else CHECK(await_signal("waiting", 60));
+    if (me == 1) sleep_seconds(0.4);
+}
+
+static void end_stall(struct window *w, const char *what)
+{
+    close_window(w);
+    const char *text = end_capture();
+    if (me == 1) return;
+    CHECK_TEXT(text, "osc-ucx: rank 0:");
+    CHECK_TEXT(text, "'under test'");
+    CHECK_TEXT(text, what);
+    if (!strstr(text, "rank 1") && !strstr(text, "target 1")) FAIL("\"%s\" does not say whom it waits for", text);
+}
+
+static struct window open_captured(void)
+{
+    begin_capture();
+    return OPEN_WINDOW(sizeof(long));
+}
+
+TEST(stall_on_a_lock, STALLING, .settings = "shm")
+{
+    struct window w = open_captured();
+    if (me == 1) MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 1, 0, w.win);
+    begin_stall();
+    if (me == 0) MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 1, 0, w.win);
+    MPI_Win_unlock(1, w.win);
+    end_stall(&w, "lock");
+}
+
+TEST(stall_on_a_flush, STALLING, .settings = "tcp")
+{
+    struct window w = open_captured();
+    MPI_Win_lock_all(0, w.win);
+    begin_stall();
+    if (me == 0) store_long(&w, 1, 0, 1);
+    MPI_Win_unlock_all(w.win);
+    end_stall(&w, "wait");
+}
+
+static void stall_in(enum epoch kind, const char *what)
+{
+    static const long value = 1;
+    struct window w = open_captured();
+    begin_stall();
+    begin_epoch(&w, kind, 1);
+    put_long(&w, right, 0, &value);
+    end_epoch(&w, kind, 1);
+    end_stall(&w, what);
+}
+
+TEST(stall_in_a_fence, STALLING, .settings = "shm tcp") { stall_in(FENCE, "fence"); }
+TEST(stall_for_a_post, STALLING, .settings = "shm tcp") { stall_in(PSCW, "post"); }
+
+/* The rest is for runner/checks.py. */
+
+TEST(hundred_puts, .scripted = true)
+{
+    struct window w = OPEN_WINDOW(sizeof(long));
+    begin_epoch(&w, LOCK_SHARED, 1);
+    for (long value = 1; value <= 100; value++) store_long(&w, right, 0, value);
+    end_epoch(&w, LOCK_SHARED, 1);
+    CHECK_EQ(longs(&w)[0], 100);
+    close_window(&w);
+}
+
+TEST(computing_target, .scripted = true)
+{
+    struct window w = OPEN_WINDOW(sizeof(long));
+    if (me == 1) sleep_seconds(1.5);
+    MPI_Win_lock(MPI_LOCK_SHARED, 1, 0, w.win);
+    CHECK_EQ(load_long(&w, 1, 0), 0);
+    MPI_Win_unlock(1, w.win);
+    close_window(&w);
+}
+
+TEST(fatal_range_error, .scripted = true)
+{
+    struct window w = OPEN_WINDOW(4096);
+    MPI_Win_lock_all(0, w.win);
+    if (me == 0) MPI_Put(w.base, 24, MPI_BYTE, 1, 8192, 24, MPI_BYTE, w.win);
+    barrier();
+}

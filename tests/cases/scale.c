@@ -1,0 +1,51 @@
+/* What a window, a fence and a lock_all cost a rank, in a job of any size. The check named `scale` prints the table. */
+#include "observe.h"
+#include "window.h"
+
+enum { REPEATS = 8, WINDOWS = 64 };
+
+static long messages(void) { return counter("message_messages") + counter("ring_messages"); }
+
+/* The most messages that any rank sends for one epoch, replies included. */
+static double cost_of_epoch(const struct window *w, enum epoch kind, bool touch)
+{
+    barrier();
+    long before = messages(), value = 1;
+    barrier();
+    for (int repeat = 0; repeat < REPEATS; repeat++) {
+        if (kind == LOCK_ALL) MPI_Win_lock_all(0, w->win);
+        if (touch) add_long(w, right, 0, &value);
+        if (kind == LOCK_ALL) MPI_Win_flush_all(w->win);
+        kind == LOCK_ALL ? MPI_Win_unlock_all(w->win) : MPI_Win_fence(0, w->win);
+    }
+    barrier();
+    return (double)max_over_ranks(messages() - before) / REPEATS;
+}
+
+TEST(costs, .scripted = true, .seconds = 240)
+{
+    MPI_Win windows[WINDOWS];
+    long cells[WINDOWS], steps = 0, sent = messages();
+    while (1 << steps < ranks) steps++;
+    struct window w = OPEN_WINDOW(sizeof(long), .flavor = CREATE);
+    long creation = max_over_ranks(messages() - sent);
+    double lock_all = cost_of_epoch(&w, LOCK_ALL, true);
+    long endpoints = max_over_ranks(counter("endpoints"));
+    MPI_Win_fence(0, w.win);
+    double empty_fence = cost_of_epoch(&w, FENCE, false), fence = cost_of_epoch(&w, FENCE, true);
+    CHECK_EQ(longs(&w)[0], 2 * REPEATS);
+    CHECK_LE(endpoints, 2);
+    CHECK_LE(lock_all, 4);
+    CHECK_LE(fence, 2 * steps + 2);
+
+    long heap = heap_bytes() + status_bytes("RssShmem");
+    for (int i = 0; i < WINDOWS; i++)
+        MPI_Win_create(&cells[i], sizeof(long), 1, MPI_INFO_NULL, MPI_COMM_WORLD, &windows[i]);
+    long bytes = sum_over_ranks(heap_bytes() + status_bytes("RssShmem") - heap) / ranks / WINDOWS;
+    for (int i = 0; i < WINDOWS; i++) {
+        check_served(windows[i]);
+        MPI_Win_free(&windows[i]);
+    }
+    if (me == 0) note("%ld %.1f %.1f %.1f %ld %ld", creation, empty_fence, fence, lock_all, endpoints, bytes);
+    close_window(&w);
+}

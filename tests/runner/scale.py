@@ -1,0 +1,25 @@
+"""Costs per rank in jobs of growing size, as a table."""
+
+from .checks import check, require, require_quiet_success
+from .job import program, run_job
+from .settings import Setting
+
+COLUMNS = ["ranks", "creation", "empty fence", "fence", "lock_all", "endpoints", "bytes per window"]
+BYTES_PER_PEER = 64
+
+
+@check("tcp shm", slow=True)
+def scale(setting: Setting) -> None:
+    print(f"\n{setting.name}: messages that the busiest rank sends, with one target touched\n")
+    print(f"| {' | '.join(COLUMNS)} |\n|{'---:|' * len(COLUMNS)}")
+    window_bytes = {}
+    for ranks in (4, 16, 32):
+        outcome = run_job(setting, ranks, [program(), "scale.costs"], seconds=300)
+        require_quiet_success(outcome)
+        figures = outcome.reports("note")[0][1].split()
+        window_bytes[ranks] = int(figures[-1])
+        print(f"| {ranks} | {' | '.join(figures)} |", flush=True)
+    slope = (window_bytes[32] - window_bytes[16]) / 16
+    print(f"\nEach further peer costs {slope:.0f} bytes per window.\n")
+    if setting.name == "tcp":
+        require(slope <= BYTES_PER_PEER, f"an untouched peer costs more than {BYTES_PER_PEER} bytes", outcome)
