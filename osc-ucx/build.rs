@@ -7,9 +7,9 @@ fn main() {
     // Open MPI unloads components at finalize, but thread-local destructors and attribute callbacks can run later.
     println!("cargo::rustc-link-arg-cdylib=-Wl,-z,nodelete");
     // The installer puts a link to the chosen UCX there, or the bundled one. A search path serves only direct
-    // dependencies, so libuct is made one.
+    // dependencies, so each UCX library is made one.
     println!("cargo::rustc-link-arg-cdylib=-Wl,-rpath,$ORIGIN/osc-ucx/ucx");
-    println!("cargo::rustc-link-arg-cdylib=-Wl,--push-state,--no-as-needed,-luct,--pop-state");
+    println!("cargo::rustc-link-arg-cdylib=-Wl,--push-state,--no-as-needed,-luct,-lucs,-lucm,--pop-state");
     let ucx = env::var("DEP_OSC_UCX_HOSTS_UCX_LIBDIR").unwrap_or_default();
     if !ucx.is_empty() && !is_searched_by_default(Path::new(&ucx)) {
         println!("cargo::rustc-link-arg=-Wl,-rpath,{ucx}");

@@ -109,7 +109,7 @@ impl Doctor {
     }
 
     fn why_not_loaded(&self) -> Option<String> {
-        let name = if self.ompi.line == Line::V4_1 { "mca_osc_ucx.so" } else { "mca_osc_ucxrs.so" };
+        let name = self.ompi.component_file();
         let path =
             env::var(COMPONENT_PATH).unwrap_or_else(|_| self.ompi.setting("mca", "mca_base_component_path").0.into());
         let found: Vec<_> =

@@ -78,6 +78,16 @@ impl OpenMpi {
         Ok(Self { prefix, version, line, launcher, libmpi, components, facts })
     }
 
+    /// Names an install for this Open MPI.
+    pub fn title(&self) -> String {
+        format!("osc-ucx {} for Open MPI {} in {}", crate::VERSION, self.version, self.prefix.display())
+    }
+
+    /// The file name under which it loads the component.
+    pub fn component_file(&self) -> &'static str {
+        if self.line == Line::V4_1 { "mca_osc_ucx.so" } else { "mca_osc_ucxrs.so" }
+    }
+
     /// The value of a framework's own parameter, and where it was set.
     pub fn setting(&self, framework: &str, name: &str) -> (&str, &str) {
         let get =

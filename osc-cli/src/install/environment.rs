@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use crate::VERSION;
 use crate::ompi::{COMPONENT_PATH, Line, OpenMpi};
 
 const USER_COMPONENTS: &str = "/.openmpi/components";
@@ -32,10 +31,6 @@ impl<'a> Environment<'a> {
         [vec![(COMPONENT_PATH, format!("{}:{}", self.components, self.others))], self.defaults.clone()].concat()
     }
 
-    fn title(&self) -> String {
-        format!("osc-ucx {VERSION} for Open MPI {} in {}", self.ompi.version, self.ompi.prefix.display())
-    }
-
     /// The directories to put on PATH: the component works only with the `mpirun` that it was installed for.
     fn path(&self, programs: &Path) -> Vec<String> {
         let directories = [self.ompi.prefix.join("bin"), programs.into()];
@@ -53,7 +48,7 @@ impl<'a> Environment<'a> {
             format!("case :${{{name}-}}: in *:{entry}:*) ;; *) export {name}={entry}\":${name}\" ;; esac\n")
         };
         let default = |name: &str, value: String| format!("[ \"${{{name}+set}}\" ] || export {name}={value}\n");
-        let mut text = format!("# {}. Source this file.\n", self.title());
+        let mut text = format!("# {}. Source this file.\n", self.ompi.title());
         text.extend(self.path(programs).iter().map(|directory| prepend("PATH", directory)));
         text += &default(COMPONENT_PATH, format!("{}\":${{HOME-}}{USER_COMPONENTS}\"", shell_word(&self.others)));
         text += &prepend(COMPONENT_PATH, &self.components);
@@ -63,7 +58,7 @@ impl<'a> Environment<'a> {
 
     /// For Environment Modules and Lmod.
     pub fn modulefile(&self, programs: &Path) -> String {
-        let mut text = format!("#%Module1.0\nmodule-whatis {}\nconflict osc-ucx\n", tcl_word(&self.title()));
+        let mut text = format!("#%Module1.0\nmodule-whatis {}\nconflict osc-ucx\n", tcl_word(&self.ompi.title()));
         text.extend(self.path(programs).iter().map(|directory| format!("prepend-path PATH {}\n", tcl_word(directory))));
         text += &format!("prepend-path {COMPONENT_PATH} {}\n", tcl_word(&self.components));
         text += &format!("append-path {COMPONENT_PATH} {}\n", tcl_word(&self.others));

@@ -14,7 +14,6 @@ use std::sync::{Arc, atomic::AtomicBool};
 use anyhow::{Context, Result, anyhow, ensure};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-use crate::VERSION;
 use crate::ompi::{self, OpenMpi};
 use crate::options::{Options, UcxChoice};
 use crate::tool::say;
@@ -37,16 +36,12 @@ pub fn install(options: &Options) -> Result<()> {
     let ucx = chosen.map_or_else(|| build::bundled_ucx(options), Ok)?;
     plan.add_ucx(&ucx, options.ucx == UcxChoice::Bundled)?;
     plan.add_product(&build::component(options, &ompi, &ucx)?)?;
-    say(format_args!(
-        "Installing osc-ucx {VERSION} for Open MPI {} in {}, with {ucx}",
-        ompi.version,
-        ompi.prefix.display()
-    ));
+    let about = ompi.title();
+    say(format_args!("Installing {about}, with {ucx}"));
 
     let interrupted = defer_signals()?;
     let mut change = site.begin()?;
     let previous = change.installed();
-    let about = format!("osc-ucx {VERSION} for Open MPI {} in {}", ompi.version, ompi.prefix.display());
     let outcome = change.replace(&about, &plan.files).and_then(|()| self_test::run(&plan, &site, &interrupted));
     if let Err(error) = outcome.and_then(|()| change.finish()) {
         let undone = match previous {

@@ -47,7 +47,7 @@ impl<'a> Plan<'a> {
     }
 
     pub fn library(&self) -> PathBuf {
-        self.components.join(if self.ompi.line == Line::V4_1 { "mca_osc_ucx.so" } else { "mca_osc_ucxrs.so" })
+        self.components.join(self.ompi.component_file())
     }
 
     /// Makes the component find `ucx`, from a copy if its own place is a build directory.
@@ -73,7 +73,8 @@ impl<'a> Plan<'a> {
         self.add_program(self.base.join("bin/osc-ucx"), fs::read(env::current_exe()?)?);
         self.add_program(self.library(), library.into());
         if self.ompi.line == Line::V5_0 {
-            self.files.push((self.components.join("mca_hook_ucxrs.so"), Content::Link("mca_osc_ucxrs.so".into())));
+            self.files
+                .push((self.components.join("mca_hook_ucxrs.so"), Content::Link(self.ompi.component_file().into())));
         }
         if !self.is_in_place() {
             let environment = Environment::new(self.ompi, &self.components);
