@@ -11,6 +11,7 @@ static _Atomic long additions;
 
 static void check_additions_and_close(long index)
 {
+    barrier();
     CHECK_EQ(sum_over_ranks(longs(&common)[index]), sum_over_ranks(additions));
     additions = 0;
     close_window(&common);

@@ -2,33 +2,15 @@
 
 #include <float.h>
 
-#define INTEGER(TYPE, FAMILY, C)                                              \
-    {                                                                         \
-        #TYPE, TYPE, FAMILY,                                                  \
-        {{BITS, sizeof(C), 0}} \
-    }
+/* clang-format off */
+#define INTEGER(TYPE, FAMILY, C) {#TYPE, TYPE, FAMILY, {{BITS, sizeof(C), 0}}}
 #define MODELLED(TYPE, FAMILY, MODEL) {#TYPE, TYPE, FAMILY, {{BITS, 8, 0}}, MODEL}
-#define FLOAT(TYPE, C)                                                \
-    {                                                                 \
-        #TYPE, TYPE, FLOATING,                                        \
-        {{REAL, sizeof(C), 0}} \
-    }
-#define BOOLEAN(TYPE, C)                                                \
-    {                                                                   \
-        #TYPE, TYPE, LOGICAL,                                           \
-        {{TRUTH, sizeof(C), 0}} \
-    }
-#define TWO_REALS(TYPE, FAMILY, C)                               \
-    {                                                            \
-        #TYPE, TYPE, FAMILY,                                     \
-        {                                                        \
-            {REAL, sizeof(C), 0}, { REAL, sizeof(C), sizeof(C) } \
-        }                                                        \
-    }
-#define LOCATED(TYPE, KIND, C)                                                                     \
-    {                                                                                              \
-        #TYPE, TYPE, PAIR, { {KIND, sizeof(C), 0}, {SMALL, sizeof(int), (sizeof(C) + 3) / 4 * 4} } \
-    }
+#define FLOAT(TYPE, C) {#TYPE, TYPE, FLOATING, {{REAL, sizeof(C), 0}}}
+#define BOOLEAN(TYPE, C) {#TYPE, TYPE, LOGICAL, {{TRUTH, sizeof(C), 0}}}
+#define TWO_REALS(TYPE, FAMILY, C) {#TYPE, TYPE, FAMILY, {{REAL, sizeof(C), 0}, {REAL, sizeof(C), sizeof(C)}}}
+#define LOCATED(TYPE, KIND, C) {#TYPE, TYPE, PAIR, {{KIND, sizeof(C), 0}, {SMALL, sizeof(int), (sizeof(C) + 3) / 4 * 4}}}
+#define OPERATION(OP, FAMILIES) {#OP, OP, FAMILIES}
+/* clang-format on */
 
 #pragma GCC diagnostic ignored "-Wmissing-field-initializers"
 
@@ -96,7 +78,6 @@ const struct element elements[] = {
 const int element_count = LENGTH(elements);
 
 enum { INTEGERS = C_INTEGER | OTHER_INTEGER };
-#define OPERATION(OP, FAMILIES) {#OP, OP, FAMILIES}
 
 const struct operation operations[] = {
     OPERATION(MPI_SUM, INTEGERS | FLOATING | COMPLEX),
