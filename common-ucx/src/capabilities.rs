@@ -74,3 +74,38 @@ pub(crate) fn printed(print: impl FnOnce(*mut FILE)) -> Result<String> {
         Ok(text)
     }
 }
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    fn summary(found: Capabilities) -> (bool, bool, String) {
+        (found.rdma, found.hardware_atomics, found.transports)
+    }
+
+    #[test]
+    fn only_an_adapter_lane_counts_as_rdma_or_hardware_atomics() {
+        let of = |lanes: &[&str]| {
+            let lines = lanes.iter().enumerate().map(|(index, lane)| format!("#   lane[{index}]:  {lane}\n"));
+            summary(Capabilities::of_endpoint(&lines.collect::<String>()))
+        };
+        let sysv = "2:sysv/memory.0 md[2] -> md[2]/sysv/sysdev[255] amo#0 am am_bw#0";
+        let verbs = "4:rc_verbs/rxe0:1.0 md[4] -> md[4]/ib/sysdev[255] rma_bw#0 am";
+        let mlx5 = "7:rc_mlx5/mlx5_0:1.1 md[4] -> md[4]/ib/sysdev[0] rma#0 amo#0 am";
+        let datagram = "5:ud_verbs/rxe0:1.0 md[4] -> md[4]/ib/sysdev[255] am wireup";
+        assert_eq!(of(&[sysv, datagram]), (false, false, "sysv/memory,ud_verbs/rxe0:1".into()));
+        assert_eq!(of(&[sysv, verbs]), (true, false, "sysv/memory,rc_verbs/rxe0:1".into()));
+        assert_eq!(of(&[mlx5, mlx5]), (true, true, "rc_mlx5/mlx5_0:1".into()));
+    }
+
+    #[test]
+    fn a_process_has_hardware_atomics_if_its_worker_chose_an_adapter_for_them() {
+        let listed =
+            resources("#  resource 0  :  md 4  dev 3  flags -- dc_mlx5/mlx5_0:1\n#  md 4  :  component 4  mlx5_0");
+        let of = |atomics: &str| {
+            summary(Capabilities::of_process(&listed, || Ok(format!("#  atomics: {atomics}"))).unwrap())
+        };
+        assert_eq!(of("0:self/memory, 3:dc_mlx5/mlx5_0:1"), (true, true, "dc_mlx5/mlx5_0:1".into()));
+        assert!(!of("0:self/memory, 2:sysv/memory").1);
+    }
+}

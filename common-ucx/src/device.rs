@@ -1,7 +1,7 @@
 //! Device memory: telling it from host memory, and copying without the CPU touching it.
 
 use crate::link::{Link, Mode};
-use crate::memory::Registration;
+use crate::memory::{Registration, Source};
 use crate::operation::{Action, Key, Operation};
 use crate::worker::Worker;
 use crate::{MapOptions, MemoryType, Pool, Result, flight};
@@ -49,7 +49,7 @@ impl Pool {
     fn register(&self, address: usize, len: usize) -> Result<Registration> {
         let options = MapOptions { nonblocking: true, ..MapOptions::default() };
         // SAFETY: the key never leaves this process, so only our own copies reach the memory.
-        unsafe { Registration::new(self.workers.context()?, Some(address as _), len, options) }
+        unsafe { Registration::new(self.workers.context()?, Source::Existing(address), len, options) }
     }
 
     /// Copies through a private worker, so it progresses nothing else and may be called from a handler.

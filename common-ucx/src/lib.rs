@@ -1,4 +1,4 @@
-//! A safe UCX worker pool with thread-local workers and memory handles.
+#![doc = include_str!("../README.md")]
 
 mod callback;
 mod capabilities;
@@ -14,7 +14,10 @@ mod ledger;
 mod link;
 mod memory;
 pub mod memory_hooks;
+#[cfg(all(test, loom))]
+mod model;
 mod operation;
+mod packed;
 mod peer;
 mod pool;
 mod remote;

@@ -182,11 +182,14 @@ impl Link {
 
     /// Ends the operations of a failed peer or a closing pool, where that is possible. Never inside a callback.
     pub fn abort(self: &Arc<Self>, state: &State) {
-        self.cover(state, self.ledger.mark().writes);
+        let writes = self.ledger.mark().writes;
+        self.cover(state, writes);
         if self.mode == Mode::Watched {
             self.force_close();
         }
         if self.health.get().is_some() {
+            // Its writes will never land, and must not count against the bounds for ever.
+            self.flushed(state, writes, UCS_OK);
             // SAFETY: an atomic operation uses none of the caller's memory. UCX loses track of queued ones.
             unsafe { flight::give_up(self, state, Operation::is_atomic) };
         }

@@ -2,9 +2,9 @@
 
 use crate::context::Context;
 use crate::error::check;
+use crate::packed::PackedKey;
 use crate::{Error, Result};
 use ffi_headers::ucx::*;
-use std::hash::Hasher;
 use std::ptr;
 use std::sync::Arc;
 
@@ -12,8 +12,6 @@ use std::sync::Arc;
 pub struct MapOptions {
     /// Registers pages on first access, where the transport can.
     pub nonblocking: bool,
-    /// For allocation only: exactly at this page-aligned address, replacing whatever is mapped there.
-    pub fixed_address: Option<usize>,
     /// UCX detects it if it is not given.
     pub memory_type: Option<MemoryType>,
 }
@@ -41,7 +39,14 @@ pub struct Memory {
     address: usize,
     len: usize,
     memory_type: MemoryType,
-    packed_key: Vec<u8>,
+    packed_key: Box<[u8]>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Source {
+    Existing(usize),
+    Allocate,
+    AllocateAt(usize),
 }
 
 /// The handle is null for empty memory.
@@ -56,23 +61,24 @@ unsafe impl Send for Registration {}
 unsafe impl Sync for Registration {}
 
 impl Registration {
-    /// Allocates if `start` is `None`.
-    ///
     /// # Safety
     /// As for [`Pool::map`](crate::Pool::map) or [`Pool::allocate_at`](crate::Pool::allocate_at).
-    pub unsafe fn new(context: Arc<Context>, start: Option<*mut u8>, len: usize, options: MapOptions) -> Result<Self> {
+    pub unsafe fn new(context: Arc<Context>, source: Source, len: usize, options: MapOptions) -> Result<Self> {
         let when = |condition: bool, bits: u32| if condition { bits } else { 0 };
+        let (address, flags) = match source {
+            Source::Existing(address) => (address, 0),
+            Source::Allocate => (0, UCP_MEM_MAP_ALLOCATE),
+            Source::AllocateAt(address) => (address, UCP_MEM_MAP_ALLOCATE | UCP_MEM_MAP_FIXED),
+        };
         let params = ucp_mem_map_params_t {
             field_mask: (UCP_MEM_MAP_PARAM_FIELD_ADDRESS
                 | UCP_MEM_MAP_PARAM_FIELD_LENGTH
                 | UCP_MEM_MAP_PARAM_FIELD_FLAGS
                 | when(options.memory_type.is_some(), UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE))
             .into(),
-            address: start.unwrap_or(options.fixed_address.unwrap_or(0) as *mut u8).cast(),
+            address: address as _,
             length: len,
-            flags: when(start.is_none(), UCP_MEM_MAP_ALLOCATE)
-                | when(options.fixed_address.is_some(), UCP_MEM_MAP_FIXED)
-                | when(options.nonblocking, UCP_MEM_MAP_NONBLOCK),
+            flags: flags | when(options.nonblocking, UCP_MEM_MAP_NONBLOCK),
             memory_type: options.memory_type.unwrap_or(MemoryType::HOST).0,
             ..Default::default()
         };
@@ -120,10 +126,14 @@ impl Drop for Registration {
 }
 
 impl Memory {
-    /// UCX may have registered more than was asked for; peers get only the range from `start`.
-    pub(crate) fn new(registration: Registration, start: Option<*mut u8>, len: usize) -> Result<Self> {
+    /// # Safety
+    /// As for [`Registration::new`].
+    pub(crate) unsafe fn new(context: Arc<Context>, source: Source, len: usize, options: MapOptions) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        let registration = unsafe { Registration::new(context, source, len, options) }?;
         let (registered, memory_type) = registration.query()?;
-        let address = start.map_or(registered, |start| start as usize);
+        // UCX may have registered more than was asked for.
+        let address = if let Source::Existing(address) = source { address } else { registered };
         let packed_key = PackedKey { address: address as u64, len: len as u64, ucx: registration.pack()? }.encode();
         Ok(Self { registration, address, len, memory_type, packed_key })
     }
@@ -174,44 +184,4 @@ impl Memory {
         // SAFETY: a live handle, and a range within it.
         check("mem_advise", unsafe { ucp_mem_advise(context.handle, *handle, &mut params) })
     }
-}
-
-/// UCX's key with its range and a checksum: UCX itself checks neither accesses nor the key's bytes.
-pub(crate) struct PackedKey {
-    pub address: u64,
-    pub len: u64,
-    pub ucx: Box<[u8]>,
-}
-
-impl PackedKey {
-    fn encode(&self) -> Vec<u8> {
-        let mut bytes = [&self.address.to_le_bytes(), &self.len.to_le_bytes(), &*self.ucx].concat();
-        bytes.extend(checksum(&bytes));
-        bytes
-    }
-
-    pub fn decode(bytes: &[u8]) -> Result<Self> {
-        let parse = || {
-            let (body, _) = bytes.split_last_chunk().filter(|(body, sum)| checksum(body) == **sum)?;
-            let (address, rest) = body.split_first_chunk()?;
-            let (len, ucx) = rest.split_first_chunk()?;
-            Some(Self { address: u64::from_le_bytes(*address), len: u64::from_le_bytes(*len), ucx: ucx.into() })
-        };
-        parse().ok_or(Error::Invalid("the packed key is damaged, cut short or padded"))
-    }
-
-    pub fn check_range(&self, address: u64, len: usize) -> Result<()> {
-        let end = address.checked_sub(self.address).and_then(|offset| offset.checked_add(len as u64));
-        if len == 0 || end.is_some_and(|end| end <= self.len) {
-            Ok(())
-        } else {
-            Err(Error::OutOfRange { address, len })
-        }
-    }
-}
-
-fn checksum(bytes: &[u8]) -> [u8; 8] {
-    let mut hasher = rustc_hash::FxHasher::default();
-    hasher.write(bytes);
-    hasher.finish().to_le_bytes()
 }

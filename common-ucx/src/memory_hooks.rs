@@ -2,7 +2,7 @@
 
 use ffi_headers::ucx::*;
 
-/// Stops UCX from hooking unmaps, for the whole process. Call it before the first [`Pool`](crate::Pool).
+/// Tells UCX, for the whole process, to rely on us for unmap events. Call it before the first [`Pool`](crate::Pool).
 ///
 /// From then on every unmap must be reported to [`unmapped`], or RDMA may move the wrong pages.
 pub fn take_over_unmap_events() {

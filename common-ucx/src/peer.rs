@@ -5,7 +5,7 @@ use crate::completion::Scope;
 use crate::link::{Health, Link, Mode};
 use crate::worker::Worker;
 use crate::workers::WorkerSet;
-use crate::{Capabilities, Completion, Error, Result, version};
+use crate::{Capabilities, Completion, Error, Result, packed, version};
 use std::sync::{Arc, OnceLock};
 
 /// Finds the address of the peer with this identity. It runs on the thread that first uses the peer.
@@ -47,9 +47,9 @@ impl Peer {
     /// The first address, and the first look-up callback, stay.
     pub fn set_address(&self, address: Address) {
         match address {
-            Address::Known(bytes) if !bytes.is_empty() => _ = self.address.get_or_init(|| bytes.into()),
+            Address::Known(bytes) => _ = self.address.get_or_init(|| bytes.into()),
             Address::Lookup(lookup) => _ = self.lookup.set(lookup),
-            Address::Known(_) | Address::Later => {}
+            Address::Later => {}
         }
     }
 
@@ -122,7 +122,7 @@ impl Peer {
     /// Detection rules out shared memory and `self`. Where it costs neither it is always on: without it UCX cannot
     /// close an endpoint to a peer that has gone.
     fn mode(&self, address: &[u8]) -> Mode {
-        let is_self = self.workers.address.get().is_some_and(|own| **own == *address);
+        let is_self = self.workers.address.get().is_some_and(|own| packed::unseal(own) == Some(address));
         if self.detect_failure || !(self.workers.shared_memory || is_self) { Mode::Watched } else { Mode::Plain }
     }
 
@@ -131,6 +131,7 @@ impl Peer {
         if let (None, Some(lookup)) = (self.address.get(), self.lookup.get()) {
             self.set_address(Address::Known(&lookup(self.id).map_err(|error| missing(error.to_string()))?));
         }
-        self.address.get().map(|address| &**address).ok_or_else(|| missing("none was given".into()))
+        let address = self.address.get().ok_or_else(|| missing("none was given".into()))?;
+        packed::unseal(address).ok_or_else(|| missing("the one given is damaged, cut short or padded".into()))
     }
 }

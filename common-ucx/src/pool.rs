@@ -4,10 +4,10 @@ use crate::completion::Scope;
 use crate::context::Context;
 use crate::handler::Handler;
 use crate::link::Link;
-use crate::memory::Registration;
+use crate::memory::Source;
 use crate::worker::Worker;
 use crate::workers::WorkerSet;
-use crate::{Address, Capabilities, Completion, Config, Error, MapOptions, Memory, Peer, Result};
+use crate::{Address, Capabilities, Completion, Config, Error, MapOptions, Memory, Peer, Result, packed};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
@@ -82,9 +82,8 @@ impl Pool {
         }
         let service = self.workers.service()?;
         let mut handlers = self.handlers.lock();
-        handlers.iter().try_for_each(|handler| handler.register(service))?;
-        handlers.clear();
-        let address = service.address()?;
+        handlers.drain(..).try_for_each(|handler| handler.register(service))?;
+        let address = packed::seal(&service.address()?);
         Ok(self.workers.address.get_or_init(|| address))
     }
 
@@ -108,8 +107,8 @@ impl Pool {
     /// A group skips this when all its members find [`Peer::has_address`] true of each other.
     pub fn exchange(&self, peers: &[Arc<Peer>], all_gather: impl FnOnce(&[u8]) -> Result<Vec<Vec<u8>>>) -> Result<()> {
         let addresses = all_gather(self.address()?)?;
-        if addresses.len() != peers.len() || addresses.iter().any(Vec::is_empty) {
-            return Err(Error::Invalid("the exchange must return one address for each peer"));
+        if addresses.len() != peers.len() || addresses.iter().any(|address| packed::unseal(address).is_none()) {
+            return Err(Error::Invalid("the exchange must return one whole address for each peer"));
         }
         peers.iter().zip(&addresses).for_each(|(peer, address)| peer.set_address(Address::Known(address)));
         Ok(())
@@ -136,20 +135,17 @@ impl Pool {
     /// # Safety
     /// The range stays valid, and peers may read and write it, until the result is dropped.
     pub unsafe fn map(&self, start: *mut u8, len: usize, options: MapOptions) -> Result<Memory> {
-        if options.fixed_address.is_some() || (start.is_null() && len > 0) {
-            return Err(Error::Invalid("mapping needs a start that is not null, and no fixed address"));
+        if start.is_null() && len > 0 {
+            return Err(Error::Invalid("memory at the null address cannot be mapped"));
         }
         // SAFETY: the caller's promise.
-        Memory::new(unsafe { Registration::new(self.workers.context()?, Some(start), len, options) }?, Some(start), len)
+        unsafe { Memory::new(self.workers.context()?, Source::Existing(start as usize), len, options) }
     }
 
     /// Allocates registered memory, shared where UCX can, so that peers on this host need no help to reach it.
     pub fn allocate(&self, len: usize, options: MapOptions) -> Result<Memory> {
-        if options.fixed_address.is_some() {
-            return Err(Error::Invalid("a fixed address needs allocate_at"));
-        }
         // SAFETY: UCX chooses an unused address.
-        Memory::new(unsafe { Registration::new(self.workers.context()?, None, len, options) }?, None, len)
+        unsafe { Memory::new(self.workers.context()?, Source::Allocate, len, options) }
     }
 
     /// As [`Self::allocate`], at exactly this page-aligned address.
@@ -157,9 +153,8 @@ impl Pool {
     /// # Safety
     /// Nothing in use lies in the range: it is replaced.
     pub unsafe fn allocate_at(&self, address: usize, len: usize, options: MapOptions) -> Result<Memory> {
-        let options = MapOptions { fixed_address: Some(address), ..options };
         // SAFETY: the caller's promise.
-        Memory::new(unsafe { Registration::new(self.workers.context()?, None, len, options) }?, None, len)
+        unsafe { Memory::new(self.workers.context()?, Source::AllocateAt(address), len, options) }
     }
 
     /// An empty buffer for [`Peer::send_owned`], recycled if there is one.
@@ -195,7 +190,7 @@ impl Pool {
         self.workers.all().iter().map(|worker| worker.links.lock().len()).sum()
     }
 
-    /// Unpacked remote keys, over all workers.
+    /// Remote memories whose key is unpacked, summed over all workers.
     pub fn key_count(&self) -> usize {
         self.workers.all().iter().map(|worker| worker.lock().keys.borrow().len()).sum()
     }

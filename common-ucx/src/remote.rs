@@ -1,7 +1,7 @@
 //! A peer's memory, and the operations on it.
 
-use crate::memory::PackedKey;
 use crate::operation::{Action, Key, Operation, widen};
+use crate::packed::PackedKey;
 use crate::worker::{State, Worker};
 use crate::{AtomicOp, Callback, Completion, Error, Peer, Result, Word, callback, flight};
 use ffi_headers::ucx::{UCP_ATOMIC_OP_CSWAP, ucp_atomic_op_t};

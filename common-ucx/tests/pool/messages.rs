@@ -112,6 +112,18 @@ fn workers_endpoints_and_addresses_come_on_first_use() {
 }
 
 #[test]
+fn a_damaged_address_is_refused() {
+    on_each_transport(|| {
+        let pair = Pair::new();
+        let address = pair.target.address().unwrap();
+        for (id, damaged) in (2..).zip([&address[..0], &[0; 64], &address[1..], &[address, &[0]].concat()[..]]) {
+            let sent = pair.origin.peer(id, Address::Known(damaged), false).send(COLLECT, &[], &[]);
+            assert!(matches!(sent, Err(Error::NoAddress { .. })), "{sent:?}");
+        }
+    });
+}
+
+#[test]
 fn an_exchange_gives_every_peer_its_address() {
     on_each_transport(|| {
         let pair = Pair::new();

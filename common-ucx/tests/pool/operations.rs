@@ -185,3 +185,18 @@ fn a_pool_reaches_its_own_memory() {
         }
     });
 }
+
+#[test]
+#[ignore = "needs an RDMA device: set COMMON_UCX_TEST_TLS=rc,self"]
+fn with_rdma_put_get_and_flush_need_no_progress_from_the_target() {
+    on_each_transport(|| {
+        let (pair, idle) = (Pair::new(), &mut std::thread::yield_now);
+        for len in [8, 4000, 1 << 20] {
+            let ((memory, remote), data, mut fetched) = (pair.window(len), pattern(len, 1), vec![0; len]);
+            remote.put(&data, memory.address(), idle).unwrap();
+            pair.peer.fence(idle).unwrap();
+            remote.get(&mut fetched, memory.address(), idle).unwrap();
+            assert!(fetched == data && contents(&memory) == data, "{len} bytes");
+        }
+    });
+}
