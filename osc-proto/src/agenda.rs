@@ -58,6 +58,14 @@ impl Agenda {
         self.listed.load(Relaxed) != 0 && self.advance_listed()
     }
 
+    /// Drops every task, once no window is left.
+    pub fn clear(&self) {
+        let mut entries = self.entries.lock();
+        entries.append(&mut self.arrivals.lock());
+        self.listed.fetch_sub(entries.len(), Relaxed);
+        entries.drain(..).for_each(|entry| entry.task.listed().store(false, SeqCst));
+    }
+
     fn advance_listed(&self) -> bool {
         let Some(mut entries) = self.entries.try_lock() else { return true };
         if entries.len() != self.listed.load(Relaxed) {

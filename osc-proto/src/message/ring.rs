@@ -152,6 +152,8 @@ pub struct Neighbour {
     pub memory: Option<Arc<dyn Foreign>>,
     /// Nanoseconds on a monotonic clock.
     pub clock: fn() -> u64,
+    /// Whatever keeps the ring and the heartbeat mapped.
+    pub owner: Option<Box<dyn std::any::Any + Send + Sync>>,
 }
 
 /// The origin's end of a ring.

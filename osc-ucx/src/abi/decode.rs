@@ -1,0 +1,230 @@
+//! The general path of the data calls: checks any datatypes and buffers, and issues the operation.
+
+use crate::module::Module;
+use ffi_headers::mpi::{MPI_Datatype, MPI_Op};
+use ompi_host::datatype;
+use osc_data::{Element, Op, Reduction};
+use osc_proto::memory::{Block, Buffer, Foreign, Place};
+use osc_proto::{Action, Operation, Result, error};
+use std::ffi::{c_int, c_void};
+
+/// No buffer starts this low. It catches null and `MPI_IN_PLACE`.
+pub const LOWEST_ADDRESS: u64 = 4096;
+
+/// The origin or result arguments of a call.
+#[derive(Clone, Copy)]
+pub struct Side(pub *const c_void, pub c_int, pub MPI_Datatype);
+
+#[derive(Clone, Copy)]
+pub struct Target {
+    pub rank: c_int,
+    pub displacement: isize,
+    pub count: c_int,
+    pub datatype: MPI_Datatype,
+}
+
+/// One side, with its datatype decoded.
+#[derive(Default)]
+struct Data {
+    place: Place,
+    bytes: usize,
+    /// None for a mix of elements, or none at all.
+    element: Option<Element>,
+    first: u64,
+}
+
+impl Data {
+    #[inline(always)]
+    fn new(role: &str, Side(address, count, handle): Side) -> Result<Self> {
+        let at = address as u64;
+        let count = usize::try_from(count).map_err(|_| error!(Count, "the {role} count is {count}"))?;
+        match datatype::dense(handle) {
+            Some(element) => {
+                Ok(Self { place: Place::block(at), bytes: count * element.size(), element: Some(element), first: at })
+            }
+            None if count == 0 => Ok(Self::default()),
+            None => Self::derived(role, at, count, handle),
+        }
+    }
+
+    #[inline(never)]
+    fn derived(role: &str, at: u64, count: usize, handle: MPI_Datatype) -> Result<Self> {
+        let layout = datatype::layout(handle).map_err(|cause| error!(Type, "{role}: {cause}"))?;
+        let (bytes, span) =
+            layout.measure(count).ok_or_else(|| error!(Count, "{count} of the {role} datatype are too large"))?;
+        let element = layout.element();
+        Ok(Self { place: Place::typed(at, layout, count), bytes, element, first: at.wrapping_add_signed(span.start) })
+    }
+
+    #[inline(always)]
+    fn of_buffer(role: &str, side: Side) -> Result<Self> {
+        let data = Self::new(role, side)?;
+        if data.bytes != 0 && data.first < LOWEST_ADDRESS {
+            return Err(error!(Buffer, "the {role} buffer of {} bytes starts at address {}", data.bytes, data.first));
+        }
+        Ok(data)
+    }
+
+    #[inline(always)]
+    fn of_target(target: Target) -> Result<Self> {
+        Self::new("target", Side(std::ptr::null(), target.count, target.datatype))
+    }
+
+    /// # Safety
+    /// The data is a buffer of the call.
+    #[inline(always)]
+    unsafe fn into_buffer(self) -> Buffer {
+        // SAFETY: MPI obliges the user to keep a buffer until its operation is complete at the origin.
+        unsafe { Buffer::new(self.place, self.bytes) }
+    }
+}
+
+/// As for send and receive, the receiving side may be the longer one.
+#[inline(always)]
+fn check_fit((sender, sent): (&str, &Data), (receiver, room): (&str, &Data)) -> Result<()> {
+    if sent.bytes <= room.bytes {
+        return Ok(());
+    }
+    Err(error!(Type, "the {sender}'s {} bytes do not fit the {receiver}'s {}", sent.bytes, room.bytes))
+}
+
+/// Issues an operation on the first `bytes` of the target.
+#[inline(always)]
+unsafe fn issue(
+    module: &Module,
+    action: Action,
+    to: Target,
+    target: Place,
+    range: std::ops::Range<usize>,
+    [source, result]: [Data; 2],
+) -> Result<()> {
+    let device = module.device.as_deref();
+    let on_device =
+        [&source, &result].map(|data| device.is_some_and(|device| data.bytes != 0 && device.holds(data.first, 1)));
+    // SAFETY: both are buffers of the call.
+    let mut operation =
+        unsafe { Operation { action, target, range, source: source.into_buffer(), result: result.into_buffer() } };
+    let (rank, displacement) = (to.rank as u32, to.displacement as i64);
+    match device.filter(|_| on_device != [false; 2]) {
+        None => module.window.issue(rank, displacement, &mut operation),
+        Some(device) => module.window.issue_staged(rank, displacement, operation, device, on_device),
+    }
+}
+
+#[inline(never)]
+pub unsafe fn put(module: &Module, origin: Side, to: Target) -> Result<()> {
+    let (source, target) = (Data::of_buffer("origin", origin)?, Data::of_target(to)?);
+    check_fit(("origin", &source), ("target", &target))?;
+    // SAFETY: the arguments are the call's.
+    unsafe { issue(module, Action::Put, to, target.place, 0..source.bytes, [source, Data::default()]) }
+}
+
+#[inline(never)]
+pub unsafe fn get(module: &Module, origin: Side, from: Target) -> Result<()> {
+    let (result, target) = (Data::of_buffer("origin", origin)?, Data::of_target(from)?);
+    check_fit(("target", &target), ("origin", &result))?;
+    // SAFETY: the arguments are the call's.
+    unsafe { issue(module, Action::Get, from, target.place, 0..target.bytes, [Data::default(), result]) }
+}
+
+#[inline(always)]
+fn predefined_op(handle: MPI_Op) -> Result<Op> {
+    datatype::op(handle).ok_or_else(|| error!(Op, "the operation is not a predefined one"))
+}
+
+/// The reduction of `source` into `target`.
+#[inline(always)]
+fn reduction(op: Op, source: &Data, target: &Data) -> Result<Reduction> {
+    let element = match (target.element, source.element) {
+        // Copies need no arithmetic, so the host lets any mix of types through for them.
+        (element, _) if matches!(op, Op::Replace | Op::NoOp) => {
+            element.filter(|&element| source.element == Some(element) || source.bytes == 0).unwrap_or(Element::U8)
+        }
+        (Some(element), other) if source.bytes == 0 || other == Some(element) => element,
+        _ if target.bytes == 0 => {
+            return Ok(Reduction::new(Op::NoOp, Element::U8).expect("any element can be left alone"));
+        }
+        (target, source) => return Err(error!(Type, "the origin has elements {source:?}, but the target {target:?}")),
+    };
+    Reduction::new(op, element)
+        .ok_or_else(|| error!(Op, "the operation {op:?} is not defined for elements of type {element:?}"))
+}
+
+#[inline(never)]
+pub unsafe fn accumulate(module: &Module, origin: Side, to: Target, op: MPI_Op) -> Result<()> {
+    let op = Some(predefined_op(op)?)
+        .filter(|&op| op != Op::NoOp)
+        .ok_or_else(|| error!(Op, "MPI_NO_OP needs a result buffer"))?;
+    let (source, target) = (Data::of_buffer("origin", origin)?, Data::of_target(to)?);
+    check_fit(("origin", &source), ("target", &target))?;
+    let action = Action::Accumulate(reduction(op, &source, &target)?);
+    // SAFETY: the arguments are the call's.
+    unsafe { issue(module, action, to, target.place, 0..source.bytes, [source, Data::default()]) }
+}
+
+#[inline(never)]
+pub unsafe fn get_accumulate(module: &Module, origin: Side, into: Side, to: Target, op: MPI_Op) -> Result<()> {
+    let op = predefined_op(op)?;
+    let source = if op == Op::NoOp { Data::default() } else { Data::of_buffer("origin", origin)? };
+    let (result, target) = (Data::of_buffer("result", into)?, Data::of_target(to)?);
+    check_fit(("origin", &source), ("target", &target))?;
+    check_fit(("target", &target), ("result", &result))?;
+    let reduction = reduction(op, &source, &target)?;
+    let end = if op == Op::NoOp { target.bytes } else { source.bytes };
+    // SAFETY: the arguments are the call's.
+    unsafe {
+        // Where the origin is shorter than the target, the rest is only read.
+        if end < target.bytes {
+            let read = Action::Fetch(Reduction::new(Op::NoOp, reduction.element()).expect("any element can be read"));
+            issue(
+                module,
+                read,
+                to,
+                target.place.clone(),
+                end..target.bytes,
+                [Data::default(), Data::of_buffer("result", into)?],
+            )?;
+        }
+        issue(module, Action::Fetch(reduction), to, target.place, 0..end, [source, result])
+    }
+}
+
+#[inline(never)]
+pub unsafe fn fetch_and_op(
+    module: &Module,
+    origin: *const c_void,
+    result: *mut c_void,
+    to: Target,
+    op: MPI_Op,
+) -> Result<()> {
+    datatype::predefined(to.datatype).ok_or_else(|| error!(Type, "the datatype is not a predefined one"))?;
+    // SAFETY: the arguments are the call's.
+    unsafe { get_accumulate(module, Side(origin, 1, to.datatype), Side(result, 1, to.datatype), to, op) }
+}
+
+#[inline(never)]
+pub unsafe fn compare_and_swap(
+    module: &Module,
+    operands: [*const c_void; 2],
+    result: *mut c_void,
+    to: Target,
+) -> Result<()> {
+    let element = datatype::predefined(to.datatype).filter(|element| element.allows_compare_and_swap());
+    let element = element.ok_or_else(|| error!(Type, "the datatype is no predefined integer, logical or byte type"))?;
+    let (bytes, mut packed) = (element.size(), [0u8; 32]);
+    for ((role, address), copy) in ["origin", "compare"].into_iter().zip(operands).zip(packed.chunks_mut(bytes)) {
+        let address = Data::of_buffer(role, Side(address, 1, to.datatype))?.first;
+        // SAFETY: the operand is a buffer of the call, of one element.
+        unsafe {
+            match module.device.as_ref().filter(|device| device.holds(address, bytes)) {
+                None => osc_data::copy(copy.as_mut_ptr(), address as *const u8, bytes),
+                Some(device) => device.read(&[Block { address, bytes }], copy.as_mut_ptr())?,
+            }
+        }
+    }
+    let first = packed.as_ptr() as u64;
+    let source = Data { place: Place::block(first), bytes: 2 * bytes, element: Some(element), first };
+    let result = Data::of_buffer("result", Side(result, 1, to.datatype))?;
+    // SAFETY: every route is done with so small a source when `issue` returns.
+    unsafe { issue(module, Action::CompareSwap(element), to, Place::block(0), 0..bytes, [source, result]) }
+}

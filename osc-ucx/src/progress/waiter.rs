@@ -1,0 +1,121 @@
+//! What a rank does while it waits, and what it says when the wait grows long.
+
+use super::{AGENDA, arena_with_rings, now, serve_peers, uses_ucx};
+use ompi_host::params::Settings;
+use ompi_host::{Win, progress};
+use osc_proto::counters::Counter;
+use osc_proto::platform::{Cause, Waiting};
+
+/// The turns of a wait between looks at the agenda and the clock.
+const TURNS_PER_LOOK: u64 = 16;
+/// A wait that lasts this long yields now and then, even on a host that seems to have cores to spare.
+const SPIN_NS: u64 = 100_000;
+/// A target that takes this long to answer is busy with something else.
+const LATE_NS: u64 = 1_000_000;
+
+/// The idle calls between polls: few while peers may be waiting for this rank, many if only the host could be.
+const CALLS_PER_POLL_WHEN_NEEDED: u32 = 31;
+const CALLS_PER_POLL: u32 = 1023;
+
+pub struct Waiter {
+    win: Win,
+    /// The window has more ranks on this host than the host has cores.
+    is_crowded: bool,
+    turns_per_host_progress: u64,
+    stall_ns: Option<u64>,
+}
+
+impl Waiter {
+    pub fn new(win: Win, settings: &Settings, is_crowded: bool) -> Self {
+        let stall_ns = settings.stall.map(|stall| u64::try_from(stall.as_nanos()).unwrap_or(u64::MAX));
+        let turns_per_host_progress = u64::from(settings.progress_iterations).next_multiple_of(TURNS_PER_LOOK);
+        Self { win, is_crowded: is_crowded || progress::yields_when_idle(), turns_per_host_progress, stall_ns }
+    }
+
+    pub fn win(&self) -> Win {
+        self.win
+    }
+
+    #[inline]
+    pub fn relax(&self, waiting: &mut Waiting) {
+        waiting.turns += 1;
+        let events = serve_peers();
+        if waiting.turns.is_multiple_of(TURNS_PER_LOOK) {
+            self.look_around(waiting);
+        } else if events != 0 {
+            return;
+        }
+        if self.is_crowded {
+            if waiting.since == 0 {
+                waiting.since = now();
+            }
+            std::thread::yield_now();
+        } else {
+            std::hint::spin_loop();
+        }
+    }
+
+    #[inline(never)]
+    fn look_around(&self, waiting: &mut Waiting) {
+        AGENDA.advance();
+        if waiting.turns.is_multiple_of(self.turns_per_host_progress) {
+            progress::drive();
+        }
+        let now = now();
+        if waiting.since == 0 {
+            waiting.since = now;
+        }
+        let waited = now - waiting.since;
+        if waited > SPIN_NS {
+            std::thread::yield_now();
+        }
+        // Each report comes twice as late as the one before.
+        if self.stall_ns.is_some_and(|stall| waited >> waiting.reports.min(63) > stall) {
+            waiting.reports += 1;
+            self.report_stall(waiting, waited);
+        }
+    }
+
+    #[cold]
+    fn report_stall(&self, waiting: &Waiting, waited: u64) {
+        let whom = waiting.rank.map_or("the ranks of the group".into(), |rank| format!("rank {rank}"));
+        let what = match waiting.cause {
+            Cause::Lock => format!("the lock of {whom}"),
+            Cause::AccumulateLock => format!("the accumulate lock of {whom}"),
+            Cause::Completion => format!("a flush: {whom} to grant its lock or to complete operations"),
+            Cause::Credit => format!("{whom} to take earlier operations"),
+            Cause::RegionLog => format!("the list of regions that {whom} has attached"),
+            Cause::Post => format!("MPI_Win_post from {whom}"),
+            Cause::Complete => format!("MPI_Win_complete from {whom}"),
+            Cause::Fence => format!("MPI_Win_fence from {whom}, or from a rank that it waits for"),
+            Cause::Free => format!("MPI_Win_free from {whom}, or from a rank that it waits for"),
+            Cause::Send => format!("messages to {whom} to leave"),
+        };
+        let (name, seconds) = (self.win.name(), waited as f64 / 1e9);
+        ompi_host::report(format_args!("stalled for {seconds:.1} s on window '{name}', waiting for {what}"));
+    }
+
+    #[inline]
+    pub fn waited(&self, waiting: &Waiting) {
+        if waiting.since == 0 {
+            return;
+        }
+        let waited = now() - waiting.since;
+        let counter = match waiting.cause {
+            Cause::Lock | Cause::AccumulateLock => Counter::LockWaitNs,
+            Cause::Completion | Cause::Credit | Cause::RegionLog | Cause::Send => Counter::TargetWaitNs,
+            Cause::Post | Cause::Complete | Cause::Fence | Cause::Free => Counter::SyncWaitNs,
+        };
+        counter.add(waited);
+        if counter == Counter::TargetWaitNs && waited > LATE_NS {
+            Counter::LateTargetNs.add(waited);
+        }
+    }
+
+    /// Runs the host's progress, and with it this component's. Returns how many idle calls may pass until the next.
+    pub fn poll(&self) -> u32 {
+        progress::drive();
+        let is_needed = uses_ucx() || arena_with_rings().is_some() || self.is_crowded;
+        if is_needed { CALLS_PER_POLL_WHEN_NEEDED } else { CALLS_PER_POLL }
+    }
+}

@@ -1,0 +1,108 @@
+//! This rank's part of a window: its state region and its memory, ready before any other rank hears of it.
+
+use super::Group;
+use super::plan::{Marks, shares_memory};
+use crate::fabric::GroupWire;
+use crate::hints::Hints;
+use crate::registry::Entry;
+use crate::session::Session;
+use crate::shm::{Block, Location};
+use ompi_host::component::{Creation, Flavor};
+use osc_proto::exposure::{Exposure, Extent};
+use osc_proto::memory::Mapping;
+use osc_proto::message::Inbox;
+use osc_proto::sync::State;
+use osc_proto::{Result, error};
+use std::sync::Arc;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+const PAGE_BYTES: usize = 4096;
+const LINE_PAIR_BYTES: usize = 128;
+
+/// What every rank learns, and keeps, about every other's part.
+#[repr(C)]
+#[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable)]
+pub struct Card {
+    pub id: u32,
+    pub marks: u32,
+    pub unit: u32,
+    /// Where allocated window memory starts in the block. The state region is at its start.
+    pub data_offset: u32,
+    pub size: u64,
+    /// In the owner's address space; for a shared window, in this process's.
+    pub address: u64,
+    pub block: Location,
+}
+
+impl Card {
+    pub fn marks(&self) -> Marks {
+        Marks::from_bits_truncate(self.marks)
+    }
+}
+
+pub struct Part {
+    pub card: Card,
+    /// Before the block, so that nothing is served from memory that is gone.
+    pub entry: Entry,
+    pub inbox: Arc<Inbox>,
+    pub wire: Arc<GroupWire>,
+    pub block: Block,
+}
+
+/// A block that neighbours can map, if the window shares memory and the process has an arena.
+pub fn allocate(session: &Session, is_shared: bool, bytes: usize) -> Result<Block> {
+    match session.arena() {
+        Ok(arena) if is_shared => arena.allocate(bytes),
+        _ => Block::private(bytes),
+    }
+}
+
+/// The size and unit, which the host checks only when it checks parameters.
+pub fn checked_size(creation: &Creation) -> Result<(u64, u32)> {
+    let size = isize::try_from(creation.size).map_err(|_| error!(Size, "the size is negative"))?;
+    let unit = u32::try_from(creation.disp_unit).ok().filter(|&unit| unit != 0);
+    Ok((
+        size as u64,
+        unit.ok_or_else(|| error!(Displacement, "the displacement unit {} is not positive", creation.disp_unit))?,
+    ))
+}
+
+impl Part {
+    /// `base` is the memory of a window that does not allocate its own.
+    pub fn new(creation: &Creation, base: *mut u8, group: &Group, session: &Session, hints: &Hints) -> Result<Self> {
+        let (size, unit) = checked_size(creation)?;
+        if creation.flavor == Flavor::Create && size != 0 && base.is_null() {
+            return Err(error!(Buffer, "the base is null"));
+        }
+        let state_words = State::words_for(group.members.len());
+        let allocates = creation.flavor == Flavor::Allocate;
+        let alignment = hints.alignment.max(if creation.size >= PAGE_BYTES { PAGE_BYTES } else { LINE_PAIR_BYTES });
+        let state_bytes = (8 * state_words).next_multiple_of(LINE_PAIR_BYTES);
+        let data_bytes = if allocates { alignment - LINE_PAIR_BYTES + creation.size } else { 0 };
+        let block = allocate(session, shares_memory(group.traits, creation.flavor), state_bytes + data_bytes)?;
+        let start = block.start() as usize;
+        let data_offset = if allocates { (start + state_bytes).next_multiple_of(alignment) - start } else { 0 };
+        let base = if allocates { block.start().wrapping_add(data_offset) } else { base };
+
+        let device = session.device.as_ref().filter(|_| creation.flavor == Flavor::Create);
+        let on_device = device.is_some_and(|device| device.holds(base as u64, creation.size));
+        let extent = match creation.flavor {
+            Flavor::Dynamic => Extent::Dynamic,
+            // SAFETY: the memory is the block's or the shared segment's, or MPI obliges the user to keep it.
+            _ => Extent::Fixed { base: unsafe { Mapping::new(base) }, size, on_device },
+        };
+        // SAFETY: the block stays with the window until that has left the registry.
+        let exposure = Exposure::new(State::new(unsafe { block.words(state_words) }), extent, session.device_copier());
+        let wire = Arc::new(GroupWire::default());
+        let inbox = Inbox::new(exposure, wire.clone(), group.rank, group.members.len() as u32);
+        let entry = Entry::new(inbox.clone())?;
+
+        let mut marks = Marks::READY;
+        marks.set(Marks::ON_DEVICE, on_device);
+        marks.set(Marks::ASYNC_PROGRESS, hints.async_progress);
+        marks.set(Marks::SINGLE_INTRINSIC, hints.single_intrinsic);
+        let (id, marks, address) = (entry.id(), marks.bits(), base as u64);
+        let card = Card { id, marks, unit, data_offset: data_offset as u32, size, address, block: block.location() };
+        Ok(Self { card, entry, inbox, wire, block })
+    }
+}

@@ -1,0 +1,51 @@
+//! One mapping.
+
+use osc_proto::memory::SharedWords;
+use osc_proto::{Error, Result, error};
+use rustix::mm::{self, MapFlags, ProtFlags};
+use std::fs::File;
+
+pub struct Map {
+    start: *mut u8,
+    bytes: usize,
+}
+
+// SAFETY: a mapping belongs to no thread, and this type only hands out its address.
+unsafe impl Send for Map {}
+// SAFETY: as above.
+unsafe impl Sync for Map {}
+
+pub fn no_memory(what: &str, bytes: usize, cause: impl std::fmt::Display) -> Error {
+    error!(NoMemory, "cannot {what} {bytes} bytes of shared memory: {cause}")
+}
+
+impl Map {
+    pub fn of_file(file: &File, offset: u64, bytes: usize) -> Result<Self> {
+        let access = ProtFlags::READ | ProtFlags::WRITE;
+        // SAFETY: the kernel chooses a free address.
+        let start = unsafe { mm::mmap(std::ptr::null_mut(), bytes, access, MapFlags::SHARED, file, offset) };
+        Ok(Self { start: start.map_err(|cause| no_memory("map", bytes, cause))?.cast(), bytes })
+    }
+
+    /// The address of `bytes` at `offset`, if they are inside.
+    pub fn at(&self, offset: usize, bytes: usize) -> Option<*mut u8> {
+        (offset.checked_add(bytes)? <= self.bytes).then(|| self.start.wrapping_add(offset))
+    }
+
+    /// # Safety
+    /// The mapping outlives every use of the result.
+    #[inline]
+    pub unsafe fn words(&self, offset: usize, bytes: usize) -> SharedWords {
+        let first = self.at(offset, bytes).filter(|_| offset.is_multiple_of(8)).expect("the words are mapped");
+        // SAFETY: the range is mapped and aligned, and the caller keeps it so.
+        unsafe { SharedWords::new(first, bytes / 8) }
+    }
+}
+
+impl Drop for Map {
+    fn drop(&mut self) {
+        // Through libc, so that the memory hooks of Open MPI and UCX see it.
+        // SAFETY: this is the range that was mapped, and its users hold the `Map`.
+        unsafe { libc::munmap(self.start.cast(), self.bytes) };
+    }
+}
