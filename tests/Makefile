@@ -3,7 +3,8 @@ OUT ?= ../target/mpi-tests/default
 MPICC ?= mpicc
 export OMPI_CC ?= $(CC)
 
-FLAGS := -std=gnu11 -O2 -g -Wall -Wextra -Werror -pthread
+SYSTEM_HEADERS := $(addprefix -isystem ,$(shell $(MPICC) --showme:incdirs))
+FLAGS := -std=gnu11 -O2 -g -Wall -Wextra -Werror -pthread $(SYSTEM_HEADERS)
 RPATH := $(foreach directory,$(shell $(MPICC) --showme:libdirs),-Wl,-rpath,$(directory))
 OBJECTS := $(patsubst %.c,$(OUT)/%.o,$(sort $(wildcard support/*.c cases/*.c)))
 SHIMS := $(patsubst shims/%.c,$(OUT)/%.so,$(wildcard shims/*.c))
