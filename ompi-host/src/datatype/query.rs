@@ -132,17 +132,10 @@ impl Type {
 
 /// An attribute key whose values a duplicate of the type does not inherit.
 pub fn create_key(delete: mpi::MPI_Type_delete_attr_function) -> Option<c_int> {
-    extern "C" fn copy_nothing(
-        _: MPI_Datatype,
-        _: c_int,
-        _: *mut c_void,
-        _: *mut c_void,
-        _: *mut c_void,
-        copied: *mut c_int,
-    ) -> c_int {
-        // SAFETY: the host passes its flag.
-        unsafe { copied.write(0) };
-        0
+    type Opaque = *mut c_void;
+    unsafe extern "C" {
+        #[link_name = "OMPI_C_MPI_TYPE_NULL_COPY_FN"]
+        fn copy_nothing(_: MPI_Datatype, _: c_int, _: Opaque, _: Opaque, _: Opaque, _: *mut c_int) -> c_int;
     }
     let mut key = 0;
     // SAFETY: both callbacks have the signatures that MPI prescribes.
