@@ -26,8 +26,8 @@ pub const DEFAULT_PRIORITY: u32 = 60;
 #[rustfmt::skip]
 pub const OSC: &[Parameter] = &[
     parameter(c"route", Kind::Text(c"auto"),
-        c"How to reach a target whose memory is not shared: auto, message (UCX active messages) or rdma (native \
-          put and get)"),
+        c"How to reach other ranks: auto, or forced, on the same host too, to message (UCX active messages) or \
+          rdma (native put and get)"),
     parameter(c"atomic_domain", Kind::Text(c"auto"),
         c"Who performs atomic operations and takes locks: auto, cpu or nic (which implies the rdma route)"),
     parameter(c"async_progress", Kind::Bool(false),
