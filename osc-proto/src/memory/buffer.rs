@@ -1,7 +1,7 @@
 //! Where the bytes of an operation lie.
 
 use super::{Cells, Space};
-use osc_data::{Layout, Run, Runs, Slice};
+use osc_data::{Layout, Packed, Run, Runs, Slice};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -64,6 +64,22 @@ impl Runs for Piece<'_> {
         match self {
             Self::Block(run) => visit(*run),
             Self::Typed(slice) => slice.for_each(visit),
+        }
+    }
+
+    #[inline]
+    fn for_each_placed(&self, visit: impl FnMut(Run, Packed)) {
+        match self {
+            Self::Block(run) => run.for_each_placed(visit),
+            Self::Typed(slice) => slice.for_each_placed(visit),
+        }
+    }
+
+    #[inline]
+    fn grain(&self) -> usize {
+        match self {
+            Self::Block(run) => run.grain(),
+            Self::Typed(slice) => slice.grain(),
         }
     }
 }

@@ -31,7 +31,7 @@ pub(crate) enum Level {
 }
 
 enum Channel {
-    Ring(Producer),
+    Ring(Box<Producer>),
     Stream(Stream),
 }
 
@@ -75,7 +75,7 @@ impl Outbox {
     /// For all windows shared with one process on this host.
     pub fn for_ring(neighbour: Neighbour) -> Arc<Self> {
         let neighbour = Arc::new(neighbour);
-        Self::new(Channel::Ring(Producer::new(neighbour.clone())), ring::LIMITS, Some(neighbour))
+        Self::new(Channel::Ring(Box::new(Producer::new(neighbour.clone()))), ring::LIMITS, Some(neighbour))
     }
 
     /// For one target of one window.

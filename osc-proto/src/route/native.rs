@@ -71,9 +71,11 @@ impl Window {
             Action::Put | Action::Get => return Ok(false),
         };
         let (from, bytes) = (operation.range.start, operation.range.len());
-        let address =
-            link.address.wrapping_add(operation.target.at).wrapping_add_signed(operation.piece().span().start);
-        let is_single = matches!(bytes, 4 | 8) && bytes == element.size() && address.is_multiple_of(bytes as u64);
+        let address = link.address.wrapping_add(operation.target.at).wrapping_add(from as u64);
+        let is_single = operation.target.typed.is_none()
+            && matches!(bytes, 4 | 8)
+            && bytes == element.size()
+            && address.is_multiple_of(bytes as u64);
         let Some(mut atomic) = atomic.filter(|_| self.shape.single_intrinsic && is_single && element.is_integer())
         else {
             return Ok(false);

@@ -50,7 +50,9 @@ impl Window {
         let link = self.link(other)?;
         let fences = self.pair_fences.load(Relaxed) + 1;
         self.pair_fences.store(fences, Relaxed);
-        let outcome = self.flush_link(link, self.level_before_signal(link));
+        // Results may land in this rank's window, where the other's next epoch must find them.
+        let level = if self.level_before_signal(link) == Level::Remote { Level::Remote } else { Level::Local };
+        let outcome = self.flush_link(link, level);
         self.signal_behind_operations(link, Flags::PAIR_FENCE);
         self.await_signal(Signal::PairFence, fences, Cause::Fence, Some(other));
         outcome.and(self.let_go(link))

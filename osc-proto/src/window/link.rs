@@ -20,7 +20,7 @@ pub(crate) struct Link {
     pub unit: u64,
     pub state: Option<State>,
     pub(super) access: Cell<Access>,
-    /// Every operation is complete when it returns.
+    /// Every lock and operation is complete when it returns.
     pub is_immediate: bool,
     pub on_device: bool,
     pub rank: u32,
@@ -59,7 +59,7 @@ impl Link {
             unit: unit.into(),
             state,
             access: Cell::default(),
-            is_immediate: outbox.is_none(),
+            is_immediate: outbox.is_none() && window.shape.domain == Domain::Cpu,
             on_device,
             rank,
             size,

@@ -74,7 +74,11 @@ impl Segment {
             Memory::Own(block) => block.start(),
             Memory::Viewed(view) => view.start(),
         };
-        Ok(Self { _memory: memory, addresses: offsets.into_iter().map(|offset| start as u64 + offset).collect() })
+        // An empty part has an address only where it marks a place between its neighbours.
+        let address = |(offset, wish): (u64, &Wish)| {
+            if wish.size == 0 && hints.is_noncontiguous { 0 } else { start as u64 + offset }
+        };
+        Ok(Self { _memory: memory, addresses: offsets.into_iter().zip(&wishes).map(address).collect() })
     }
 }
 

@@ -265,7 +265,7 @@ impl Drop for Block {
                 pool.free[class as usize].push(pooled);
             }
             Owner::Alone { arena, .. } => {
-                drop(arena.punch(self.location.offset(), self.bytes.next_multiple_of(CHUNK_BYTES)))
+                arena.punch(self.location.offset(), self.bytes.next_multiple_of(CHUNK_BYTES));
             }
             // SAFETY: this is the allocation that `private` made.
             Owner::Heap(layout, start) => unsafe { std::alloc::dealloc(start as *mut u8, layout) },
