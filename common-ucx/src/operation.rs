@@ -163,9 +163,10 @@ impl Operation {
         let Action::Atomic { opcode, operand, swap, .. } = &mut self.action else { return };
         macro_rules! fetch {
             ($atomic:ty, $word:ty) => {{
-                // SAFETY: the caller's promise; the target is aligned, and the operand begins with a word.
-                let (word, value) =
-                    unsafe { (<$atomic>::from_ptr(word.cast()), *ptr::from_ref(operand).cast::<$word>()) };
+                // SAFETY: the caller's promise; the target is aligned.
+                let word = unsafe { <$atomic>::from_ptr(word.cast()) };
+                // SAFETY: the operand begins with a word.
+                let value = unsafe { *ptr::from_ref(operand).cast::<$word>() };
                 widen(match *opcode {
                     UCP_ATOMIC_OP_AND => word.fetch_and(value, SeqCst),
                     UCP_ATOMIC_OP_OR => word.fetch_or(value, SeqCst),

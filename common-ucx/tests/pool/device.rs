@@ -14,7 +14,7 @@ fn shim() -> &'static str {
             let source = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/shims/fake_device.c");
             let mut compile = Command::new("cc");
             compile.args(["-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", "-o", library, source, "-ldl"]);
-            compile.args(option_env!("OSC_UCX_WITH_UCX").map(|prefix| format!("-I{prefix}/include")));
+            compile.args(option_env!("OSC_UCX_WITH_UCX").map(|prefix| format!("-isystem{prefix}/include")));
             assert!(compile.status().unwrap().success());
         }
         library.into()

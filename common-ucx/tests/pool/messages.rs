@@ -112,6 +112,34 @@ fn workers_endpoints_and_addresses_come_on_first_use() {
 }
 
 #[test]
+fn a_rendezvous_message_from_plain_ucx_fails_at_its_sender() {
+    use ffi_headers::ucx::*;
+    use std::ptr::{null, null_mut};
+    isolated(&[SHM], || {
+        let (pair, data) = (Pair::new(), vec![0u8; 1 << 20]);
+        let (mut context, mut worker, mut endpoint) = (null_mut(), null_mut(), null_mut());
+        let (field_mask, features) = (UCP_PARAM_FIELD_FEATURES.into(), UCP_FEATURE_AM.into());
+        let wanted = ucp_params_t { field_mask, features, ..Default::default() };
+        // A pool's address begins with UCX's own.
+        let (field_mask, address) = (UCP_EP_PARAM_FIELD_REMOTE_ADDRESS.into(), pair.target.address().unwrap());
+        let target = ucp_ep_params_t { field_mask, address: address.as_ptr().cast(), ..Default::default() };
+        let (op_attr_mask, flags) = (UCP_OP_ATTR_FIELD_FLAGS, UCP_AM_SEND_FLAG_RNDV);
+        let rendezvous = ucp_request_param_t { op_attr_mask, flags, ..Default::default() };
+        // SAFETY: valid parameters; the handles are never released, and `data` outlives the send.
+        unsafe {
+            assert_eq!(ucp_init_version(UCP_API_MAJOR, UCP_API_MINOR, &wanted, null(), &mut context), UCS_OK);
+            assert_eq!(ucp_worker_create(context, &Default::default(), &mut worker), UCS_OK);
+            assert_eq!(ucp_ep_create(worker, &target, &mut endpoint), UCS_OK);
+            let send =
+                ucp_am_send_nbx(endpoint, COLLECT.into(), null(), 0, data.as_ptr().cast(), data.len(), &rendezvous);
+            pair.until(|| ucp_worker_progress(worker) == 0 && ucp_request_check_status(send) != UCS_INPROGRESS);
+            assert_eq!(ucp_request_check_status(send), UCS_ERR_UNSUPPORTED);
+        }
+        assert!(pair.inbox.lock().unwrap().is_empty());
+    });
+}
+
+#[test]
 fn a_damaged_address_is_refused() {
     on_each_transport(|| {
         let pair = Pair::new();
