@@ -9,7 +9,7 @@ use crate::{Error, Result, flight};
 use ffi_headers::ucx::*;
 use std::ffi::c_void;
 use std::ptr;
-use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering::*};
+use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize, Ordering::*};
 use std::sync::{Arc, OnceLock};
 
 /// The first failure seen on any endpoint of a peer.
@@ -37,6 +37,8 @@ pub(crate) struct Link {
     /// Writes for which a flush has started.
     covered: AtomicU64,
     outstanding: AtomicU64,
+    /// Messages whose data UCX has yet to take.
+    pub sends: AtomicUsize,
 }
 
 struct Flush {
@@ -67,6 +69,7 @@ impl Link {
             capabilities: OnceLock::new(),
             covered: 0.into(),
             outstanding: 0.into(),
+            sends: 0.into(),
         });
         let fields =
             UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE | UCP_EP_PARAM_FIELD_ERR_HANDLER;

@@ -10,7 +10,7 @@ use ffi_headers::ucx::*;
 use std::cell::RefCell;
 use std::ffi::c_void;
 use std::ptr;
-use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, OnceLock};
 
 pub const MAX_HEADER_BYTES: usize = 128;
@@ -57,6 +57,11 @@ impl Peer {
     /// The data stays valid and unchanged until the peer's handler has run, or no send is in flight.
     pub unsafe fn send_borrowed(&self, id: u16, header: &[u8], data: *const u8, len: usize) -> Result<()> {
         self.dispatch(id, header, Payload::Borrowed(data, len))
+    }
+
+    /// Messages to this peer whose data UCX has yet to take.
+    pub fn sends_in_flight(&self) -> usize {
+        self.links().map(|link| link.sends.load(Acquire)).sum()
     }
 
     fn dispatch(&self, id: u16, header: &[u8], payload: Payload) -> Result<()> {
@@ -136,6 +141,7 @@ fn enqueue(link: &Arc<Link>, state: &State, id: u16, header: &[u8], payload: Pay
                 ((*envelope).data, (*envelope).buffer) = (copy.as_ptr(), copy);
             }
             common.sends.fetch_add(1, Relaxed);
+            link.sends.fetch_add(1, Relaxed);
             link.worker.request_started();
             return Ok(());
         }
@@ -153,6 +159,7 @@ unsafe extern "C" fn send_ended(request: *mut c_void, status: ucs_status_t, enve
     let Some(link) = envelope.link.take() else { return };
     let _ = link.report("send", status);
     link.worker.lock().outbox.put_back(envelope, &link.worker.common);
+    link.sends.fetch_sub(1, Release);
     link.worker.common.sends.fetch_sub(1, Release);
     link.worker.request_ended();
 }

@@ -37,6 +37,8 @@ impl Session {
 
     fn new() -> Result<Self> {
         let settings = Settings::read().map_err(|message| error!(Argument, "{message}"))?;
+        // Without a directory, ranks that have no shared memory use messages. With one, the user must hear of it.
+        settings.backing_directory.as_deref().map(|directory| Arena::open(Some(directory))).transpose()?;
         ompi_host::datatype::init();
         if settings.cross_memory {
             Neighbour::permit_cross_memory();

@@ -178,7 +178,11 @@ impl Outbox {
             let needs_asking = matches!(level, Level::Remote | Level::Drained) && !is_ring;
             if needs_asking && ticket > sender.tickets.asked.max(sender.tickets.done) {
                 sender.finish(to, Flags::ACKNOWLEDGE, channel);
-            } else if ticket > sender.tickets.sent && !(level == Level::Request && sender.has_flights()) {
+                // Even if an earlier answer covers the operations, this message must not outlive the window.
+                sender.tickets.remote = sender.tickets.issued;
+                return sender.tickets.issued;
+            }
+            if ticket > sender.tickets.sent && !(level == Level::Request && sender.has_flights()) {
                 sender.seal(channel);
             }
             ticket

@@ -48,8 +48,8 @@ impl Wire for GroupWire {
     }
 
     #[inline]
-    fn is_drained(&self, _rank: u32) -> bool {
-        !self.is_used.load(Relaxed) || self.ends.get().is_none_or(|(pool, _)| pool.sends_in_flight() == 0)
+    fn is_drained(&self, rank: u32) -> bool {
+        self.peers().is_none_or(|peers| peers.by_rank[rank as usize].sends_in_flight() == 0)
     }
 
     fn message_bytes(&self) -> usize {

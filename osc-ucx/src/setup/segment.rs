@@ -10,13 +10,9 @@ use ompi_host::component::Creation;
 use osc_proto::{Result, error};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-enum Memory {
-    Own(Block),
-    Viewed(View),
-}
-
 pub struct Segment {
-    _memory: Memory,
+    _view: Option<View>,
+    _block: Option<Block>,
     /// Where each rank's memory starts, in this process.
     pub addresses: Vec<u64>,
 }
@@ -28,6 +24,13 @@ struct Wish {
     /// Zero after a failure.
     alignment: u32,
     is_noncontiguous: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable)]
+struct Offer {
+    is_made: u64,
+    block: Location,
 }
 
 impl Segment {
@@ -49,36 +52,36 @@ impl Segment {
         })))?;
         first_failure(size, wishes.iter().map(|wish| wish.alignment == 0))?;
         hints.is_noncontiguous = wishes.iter().all(|wish| wish.is_noncontiguous != 0);
-        // Each process maps the segment at its own address, which only a page is sure to align.
-        let page = rustix::param::page_size() as u64;
-        hints.alignment = hints.alignment.min(page as usize);
-        let (offsets, bytes) = lay_out(&wishes, if hints.is_noncontiguous { page } else { 1 })?;
-        let bytes = bytes.max(page as usize);
+        let page = rustix::param::page_size();
+        let alignment = wishes.iter().map(|wish| wish.alignment as usize).fold(page, usize::max);
+        let (offsets, bytes) = lay_out(&wishes, if hints.is_noncontiguous { alignment as u64 } else { 1 })?;
+        let bytes = bytes.max(page);
 
-        let block = (group.rank == 0).then(|| super::part::allocate(session, true, bytes));
-        let mut announced = [0u64; 2];
-        if let Some(Ok(block)) = &block {
-            announced = [1, zerocopy::transmute!(block.location())];
-        }
-        collective(comm.bcast(&mut announced, 0))?;
-        let memory = match (block, &group.members[0].neighbour) {
-            (Some(block), _) => block.map(Memory::Own),
-            (None, Some(owner)) if announced[0] != 0 => owner
-                .view(Location::read_from_bytes(announced[1].as_bytes()).expect("a location is a word"), bytes)
-                .map(Memory::Viewed),
-            (None, _) => Err(error!(NoMemory, "rank 0 cannot allocate the {bytes} bytes of all ranks")),
-        };
-        let failed = collective(comm.allgather(&u8::from(memory.is_err())))?;
-        let memory = first_failure(memory, failed.iter().map(|&failed| failed != 0))?;
-        let start = match &memory {
-            Memory::Own(block) => block.start(),
-            Memory::Viewed(view) => view.start(),
-        };
+        let block = (group.rank == 0).then(|| super::part::allocate(session, true, bytes)).transpose();
+        let own = block.as_ref().ok().and_then(Option::as_ref);
+        let mut offer = own.map_or(Offer::default(), |block| Offer { is_made: 1, block: block.location() });
+        collective(comm.bcast(&mut offer, 0))?;
+        let mapped = block.and_then(|block| Ok((view(group, session, offer, bytes, alignment)?, block)));
+        let failed = collective(comm.allgather(&u8::from(mapped.is_err())))?;
+        let (view, block) = first_failure(mapped, failed.iter().map(|&failed| failed != 0))?;
+        let start = view.as_ref().map(View::start).or(block.as_ref().map(Block::start)).expect("one of them is there");
         // An empty part has an address only where it marks a place between its neighbours.
         let address = |(offset, wish): (u64, &Wish)| {
             if wish.size == 0 && hints.is_noncontiguous { 0 } else { start as u64 + offset }
         };
-        Ok(Self { _memory: memory, addresses: offsets.into_iter().zip(&wishes).map(address).collect() })
+        Ok(Self { _view: view, _block: block, addresses: offsets.into_iter().zip(&wishes).map(address).collect() })
+    }
+}
+
+/// None for rank 0, if its block is aligned well enough where it is.
+fn view(group: &Group, session: &Session, offer: Offer, bytes: usize, alignment: usize) -> Result<Option<View>> {
+    let is_page_enough = alignment == rustix::param::page_size();
+    match &group.members[0].neighbour {
+        _ if offer.is_made == 0 => Err(error!(NoMemory, "rank 0 cannot allocate the {bytes} bytes of all ranks")),
+        None if is_page_enough => Ok(None),
+        None => session.arena()?.calling().view_aligned(offer.block, bytes, alignment).map(Some),
+        Some(owner) if is_page_enough => owner.view(offer.block, bytes).map(Some),
+        Some(owner) => owner.calling.view_aligned(offer.block, bytes, alignment).map(Some),
     }
 }
 

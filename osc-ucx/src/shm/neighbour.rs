@@ -40,6 +40,12 @@ impl Calling {
         }
     }
 
+    /// A view, at a multiple of `alignment`, of a block that starts on a page.
+    pub fn view_aligned(&self, location: Location, bytes: usize, alignment: usize) -> Result<View> {
+        let (map, offset) = Map::aligned(&self.open()?, location.offset(), bytes, alignment)?;
+        Ok(View { map: Arc::new(map), offset, bytes })
+    }
+
     fn open(&self) -> Result<File> {
         let path = self.path()?;
         File::options()
@@ -51,7 +57,7 @@ impl Calling {
 }
 
 pub struct Neighbour {
-    calling: Calling,
+    pub calling: Calling,
     home: Arc<Map>,
     memory: Option<Arc<dyn Foreign>>,
     chunks: Mutex<BTreeMap<u64, Arc<Map>>>,
