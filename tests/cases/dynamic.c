@@ -45,7 +45,7 @@ static void use_many_regions(long regions)
     for (long i = 0; i < regions; i += 2) detach(&w, pool[i]);
     begin_epoch(&w, LOCK_SHARED, 1);
     for (long i = 97; i < regions; i += 2 * 97) add_long(&w, right, 2 * i, &five);
-    CHECK_EQ(load_long(&w, right, 2 * 97), 10);
+    CHECK_EQ(fetch_long(&w, right, 2 * 97, MPI_NO_OP, 0), 10);
     check_unattached(&w, 0);
     check_unattached(&w, 2 * 97 + 1);
     end_epoch(&w, LOCK_SHARED, 1);

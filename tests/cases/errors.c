@@ -114,13 +114,15 @@ TEST(offsets_do_not_wrap, .flavors = FIXED_FLAVORS)
 {
     struct window w = OPEN_WINDOW(me % 2 ? 0 : 64, .unit = 16);
     MPI_Datatype far;
-    MPI_Type_create_resized(MPI_LONG, 0, 1L << 62, &far);
+    MPI_Type_create_resized(MPI_LONG, 0, 1L << 60, &far);
     MPI_Type_commit(&far);
     MPI_Win_set_errhandler(w.win, MPI_ERRORS_RETURN);
     begin_epoch(&w, LOCK_ALL, 0);
     CHECK_ERROR(MPI_ERR_RMA_RANGE, MPI_Put, sent, 1, MPI_LONG, 0, 1L << 60, 1, MPI_LONG, w.win);
     CHECK_ERROR(MPI_ERR_RMA_RANGE, MPI_Put, sent, 1, MPI_LONG, 0, 4, 1, MPI_LONG, w.win);
-    CHECK_ERROR(MPI_ERR_RMA_RANGE, MPI_Put, sent, 5, MPI_LONG, 0, 0, 5, far, w.win);
+    CHECK_ERROR(MPI_ERR_RMA_RANGE, MPI_Put, sent, 2, MPI_LONG, 0, 0, 2, far, w.win);
+    /* The last of these would wrap around to offset 0. No layout may be that large. */
+    CHECK_ERROR(MPI_ERR_COUNT, MPI_Put, sent, 17, MPI_LONG, 0, 0, 17, far, w.win);
     if (ranks > 1) CHECK_ERROR(MPI_ERR_RMA_RANGE, MPI_Put, sent, 1, MPI_BYTE, 1, 0, 1, MPI_BYTE, w.win);
     end_epoch(&w, LOCK_ALL, 0);
     for (size_t i = 0; i < w.bytes / sizeof(long); i++) CHECK_EQ(longs(&w)[i], 0);

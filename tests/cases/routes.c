@@ -219,9 +219,16 @@ TEST(cross_memory_only_where_allowed, .flavors = CREATE | DYNAMIC, .ranks = 2, .
 {
     struct window w = open_connected(NULL);
     begin_count("cross_memory_calls");
-    begin_epoch(&w, LOCK_SHARED, 1);
-    MPI_Put(buffer, MIB, MPI_BYTE, right, at(&w, right, 0), MIB, MPI_BYTE, w.win);
-    end_epoch(&w, LOCK_SHARED, 1);
+    if (me == 1) {
+        raise_signal("away");
+        await_signal("done", in_setting("shm") ? 10 : 0.05);
+    } else {
+        CHECK(await_signal("away", 60));
+        MPI_Win_lock(MPI_LOCK_SHARED, 1, 0, w.win);
+        MPI_Put(buffer, MIB, MPI_BYTE, 1, at(&w, 1, 0), MIB, MPI_BYTE, w.win);
+        MPI_Win_unlock(1, w.win);
+        raise_signal("done");
+    }
     CHECK_EQ(end_count("cross_memory_calls") > 0, in_setting("shm"));
     close_window(&w);
 }

@@ -4,31 +4,49 @@
 
 enum { REPEATS = 8, WINDOWS = 64 };
 
-static long messages(void) { return counter("message_messages") + counter("ring_messages"); }
+/* The component's own, and those of the collectives that it calls. */
+static long messages(void) { return counter("message_messages") + counter("ring_messages") + host_messages(); }
+
+/* Replies are sent while a rank waits in the barriers, whose own messages are left out. */
+static long quiet_barrier(void)
+{
+    long before = host_messages();
+    barrier();
+    return host_messages() - before;
+}
+
+static long begin_count(void)
+{
+    barrier();
+    long before = messages();
+    return before + quiet_barrier();
+}
+
+static long end_count(long before)
+{
+    before += quiet_barrier();
+    return max_over_ranks(messages() - before);
+}
 
 /* The most messages that any rank sends for one epoch, replies included. */
 static double cost_of_epoch(const struct window *w, enum epoch kind, bool touch)
 {
-    barrier();
-    long before = messages(), value = 1;
-    barrier();
+    const long value = 1, before = begin_count();
     for (int repeat = 0; repeat < REPEATS; repeat++) {
         if (kind == LOCK_ALL) MPI_Win_lock_all(0, w->win);
         if (touch) add_long(w, right, 0, &value);
         if (kind == LOCK_ALL) MPI_Win_flush_all(w->win);
         kind == LOCK_ALL ? MPI_Win_unlock_all(w->win) : MPI_Win_fence(0, w->win);
     }
-    barrier();
-    return (double)max_over_ranks(messages() - before) / REPEATS;
+    return (double)end_count(before) / REPEATS;
 }
 
 TEST(costs, .scripted = true, .seconds = 240)
 {
     MPI_Win windows[WINDOWS];
-    long cells[WINDOWS], steps = 0, sent = messages();
+    long cells[WINDOWS], steps = 0;
     while (1 << steps < ranks) steps++;
     struct window w = OPEN_WINDOW(sizeof(long), .flavor = CREATE);
-    long creation = max_over_ranks(messages() - sent);
     double lock_all = cost_of_epoch(&w, LOCK_ALL, true);
     long endpoints = max_over_ranks(counter("endpoints"));
     MPI_Win_fence(0, w.win);
@@ -38,14 +56,16 @@ TEST(costs, .scripted = true, .seconds = 240)
     CHECK_LE(lock_all, 4);
     CHECK_LE(fence, 2 * steps + 2);
 
-    long heap = heap_bytes() + status_bytes("RssShmem");
+    long before = begin_count(), heap = heap_bytes() + status_bytes("RssShmem");
     for (int i = 0; i < WINDOWS; i++)
         MPI_Win_create(&cells[i], sizeof(long), 1, MPI_INFO_NULL, MPI_COMM_WORLD, &windows[i]);
-    long bytes = sum_over_ranks(heap_bytes() + status_bytes("RssShmem") - heap) / ranks / WINDOWS;
+    heap = heap_bytes() + status_bytes("RssShmem") - heap;
+    double creation = (double)end_count(before) / WINDOWS;
+    long bytes = sum_over_ranks(heap) / ranks / WINDOWS;
     for (int i = 0; i < WINDOWS; i++) {
         check_served(windows[i]);
         MPI_Win_free(&windows[i]);
     }
-    if (me == 0) note("%ld %.1f %.1f %.1f %ld %ld", creation, empty_fence, fence, lock_all, endpoints, bytes);
+    if (me == 0) note("%.1f %.1f %.1f %.1f %ld %ld", creation, empty_fence, fence, lock_all, endpoints, bytes);
     close_window(&w);
 }

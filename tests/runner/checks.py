@@ -93,7 +93,7 @@ def an_error_is_explained_before_the_abort(setting: Setting) -> None:
     outcome = run_case(setting, "insight.fatal_range_error")
     require(outcome.status, "the job did not abort", outcome)
     line = re.search(r"^osc-ucx: rank 0: MPI_Put on window 'under test', target 1: .*", outcome.stderr, re.MULTILINE)
-    require(line and {"24", "8192", "4096"} <= set(re.findall(r"\d+", line[0])), "no line has the numbers", outcome)
+    require(line and {"8192", "8216", "4096"} <= set(re.findall(r"\d+", line[0])), "no line has the numbers", outcome)
 
 
 @check("shm tcp")
@@ -108,8 +108,8 @@ def summary_as_json(setting: Setting) -> None:
     require(earlier == {"rank": -1}, "the file was not appended to", outcome)
     require(sorted(record["rank"] for record in records) == [0, 1], f"not one record a rank: {records}", outcome)
     for record in records:
-        counters = record["counters"]
-        require((counters[f"{route}_operations"], counters[f"{route}_bytes"]) == (100, 800), f"{record}", outcome)
+        counted = record.get(f"{route}_operations"), record.get(f"{route}_bytes")
+        require(counted == (100, 800), f"wrong counts in {record}", outcome)
 
 
 @check("tcp")

@@ -2,10 +2,11 @@
 
 from .checks import check, require, require_quiet_success
 from .job import program, run_job
-from .settings import Setting
+from .settings import Setting, mca
 
 COLUMNS = ["ranks", "creation", "empty fence", "fence", "lock_all", "endpoints", "bytes per window"]
 BYTES_PER_PEER = 64
+MONITORING = mca(pml="ob1,monitoring", pml_monitoring_enable=1)
 
 
 @check("tcp shm", slow=True)
@@ -14,7 +15,7 @@ def scale(setting: Setting) -> None:
     print(f"| {' | '.join(COLUMNS)} |\n|{'---:|' * len(COLUMNS)}")
     window_bytes = {}
     for ranks in (4, 16, 32):
-        outcome = run_job(setting, ranks, [program(), "scale.costs"], seconds=300)
+        outcome = run_job(setting, ranks, [program(), "scale.costs"], MONITORING, seconds=300)
         require_quiet_success(outcome)
         figures = outcome.reports("note")[0][1].split()
         window_bytes[ranks] = int(figures[-1])

@@ -57,22 +57,20 @@ static int find_variable(const char *wanted)
     MPI_T_pvar_get_num(&total);
     for (int index = 0; index < total; index++) {
         char name[128] = "";
-        int length = sizeof name, none = 0, verbosity, class, binding, read_only, continuous, atomic;
+        int length = sizeof name, none = 0, unused;
         MPI_Datatype type;
         MPI_T_enum values;
-        if (MPI_T_pvar_get_info(index, name, &length, &verbosity, &class, &type, &values, NULL, &none, &binding,
-                                &read_only, &continuous, &atomic) == MPI_SUCCESS &&
-            strcmp(name, wanted) == 0) {
-            CHECK(type == MPI_UNSIGNED_LONG_LONG && continuous);
-            return index;
-        }
+        int code = MPI_T_pvar_get_info(index, name, &length, &unused, &unused, &type, &values, NULL, &none, &unused,
+                                       &unused, &unused, &unused);
+        if (code == MPI_SUCCESS && strcmp(name, wanted) == 0) return index;
     }
     FAIL("no performance variable is named %s", wanted);
 }
 
-static struct {
+static struct variable {
     char name[64];
     MPI_T_pvar_handle handle;
+    int length;
 } known[32];
 static int known_count;
 static MPI_T_pvar_session session;
@@ -85,27 +83,43 @@ void end_counters(void)
     known_count = 0;
 }
 
-/* MPI_T counts a counter from its handle's allocation, so handles are kept: compare two readings. */
+/* MPI_T counts from a handle's allocation, so handles are kept: compare two readings. */
+static const struct variable *open_variable(const char *name, MPI_Comm *comm)
+{
+    int level;
+    for (int i = 0; i < known_count; i++)
+        if (strcmp(known[i].name, name) == 0) return &known[i];
+    if (known_count == 0) {
+        MPI_Query_thread(&level);
+        MPI_T_init_thread(level, &level);
+        MPI_T_pvar_session_create(&session);
+    }
+    CHECK(known_count < LENGTH(known));
+    struct variable *variable = &known[known_count++];
+    snprintf(variable->name, sizeof variable->name, "%s", name);
+    CHECK_EQ(MPI_T_pvar_handle_alloc(session, find_variable(name), comm, &variable->handle, &variable->length), 0);
+    if (comm) CHECK_EQ(MPI_T_pvar_start(session, variable->handle), MPI_SUCCESS);
+    return variable;
+}
+
+static long read_total(const struct variable *variable)
+{
+    unsigned long long values[variable->length], total = 0;
+    CHECK_EQ(MPI_T_pvar_read(session, variable->handle, values), MPI_SUCCESS);
+    for (int i = 0; i < variable->length; i++) total += values[i];
+    return total;
+}
+
 long counter(const char *name)
 {
     char full_name[64];
-    int slot = 0, unused;
-    if (known_count == 0) {
-        MPI_Query_thread(&unused);
-        MPI_T_init_thread(unused, &unused);
-        MPI_T_pvar_session_create(&session);
-    }
     snprintf(full_name, sizeof full_name, "osc_ucx_%s", name);
-    while (slot < known_count && strcmp(known[slot].name, full_name) != 0) slot++;
-    if (slot == known_count) {
-        CHECK(known_count++ < LENGTH(known));
-        strcpy(known[slot].name, full_name);
-        CHECK_EQ(MPI_T_pvar_handle_alloc(session, find_variable(full_name), NULL, &known[slot].handle, &unused),
-                 MPI_SUCCESS);
-    }
-    unsigned long long value;
-    CHECK_EQ(MPI_T_pvar_read(session, known[slot].handle, &value), MPI_SUCCESS);
-    return value;
+    return read_total(open_variable(full_name, NULL));
+}
+
+long host_messages(void)
+{
+    return read_total(open_variable("pml_monitoring_messages_count", &(MPI_Comm){MPI_COMM_WORLD}));
 }
 
 long status_bytes(const char *field)
