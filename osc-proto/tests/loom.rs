@@ -1,0 +1,162 @@
+//! Model-checks the locks: `RUSTFLAGS="--cfg loom" cargo test -p osc-proto --release --test loom`.
+//!
+//! The product's `sync` module is compiled in as it is, with its memory orderings, over words that loom provides.
+#![cfg(loom)]
+
+#[allow(dead_code, unused_imports)]
+#[path = "../src/sync/mod.rs"]
+mod sync;
+
+mod memory {
+    use loom::sync::atomic::AtomicU64;
+
+    #[derive(Clone, Copy)]
+    pub struct SharedWords(pub &'static [AtomicU64]);
+
+    impl std::ops::Deref for SharedWords {
+        type Target = [AtomicU64];
+
+        fn deref(&self) -> &[AtomicU64] {
+            self.0
+        }
+    }
+}
+
+use loom::cell::UnsafeCell;
+use loom::sync::atomic::AtomicU64;
+use loom::thread;
+use std::cell::Cell;
+use std::rc::Rc;
+use sync::LockKind::{self, Exclusive, Shared};
+use sync::{LockRequest, Signal, State, Words, word};
+
+/// The clock's step for a request that runs out of patience at once.
+const IMPATIENT: u64 = 10_000_000_000;
+const PATIENT: u64 = 0;
+
+/// A state region, and the window memory that it guards. Loom reports any access that the lock does not order.
+#[derive(Clone)]
+struct Target {
+    state: State,
+    memory: Rc<UnsafeCell<usize>>,
+}
+
+impl Target {
+    fn read(&self) -> usize {
+        // SAFETY: loom runs one thread at a time, and panics on a race.
+        self.memory.with(|value| unsafe { *value })
+    }
+
+    fn increment(&self) {
+        // SAFETY: as in `read`.
+        self.memory.with_mut(|value| unsafe { *value += 1 });
+    }
+}
+
+fn model(preemptions: Option<usize>, test: impl Fn(&Target) + Send + Sync + 'static) {
+    let mut builder = loom::model::Builder::new();
+    builder.preemption_bound = preemptions;
+    builder.check(move || {
+        let words = Box::into_raw((0..=word::COMPLETES).map(|_| AtomicU64::new(0)).collect::<Box<[_]>>());
+        // SAFETY: every test joins its threads, so nothing uses the words when they are freed.
+        unsafe {
+            test(&Target { state: State::new(memory::SharedWords(&*words)), memory: Rc::new(UnsafeCell::new(0)) });
+            drop(Box::from_raw(words));
+        }
+    });
+}
+
+struct Epoch {
+    kind: LockKind,
+    request: LockRequest,
+    clock: Cell<u64>,
+}
+
+impl Epoch {
+    /// Polls once; if that grants the lock, uses and releases it.
+    fn is_over(&mut self, target: &Target, clock_step: u64) -> bool {
+        let now = || self.clock.replace(self.clock.get() + clock_step);
+        let Ok(true) = self.request.poll(&target.state, now) else { return false };
+        match self.kind {
+            Shared => drop(target.read()),
+            Exclusive => target.increment(),
+        }
+        let Ok(()) = self.kind.release(&target.state);
+        true
+    }
+}
+
+/// Each thread polls a few times. Loom cannot exhaust a spin, so what is then still waiting finishes by turns.
+fn contend(kinds: &'static [LockKind], clock_step: u64, polls: usize, preemptions: Option<usize>) {
+    model(preemptions, move |target| {
+        let spawn = |&kind| {
+            let (target, mut epoch) =
+                (target.clone(), Epoch { kind, request: LockRequest::new(kind), clock: 0.into() });
+            thread::spawn(move || (!(0..polls).any(|_| epoch.is_over(&target, clock_step))).then_some(epoch))
+        };
+        let threads: Vec<_> = kinds.iter().map(spawn).collect();
+        let mut waiting: Vec<_> = threads.into_iter().filter_map(|thread| thread.join().unwrap()).collect();
+        for _ in 0..4 * kinds.len() {
+            waiting.retain_mut(|epoch| !epoch.is_over(target, IMPATIENT));
+        }
+        assert!(waiting.is_empty(), "a request is never granted");
+        assert_eq!(target.read(), kinds.iter().filter(|&&kind| kind == Exclusive).count());
+        let word = |index| target.state.load(index).unwrap();
+        assert_eq!((word(word::LOCK), word(word::NEXT_TICKET)), (0, word(word::SERVED_TICKET)));
+    });
+}
+
+#[test]
+fn two_requests_in_every_interleaving() {
+    for kinds in [&[Shared, Shared], &[Shared, Exclusive], &[Exclusive, Exclusive]] {
+        contend(kinds, PATIENT, 3, None);
+        contend(kinds, IMPATIENT, 5, None);
+    }
+}
+
+#[test]
+fn two_readers_and_a_writer() {
+    contend(&[Shared, Exclusive, Shared], PATIENT, 2, Some(5));
+    contend(&[Shared, Exclusive, Shared], IMPATIENT, 4, Some(5));
+}
+
+#[test]
+fn two_writers_and_a_reader() {
+    contend(&[Exclusive, Shared, Exclusive], IMPATIENT, 4, Some(5));
+}
+
+#[test]
+fn three_writers() {
+    contend(&[Exclusive; 3], IMPATIENT, 4, Some(5));
+}
+
+#[test]
+fn the_accumulate_lock_orders_its_holders() {
+    model(None, |target| {
+        let spawn = |_| {
+            let target = target.clone();
+            thread::spawn(move || {
+                let guard = target.state.try_lock_accumulate().or_else(|| target.state.try_lock_accumulate_if_free());
+                guard.map(|_held| target.increment()).is_some()
+            })
+        };
+        let threads: Vec<_> = (0..3).map(spawn).collect();
+        let holders = threads.into_iter().map(|thread| usize::from(thread.join().unwrap())).sum();
+        assert!(target.read() == holders && holders != 0 && target.state.try_lock_accumulate().is_some());
+    });
+}
+
+#[test]
+fn a_signal_publishes_the_stores_before_it() {
+    model(None, |target| {
+        let origin = target.clone();
+        let origin = thread::spawn(move || {
+            origin.increment();
+            origin.state.raise(Signal::Complete, 0)
+        });
+        if target.state.count(Signal::Complete, 0) == 1 {
+            assert_eq!(target.read(), 1);
+        }
+        assert!(origin.join().unwrap());
+    });
+}

@@ -1,0 +1,87 @@
+//! Active messages: reliable, but late, out of order, and sometimes handled inside the send.
+
+use super::{Cluster, cluster, now};
+use crate::coverage::Seen;
+use osc_proto::agenda::Agenda;
+use osc_proto::platform::{Payload, Wire};
+use std::sync::Arc;
+
+enum Body {
+    Copied(Vec<u8>),
+    /// Read at delivery, so that early reuse shows.
+    Lent(*const [u8]),
+}
+
+pub(super) struct Message {
+    pub to: u32,
+    pub header: Vec<u8>,
+    body: Body,
+}
+
+impl Message {
+    pub fn into_parts(self) -> (Vec<u8>, Vec<u8>) {
+        match self.body {
+            Body::Copied(bytes) => (self.header, bytes),
+            // SAFETY: only simulated memory is lent, and that outlives the run.
+            Body::Lent(bytes) => (self.header, unsafe { &*bytes }.to_vec()),
+        }
+    }
+}
+
+pub(super) struct Network {
+    pub rank: u32,
+    pub agenda: Arc<Agenda>,
+}
+
+impl Wire for Network {
+    fn send(&self, rank: u32, header: &[u8], payload: Payload<'_>) {
+        let cluster = cluster();
+        let body = match payload {
+            Payload::Copied(bytes) => Body::Copied(bytes.to_vec()),
+            Payload::Lent(bytes) => {
+                Seen::LentMessage.note();
+                Body::Lent(bytes)
+            }
+        };
+        let (message, sender) = (Message { to: rank, header: header.to_vec(), body }, cluster.process(self.rank));
+        Seen::Message.note();
+        cluster.messages.set(cluster.messages.get() + 1);
+        if cluster.chance(cluster.machine.reentry) {
+            Seen::HandlerInSend.note();
+            cluster.process(rank).handle(message);
+            sender.handle_arrivals(&cluster);
+        } else if cluster.chance(cluster.machine.back_pressure) {
+            Seen::HeldBack.note();
+            sender.hold_back(&cluster, message);
+        } else {
+            cluster.transmit(message);
+        }
+    }
+
+    fn is_drained(&self, rank: u32) -> bool {
+        !cluster().process(self.rank).holds_back_for(rank)
+    }
+
+    fn message_bytes(&self) -> usize {
+        cluster().machine.message_bytes
+    }
+
+    fn now(&self) -> u64 {
+        now()
+    }
+
+    fn agenda(&self) -> &Agenda {
+        &self.agenda
+    }
+
+    fn wake(&self) {
+        let cluster = cluster();
+        cluster.process(self.rank).wake_thread(&cluster, 0);
+    }
+}
+
+impl Cluster {
+    pub(super) fn transmit(&self, message: Message) {
+        self.after(self.latency(), |cluster| cluster.process(message.to).arrive(cluster, message));
+    }
+}

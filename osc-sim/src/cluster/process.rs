@@ -1,0 +1,220 @@
+//! One virtual process: its windows, its queues and its progress engine.
+
+use super::network::{Message, Network};
+use super::nic::CrossMemory;
+use super::platform::{Services, window_index};
+use super::{Cluster, Flavor, now, pause};
+use crate::memory::Memory;
+use osc_proto::agenda::Agenda;
+use osc_proto::exposure::{Exposure, Extent};
+use osc_proto::memory::Foreign;
+use osc_proto::message::wire::{Header, Records, kind};
+use osc_proto::message::{Inbox, Neighbour, Outbox, Ring};
+use osc_proto::platform::{Cause, Waiting};
+use osc_proto::sync::State;
+use osc_proto::window::{Shape, Window};
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, VecDeque};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use zerocopy::FromBytes;
+
+#[derive(Clone)]
+struct Registered {
+    window: Rc<Window>,
+    inbox: Arc<Inbox>,
+}
+
+pub struct Process {
+    rank: u32,
+    agenda: Arc<Agenda>,
+    windows: RefCell<Vec<Option<Registered>>>,
+    arrived: RefCell<VecDeque<Message>>,
+    held_back: RefCell<VecDeque<Message>>,
+    outgoing_rings: RefCell<BTreeMap<u32, Arc<Outbox>>>,
+    incoming_rings: RefCell<Vec<Memory>>,
+    heartbeat: Memory,
+    thread_is_due: Cell<bool>,
+    pub(super) nic_is_busy: Cell<bool>,
+    pub(super) waits_for: Cell<Option<(Cause, Option<u32>)>>,
+}
+
+impl Process {
+    pub(super) fn new(rank: u32) -> Self {
+        Self {
+            rank,
+            agenda: Arc::default(),
+            windows: RefCell::default(),
+            arrived: RefCell::default(),
+            held_back: RefCell::default(),
+            outgoing_rings: RefCell::default(),
+            incoming_rings: RefCell::default(),
+            heartbeat: Memory::zeroed(8),
+            thread_is_due: Cell::new(false),
+            nic_is_busy: Cell::new(false),
+            waits_for: Cell::new(None),
+        }
+    }
+
+    pub(super) fn create_windows(&self, cluster: &Cluster) {
+        for (index, spec) in cluster.specs.iter().enumerate() {
+            let (site, is_dynamic) = (cluster.site(index, self.rank), spec.flavor == Flavor::Dynamic);
+            let fixed = Extent::Fixed { base: site.memory.mapping(), size: spec.bytes as u64, on_device: false };
+            let extent = if is_dynamic { Extent::Dynamic } else { fixed };
+            let exposure = Exposure::new(State::new(site.state.words()), extent, None);
+            let network = Arc::new(Network { rank: self.rank, agenda: self.agenda.clone() });
+            let inbox = Inbox::new(exposure, network, self.rank, cluster.machine.ranks());
+            let (single_intrinsic, is_threaded) = (spec.single_intrinsic, spec.is_threaded);
+            let shape = Shape { domain: cluster.machine.domain(), is_dynamic, single_intrinsic, is_threaded };
+            let window = Window::new(inbox.clone(), Box::new(Services::new(index, self.rank)), shape);
+            self.windows.borrow_mut().push(Some(Registered { window: Rc::new(window), inbox }));
+        }
+    }
+
+    pub fn window(&self, index: usize) -> Rc<Window> {
+        self.windows.borrow()[index].as_ref().expect("the program has not freed the window").window.clone()
+    }
+
+    /// Follows `Window::close`.
+    pub fn free(&self, cluster: &Cluster, index: usize) {
+        let registered = self.windows.borrow_mut()[index].take();
+        drop(registered);
+        cluster.site(index, self.rank).free();
+    }
+
+    /// Looks at the messages that nobody has read, and empties the agenda, whose tasks refer back to it.
+    pub fn exit(&self) {
+        self.arrived.take().into_iter().for_each(|message| self.handle(message));
+        self.outgoing_rings.take();
+        for _ in 0..2 {
+            assert!(!self.agenda.advance(), "rank {} has work left after it freed its windows", self.rank);
+        }
+    }
+
+    fn find(&self, id: u32) -> Option<Registered> {
+        self.windows.borrow()[window_index(self.rank, id)].clone()
+    }
+
+    pub(super) fn handle(&self, message: Message) {
+        let (head, body) = message.into_parts();
+        let (header, records) = Header::read_from_prefix(&head).expect("a message starts with a header");
+        let is_understood = match (self.find(header.window), header.kind) {
+            // An acknowledgement that only returns credit may come after the window has gone.
+            (None, kind::REPLY) => body.is_empty(),
+            (None, _) => panic!("rank {} got a message for a window that it has freed: {header:?}", self.rank),
+            (Some(found), kind::REPLY) => found.window.receive_reply(header, &body),
+            (Some(found), _) => found.inbox.receive(header, Records(records, &body)),
+        };
+        assert!(is_understood, "rank {} cannot use the message {header:?}", self.rank);
+    }
+
+    pub(super) fn arrive(&self, cluster: &Cluster, message: Message) {
+        self.arrived.borrow_mut().push_back(message);
+        self.wake_thread(cluster, 0);
+    }
+
+    pub(super) fn hold_back(&self, cluster: &Cluster, message: Message) {
+        self.held_back.borrow_mut().push_back(message);
+        self.wake_thread(cluster, 0);
+    }
+
+    pub(super) fn holds_back_for(&self, rank: u32) -> bool {
+        self.held_back.borrow().iter().any(|message| message.to == rank)
+    }
+
+    /// Returns whether any message was waiting. Under back-pressure, some may be left for later.
+    pub(super) fn handle_arrivals(&self, cluster: &Cluster) -> bool {
+        let had_any = !self.arrived.borrow().is_empty();
+        while let Some(message) = take_next(cluster, &self.arrived) {
+            self.handle(message);
+        }
+        had_any
+    }
+
+    fn progress_network(&self, cluster: &Cluster) -> bool {
+        let had_any = !self.held_back.borrow().is_empty();
+        while let Some(message) = take_next(cluster, &self.held_back) {
+            cluster.transmit(message);
+        }
+        self.handle_arrivals(cluster) | had_any
+    }
+
+    fn serve_rings(&self, cluster: &Cluster) -> bool {
+        self.heartbeat.words()[0].fetch_add(1, Relaxed);
+        let mut served = false;
+        for memory in self.incoming_rings.borrow().iter() {
+            let (ring, windows) = (Ring::new(memory.words()), self.windows.borrow());
+            let find = |id| {
+                let found = windows[window_index(self.rank, id)].as_ref();
+                Some(&found.expect("a ring holds no batch for a window that was freed").inbox.exposure)
+            };
+            while !cluster.chance(cluster.machine.back_pressure / 4) && ring.has_work() && ring.serve(find) {
+                served = true;
+            }
+        }
+        served
+    }
+
+    /// Returns whether anything came or went.
+    pub(super) fn progress(&self, cluster: &Cluster) -> bool {
+        let moved = self.progress_network(cluster) | self.serve_rings(cluster);
+        self.agenda.advance();
+        moved
+    }
+
+    /// Lets time pass before it makes progress, so that the wait's condition is seen at once.
+    pub(super) fn relax(&self, cluster: &Cluster, waiting: &mut Waiting) {
+        self.waits_for.set(Some((waiting.cause, waiting.rank)));
+        pause(cluster.turn(waiting.turns));
+        waiting.turns = if self.progress(cluster) { 0 } else { waiting.turns + 1 };
+    }
+
+    /// Waits inside MPI, but outside the component.
+    pub fn serve_until(&self, cluster: &Cluster, mut is_over: impl FnMut() -> bool) {
+        let mut idle_turns = 0;
+        while !is_over() {
+            pause(cluster.turn(idle_turns));
+            idle_turns = if self.progress(cluster) { 0 } else { idle_turns + 1 };
+        }
+    }
+
+    /// The progress thread sleeps unless the network or the agenda has work. It does not see rings.
+    pub(super) fn wake_thread(&self, cluster: &Cluster, idle_turns: u64) {
+        if !cluster.machine.progress_thread || self.thread_is_due.replace(true) {
+            return;
+        }
+        let rank = self.rank;
+        cluster.after(cluster.turn(idle_turns.min(20)), move |cluster| {
+            let process = cluster.process(rank);
+            process.thread_is_due.set(false);
+            let moved = process.progress_network(cluster);
+            if process.agenda.advance() || moved {
+                process.wake_thread(cluster, if moved { 0 } else { idle_turns + 1 });
+            }
+        });
+    }
+
+    pub(super) fn ring_to(&self, cluster: &Cluster, target: u32) -> Arc<Outbox> {
+        let open = || {
+            let (memory, process) = (Memory::zeroed(Ring::BYTES), cluster.process(target));
+            let ring = Ring::new(memory.words());
+            process.incoming_rings.borrow_mut().push(memory);
+            let memory = cluster.machine.cross_memory.then(|| Arc::new(CrossMemory { target }) as Arc<dyn Foreign>);
+            Outbox::for_ring(Neighbour { ring, heartbeat: process.heartbeat.words(), memory, clock: now, owner: None })
+        };
+        self.outgoing_rings.borrow_mut().entry(target).or_insert_with(open).clone()
+    }
+
+    /// What the rank is stuck on, if it is inside the protocol.
+    pub(super) fn wait(&self) -> Option<String> {
+        let (cause, peer) = self.waits_for.get()?;
+        let peer = peer.map_or(String::new(), |peer| format!(" of rank {peer}"));
+        Some(format!("rank {} waits for {cause:?}{peer}", self.rank))
+    }
+}
+
+fn take_next(cluster: &Cluster, queue: &RefCell<VecDeque<Message>>) -> Option<Message> {
+    let mut queue = queue.borrow_mut();
+    if queue.is_empty() || cluster.chance(cluster.machine.back_pressure / 2) { None } else { queue.pop_front() }
+}

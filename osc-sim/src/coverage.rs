@@ -1,0 +1,48 @@
+//! How often the runs of this process have met each situation, so that a run that tests nothing shows.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+macro_rules! situations {
+    ($($variant:ident $name:literal,)+) => {
+        #[derive(Clone, Copy)]
+        pub(crate) enum Seen { $($variant),+ }
+
+        const NAMES: &[&str] = &[$($name),+];
+    };
+}
+
+situations! {
+    OwnAccess "accesses to the rank itself",
+    MappedAccess "accesses on the mapped route",
+    RingAccess "accesses on the ring route, without cross-memory attach",
+    CrossMemoryAccess "accesses on the ring route, with cross-memory attach",
+    MessageAccess "accesses on the message route",
+    RdmaAccess "accesses on the rdma route, cpu domain",
+    NicAccess "accesses on the rdma route, nic domain",
+    FastPath "accesses on the fast path",
+    HugeAccess "accesses larger than a stream's credit",
+    RefusedAtOnce "bad accesses refused by the call",
+    RefusedLater "bad accesses refused by a later call",
+    Message "messages",
+    LentMessage "messages with a lent payload",
+    HeldBack "messages held back at the sender",
+    HandlerInSend "handlers run inside a send",
+    CrossMemoryCopy "cross-memory copies",
+    NicAtomic "native atomics",
+    LogOpened "region logs opened",
+    LockedVisit "checks of a lock's exclusion",
+    Siege "lock requests against a stream of rivals",
+    Sleeper "targets asleep for a whole epoch",
+}
+
+static COUNTS: [AtomicU64; NAMES.len()] = [const { AtomicU64::new(0) }; NAMES.len()];
+
+impl Seen {
+    pub fn note(self) {
+        COUNTS[self as usize].fetch_add(1, Relaxed);
+    }
+}
+
+pub fn report() -> impl Iterator<Item = (&'static str, u64)> {
+    NAMES.iter().zip(&COUNTS).map(|(&name, count)| (name, count.load(Relaxed)))
+}

@@ -1,0 +1,159 @@
+//! Shows that the simulator has teeth: plants one fault at a time in a copy of the source, and sees it caught.
+
+use anyhow::{Context, Result, bail, ensure};
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+const CRATES: [&str; 3] = ["osc-data", "osc-proto", "osc-sim"];
+/// The unchanged source must pass these schedules, and each fault must show within them.
+const SCHEDULES: &str = "3000";
+
+/// Replaces the one occurrence of `right` in a file of `osc-proto/src`.
+pub struct Fault {
+    pub name: &'static str,
+    file: &'static str,
+    right: &'static str,
+    wrong: &'static str,
+}
+
+macro_rules! faults {
+    ($($name:literal in $file:literal: $right:literal => $wrong:literal;)+) => {
+        &[$(Fault { name: $name, file: $file, right: $right, wrong: $wrong }),+]
+    };
+}
+
+pub const FAULTS: &[Fault] = faults! {
+    "a release stores zero" in "sync/lock.rs":
+        "words.add(LOCK, share.wrapping_neg()).map(drop)" => "words.store(LOCK, 0)";
+    "a reader ignores the writer" in "sync/lock.rs":
+        "Step::ReaderCounted if seen & WRITER == 0" => "Step::ReaderCounted";
+    "readers never let a writer in" in "sync/lock.rs":
+        "_ => hold_back(words, now())?" => "_ => Step::Granted";
+    "an acknowledgement comes one batch early" in "message/inbox.rs":
+        "cursor: receiver.batches.next" => "cursor: 1 + receiver.batches.next";
+    "batches ignore their sequence numbers" in "message/inbox.rs":
+        "header.sequence == receiver.batches.next" => "true";
+    "replies ignore their sequence numbers" in "message/stream.rs":
+        "header.sequence != self.replies.next" => "false";
+    "credit is dropped" in "message/stream.rs":
+        "self.unacknowledged -= released" => "self.unacknowledged -= released / 2";
+    "the backlog has no bound" in "message/sender.rs":
+        "self.queued_bytes > BACKLOG_BYTES" => "false";
+    "a large source counts as copied" in "message/sender.rs":
+        "(self.tickets.local, self.tickets.asked) =" => "(_, self.tickets.asked) =";
+    "an unlock overtakes a lent reply" in "message/outbox.rs":
+        "=> sender.tickets.lent" => "=> 0";
+    "a batch goes on without the accumulate lock" in "message/execute.rs":
+        "is_atomic && guard.is_none()" => "false";
+    "a failed probe stops nothing" in "message/execute.rs":
+        "outcome.probe_failed |= is_probe" => "outcome.probe_failed = false";
+    "cross-memory attach overtakes the ring" in "route/mod.rs":
+        "self.flush_link(link, Level::Drained)?" => "()";
+    "a native accumulate takes no lock" in "route/native.rs":
+        "self.try_wait(Cause::AccumulateLock, Some(link.rank), || try_lock_accumulate(&words))?" => "()";
+    "an origin keeps a stale map of regions" in "dynamic/replica.rs":
+        "0 => self.regions.0.remove(&base)" => "0 => None";
+    "an access does not wait for the post" in "window/epoch.rs":
+        "posts() != link.posts.load(Relaxed)" => "true";
+    "a fence completes only locally" in "window/active.rs":
+        "self.flush_touched(Level::Remote)" => "self.flush_touched(Level::Local)";
+    "the barrier is a round short" in "window/active.rs":
+        "ranks.next_power_of_two().ilog2()" => "ranks.ilog2()";
+    "free waits for nobody" in "window/active.rs":
+        "self.barrier(Cause::Free).and(outcome)" => "outcome";
+};
+
+fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the crate lies in the repository")
+}
+
+impl Fault {
+    fn path(&self, root: &Path) -> PathBuf {
+        root.join("osc-proto/src").join(self.file)
+    }
+
+    fn planted_in(&self, source: &str) -> Result<String> {
+        let found = source.matches(self.right).count();
+        ensure!(
+            found == 1,
+            "the patch '{}' no longer applies: {} has {found} of `{}`",
+            self.name,
+            self.file,
+            self.right
+        );
+        Ok(source.replace(self.right, self.wrong))
+    }
+
+    pub fn check_applies(&self) -> Result<()> {
+        self.planted_in(&fs::read_to_string(self.path(repository()))?).map(drop)
+    }
+}
+
+/// A workspace with copies of the crates that the simulator needs.
+pub struct Copy(PathBuf);
+
+impl Copy {
+    /// Fails unless the unchanged source passes.
+    pub fn new() -> Result<Self> {
+        let root = repository().join("target/faults");
+        for name in CRATES {
+            if root.join(name).exists() {
+                fs::remove_dir_all(root.join(name))?;
+            }
+            copy_tree(&repository().join(name), &root.join(name))?;
+        }
+        let manifest = fs::read_to_string(repository().join("Cargo.toml"))?;
+        let (head, members) = manifest.split_once("members = [").context("the workspace lists no members")?;
+        let (_, tail) = members.split_once(']').context("the list of members has no end")?;
+        fs::write(root.join("Cargo.toml"), format!("{head}members = {CRATES:?}{tail}"))?;
+        fs::copy(repository().join("Cargo.lock"), root.join("Cargo.lock"))?;
+        let copy = Self(root);
+        match copy.verdict()? {
+            Some(complaint) => bail!("the unchanged source fails: {complaint}"),
+            None => Ok(copy),
+        }
+    }
+
+    /// What the simulator says of the fault, or None if it is not caught.
+    pub fn try_fault(&self, fault: &Fault) -> Result<Option<String>> {
+        let path = fault.path(&self.0);
+        let source = fs::read_to_string(&path)?;
+        fs::write(&path, fault.planted_in(&source)?)?;
+        let verdict = self.verdict().with_context(|| format!("with the patch '{}'", fault.name));
+        fs::write(&path, source)?;
+        verdict
+    }
+
+    fn verdict(&self) -> Result<Option<String>> {
+        let target = self.0.join("target");
+        let build = Command::new(env!("CARGO"))
+            .args(["build", "--quiet", "--bin", "osc-sim", "--config", "profile.dev.opt-level = 1"])
+            .env("CARGO_TARGET_DIR", &target)
+            .current_dir(&self.0)
+            .output()?;
+        ensure!(build.status.success(), "the copy does not build:\n{}", String::from_utf8_lossy(&build.stderr));
+        for arguments in [&["flood", "1"][..], &["run", SCHEDULES]] {
+            let run = Command::new(target.join("debug/osc-sim")).args(arguments).env("RUST_BACKTRACE", "0").output()?;
+            if !run.status.success() {
+                let log = String::from_utf8_lossy(&run.stderr);
+                let mut complaints =
+                    log.lines().zip(log.lines().skip(1)).filter(|(line, _)| line.contains("panicked at"));
+                let (_, complaint) = complaints.next().with_context(|| format!("no verdict, but {}", run.status))?;
+                let seed = complaints.last().and_then(|(_, line)| line.split_once(" breaks")).map(|found| found.0);
+                return Ok(Some(format!("{}: {complaint}", seed.unwrap_or(arguments[0]))));
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// Writes the files anew, so that Cargo sees them as changed.
+fn copy_tree(from: &Path, to: &Path) -> Result<()> {
+    fs::create_dir_all(to)?;
+    for entry in fs::read_dir(from)? {
+        let (from, to) = entry.map(|entry| (entry.path(), to.join(entry.file_name())))?;
+        if from.is_dir() { copy_tree(&from, &to)? } else { fs::write(to, fs::read(from)?)? }
+    }
+    Ok(())
+}

@@ -1,0 +1,83 @@
+//! The simulator's commands.
+
+use anyhow::{Context, Result, bail, ensure};
+use osc_sim::faults::{Copy, FAULTS};
+use osc_sim::flood::FLOODS;
+use osc_sim::scale::{Cost, Report, TOUCHED};
+
+const USAGE: &str = "usage: osc-sim COMMAND
+  run [COUNT [FIRST]]  check COUNT random schedules (10000), from the seed FIRST (0)
+  show SEED            print the machine and the program of a seed
+  flood [TIMES]        measure queued memory under accumulates of TIMES (10) its bound
+  scale [RANKS...]     print the costs on so many ranks (1024 65536), each more than 64
+  faults [NUMBER...]   plant the faults with these numbers (all), and see each caught";
+
+fn main() -> Result<()> {
+    let mut arguments = std::env::args().skip(1);
+    let command = arguments.next().unwrap_or_default();
+    let numbers = arguments.map(|word| word.parse().with_context(|| format!("'{word}' is not a number\n{USAGE}")));
+    let numbers = numbers.collect::<Result<Vec<u32>>>()?;
+    match (command.as_str(), &numbers[..]) {
+        ("run", []) => run(10_000, 0),
+        ("run", &[count]) => run(count.into(), 0),
+        ("run", &[count, first]) => run(count.into(), first.into()),
+        ("show", &[seed]) => print!("{}", osc_sim::describe(seed.into())),
+        ("flood", []) => flood(10),
+        ("flood", &[times]) => flood(times as usize),
+        ("scale", []) => scale(&[1024, 65_536]),
+        ("scale", sizes) if sizes.iter().all(|&ranks| ranks > 64) => scale(sizes),
+        ("faults", chosen) if chosen.iter().all(|&number| (1..=FAULTS.len() as u32).contains(&number)) => {
+            faults(chosen)?
+        }
+        _ => bail!(USAGE),
+    }
+    Ok(())
+}
+
+fn run(count: u64, first: u64) {
+    osc_sim::explore(first..first + count);
+    osc_sim::coverage::report().for_each(|(situation, times)| println!("{times:>12} {situation}"));
+    println!("{count} schedules from seed {first} keep every rule");
+}
+
+fn flood(times: usize) {
+    println!("| obstacle | targets | accumulates | bytes each | peak MiB | bound MiB |\n|---|--:|--:|--:|--:|--:|");
+    for flood in FLOODS {
+        let (operations, targets, bytes) = (flood.operations(times), flood.targets as usize, flood.bytes);
+        let (peak, bound) = (flood.run(operations) as f64 / f64::from(1 << 20), flood.bound >> 20);
+        println!("| {:?} | {targets} | {} | {bytes} | {peak:.1} | {bound} |", flood.obstacle, operations * targets);
+    }
+}
+
+fn scale(sizes: &[u32]) {
+    let reports: Vec<_> = sizes.iter().map(|&ranks| Report::measure(ranks)).collect();
+    let row = |name: &str, cell: &dyn Fn(&Report) -> String| {
+        println!("| {name} | {} |", reports.iter().map(cell).collect::<Vec<_>>().join(" | "));
+    };
+    let cost_row = |name: &str, cost: fn(&Report) -> Cost| {
+        row(name, &|report| format!("{} messages, {} steps", cost(report).messages, cost(report).steps));
+    };
+    row("per rank", &|report| format!("{} ranks", report.ranks));
+    println!("|---|{}", "--:|".repeat(sizes.len()));
+    cost_row("fence, no operation", |report| report.idle_fence);
+    cost_row(&format!("puts to {TOUCHED} targets, fence"), |report| report.fence);
+    cost_row("lock_all, flush_all, unlock_all, no operation", |report| report.idle_lock_all);
+    cost_row(&format!("lock_all, puts to {TOUCHED} targets, flush_all"), |report| report.lock_all);
+    cost_row("unlock_all after that", |report| report.unlock_all);
+    cost_row("free", |report| report.free);
+    row("targets connected", &|report| report.connections.to_string());
+    row("bytes of a window", &|report| format!("{:.0}", report.window_bytes));
+    row("bytes per untouched peer", &|report| format!("{:.3}", report.bytes_per_untouched_peer()));
+}
+
+fn faults(chosen: &[u32]) -> Result<()> {
+    FAULTS.iter().try_for_each(|fault| fault.check_applies())?;
+    let (copy, mut missed) = (Copy::new()?, 0);
+    for (number, fault) in (1..).zip(FAULTS).filter(|(number, _)| chosen.is_empty() || chosen.contains(number)) {
+        let verdict = copy.try_fault(fault)?;
+        missed += u32::from(verdict.is_none());
+        println!("{number:>2} {}: {}", fault.name, verdict.map_or("MISSED".into(), |why| format!("caught by {why}")));
+    }
+    ensure!(missed == 0, "{missed} faults were not caught");
+    Ok(())
+}

@@ -1,0 +1,146 @@
+//! Runs a program, and holds what happens against MPI's rules.
+
+mod calls;
+mod contention;
+mod operations;
+#[cfg(test)]
+mod tests;
+
+use crate::cluster::{Cluster, pause, simulate};
+use crate::coverage::Seen;
+use crate::memory::Memory;
+use crate::program::{Map, Program, Step};
+use calls::Debt;
+use contention::Contested;
+use operations::InFlight;
+use osc_proto::sync::LockKind;
+use osc_proto::window::Window;
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::rc::Rc;
+
+/// What is known of all ranks together.
+struct Model {
+    maps: Vec<Map>,
+    /// By window, then by target.
+    contested: Vec<Vec<Contested>>,
+    reliefs: Vec<Cell<u32>>,
+    barrier_arrivals: Cell<u32>,
+    /// The poisoned buffers of operations that are complete at their origin.
+    released: RefCell<Vec<Memory>>,
+}
+
+/// One rank on its way through its script.
+struct Rank<'a> {
+    cluster: &'a Cluster,
+    model: &'a Model,
+    rank: u32,
+    /// The number of the current step, and its window.
+    step: usize,
+    window: usize,
+    barriers: u32,
+    in_flight: Vec<InFlight>,
+    /// By window and target, as is `held`.
+    debts: BTreeMap<(usize, u32), Debt>,
+    /// The locks that are known to be granted.
+    held: BTreeMap<(usize, u32), LockKind>,
+}
+
+/// Panics if a rule is broken. Returns the virtual time that the program took.
+pub fn check(Program { seed, machine, specs, maps, scripts }: Program) -> u64 {
+    let model = Rc::new(Model {
+        contested: maps.iter().map(|_| scripts.iter().map(|_| Contested::default()).collect()).collect(),
+        reliefs: vec![Cell::new(0); maps.len()],
+        barrier_arrivals: Cell::new(0),
+        released: RefCell::default(),
+        maps,
+    });
+    let (shared, scripts) = (model.clone(), RefCell::new(scripts));
+    let run = move |cluster: &Cluster, rank: u32| {
+        let script = std::mem::take(&mut scripts.borrow_mut()[rank as usize]);
+        let (in_flight, debts, held) = Default::default();
+        Rank { cluster, model: &shared, rank, step: 0, window: 0, barriers: 0, in_flight, debts, held }.run(script);
+    };
+    let elapsed = simulate(machine, specs, seed, |cluster| cluster.run(run));
+    assert!(model.released.borrow().iter().all(Memory::is_poisoned), "a buffer was written after local completion");
+    elapsed
+}
+
+impl Rank<'_> {
+    fn run(mut self, script: Vec<(usize, Step)>) {
+        for (index, (window, step)) in script.into_iter().enumerate() {
+            (self.step, self.window) = (index, window);
+            // An expectation is about the very moment at which the call before it returned.
+            if !matches!(step, Step::Expect { .. }) && self.cluster.chance(30) {
+                pause(self.cluster.turn(0));
+            }
+            self.take(step);
+            self.cluster.note_advance();
+        }
+    }
+
+    fn take(&mut self, step: Step) {
+        match step {
+            Step::Call(call) => self.call(call),
+            Step::Access(access) => self.access(*access),
+            Step::AwaitRequests => self.await_requests(),
+            Step::Count { target, how, counters } => self.count(target, how, counters),
+            Step::Visit { target, kind, how } => self.visit(target, kind, how),
+            Step::Besiege { target, kind, until } => self.besiege(target, kind, until),
+            Step::Relieve => self.model.reliefs[self.window].update(|reliefs| reliefs + 1),
+            Step::Store { at, bytes } => self.memory(self.rank).write(at, &bytes.0),
+            Step::Expect { target, at, bytes } => {
+                let found = self.memory(target).read(at..at + bytes.0.len());
+                self.compare(&found, &bytes.0, format_args!("the window of rank {target}, from {at},"));
+            }
+            Step::Compute(nanoseconds) => pause(nanoseconds),
+            Step::Barrier { is_asleep } => self.barrier(is_asleep),
+            Step::Free => {
+                self.check_totals();
+                self.cluster.process(self.rank).free(self.cluster, self.window);
+            }
+        }
+    }
+
+    fn barrier(&mut self, is_asleep: bool) {
+        let arrivals = &self.model.barrier_arrivals;
+        arrivals.update(|arrivals| arrivals + 1);
+        self.barriers += 1;
+        let is_over = || arrivals.get() >= self.barriers * self.cluster.machine.ranks();
+        if is_asleep {
+            Seen::Sleeper.note();
+            (0..).take_while(|_| !is_over()).for_each(|turns| pause(self.cluster.turn(turns)));
+        }
+        self.serve_until(is_over);
+    }
+
+    fn serve_until(&self, is_over: impl FnMut() -> bool) {
+        self.cluster.process(self.rank).serve_until(self.cluster, is_over);
+    }
+
+    fn window(&self) -> Rc<Window> {
+        self.cluster.process(self.rank).window(self.window)
+    }
+
+    fn memory(&self, rank: u32) -> &Memory {
+        &self.cluster.site(self.window, rank).memory
+    }
+
+    fn compare(&self, found: &[u8], expected: &[u8], what: impl Display) {
+        if found != expected {
+            let at = found.iter().zip(expected).position(|(found, expected)| found != expected).unwrap_or(0);
+            self.fail(format_args!("wrong value: {what} differs at byte {at}"));
+        }
+    }
+
+    fn demand(&self, holds: bool, complaint: impl Display) {
+        if !holds {
+            self.fail(complaint);
+        }
+    }
+
+    fn fail(&self, complaint: impl Display) -> ! {
+        panic!("{complaint} (rank {}, step {})", self.rank, self.step)
+    }
+}

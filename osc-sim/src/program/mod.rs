@@ -1,0 +1,142 @@
+//! Random MPI programs that are legal by construction, with the values that MPI's rules demand of them.
+//!
+//! A window's memory is divided into lanes. In each epoch a lane has one user, an origin or the target's own loads and
+//! stores, so its contents are known beforehand. Lanes change hands at every synchronisation that allows it. What
+//! ranks contend for, counters and a record under the window lock, is left to the model at run time.
+
+mod access;
+mod active;
+mod passive;
+mod scatter;
+mod step;
+mod writer;
+
+pub use step::{Access, Call, Count, Image, Step, Visit};
+
+use crate::cluster::{Flavor, Machine, Timing, Transport, WindowSpec};
+use fastrand::Rng;
+use std::fmt;
+use std::ops::Range;
+use writer::Writer;
+
+pub const COUNTERS: usize = 160;
+/// Attached and detached over and over, to fill the region log.
+const SPARE_BYTES: usize = 64;
+
+/// The parts of a window's memory: the counters, the record, the spare bytes, then the lanes.
+#[derive(Clone, Copy, Debug)]
+pub struct Map {
+    record_bytes: usize,
+    lanes: usize,
+    lane_bytes: usize,
+}
+
+impl Map {
+    #[cfg(test)]
+    pub const SMALL: Self = Self { record_bytes: 8, lanes: 2, lane_bytes: 16 << 10 };
+
+    pub fn record(self) -> Range<usize> {
+        8 * COUNTERS..8 * COUNTERS + self.record_bytes
+    }
+
+    fn spare(self) -> Range<usize> {
+        self.record().end..self.record().end + SPARE_BYTES
+    }
+
+    pub fn lane(self, index: usize) -> Range<usize> {
+        let start = self.spare().end + index * self.lane_bytes;
+        start..start + self.lane_bytes
+    }
+
+    /// On a dynamic window, the end of a lane is a region of its own, and is sometimes detached.
+    fn tail(self, index: usize) -> Range<usize> {
+        self.lane(index).end - self.lane_bytes / 4..self.lane(index).end
+    }
+
+    pub fn bytes(self) -> usize {
+        self.lane(self.lanes).start
+    }
+}
+
+pub struct Program {
+    pub seed: u64,
+    pub machine: Machine,
+    pub specs: Vec<WindowSpec>,
+    pub maps: Vec<Map>,
+    /// For each rank, its steps and the window of each.
+    pub scripts: Vec<Vec<(usize, Step)>>,
+}
+
+impl Program {
+    pub fn generate(seed: u64) -> Self {
+        let rng = &mut Rng::with_seed(seed);
+        let (lane_bytes, most_ranks, lanes, most_windows) = match seed % 401 {
+            0 => (5 << 20, 3, 1, 1),
+            1..5 => (600 << 10, 3, 2, 2),
+            5..45 => (72 << 10, 4, 3, 2),
+            _ => (4 << 10, 9, 4, 3),
+        };
+        let mut machine = machine(rng, most_ranks);
+        if lanes == 1 && rng.u8(..4) != 0 {
+            (machine.transport, machine.shared_memory) = (Transport::Message, false);
+        }
+        let map = |_| Map { record_bytes: pick(rng, [8, 64, 2048, 2048, 20_000]), lanes, lane_bytes };
+        let maps: Vec<_> = (0..1 + seed % most_windows).map(map).collect();
+        let specs: Vec<_> = maps.iter().map(|map| spec(rng, map.bytes())).collect();
+        let write = |(&spec, &map)| Writer::new(rng.fork(), &machine, spec, map).write().into_iter();
+        let mut windows: Vec<_> = specs.iter().zip(&maps).map(write).enumerate().collect();
+        // All ranks go through the stages of all windows in one order, so no stage waits for a later one.
+        let mut scripts: Vec<Vec<_>> = (0..machine.ranks()).map(|_| Vec::new()).collect();
+        while !windows.is_empty() {
+            let chosen = rng.usize(..windows.len());
+            let (window, stages) = &mut windows[chosen];
+            let Some(stage) = stages.next() else {
+                drop(windows.swap_remove(chosen));
+                continue;
+            };
+            for (script, steps) in scripts.iter_mut().zip(stage) {
+                script.extend(steps.into_iter().map(|step| (*window, step)));
+            }
+        }
+        Self { seed, machine, specs, maps, scripts }
+    }
+}
+
+fn pick<T: Copy, const N: usize>(rng: &mut Rng, choices: [T; N]) -> T {
+    choices[rng.usize(..N)]
+}
+
+fn machine(rng: &mut Rng, most_ranks: u32) -> Machine {
+    use Transport::*;
+    let ranks = pick(rng, [1, 2, 2, 2, 2, 2, 3, 3, 3, 3, 4, 4, 4, 5, 6, 7, 8, 9]).min(most_ranks);
+    let hosts = pick(rng, [1, 2, 2, 3, ranks]);
+    Machine {
+        hosts: (0..ranks).map(|_| rng.u32(..hosts)).collect(),
+        shared_memory: rng.u8(..5) != 0,
+        cross_memory: rng.u8(..3) != 0,
+        transport: pick(rng, [Message, Message, Message, Message, Rdma, RdmaEverywhere, Nic]),
+        progress_thread: rng.u8(..5) == 0,
+        message_bytes: pick(rng, [8 << 10, 8 << 10, 32 << 10, 256 << 10, 1 << 20]),
+        timing: Timing::Random { latency: pick(rng, [500, 4000, 30_000]), turn: pick(rng, [300, 2000, 10_000]) },
+        back_pressure: pick(rng, [0, 0, 20, 90]),
+        reentry: pick(rng, [0, 0, 0, 20, 90]),
+    }
+}
+
+fn spec(rng: &mut Rng, bytes: usize) -> WindowSpec {
+    let flavor = pick(rng, [Flavor::Allocate, Flavor::Create, Flavor::Dynamic]);
+    let unit = if flavor == Flavor::Dynamic { 1 } else { pick(rng, [1, 4, 8, 24]) };
+    WindowSpec { flavor, bytes, unit, single_intrinsic: rng.u8(..5) == 0, is_threaded: rng.bool() }
+}
+
+impl fmt::Display for Program {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(out, "{:?}\n{:?}\n{:?}", self.machine, self.specs, self.maps)?;
+        for (rank, script) in self.scripts.iter().enumerate() {
+            for (index, (window, step)) in script.iter().enumerate() {
+                writeln!(out, "rank {rank} step {index} window {window}: {step:?}")?;
+            }
+        }
+        Ok(())
+    }
+}

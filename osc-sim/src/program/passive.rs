@@ -1,0 +1,128 @@
+//! Rounds of passive-target epochs.
+
+use super::writer::Writer;
+use super::{Call, Step, Visit, pick};
+use osc_proto::sync::LockKind::{self, Exclusive, Shared};
+
+impl Writer<'_> {
+    /// Shared locks that stay open while other windows are used.
+    pub fn shared_round(&mut self) {
+        let own_lanes = self.lease_to_anyone();
+        let locked: Vec<_> = self.ranks().map(|_| self.rng.bool().then(|| self.some_ranks())).collect();
+        self.stage(|this, rank| {
+            let unchecked = this.one_in(4);
+            match &locked[rank as usize] {
+                None => this.call(rank, Call::LockAll { unchecked }),
+                Some(targets) => {
+                    targets.iter().for_each(|&target| this.call(rank, Call::Lock { target, kind: Shared, unchecked }))
+                }
+            }
+            this.use_locally(rank, &own_lanes[rank as usize]);
+        });
+        for _ in 0..2 {
+            self.stage(|this, rank| {
+                let targets = locked[rank as usize].clone().unwrap_or_else(|| this.ranks().collect());
+                this.work(rank, &targets, true);
+            });
+        }
+        self.stage(|this, rank| match &locked[rank as usize] {
+            None => this.unlock(rank, None),
+            Some(targets) => targets.iter().for_each(|&target| this.unlock(rank, Some(target))),
+        });
+    }
+
+    /// Readers and writers, mostly on one target, which may sleep through it all.
+    pub fn contended_round(&mut self) {
+        let hot = self.rng.u32(self.ranks());
+        let hot_sleeps = self.machine.spares(self.spec.flavor, hot) && self.one_in(3);
+        // A rank that holds several locks could deadlock with `lock_all`, which takes its own in any order.
+        let has_lock_all = self.rng.bool();
+        let own_lanes = self.lease_to_anyone();
+        self.stage(|this, rank| {
+            if hot_sleeps {
+                // Earlier stages, also of other windows, may need the sleeper.
+                this.push(rank, Step::Barrier { is_asleep: false });
+            }
+            this.use_locally(rank, &own_lanes[rank as usize]);
+            for _ in 0..if hot_sleeps && rank == hot { 0 } else { this.rng.u8(1..4) } {
+                match this.rng.u8(..6) {
+                    0 if has_lock_all => this.lock_all_epoch(rank, hot),
+                    0 => {
+                        let targets = this.some_ranks();
+                        this.lock_epoch(rank, &targets);
+                    }
+                    1 => {
+                        let target = this.rng.u32(this.ranks());
+                        this.lock_epoch(rank, &[target]);
+                    }
+                    _ => this.lock_epoch(rank, &[hot]),
+                }
+            }
+            if hot_sleeps {
+                this.push(rank, Step::Barrier { is_asleep: rank == hot });
+            }
+        });
+    }
+
+    /// One rank asks for a lock that all others take over and over.
+    pub fn siege_round(&mut self) {
+        let (victim, target) = (self.rng.u32(self.ranks()), self.rng.u32(self.ranks()));
+        let (kind, rivals) = pick(&mut self.rng, [(Exclusive, Shared), (Exclusive, Exclusive), (Shared, Exclusive)]);
+        self.sieges += 1;
+        self.barrier();
+        self.stage(|this, rank| {
+            if rank != victim {
+                return this.push(rank, Step::Besiege { target, kind: rivals, until: this.sieges });
+            }
+            let steps = [
+                Step::Compute(100_000),
+                Step::Call(Call::Lock { target, kind, unchecked: false }),
+                Step::Visit { target, kind, how: Visit::Flushed },
+                Step::Relieve,
+                Step::Call(Call::Unlock(target)),
+            ];
+            steps.into_iter().for_each(|step| this.push(rank, step));
+        });
+    }
+
+    /// `targets` ascend. A lock may be put off until a flush, so one follows each to keep that order.
+    fn lock_epoch(&mut self, rank: u32, targets: &[u32]) {
+        for &target in targets {
+            let kind = pick(&mut self.rng, [Shared, Exclusive]);
+            self.call(rank, Call::Lock { target, kind, unchecked: false });
+            if targets.len() > 1 {
+                self.call(rank, Call::Flush { target: Some(target), is_local: false });
+            }
+            self.maybe_visit(rank, target, kind);
+        }
+        if self.rng.bool() {
+            self.work(rank, targets, true);
+        }
+        let mut targets = targets.to_vec();
+        self.rng.shuffle(&mut targets);
+        targets.into_iter().for_each(|target| self.unlock(rank, Some(target)));
+    }
+
+    fn lock_all_epoch(&mut self, rank: u32, hot: u32) {
+        self.call(rank, Call::LockAll { unchecked: false });
+        self.maybe_visit(rank, hot, Shared);
+        self.work(rank, &self.ranks().collect::<Vec<_>>(), true);
+        self.unlock(rank, None);
+    }
+
+    fn maybe_visit(&mut self, rank: u32, target: u32, kind: LockKind) {
+        let how = match self.rng.u8(..8) {
+            0 => return,
+            1..4 if rank == target => Visit::Local,
+            1 | 2 if kind == Exclusive => Visit::Blind,
+            1..4 => Visit::Read,
+            _ => Visit::Flushed,
+        };
+        self.push(rank, Step::Visit { target, kind, how });
+    }
+
+    fn unlock(&mut self, rank: u32, target: Option<u32>) {
+        self.call(rank, target.map_or(Call::UnlockAll, Call::Unlock));
+        self.settle(rank, target, false);
+    }
+}

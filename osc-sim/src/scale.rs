@@ -1,0 +1,102 @@
+//! What synchronisation and a window cost on many ranks, each on a host of its own, over the Message route.
+
+use crate::cluster::{Cluster, Machine, STEP_NS, WindowSpec, now, simulate};
+use crate::heap;
+use crate::memory::{Memory, integer};
+use osc_proto::memory::{Buffer, Place};
+use osc_proto::window::Window;
+use osc_proto::{Action, Operation, Result};
+use std::cell::Cell;
+use std::rc::Rc;
+
+/// The targets to which each rank puts.
+pub const TOUCHED: u32 = 4;
+/// The memory of a window of this size is taken as the part that does not grow.
+const BASELINE_RANKS: u32 = 64;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Cost {
+    /// Sent by one rank on average, replies included.
+    pub messages: f64,
+    /// The time of the slowest rank, where a message takes one step.
+    pub steps: u64,
+}
+
+#[derive(Debug)]
+pub struct Report {
+    pub ranks: u32,
+    pub idle_fence: Cost,
+    pub fence: Cost,
+    /// `lock_all`, `flush_all` and `unlock_all`, with no operation.
+    pub idle_lock_all: Cost,
+    /// `lock_all`, the puts and `flush_all`.
+    pub lock_all: Cost,
+    pub unlock_all: Cost,
+    pub free: Cost,
+    /// The targets for which a rank has asked its platform for a connection.
+    pub connections: f64,
+    /// Of one rank: the heap and the state region, with the links to the touched targets.
+    pub window_bytes: f64,
+}
+
+impl Report {
+    pub fn measure(ranks: u32) -> Self {
+        let specs = vec![WindowSpec::created(8 * TOUCHED as usize)];
+        simulate(Machine::plain(ranks), specs, 0, |cluster| {
+            let ones = Memory::holding(&1u64.to_le_bytes());
+            let phase = |body: fn(&Window, &Buffer) -> Result<()>| {
+                let (before, source) = (cluster.messages.get(), ones.buffer(&Place::default(), 8));
+                let (finished, start, end) = (Cell::new(0), now(), Rc::new(Cell::new(0)));
+                let latest = end.clone();
+                cluster.run(move |cluster, rank| {
+                    body(&cluster.process(rank).window(0), &source).expect("the program is legal");
+                    finished.update(|finished| finished + 1);
+                    latest.set(now());
+                    cluster.process(rank).serve_until(cluster, || finished.get() == ranks);
+                });
+                let messages = (cluster.messages.get() - before) as f64 / f64::from(ranks);
+                Cost { messages, steps: (end.get() - start) / STEP_NS }
+            };
+            let idle_fence = phase(|window, _| window.fence(false));
+            let fence = phase(|window, source| put(window, source).and_then(|()| window.fence(true)));
+            check_puts(cluster);
+            let idle_lock_all =
+                phase(|window, _| window.lock_all(false).and(window.flush_all()).and(window.unlock_all()));
+            let lock_all =
+                phase(|window, source| window.lock_all(false).and(put(window, source)).and(window.flush_all()));
+            check_puts(cluster);
+            let unlock_all = phase(|window, _| window.unlock_all());
+            let free = phase(|window, _| window.close());
+            let heap = heap::freed_by(|| (0..ranks).for_each(|rank| release(cluster, rank)));
+            let window_bytes = heap as f64 / f64::from(ranks) + cluster.site(0, 0).state_bytes() as f64;
+            let connections = cluster.connections.get() as f64 / f64::from(ranks);
+            Self { ranks, idle_fence, fence, idle_lock_all, lock_all, unlock_all, free, connections, window_bytes }
+        })
+    }
+
+    /// What each further rank adds to a window that does not touch it.
+    pub fn bytes_per_untouched_peer(&self) -> f64 {
+        (self.window_bytes - Self::measure(BASELINE_RANKS).window_bytes) / f64::from(self.ranks - BASELINE_RANKS)
+    }
+}
+
+fn put(window: &Window, source: &Buffer) -> Result<()> {
+    (0..TOUCHED).try_for_each(|index| {
+        let (target, result) = Default::default();
+        let mut operation = Operation { action: Action::Put, target, range: 0..8, source: source.clone(), result };
+        window.issue((window.rank() + 3 + 7 * index) % window.ranks(), 8 * i64::from(index), &mut operation)
+    })
+}
+
+/// Also clears the windows for the next puts.
+fn check_puts(cluster: &Cluster) {
+    for memory in (0..cluster.machine.ranks()).map(|rank| &cluster.site(0, rank).memory) {
+        assert!(memory.contents().chunks(8).all(|word| integer(word) == 1), "a put is missing");
+        memory.write(0, &vec![0; memory.len()]);
+    }
+}
+
+fn release(cluster: &Cluster, rank: u32) {
+    cluster.process(rank).free(cluster, 0);
+    cluster.process(rank).exit();
+}

@@ -1,0 +1,40 @@
+//! The quick runs of the simulator.
+
+use osc_sim::faults::FAULTS;
+use osc_sim::flood::FLOODS;
+use osc_sim::scale::{Cost, Report, TOUCHED};
+
+#[test]
+fn random_programs_keep_the_rules() {
+    osc_sim::explore(1..402);
+    for (situation, times) in osc_sim::coverage::report() {
+        assert!(times > 0, "the schedules had no {situation}");
+    }
+}
+
+#[test]
+fn a_flood_stays_within_its_bound() {
+    for flood in FLOODS {
+        assert!(flood.run(flood.operations(1)) <= flood.bound);
+    }
+}
+
+#[test]
+fn costs_on_1024_ranks_are_logarithmic() {
+    let (report, rounds, touched) = (Report::measure(1024), 10, u64::from(TOUCHED));
+    let is_within = |cost: Cost, messages: u64, steps: u64| cost.messages <= messages as f64 && cost.steps <= steps;
+    assert!(is_within(report.idle_fence, rounds, rounds), "{report:?}");
+    assert!(is_within(report.fence, rounds + 2 * touched, rounds + 2), "{report:?}");
+    assert!(is_within(report.idle_lock_all, 0, 0), "{report:?}");
+    assert!(is_within(report.lock_all, 2 * touched, 2), "{report:?}");
+    assert!(is_within(report.unlock_all, 2 * touched, 2), "{report:?}");
+    assert!(is_within(report.free, rounds, rounds), "{report:?}");
+    assert_eq!(report.connections, f64::from(TOUCHED));
+    // With the 32 bytes of a peer's descriptor, which the component keeps, this makes 64.
+    assert!(report.bytes_per_untouched_peer() <= 32.0, "{report:?}");
+}
+
+#[test]
+fn every_planted_fault_still_applies() {
+    FAULTS.iter().try_for_each(|fault| fault.check_applies()).unwrap();
+}
