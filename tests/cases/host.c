@@ -112,8 +112,11 @@ TEST(under_monitoring, .env = "OMPI_MCA_pml_monitoring_enable=1 OMPI_MCA_osc=ucx
      .settings = "shm tcp")
 {
     struct window first = OPEN_WINDOW(sizeof(long));
+    long sent = host_counter("osc_monitoring_messages_sent_count");
     use_every_flavor();
     use_window(&first);
+    /* Monitoring knows components by name, and this one is named "ucx" only on 4.1. */
+    if (OMPI_MAJOR_VERSION == 4) CHECK_GE(host_counter("osc_monitoring_messages_sent_count") - sent, 4);
     close_window(&first);
 }
 

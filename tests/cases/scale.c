@@ -4,41 +4,28 @@
 
 enum { REPEATS = 8, WINDOWS = 64 };
 
-/* The component's own, and those of the collectives that it calls. */
-static long messages(void) { return counter("message_messages") + counter("ring_messages") + host_messages(); }
+static long messages(void) { return counter("message_messages") + counter("ring_messages"); }
 
-/* Replies are sent while a rank waits in the barriers, whose own messages are left out. */
-static long quiet_barrier(void)
+static long collectives(void)
 {
-    long before = host_messages();
-    barrier();
-    return host_messages() - before;
-}
-
-static long begin_count(void)
-{
-    barrier();
-    long before = messages();
-    return before + quiet_barrier();
-}
-
-static long end_count(long before)
-{
-    before += quiet_barrier();
-    return max_over_ranks(messages() - before);
+    return host_counter("coll_monitoring_a2a_count") + host_counter("coll_monitoring_o2a_count") +
+           host_counter("coll_monitoring_a2o_count");
 }
 
 /* The most messages that any rank sends for one epoch, replies included. */
 static double cost_of_epoch(const struct window *w, enum epoch kind, bool touch)
 {
-    const long value = 1, before = begin_count();
+    barrier();
+    const long value = 1, before = messages();
+    barrier();
     for (int repeat = 0; repeat < REPEATS; repeat++) {
         if (kind == LOCK_ALL) MPI_Win_lock_all(0, w->win);
         if (touch) add_long(w, right, 0, &value);
         if (kind == LOCK_ALL) MPI_Win_flush_all(w->win);
         kind == LOCK_ALL ? MPI_Win_unlock_all(w->win) : MPI_Win_fence(0, w->win);
     }
-    return (double)end_count(before) / REPEATS;
+    barrier();
+    return (double)max_over_ranks(messages() - before) / REPEATS;
 }
 
 TEST(costs, .scripted = true, .seconds = 240)
@@ -46,7 +33,9 @@ TEST(costs, .scripted = true, .seconds = 240)
     MPI_Win windows[WINDOWS];
     long cells[WINDOWS], steps = 0;
     while (1 << steps < ranks) steps++;
+    long sent = messages();
     struct window w = OPEN_WINDOW(sizeof(long), .flavor = CREATE);
+    CHECK_EQ(max_over_ranks(messages() - sent), 0);
     double lock_all = cost_of_epoch(&w, LOCK_ALL, true);
     long endpoints = max_over_ranks(counter("endpoints"));
     MPI_Win_fence(0, w.win);
@@ -56,11 +45,11 @@ TEST(costs, .scripted = true, .seconds = 240)
     CHECK_LE(lock_all, 4);
     CHECK_LE(fence, 2 * steps + 2);
 
-    long before = begin_count(), heap = heap_bytes() + status_bytes("RssShmem");
+    long before = collectives(), heap = heap_bytes() + status_bytes("RssShmem");
     for (int i = 0; i < WINDOWS; i++)
         MPI_Win_create(&cells[i], sizeof(long), 1, MPI_INFO_NULL, MPI_COMM_WORLD, &windows[i]);
     heap = heap_bytes() + status_bytes("RssShmem") - heap;
-    double creation = (double)end_count(before) / WINDOWS;
+    double creation = (double)(collectives() - before) / WINDOWS;
     long bytes = sum_over_ranks(heap) / ranks / WINDOWS;
     for (int i = 0; i < WINDOWS; i++) {
         check_served(windows[i]);

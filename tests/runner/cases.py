@@ -34,6 +34,9 @@ class Case:
             return False
         return not self.settings or setting.name in self.settings.split()
 
+    def is_slow(self, setting: Setting) -> bool:
+        return bool(self.slow or re.search(setting.slow, self.name))
+
     def job_sizes(self, offered: Iterable[int]) -> list[int]:
         return [self.ranks] if self.ranks else [ranks for ranks in offered if ranks >= self.min_ranks]
 

@@ -44,7 +44,7 @@ def wanted(name: str, slow: bool, args: argparse.Namespace) -> bool:
 
 
 def run_program(setting: Setting, args: argparse.Namespace, tally: Tally) -> None:
-    cases = [case for case in all_cases() if case.suits(setting) and wanted(case.name, bool(case.slow), args)]
+    cases = [case for case in all_cases() if case.suits(setting) and wanted(case.name, case.is_slow(setting), args)]
     offered = args.ranks or (ALL_RANKS if args.full and not setting.only else setting.ranks)
     if args.full:
         setting = replace(setting, effort=5 * setting.effort, patience=3 * setting.patience)

@@ -4,9 +4,9 @@ from .checks import check, require, require_quiet_success
 from .job import program, run_job
 from .settings import Setting, mca
 
-COLUMNS = ["ranks", "creation", "empty fence", "fence", "lock_all", "endpoints", "bytes per window"]
+COLUMNS = ["ranks", "collectives per creation", "empty fence", "fence", "lock_all", "endpoints", "bytes per window"]
 BYTES_PER_PEER = 64
-MONITORING = mca(pml="ob1,monitoring", pml_monitoring_enable=1)
+MONITORING = mca(pml_monitoring_enable=1)
 
 
 @check("tcp shm", slow=True)

@@ -17,6 +17,7 @@ class Setting:
     wrapper: tuple[str, ...] = ()  # the job runs under this command, whose path starts at the checkout
     rank_prefix: tuple[str, ...] = ()  # and each rank under this one
     only: str = ""  # a pattern for the cases that run in it
+    slow: str = "^$"  # a pattern for the cases that count as slow in it
     needs: tuple[str, ...] = ()  # the setting is skipped where this command fails
     shares_memory: bool = True
     by_default: bool = True
@@ -32,6 +33,8 @@ NO_SINGLE_COPY = mca(btl_vader_single_copy_mechanism="none", smsc="^cma")
 NEW_PID_NAMESPACE = ("unshare", "--pid", "--fork", "--kill-child", "--mount-proc")
 # A few cases of each kind, for the settings that are slow or change little.
 SAMPLE = r"every_call_at_once|readers_and_writers|each_flush|pscw_on|property|every_wait|expected_route"
+# The nic domain moves each block of a strided target by itself.
+MANY_BLOCKS = r"property.large|many_irregular|struct_of_mixed"
 
 TWO_HOSTS = Setting(
     "two-hosts",
@@ -50,7 +53,7 @@ SETTINGS = {
         Setting("shm", SHM, (1, 2, 3, 4)),
         Setting("tcp", TCP, (1, 2, 3, 4), effort=50),
         Setting("rdma-shm", SHM | NIC, (2, 3), effort=50),
-        Setting("rdma-tcp", TCP | NIC, (2, 3), effort=25),
+        Setting("rdma-tcp", TCP | NIC, (2, 3), effort=25, slow=MANY_BLOCKS),
         Setting("rdma-cpu", SHM | mca(osc_ucx_route="rdma", osc_ucx_atomic_domain="cpu"), (2,), effort=50),
         Setting("message", SHM | mca(osc_ucx_route="message"), (2,), effort=50),
         Setting("no-cma", SHM | mca(osc_ucx_cross_memory="false"), (2,), effort=50),

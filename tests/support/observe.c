@@ -117,10 +117,7 @@ long counter(const char *name)
     return read_total(open_variable(full_name, NULL));
 }
 
-long host_messages(void)
-{
-    return read_total(open_variable("pml_monitoring_messages_count", &(MPI_Comm){MPI_COMM_WORLD}));
-}
+long host_counter(const char *name) { return read_total(open_variable(name, &(MPI_Comm){MPI_COMM_WORLD})); }
 
 long status_bytes(const char *field)
 {

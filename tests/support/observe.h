@@ -29,8 +29,8 @@ void check_error_line(const char *text, const char *call);
 
 /* The performance variable osc_ucx_NAME. */
 long counter(const char *name);
-/* Point-to-point messages sent so far, those of collectives included. Needs pml_monitoring_enable=1. */
-long host_messages(void);
+/* One of Open MPI's monitoring variables, for MPI_COMM_WORLD. Needs pml_monitoring_enable=1. */
+long host_counter(const char *name);
 /* Ends the MPI_T session of counter(). It must come before MPI_Finalize. */
 void end_counters(void);
 
