@@ -108,7 +108,8 @@ TEST(sessions_one_after_another, .own_init = true, .ranks = 2, .settings = "shm 
 }
 #endif
 
-TEST(under_monitoring, .env = "OMPI_MCA_pml_monitoring_enable=1 OMPI_MCA_osc=ucx,monitoring", .ranks = 2,
+TEST(under_monitoring,
+     .env = "OMPI_MCA_pml_monitoring_enable=1 OMPI_MCA_pml=ob1,monitoring OMPI_MCA_osc=ucx,monitoring", .ranks = 2,
      .settings = "shm tcp")
 {
     struct window first = OPEN_WINDOW(sizeof(long));

@@ -6,7 +6,7 @@ from .settings import Setting, mca
 
 COLUMNS = ["ranks", "collectives per creation", "empty fence", "fence", "lock_all", "endpoints", "bytes per window"]
 BYTES_PER_PEER = 64
-MONITORING = mca(pml_monitoring_enable=1)
+MONITORING = mca(pml="ob1,monitoring", pml_monitoring_enable=1)
 
 
 @check("tcp shm", slow=True)
