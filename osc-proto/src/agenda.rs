@@ -1,5 +1,6 @@
 //! Work that progress must come back to: unsent batches, unread rings and parked messages.
 
+use crate::window::Ungranted;
 use parking_lot::Mutex;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::*};
@@ -41,6 +42,7 @@ pub struct Agenda {
     listed: AtomicUsize,
     /// Bytes that all message streams together have sent and not seen acknowledged.
     pub(crate) unacknowledged: Arc<AtomicUsize>,
+    pub(crate) ungranted: Arc<Ungranted>,
 }
 
 impl Agenda {

@@ -115,12 +115,11 @@ impl Tally {
         count.store(count.load(Relaxed).wrapping_add(amount), Relaxed);
     }
 
-    /// Counts one call that had nothing to wait for; true when progress is due.
+    /// Counts one call that had nothing to wait for. False, and stays so, once progress is due.
     #[inline(always)]
-    pub(crate) fn poll_is_due(&self) -> bool {
-        let (left, due) = self.calls_until_poll.load(Relaxed).overflowing_sub(1);
-        self.calls_until_poll.store(left, Relaxed);
-        due
+    pub(crate) fn skip_poll(&self) -> bool {
+        let left = self.calls_until_poll.load(Relaxed).checked_sub(1);
+        left.map(|left| self.calls_until_poll.store(left, Relaxed)).is_some()
     }
 
     pub(crate) fn poll_again_after(&self, calls: u32) {

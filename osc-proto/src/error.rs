@@ -11,6 +11,8 @@ pub enum ErrorClass {
     Buffer,
     Count,
     Displacement,
+    /// Other ranks would wait for ever, so the job must end.
+    Fatal,
     Flavor,
     Group,
     LockType,
@@ -34,6 +36,11 @@ impl Error {
     #[cold]
     pub fn new(class: ErrorClass, message: fmt::Arguments<'_>) -> Self {
         Self(Box::new((class, message.to_string())))
+    }
+
+    pub(crate) fn fatal(mut self) -> Self {
+        self.0.0 = ErrorClass::Fatal;
+        self
     }
 
     pub fn class(&self) -> ErrorClass {

@@ -10,7 +10,7 @@ use ffi_headers::mca::ompi_osc_base_module_t;
 use ffi_headers::mpi::MPI_Win;
 use ompi_host::{Groups, Win};
 use osc_proto::window::Window;
-use osc_proto::{Error, Result};
+use osc_proto::{Error, ErrorClass, Result};
 use parking_lot::Mutex;
 use std::cell::UnsafeCell;
 use std::ffi::c_int;
@@ -98,7 +98,11 @@ impl Module {
     #[inline(never)]
     pub fn fail(&self, call: &str, target: Option<c_int>, error: Error) -> c_int {
         let target = target.map_or(String::new(), |target| format!(", target {target}"));
-        ompi_host::report(format_args!("{call} on window '{}'{target}: {error}", self.win.name()));
+        let line = format!("{call} on window '{}'{target}: {error}", self.win.name());
+        if error.class() == ErrorClass::Fatal {
+            ompi_host::abort(line);
+        }
+        ompi_host::report(line);
         abi::error_class(&error)
     }
 
@@ -116,6 +120,7 @@ impl Module {
     pub fn release(id: u32) {
         let Some(module) = registry::remove(id) else { return };
         while Arc::strong_count(&module) > 1 {
+            progress::AGENDA.advance();
             progress::finish_requests();
             std::thread::yield_now();
         }

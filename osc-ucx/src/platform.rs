@@ -64,33 +64,41 @@ impl Surroundings {
         Some(Native { peer: self.wire.peers()?.by_rank[rank as usize].clone(), rank, waiter: self.waiter.clone() })
     }
 
-    /// A neighbour's state, and the start of its block.
-    fn map(&self, neighbour: &Neighbour, card: &Card) -> Result<(State, *mut u8)> {
+    /// Maps a neighbour's state region and, if they are more, the first `bytes` of its block.
+    fn map(&self, neighbour: &Neighbour, card: &Card, bytes: usize) -> Result<(State, *mut u8)> {
         let words = State::words_for(self.cards.len());
-        let bytes =
-            if self.flavor == Flavor::Allocate { card.data_offset as usize + card.size as usize } else { 8 * words };
-        let view = neighbour.view(card.block, bytes)?;
+        let view = neighbour.view(card.block, bytes.max(8 * words))?;
         // SAFETY: the view is kept until the window is dropped.
         let mapped = (State::new(unsafe { view.words(words) }), view.start());
         self.kept.lock().push(Box::new(view));
         Ok(mapped)
     }
 
-    /// The shortcut to a neighbour whose block is mapped at `start`, if the plan has one.
-    fn shortcut(&self, neighbour: &Neighbour, card: &Card, start: *mut u8) -> Result<Option<Choice>> {
-        let base = match self.flavor {
-            Flavor::Allocate => start.wrapping_add(card.data_offset as usize),
-            Flavor::Shared => card.address as *mut u8,
-            _ if !self.plan.uses_rings || self.plan.domain == Domain::Nic => return Ok(None),
-            _ => {
-                let with = if neighbour.has_cross_memory() { "with" } else { "without" };
-                let reason =
-                    format!("same host, but the program's own memory cannot be mapped; {with} cross-memory attach");
-                return Ok(Some((Path::Ring(neighbour.outbox()?), reason.into())));
-            }
+    /// The way to a neighbour through shared memory, if the plan has one.
+    fn shortcut(&self, neighbour: &Neighbour, card: &Card) -> Result<Option<(State, Choice)>> {
+        let offset = card.data_offset as usize;
+        let mapped = match self.flavor {
+            Flavor::Allocate => self
+                .map(neighbour, card, offset + card.size as usize)
+                .map(|(state, start)| (state, start.wrapping_add(offset))),
+            Flavor::Shared => Ok((self.map(neighbour, card, 0)?.0, card.address as *mut u8)),
+            Flavor::Create | Flavor::Dynamic => Err(error!(Other, "the program's own memory cannot be mapped")),
         };
-        // SAFETY: the view or the segment covers the target's whole size, and both are kept.
-        Ok(Some((Path::Mapped(unsafe { Mapping::new(base) }), "same host, and its memory is shared".into())))
+        match mapped {
+            Ok((state, base)) => {
+                // SAFETY: the view or the segment covers the target's whole size, and both are kept.
+                Ok(Some((
+                    state,
+                    (Path::Mapped(unsafe { Mapping::new(base) }), "same host, and its memory is shared".into()),
+                )))
+            }
+            Err(_) if !self.plan.uses_rings || self.plan.domain == Domain::Nic => Ok(None),
+            Err(obstacle) => {
+                let with = if neighbour.has_cross_memory() { "with" } else { "without" };
+                let reason = format!("same host, but {obstacle}; {with} cross-memory attach");
+                Ok(Some((self.map(neighbour, card, 0)?.0, (Path::Ring(neighbour.outbox()?), reason.into()))))
+            }
+        }
     }
 
     /// The route over UCX. `obstacle` is what has ruled out a shortcut.
@@ -125,12 +133,10 @@ impl Surroundings {
             let state = State::new(unsafe { self.block.words(State::words_for(self.cards.len())) });
             return Ok((Some(state), (Path::Own, "this process".into())));
         }
-        let Some(neighbour) = self.neighbour(rank) else { return Ok((None, self.long_way(rank, None)?)) };
-        match self.map(neighbour, card).and_then(|(state, start)| Ok((state, self.shortcut(neighbour, card, start)?))) {
-            Ok((state, Some(choice))) => Ok((Some(state), choice)),
-            // Locks and signals follow the operations, which do not go through shared memory.
-            Ok((_, None)) => Ok((None, self.long_way(rank, None)?)),
-            Err(obstacle) => Ok((None, self.long_way(rank, Some(obstacle))?)),
+        match self.neighbour(rank).map_or(Ok(None), |neighbour| self.shortcut(neighbour, card)) {
+            Ok(Some((state, choice))) => Ok((Some(state), choice)),
+            // Locks and signals follow the operations, so they do not use shared memory either.
+            other => Ok((None, self.long_way(rank, other.err())?)),
         }
     }
 

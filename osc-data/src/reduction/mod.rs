@@ -74,6 +74,16 @@ impl Reduction {
         }
     }
 
+    /// As [`apply`](Self::apply) or, with a result, [`fetch_apply`](Self::fetch_apply), for one element.
+    ///
+    /// # Safety
+    /// As for those.
+    #[inline(always)]
+    pub unsafe fn apply_one(self, target: *mut u8, source: *const u8, result: Option<*mut u8>) {
+        // SAFETY: passed on to the caller.
+        unsafe { self.0.kernel.single(target, source, result) }
+    }
+
     #[inline(never)]
     unsafe fn fetch_apply_many(self, target: *mut u8, source: *const u8, result: *mut u8, bytes: usize) {
         /// A multiple of every element size and of a cache line, small enough to stay in cache between two passes.

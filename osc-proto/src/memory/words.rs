@@ -15,6 +15,10 @@ impl SharedWords {
         // SAFETY: the caller vouches for the range, and atomics tolerate other writers.
         Self(unsafe { std::slice::from_raw_parts(first.cast(), count) })
     }
+
+    pub(crate) fn as_slice(self) -> &'static [AtomicU64] {
+        self.0
+    }
 }
 
 impl Deref for SharedWords {

@@ -110,7 +110,7 @@ impl Outbox {
     #[inline]
     fn mirror(&self, sender: &Sender) {
         let tickets = &sender.tickets;
-        self.has_fault.store(sender.fault.is_some(), Relaxed);
+        self.has_fault.store(!sender.faults.is_empty(), Relaxed);
         self.remote.store(tickets.remote, Relaxed);
         self.local.store(tickets.local, Relaxed);
         self.done.store(tickets.done, Release);
@@ -142,13 +142,14 @@ impl Outbox {
         self.inner.lock().sender.is_backlogged()
     }
 
-    /// Has the lock request ride with the next message.
-    pub(crate) fn request_lock(&self, kind: LockKind) {
+    /// Has the lock request ride with the next message, and returns that message's ticket.
+    pub(crate) fn request_lock(&self, kind: LockKind) -> u64 {
         self.with(|sender, _| {
             sender.leading = if kind == LockKind::Shared { Flags::LOCK_SHARED } else { Flags::LOCK_EXCLUSIVE };
             // The next ticket carries the request, so a flush waits for the grant even with no operation.
             sender.tickets.remote = sender.tickets.issued + 1;
-        });
+            sender.tickets.remote
+        })
     }
 
     /// Whether a flush would have nothing to wait for and nothing to report.
@@ -231,8 +232,8 @@ impl Outbox {
     }
 
     #[inline]
-    pub(crate) fn take_fault(&self) -> Option<Fault> {
-        if self.has_fault.load(Relaxed) { self.with(|sender, _| sender.fault.take()) } else { None }
+    pub(crate) fn take_fault(&self, window: u32) -> Option<Fault> {
+        if self.has_fault.load(Relaxed) { self.with(|sender, _| sender.faults.remove(&window)) } else { None }
     }
 
     /// The target's memory, where cross-memory attach reaches it.

@@ -188,11 +188,9 @@ impl Producer {
                 return;
             }
             let code = (seen & turn::DETAIL) as u32;
-            if code != 0 {
-                sender.fault.get_or_insert(Fault::of(code));
-            }
+            let fault = (code != Fault::NONE).then(|| Fault::of(code));
             // SAFETY: an applied slot is the origin's again.
-            sender.land(unsafe { slot.contents() }.map_or(&[], |(_, results)| results), |_| code != 0);
+            sender.land(unsafe { slot.contents() }.map_or(&[], |(_, results)| results), fault, |_| fault.is_some());
             self.collected += 1;
             (self.polls, self.waiting_since) = (0, None);
         }

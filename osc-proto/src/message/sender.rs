@@ -6,7 +6,7 @@ use super::wire::{self, Flags, MAX_RECORD_BYTES, Marks};
 use crate::Operation;
 use crate::memory::Buffer;
 use crate::sync::State;
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 /// What a queued large operation counts for, so that their number is bounded too.
 const TRANSFER_COST: usize = 128;
@@ -76,6 +76,7 @@ struct Item {
 struct Flight {
     /// The last ticket that is complete once this message is.
     ticket: u64,
+    window: u32,
     fetches: usize,
 }
 
@@ -99,7 +100,8 @@ pub(super) struct Tickets {
 pub(super) struct Sender {
     limits: Limits,
     pub tickets: Tickets,
-    pub fault: Option<Fault>,
+    /// The first unreported fault of each destination window.
+    pub faults: BTreeMap<u32, Fault>,
     /// A lock request that rides with the next message.
     pub leading: Flags,
     queue: VecDeque<Item>,
@@ -117,7 +119,7 @@ impl Sender {
         Self {
             limits,
             tickets: Tickets::default(),
-            fault: None,
+            faults: BTreeMap::new(),
             leading: Flags::empty(),
             queue: VecDeque::new(),
             open: Batch::default(),
@@ -296,7 +298,7 @@ impl Sender {
         let result_bytes = std::mem::take(&mut batch.result_bytes);
         carrier.send(Outgoing { to, flags, records: &batch.records, source: None, result_bytes });
         self.tickets.sent += 1;
-        self.flights.push_back(Flight { ticket: self.tickets.sent, fetches: batch.fetches.len() });
+        self.flights.push_back(Flight { ticket: self.tickets.sent, window: to.window, fetches: batch.fetches.len() });
         self.fetches.extend(batch.fetches.drain(..));
         batch.records.clear();
     }
@@ -330,7 +332,11 @@ impl Sender {
         let source = (action.source_bytes(bytes) != 0).then_some((&operation.source, from, bytes));
         let result_bytes = action.result_bytes(bytes);
         carrier.send(Outgoing { to, flags, records: &self.scratch, source, result_bytes });
-        self.flights.push_back(Flight { ticket: self.tickets.sent, fetches: usize::from(result_bytes != 0) });
+        self.flights.push_back(Flight {
+            ticket: self.tickets.sent,
+            window: to.window,
+            fetches: usize::from(result_bytes != 0),
+        });
         if result_bytes != 0 {
             self.fetches.push_back(Fetch { buffer: operation.result.clone(), from, bytes });
         }
@@ -338,7 +344,7 @@ impl Sender {
 
     /// The oldest message is applied. `is_missing` tells, by position, the results that the target could not supply.
     #[inline]
-    pub fn land(&mut self, results: &[u8], is_missing: impl Fn(usize) -> bool) {
+    pub fn land(&mut self, results: &[u8], mut fault: Option<Fault>, is_missing: impl Fn(usize) -> bool) {
         let Some(flight) = self.flights.pop_front() else { return };
         let mut position = 0;
         for _ in 0..flight.fetches {
@@ -346,9 +352,12 @@ impl Sender {
             match results.get(position..position + fetch.bytes) {
                 _ if is_missing(position) => {}
                 Some(packed) => fetch.buffer.unpack(fetch.from, packed),
-                None => self.fault = Some(Fault::of(Fault::MALFORMED)),
+                None => fault = Some(Fault::of(Fault::MALFORMED)),
             }
             position += fetch.bytes;
+        }
+        if let Some(fault) = fault {
+            self.faults.entry(flight.window).or_insert(fault);
         }
         self.tickets.done = flight.ticket;
     }

@@ -78,12 +78,12 @@ impl Stream {
         let (results, report) = body.split_at(body.len().min(header.result_bytes as usize));
         let (fault, missing) =
             Fault::read_from_prefix(report).map_or((None, &[][..]), |(fault, rest)| (Some(fault), rest));
-        sender.fault = sender.fault.or(fault.filter(|fault| fault.code != Fault::NONE));
+        let fault = fault.filter(|fault| fault.code != Fault::NONE);
         let is_garbled = fault.is_some_and(|fault| fault.code == Fault::MALFORMED);
         let is_missing = |position: usize| is_garbled || missing.chunks(4).any(|at| at == (position as u32).as_bytes());
         let count = (header.cursor.wrapping_sub(self.applied) as usize).min(self.costs.len());
         // Only the last of these can have results: a batch that has any is answered by itself.
-        let released: usize = self.costs.drain(..count).inspect(|_| sender.land(results, is_missing)).sum();
+        let released: usize = self.costs.drain(..count).inspect(|_| sender.land(results, fault, is_missing)).sum();
         self.applied = self.applied.wrapping_add(count as u32);
         self.unacknowledged -= released;
         self.process_unacknowledged.fetch_sub(released, Relaxed);

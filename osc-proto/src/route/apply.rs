@@ -6,7 +6,7 @@ use crate::{Action, Operation, Result};
 /// Scattered origin data passes through a buffer of this size, which stays in the first-level cache.
 const PACKED_BYTES: usize = 16 << 10;
 /// The accumulate lock is released this often, and foreign memory is copied in pieces of this size.
-const STEP_BYTES: usize = 256 << 10;
+pub(crate) const STEP_BYTES: usize = 256 << 10;
 
 pub(super) type Step<'a> = &'a mut dyn FnMut() -> Result<()>;
 

@@ -4,6 +4,7 @@ mod apply;
 mod native;
 mod staged;
 
+pub(crate) use apply::STEP_BYTES;
 pub use native::NativeWords;
 
 use crate::counters::Counter;

@@ -32,6 +32,12 @@ pub enum LockKind {
 }
 
 impl LockKind {
+    /// Takes the lock if nobody holds it or is queued for it. Otherwise changes nothing.
+    #[inline(always)]
+    pub fn take_if_idle<W: Words>(self, words: &W) -> Result<bool, W::Error> {
+        words.replace_if(LOCK, 0, if self == Self::Shared { READER } else { WRITER })
+    }
+
     /// Subtracts, since a store would lose the readers and writers that have announced themselves meanwhile.
     #[inline]
     pub fn release<W: Words>(self, words: &W) -> Result<(), W::Error> {

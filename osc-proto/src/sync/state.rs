@@ -1,7 +1,7 @@
 //! The state region: what other ranks change, besides window memory.
 
 use super::{Words, try_lock_accumulate, unlock_accumulate};
-use crate::memory::SharedWords;
+use crate::memory::{AtomicU64, SharedWords};
 use std::convert::Infallible;
 use std::sync::atomic::Ordering::*;
 
@@ -35,7 +35,11 @@ pub enum Signal {
 }
 
 #[derive(Clone, Copy)]
-pub struct State(SharedWords);
+pub struct State {
+    /// The words before the posts, in an array so that a constant index needs no check.
+    fixed: &'static [AtomicU64; word::POSTS],
+    words: SharedWords,
+}
 
 impl State {
     /// The size of the state region of a window with `ranks` ranks.
@@ -45,18 +49,18 @@ impl State {
 
     /// The words are zero before any rank uses them.
     pub fn new(words: SharedWords) -> Self {
-        Self(words)
+        Self { fixed: words.as_slice().first_chunk().expect("a state region has `words_for` words"), words }
     }
 
     #[inline(always)]
     pub(crate) fn words(&self) -> &SharedWords {
-        &self.0
+        &self.words
     }
 
     /// Returns false, and does nothing, if the signal or its sender is out of range.
     #[inline]
     pub(crate) fn raise(&self, signal: Signal, from: u32) -> bool {
-        let Some(word) = Self::word_of(signal, from).and_then(|index| self.0.get(index)) else { return false };
+        let Some(word) = Self::word_of(signal, from).and_then(|index| self.words.get(index)) else { return false };
         match signal {
             Signal::Post => word.fetch_xor(1 << (from % 64), SeqCst),
             _ => word.fetch_add(1, SeqCst),
@@ -67,7 +71,7 @@ impl State {
     /// How often the signal was raised; for a post, that count modulo two.
     #[inline]
     pub(crate) fn count(&self, signal: Signal, from: u32) -> u64 {
-        let value = self.0[Self::word_of(signal, from).expect("ranks fit 32 bits")].load(Acquire);
+        let value = self.words[Self::word_of(signal, from).expect("ranks fit 32 bits")].load(Acquire);
         if signal == Signal::Post { value >> (from % 64) & 1 } else { value }
     }
 
@@ -102,7 +106,7 @@ impl State {
     /// Reads first, so that a waiter does not take the cache line from the holder.
     #[inline]
     pub(crate) fn try_lock_accumulate_if_free(&self) -> Option<AccumulateGuard<'_>> {
-        if self.0[word::ACCUMULATE].load(Relaxed) == 0 { self.try_lock_accumulate() } else { None }
+        if self.fixed[word::ACCUMULATE].load(Relaxed) == 0 { self.try_lock_accumulate() } else { None }
     }
 }
 
@@ -120,22 +124,22 @@ impl Words for State {
 
     #[inline(always)]
     fn load(&self, word: usize) -> Result<u64, Infallible> {
-        Ok(self.0[word].load(Acquire))
+        Ok(self.fixed[word].load(Acquire))
     }
 
     #[inline(always)]
     fn store(&self, word: usize, value: u64) -> Result<(), Infallible> {
-        self.0[word].store(value, Release);
+        self.fixed[word].store(value, Release);
         Ok(())
     }
 
     #[inline(always)]
     fn add(&self, word: usize, amount: u64) -> Result<u64, Infallible> {
-        Ok(self.0[word].fetch_add(amount, SeqCst))
+        Ok(self.fixed[word].fetch_add(amount, SeqCst))
     }
 
     #[inline(always)]
     fn replace_if(&self, word: usize, expected: u64, value: u64) -> Result<bool, Infallible> {
-        Ok(self.0[word].compare_exchange(expected, value, SeqCst, Relaxed).is_ok())
+        Ok(self.fixed[word].compare_exchange(expected, value, SeqCst, Relaxed).is_ok())
     }
 }

@@ -7,7 +7,7 @@ use crate::message::Level;
 use crate::message::wire::{Flags, Header, kind};
 use crate::platform::{Cause, Path, Payload};
 use crate::sync::Signal;
-use crate::{Result, error};
+use crate::{Error, Result, error};
 use std::sync::atomic::Ordering::Relaxed;
 use zerocopy::IntoBytes;
 
@@ -47,7 +47,7 @@ impl Window {
     /// With two ranks, no third can overtake, so the signal travels behind the operations and nothing is acknowledged.
     fn fence_pair(&self) -> Result<()> {
         let other = 1 - self.rank();
-        let link = self.link(other)?;
+        let link = self.link(other).map_err(Error::fatal)?;
         let fences = self.pair_fences.load(Relaxed) + 1;
         self.pair_fences.store(fences, Relaxed);
         // Results may land in this rank's window, where the other's next epoch must find them.
@@ -137,18 +137,22 @@ impl Window {
     pub fn wait_for_origins(&self) -> Result<()> {
         let (expected, only) = self.awaited_completes()?;
         self.await_signal(Signal::Complete, expected, Cause::Complete, only);
-        self.end_exposure();
+        let mut exposure = self.exposure.lock();
+        // Replies to gets must not be left waiting for this rank's next call.
+        exposure.origins.iter().for_each(|&rank| self.await_sends(rank));
+        exposure.is_open = false;
         Ok(())
     }
 
     /// `MPI_Win_test`.
     pub fn test_origins(&self) -> Result<bool> {
         let (expected, _) = self.awaited_completes()?;
-        let is_over = || self.inbox.exposure.state.count(Signal::Complete, 0) >= expected;
+        let is_drained = || self.exposure.lock().origins.iter().all(|&rank| self.inbox.wire.is_drained(rank));
+        let is_over = || self.inbox.exposure.state.count(Signal::Complete, 0) >= expected && is_drained();
         if !is_over() {
             self.poll();
         }
-        Ok(is_over().then(|| self.end_exposure()).is_some())
+        Ok(is_over().then(|| self.exposure.lock().is_open = false).is_some())
     }
 
     /// The count to wait for, and the origin if there is only one.
@@ -161,19 +165,15 @@ impl Window {
             .ok_or_else(|| error!(Sync, "no epoch of MPI_Win_post is open"))
     }
 
-    fn end_exposure(&self) {
-        let mut exposure = self.exposure.lock();
-        exposure.origins.iter().for_each(|&rank| self.await_sends(rank));
-        exposure.is_open = false;
-    }
-
     fn links_to<'a>(&'a self, ranks: &'a [u32]) -> impl Iterator<Item = &'a Link> {
         ranks.iter().filter_map(|&rank| self.links.get(rank))
     }
 
     /// A signal that is ordered after nothing but this CPU's stores.
     fn signal(&self, rank: u32, signal: Signal) -> Result<()> {
-        if let Some(state) = if self.platform.is_neighbour(rank) { self.link(rank)?.state } else { None } {
+        if let Some(state) =
+            if self.platform.is_neighbour(rank) { self.link(rank).map_err(Error::fatal)?.state } else { None }
+        {
             state.raise(signal, self.rank());
             return Ok(());
         }

@@ -27,6 +27,11 @@ macro_rules! states {
             }
 
             #[inline(always)]
+            pub fn is(&self, state: $name) -> bool {
+                self.0.load(Acquire) == state as u8
+            }
+
+            #[inline(always)]
             pub fn set(&self, state: $name) {
                 self.0.store(state as u8, Release);
             }
@@ -73,6 +78,11 @@ impl Cell<Access> {
 }
 
 impl Access {
+    #[inline(always)]
+    pub fn of(kind: LockKind) -> Self {
+        if kind == LockKind::Shared { Self::Shared } else { Self::Exclusive }
+    }
+
     #[inline(always)]
     pub fn lock(self) -> Option<LockKind> {
         match self {

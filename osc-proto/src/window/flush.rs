@@ -23,6 +23,13 @@ pub(super) struct Touched {
     any: AtomicBool,
 }
 
+impl Touched {
+    #[inline(always)]
+    pub fn any(&self) -> bool {
+        self.any.load(Acquire)
+    }
+}
+
 /// Keeps the first error of steps that must all run.
 pub(super) fn all<T>(items: impl IntoIterator<Item = T>, mut step: impl FnMut(T) -> Result<()>) -> Result<()> {
     let mut outcome = Ok(());
@@ -144,7 +151,7 @@ impl Window {
     pub(super) fn finish(&self, link: &Link, begun: Result<Option<Completion>>) -> Result<()> {
         let Some(mut completion) = begun? else { return Ok(()) };
         self.try_wait(Cause::Completion, Some(link.rank), || self.is_complete(&mut completion))?;
-        let fault = link.outbox.as_ref().and_then(|outbox| outbox.take_fault());
+        let fault = link.outbox.as_ref().and_then(|outbox| outbox.take_fault(link.window));
         fault.map_or(Ok(()), |fault| Err(fault.into_error(link.rank)))
     }
 
@@ -176,16 +183,18 @@ impl Window {
         }
         if !link.is_touched.load(SeqCst) {
             let mut ranks = self.touched.ranks.lock();
-            if !link.is_touched.swap(true, SeqCst) {
+            if !link.is_touched.load(Relaxed) {
                 ranks.push(link.rank);
                 self.touched.any.store(true, Release);
+                // Last: a thread that sees this mark takes it that its flush will find the link.
+                link.is_touched.store(true, SeqCst);
             }
         }
     }
 
     #[inline(always)]
     pub(super) fn flush_touched(&self, level: Level) -> Result<()> {
-        if self.touched.any.load(Acquire) { self.flush_listed(level) } else { Ok(()) }
+        if self.touched.any() { self.flush_listed(level) } else { Ok(()) }
     }
 
     #[inline(never)]

@@ -18,15 +18,18 @@ pub(crate) struct Link {
     pub direct_bytes: u64,
     pub direct_base: u64,
     pub unit: u64,
-    pub state: Option<State>,
+    /// The state, if the shortest path may use this link.
+    pub(super) short: Option<State>,
     pub(super) access: Cell<Access>,
+    pub state: Option<State>,
     /// Every lock and operation is complete when it returns.
     pub is_immediate: bool,
     pub on_device: bool,
     pub rank: u32,
     pub size: u64,
     pub address: u64,
-    window: u32,
+    /// The target's number for the window.
+    pub(super) window: u32,
     pub path: Path,
     pub outbox: Option<Arc<Outbox>>,
     pub native: Option<NativeAccess>,
@@ -45,6 +48,8 @@ impl Link {
             _ => None,
         };
         let direct = mapping.filter(|_| window.shape.domain == Domain::Cpu && state.is_some());
+        // Where there is a device, every buffer's type must be looked up first.
+        let is_short = direct.is_some() && !window.shape.is_threaded && window.inbox.exposure.device.is_none();
         let outbox = match &path {
             Path::Own | Path::Mapped(_) => None,
             Path::Ring(ring) => Some(ring.clone()),
@@ -57,6 +62,7 @@ impl Link {
             direct_bytes: direct.map_or(0, |_| size),
             direct_base: direct.map_or(0, |base| base.address()),
             unit: unit.into(),
+            short: state.filter(|_| is_short),
             state,
             access: Cell::default(),
             is_immediate: outbox.is_none() && window.shape.domain == Domain::Cpu,
@@ -72,6 +78,13 @@ impl Link {
             posts: AtomicU64::new(0),
             replica: Mutex::default(),
         }
+    }
+
+    /// The address of `bytes`, which are not zero, if the target is mapped and they are inside it.
+    #[inline(always)]
+    pub(super) fn direct_address(&self, displacement: i64, bytes: usize) -> Option<*mut u8> {
+        let offset = (displacement as u64).checked_mul(self.unit)?;
+        (offset.checked_add(bytes as u64)? <= self.direct_bytes).then(|| (self.direct_base + offset) as *mut u8)
     }
 
     /// `is_reachable` says that cross-memory attach reaches what the batch touches.

@@ -6,10 +6,13 @@ mod epoch;
 mod flush;
 mod link;
 mod passive;
+mod ungranted;
+mod word;
 
-pub use direct::Direct;
 pub use flush::Completion;
 pub(crate) use link::Link;
+pub(crate) use ungranted::Ungranted;
+pub use word::Word;
 
 use crate::agenda::Agenda;
 use crate::counters::{Counter, Tally};
@@ -52,6 +55,7 @@ pub struct Window {
     no_locks: AtomicBool,
     links: LazyTable<Link>,
     touched: flush::Touched,
+    ungranted: Arc<Ungranted>,
     /// The ranks that the open `lock_all` has locked.
     locked: Mutex<Vec<u32>>,
     access: Mutex<active::Access>,
@@ -72,6 +76,7 @@ impl Window {
             no_locks: AtomicBool::new(false),
             links: LazyTable::new(inbox.ranks as usize),
             touched: flush::Touched::default(),
+            ungranted: inbox.wire.agenda().ungranted.clone(),
             locked: Mutex::default(),
             access: Mutex::default(),
             exposure: Mutex::default(),
@@ -188,7 +193,7 @@ impl Window {
     /// For calls with nothing to wait for: a rank that only polls must still serve its peers.
     #[inline(always)]
     pub fn tick(&self) {
-        if self.tally().poll_is_due() {
+        if !self.tally().skip_poll() {
             self.poll();
         }
     }

@@ -4,11 +4,15 @@ use super::epoch::{Access, Mode};
 use super::flush::all;
 use super::{Domain, Link, Window};
 use crate::counters::Counter;
-use crate::message::Level;
+use crate::message::{Level, Outbox};
 use crate::platform::{Cause, Path};
 use crate::sync::{LockKind, LockRequest, State, Words};
 use crate::{NativeWords, Result, error};
+use std::sync::Arc;
 use std::sync::atomic::{Ordering::*, fence};
+
+/// Where a lock request waits to ride with the next message, and the ticket whose completion grants it.
+type Riding<'a> = Option<(&'a Arc<Outbox>, u64)>;
 
 impl Window {
     /// `unchecked` is `MPI_MODE_NOCHECK`.
@@ -25,7 +29,10 @@ impl Window {
         if unchecked {
             link.access.set(Access::Unchecked);
         } else {
-            self.acquire(link, kind)?;
+            self.await_earlier_lock();
+            if let Some((outbox, ticket)) = self.acquire(link, kind)? {
+                self.ungranted.note(outbox, link.destination(false), rank, ticket);
+            }
         }
         self.mode.set(Mode::Closed);
         self.count_passive_epochs(1);
@@ -49,6 +56,9 @@ impl Window {
         self.check_locks_allowed()?;
         self.check_no_access_epoch()?;
         self.tick();
+        if !unchecked {
+            self.await_earlier_lock();
+        }
         let at_once = if unchecked { &[] } else { self.platform.locked_at_once() };
         if let Err(error) = at_once.iter().try_for_each(|&rank| self.lock_for_lock_all(self.link(rank)?)) {
             drop(self.unlock_locked());
@@ -122,26 +132,30 @@ impl Window {
     }
 
     #[inline]
-    fn acquire(&self, link: &Link, kind: LockKind) -> Result<()> {
-        match self.own_words(link) {
+    fn acquire<'a>(&self, link: &'a Link, kind: LockKind) -> Result<Riding<'a>> {
+        let riding = match self.own_words(link) {
             Some(state) => {
                 let Ok(()) = self.take(link, kind, state);
+                None
             }
             None => self.acquire_remotely(link, kind).inspect_err(|_| link.access.set(Access::Closed))?,
-        }
-        link.access.set(if kind == LockKind::Shared { Access::Shared } else { Access::Exclusive });
-        Ok(())
+        };
+        link.access.set(Access::of(kind));
+        Ok(riding)
     }
 
     #[inline(never)]
-    fn acquire_remotely(&self, link: &Link, kind: LockKind) -> Result<()> {
+    fn acquire_remotely<'a>(&self, link: &'a Link, kind: LockKind) -> Result<Riding<'a>> {
         let Some(outbox) = link.outbox.as_ref().filter(|_| self.locks_by_message(link)) else {
-            return self.take(link, kind, &NativeWords::of_state(link));
+            return self.take(link, kind, &NativeWords::of_state(link)).map(|()| None);
         };
-        outbox.request_lock(kind);
+        let ticket = outbox.request_lock(kind);
         self.touch(link);
-        // Native operations do not queue behind the request.
-        if matches!(link.path, Path::Rdma) { self.flush_link(link, Level::Remote) } else { Ok(()) }
+        match link.path {
+            // Native operations do not queue behind the request.
+            Path::Rdma => self.flush_link(link, Level::Remote).map(|()| None),
+            _ => Ok(Some((outbox, ticket))),
+        }
     }
 
     #[inline(always)]
@@ -190,6 +204,7 @@ impl Window {
         let Some(outbox) = link.outbox.as_ref().filter(|_| self.locks_by_message(link)) else {
             return kind.release(&NativeWords::of_state(link));
         };
+        self.ungranted.forget(outbox);
         outbox.unlock(link.destination(false), self.agenda());
         Ok(())
     }

@@ -190,19 +190,6 @@ pub unsafe fn get_accumulate(module: &Module, origin: Side, into: Side, to: Targ
 }
 
 #[inline(never)]
-pub unsafe fn fetch_and_op(
-    module: &Module,
-    origin: *const c_void,
-    result: *mut c_void,
-    to: Target,
-    op: MPI_Op,
-) -> Result<()> {
-    datatype::predefined(to.datatype).ok_or_else(|| error!(Type, "the datatype is not a predefined one"))?;
-    // SAFETY: the arguments are the call's.
-    unsafe { get_accumulate(module, Side(origin, 1, to.datatype), Side(result, 1, to.datatype), to, op) }
-}
-
-#[inline(never)]
 pub unsafe fn compare_and_swap(
     module: &Module,
     operands: [*const c_void; 2],

@@ -3,9 +3,33 @@
 //! The host passes each a window of this component, and arguments as the MPI call of the same name received them.
 //! That is the safety condition of every function here.
 
+/// Defines an entry point from its arguments, its MPI name, its target, and two bodies that see the module.
+///
+/// The first is a shortcut that cannot panic, and says whether it did the work. The second is a function of its own,
+/// so that the shortcut does not pay for its stack frame.
+macro_rules! entry_point {
+    ($name:ident($($argument:ident: $kind:ty,)*) $win:ident $(($last:ident: $last_kind:ty))?,
+        $call:literal, $target:expr, $module:ident, $shortcut:expr, $body:expr) => {
+        pub unsafe extern "C" fn $name($($argument: $kind,)* $win: MPI_Win $(, $last: $last_kind)?) -> c_int {
+            #[inline(never)]
+            unsafe extern "C" fn in_full($($argument: $kind,)* $win: MPI_Win $(, $last: $last_kind)?) -> c_int {
+                // SAFETY: see the module's condition.
+                unsafe { enter($win, $call, $target, |$module| $body) }
+            }
+            // SAFETY: see the module's condition.
+            unsafe {
+                #[allow(unused_variables, reason = "some calls have no shortcut")]
+                let $module = Module::of($win);
+                if $shortcut { MPI_SUCCESS } else { in_full($($argument,)* $win $(, $last)?) }
+            }
+        }
+    };
+}
+
 mod data;
 mod decode;
 mod memory;
+mod plain;
 mod sync;
 
 use crate::module::Module;
@@ -71,7 +95,7 @@ pub fn error_class(error: &Error) -> c_int {
         ErrorClass::LockType => mpi::MPI_ERR_LOCKTYPE,
         ErrorClass::NoMemory => mpi::MPI_ERR_NO_MEM,
         ErrorClass::Op => mpi::MPI_ERR_OP,
-        ErrorClass::Other => mpi::MPI_ERR_OTHER,
+        ErrorClass::Other | ErrorClass::Fatal => mpi::MPI_ERR_OTHER,
         ErrorClass::Range => mpi::MPI_ERR_RMA_RANGE,
         ErrorClass::Rank => mpi::MPI_ERR_RANK,
         ErrorClass::Shared => mpi::MPI_ERR_RMA_SHARED,

@@ -2,47 +2,92 @@
 
 use super::enter;
 use crate::module::Module;
-use ffi_headers::mpi::{self, MPI_Group, MPI_Win};
+use ffi_headers::mpi::{self, MPI_Group, MPI_SUCCESS, MPI_Win};
 use osc_proto::sync::LockKind;
 use osc_proto::{Result, error};
 use std::ffi::c_int;
 use std::sync::Arc;
 
-/// `name(arguments) = "MPI call", target, |module| body;`
-macro_rules! entry_points {
-    ($($name:ident($($argument:ident: $kind:ty),*) = $call:literal, $target:expr, $body:expr;)+) => {$(
-        pub unsafe extern "C" fn $name($($argument: $kind,)* win: MPI_Win) -> c_int {
-            let body = $body;
-            // SAFETY: see the module's condition.
-            unsafe { enter(win, $call, $target, body) }
-        }
-    )+};
+entry_point! {
+    fence(assertions: c_int,) win, "MPI_Win_fence", None, module, false,
+    module.window.fence(assertions & mpi::MPI_MODE_NOSUCCEED != 0)
 }
 
-entry_points! {
-    fence(assertions: c_int) = "MPI_Win_fence", None,
-        |module: &Module| module.window.fence(assertions & mpi::MPI_MODE_NOSUCCEED != 0);
-    start(group: MPI_Group, assertions: c_int) = "MPI_Win_start", None,
-        |module: &Module| module.window.start(&ranks(module, group)?, is_unchecked(assertions));
-    complete() = "MPI_Win_complete", None, |module: &Module| module.window.complete();
-    post(group: MPI_Group, assertions: c_int) = "MPI_Win_post", None,
-        |module: &Module| module.window.post(&ranks(module, group)?, is_unchecked(assertions));
-    wait() = "MPI_Win_wait", None, |module: &Module| module.window.wait_for_origins();
-    lock(kind: c_int, target: c_int, assertions: c_int) = "MPI_Win_lock", Some(target),
-        |module: &Module| module.window.lock(target as u32, lock_kind(kind)?, is_unchecked(assertions));
-    unlock(target: c_int) = "MPI_Win_unlock", Some(target), |module: &Module| module.window.unlock(target as u32);
-    lock_all(assertions: c_int) = "MPI_Win_lock_all", None, |module: &Module| module.window.lock_all(is_unchecked(assertions));
-    unlock_all() = "MPI_Win_unlock_all", None, |module: &Module| module.window.unlock_all();
-    sync() = "MPI_Win_sync", None, |module: &Module| {
+entry_point! {
+    start(group: MPI_Group, assertions: c_int,) win, "MPI_Win_start", None, module, false,
+    module.window.start(&ranks(module, group)?, is_unchecked(assertions))
+}
+
+entry_point! {
+    complete() win, "MPI_Win_complete", None, module, false,
+    module.window.complete()
+}
+
+entry_point! {
+    post(group: MPI_Group, assertions: c_int,) win, "MPI_Win_post", None, module, false,
+    module.window.post(&ranks(module, group)?, is_unchecked(assertions))
+}
+
+entry_point! {
+    wait() win, "MPI_Win_wait", None, module, false,
+    module.window.wait_for_origins()
+}
+
+entry_point! {
+    lock(kind: c_int, target: c_int, assertions: c_int,) win, "MPI_Win_lock", Some(target), module,
+    assertions == 0 && lock_kind(kind).is_some_and(|kind| module.window.try_lock(target as u32, kind)),
+    {
+        let kind = lock_kind(kind).ok_or_else(|| error!(LockType, "{kind} is no lock type"))?;
+        module.window.lock(target as u32, kind, is_unchecked(assertions))
+    }
+}
+
+entry_point! {
+    unlock(target: c_int,) win, "MPI_Win_unlock", Some(target), module,
+    module.window.try_unlock(target as u32),
+    module.window.unlock(target as u32)
+}
+
+entry_point! {
+    lock_all(assertions: c_int,) win, "MPI_Win_lock_all", None, module, false,
+    module.window.lock_all(is_unchecked(assertions))
+}
+
+entry_point! {
+    unlock_all() win, "MPI_Win_unlock_all", None, module, false,
+    module.window.unlock_all()
+}
+
+entry_point! {
+    sync() win, "MPI_Win_sync", None, module, false,
+    {
         module.window.sync();
         Ok(())
-    };
-    flush(target: c_int) = "MPI_Win_flush", Some(target),
-        |module: &Module| module.window.flush(target as u32).or_else(|error| unless_null(target, error));
-    flush_local(target: c_int) = "MPI_Win_flush_local", Some(target),
-        |module: &Module| module.window.flush_local(target as u32).or_else(|error| unless_null(target, error));
-    flush_all() = "MPI_Win_flush_all", None, |module: &Module| module.window.flush_all();
-    flush_local_all() = "MPI_Win_flush_local_all", None, |module: &Module| module.window.flush_local_all();
+    }
+}
+
+entry_point! {
+    flush(target: c_int,) win, "MPI_Win_flush", Some(target), module,
+    module.window.try_flush(target as u32, true),
+    module.window.flush(target as u32).or_else(|error| unless_null(target, error))
+}
+
+entry_point! {
+    flush_all() win, "MPI_Win_flush_all", None, module,
+    module.window.try_flush_all(true),
+    module.window.flush_all()
+}
+
+entry_point! {
+    flush_local(target: c_int,) win, "MPI_Win_flush_local", Some(target), module,
+    module.window.try_flush(target as u32, false),
+    module.window.flush_local(target as u32).or_else(|error| unless_null(target, error))
+}
+
+entry_point! {
+    flush_local_all() win, "MPI_Win_flush_local_all", None, module,
+    module.window.try_flush_all(false),
+    module.window.flush_local_all()
 }
 
 pub unsafe extern "C" fn test(win: MPI_Win, flag: *mut c_int) -> c_int {
@@ -61,11 +106,11 @@ fn is_unchecked(assertions: c_int) -> bool {
 }
 
 #[inline(always)]
-fn lock_kind(kind: c_int) -> Result<LockKind> {
+fn lock_kind(kind: c_int) -> Option<LockKind> {
     match kind {
-        mpi::MPI_LOCK_SHARED => Ok(LockKind::Shared),
-        mpi::MPI_LOCK_EXCLUSIVE => Ok(LockKind::Exclusive),
-        _ => Err(error!(LockType, "{kind} is no lock type")),
+        mpi::MPI_LOCK_SHARED => Some(LockKind::Shared),
+        mpi::MPI_LOCK_EXCLUSIVE => Some(LockKind::Exclusive),
+        _ => None,
     }
 }
 

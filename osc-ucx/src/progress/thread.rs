@@ -31,7 +31,11 @@ impl ProgressThread {
     pub fn stop(&self) {
         if let Some(handle) = self.handle.lock().take() {
             self.stops.store(true, Release);
-            self.pool.wake();
+            // A successor may be sleeping on the same pool already, and take a wake-up.
+            while !handle.is_finished() {
+                self.pool.wake();
+                std::thread::yield_now();
+            }
             // A panic in the thread has ended the job already.
             drop(handle.join());
         }

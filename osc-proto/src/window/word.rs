@@ -1,0 +1,150 @@
+//! The shortest path: one element, one lock or one flush on a mapped target, in a process without threads.
+//!
+//! Nothing here waits, fails or calls out, so an entry point that inlines it needs no stack frame. Each function says
+//! whether it did the work. If not, nothing has changed, and the ordinary call does it or reports why it cannot.
+
+use super::epoch::{Access, Mode};
+use super::{Link, Window};
+use crate::counters::{Counter, Tally};
+use crate::sync::{LockKind, State};
+use osc_data::Reduction;
+use std::sync::atomic::{Ordering::*, fence};
+
+/// One checked element of a mapped target.
+pub struct Word<'a> {
+    state: &'a State,
+    address: *mut u8,
+    bytes: usize,
+}
+
+impl Window {
+    #[inline(always)]
+    pub fn word(&self, rank: u32, displacement: i64, bytes: usize) -> Option<Word<'_>> {
+        let (link, state) = self.short_link(rank).filter(|(link, _)| self.is_open(link))?;
+        Some(Word { state, address: link.direct_address(displacement, bytes)?, bytes })
+    }
+
+    #[inline(always)]
+    fn short_link(&self, rank: u32) -> Option<(&Link, &State)> {
+        let link = self.links.get(rank)?;
+        Some((link, link.short.as_ref()?))
+    }
+
+    #[inline(always)]
+    pub fn try_flush(&self, rank: u32, is_remote: bool) -> bool {
+        self.short_link(rank).is_some() && self.try_end_flush(is_remote)
+    }
+
+    #[inline(always)]
+    pub fn try_flush_all(&self, is_remote: bool) -> bool {
+        !self.shape.is_threaded && !self.touched.any() && self.try_end_flush(is_remote)
+    }
+
+    #[inline(always)]
+    fn try_end_flush(&self, is_remote: bool) -> bool {
+        let is_done = self.passive_epochs.load(Relaxed) != 0 && Tally::serial().skip_poll();
+        if is_done && is_remote {
+            fence(SeqCst);
+        }
+        is_done
+    }
+
+    #[inline(always)]
+    pub fn try_lock(&self, rank: u32, kind: LockKind) -> bool {
+        let Some((link, state)) = self.short_link(rank) else { return false };
+        let is_allowed = self.mode.is(Mode::Closed) && link.access.is(Access::Closed) && !self.no_locks.load(Relaxed);
+        let is_taken = is_allowed
+            && !self.ungranted.any()
+            && Tally::serial().skip_poll()
+            && kind.take_if_idle(state).is_ok_and(|taken| taken);
+        if is_taken {
+            link.access.set(Access::of(kind));
+            self.passive_epochs.store(self.passive_epochs.load(Relaxed) + 1, Relaxed);
+        }
+        is_taken
+    }
+
+    #[inline(always)]
+    pub fn try_unlock(&self, rank: u32) -> bool {
+        let Some((link, state)) = self.short_link(rank).filter(|_| self.mode.is(Mode::Closed)) else { return false };
+        let Ok(()) = match () {
+            () if link.access.is(Access::Exclusive) => LockKind::Exclusive.release(state),
+            () if link.access.is(Access::Shared) => LockKind::Shared.release(state),
+            () => return false,
+        };
+        link.access.set(Access::Closed);
+        self.passive_epochs.store(self.passive_epochs.load(Relaxed) - 1, Relaxed);
+        true
+    }
+
+    /// For a request that is complete at once: false if progress is due.
+    #[inline(always)]
+    pub fn try_tick(&self) -> bool {
+        !self.shape.is_threaded && Tally::serial().skip_poll()
+    }
+}
+
+impl Word<'_> {
+    /// # Safety
+    /// `source` is readable for the element.
+    #[inline(always)]
+    pub unsafe fn put(self, source: *const u8) -> bool {
+        // SAFETY: the target was checked, and the caller vouches for the rest.
+        self.with_size(|bytes| unsafe { osc_data::copy(self.address, source, bytes) }) && self.count()
+    }
+
+    /// # Safety
+    /// `result` is writable for the element.
+    #[inline(always)]
+    pub unsafe fn get(self, result: *mut u8) -> bool {
+        // SAFETY: as in `put`.
+        self.with_size(|bytes| unsafe { osc_data::copy(result, self.address, bytes) }) && self.count()
+    }
+
+    /// # Safety
+    /// The element is the reduction's. The pointers are valid for it, except a source that `NoOp` does not read.
+    #[inline(always)]
+    pub unsafe fn reduce(self, reduction: Reduction, source: *const u8, result: Option<*mut u8>) -> bool {
+        let Some(_guard) = self.state.try_lock_accumulate() else { return false };
+        self.count();
+        // SAFETY: as in `put`.
+        unsafe { reduction.apply_one(self.address, source, result) };
+        true
+    }
+
+    /// # Safety
+    /// The pointers are valid for the element.
+    #[inline(always)]
+    pub unsafe fn compare_swap(self, new: *const u8, expected: *const u8, result: *mut u8) -> bool {
+        let Some(_guard) = self.state.try_lock_accumulate() else { return false };
+        // SAFETY: as in `put`, and the element fits `old` and `wanted`.
+        let swap = |bytes| unsafe {
+            let (mut old, mut wanted) = (0u64, 0u64);
+            osc_data::copy((&raw mut old).cast(), self.address, bytes);
+            osc_data::copy((&raw mut wanted).cast(), expected, bytes);
+            if old == wanted {
+                osc_data::copy(self.address, new, bytes);
+            }
+            osc_data::copy(result, (&raw const old).cast(), bytes);
+        };
+        self.with_size(swap) && self.count()
+    }
+
+    /// Runs `act` with the size as a constant, for the usual sizes.
+    #[inline(always)]
+    fn with_size(&self, act: impl Fn(usize)) -> bool {
+        match self.bytes {
+            8 => act(8),
+            4 => act(4),
+            _ => return false,
+        }
+        true
+    }
+
+    #[inline(always)]
+    fn count(&self) -> bool {
+        Tally::serial().add(Counter::MappedOperations, 1);
+        Tally::serial().add(Counter::MappedBytes, self.bytes as u64);
+        true
+    }
+}

@@ -1,0 +1,93 @@
+//! Data calls on contiguous host memory, with the same count of one predefined type on every side.
+//!
+//! Anything else, and every mistake in the arguments, is left to [`decode`].
+
+use super::decode::{self, LOWEST_ADDRESS, Side, Target};
+use crate::module::Module;
+use ffi_headers::mpi::MPI_Op;
+use ompi_host::datatype;
+use osc_data::{Element, Op, Reduction};
+use osc_proto::{Action, Result};
+
+#[inline(always)]
+fn matches(Side(address, count, handle): Side, target: Target) -> bool {
+    handle == target.datatype && count == target.count && address as u64 >= LOWEST_ADDRESS
+}
+
+#[inline(always)]
+pub fn element(side: Side, target: Target) -> Option<Element> {
+    if matches(side, target) { datatype::dense(target.datatype) } else { None }
+}
+
+/// The reduction of a call that has a result.
+#[inline(always)]
+pub fn fetching(origin: Side, target: Target, op: MPI_Op, element: Element) -> Option<Reduction> {
+    Reduction::new(datatype::op(op).filter(|&op| op == Op::NoOp || matches(origin, target))?, element)
+}
+
+/// The element and the bytes of a plain call.
+#[inline(always)]
+fn measure(module: &Module, side: Side, target: Target) -> Option<(Element, usize)> {
+    let element = element(side, target).filter(|_| module.device.is_none() && target.count > 0)?;
+    Some((element, target.count as usize * element.size()))
+}
+
+#[inline(always)]
+unsafe fn issue(
+    module: &Module,
+    action: Action,
+    target: Target,
+    bytes: usize,
+    source: Side,
+    result: Side,
+) -> Result<()> {
+    let (rank, displacement) = (target.rank as u32, target.displacement as i64);
+    // SAFETY: the buffers that the action uses hold `bytes`, and MPI obliges the user to keep them.
+    unsafe { module.window.issue_plain(rank, displacement, action, bytes, source.0.cast(), result.0.cast_mut().cast()) }
+}
+
+#[inline(always)]
+pub unsafe fn put(module: &Module, origin: Side, target: Target) -> Result<()> {
+    // SAFETY: the arguments are the call's.
+    unsafe {
+        match measure(module, origin, target) {
+            Some((_, bytes)) => issue(module, Action::Put, target, bytes, origin, origin),
+            None => decode::put(module, origin, target),
+        }
+    }
+}
+
+#[inline(always)]
+pub unsafe fn get(module: &Module, origin: Side, target: Target) -> Result<()> {
+    // SAFETY: the arguments are the call's.
+    unsafe {
+        match measure(module, origin, target) {
+            Some((_, bytes)) => issue(module, Action::Get, target, bytes, origin, origin),
+            None => decode::get(module, origin, target),
+        }
+    }
+}
+
+#[inline(always)]
+pub unsafe fn accumulate(module: &Module, origin: Side, target: Target, op: MPI_Op) -> Result<()> {
+    let reduction = |element| Reduction::new(datatype::op(op).filter(|&op| op != Op::NoOp)?, element);
+    // SAFETY: the arguments are the call's.
+    unsafe {
+        match measure(module, origin, target).and_then(|(element, bytes)| Some((reduction(element)?, bytes))) {
+            Some((reduction, bytes)) => issue(module, Action::Accumulate(reduction), target, bytes, origin, origin),
+            None => decode::accumulate(module, origin, target, op),
+        }
+    }
+}
+
+#[inline(always)]
+pub unsafe fn get_accumulate(module: &Module, origin: Side, result: Side, target: Target, op: MPI_Op) -> Result<()> {
+    let reduction = |element| fetching(origin, target, op, element);
+    // SAFETY: the arguments are the call's.
+    unsafe {
+        match measure(module, result, target).and_then(|(element, bytes)| Some((reduction(element)?, bytes))) {
+            Some((reduction, bytes)) => issue(module, Action::Fetch(reduction), target, bytes, origin, result),
+            None => decode::get_accumulate(module, origin, result, target, op),
+        }
+    }
+}
