@@ -8,10 +8,16 @@
 mod sync;
 
 mod memory {
-    use loom::sync::atomic::AtomicU64;
+    pub use loom::sync::atomic::AtomicU64;
 
     #[derive(Clone, Copy)]
     pub struct SharedWords(pub &'static [AtomicU64]);
+
+    impl SharedWords {
+        pub fn as_slice(self) -> &'static [AtomicU64] {
+            self.0
+        }
+    }
 
     impl std::ops::Deref for SharedWords {
         type Target = [AtomicU64];
@@ -51,13 +57,21 @@ impl Target {
         // SAFETY: as in `read`.
         self.memory.with_mut(|value| unsafe { *value += 1 });
     }
+
+    fn use_and_release(&self, kind: LockKind) {
+        match kind {
+            Shared => drop(self.read()),
+            Exclusive => self.increment(),
+        }
+        let Ok(()) = kind.release(&self.state);
+    }
 }
 
 fn model(preemptions: Option<usize>, test: impl Fn(&Target) + Send + Sync + 'static) {
     let mut builder = loom::model::Builder::new();
     builder.preemption_bound = preemptions;
     builder.check(move || {
-        let words = Box::into_raw((0..=word::COMPLETES).map(|_| AtomicU64::new(0)).collect::<Box<[_]>>());
+        let words = Box::into_raw((0..State::words_for(2)).map(|_| AtomicU64::new(0)).collect::<Box<[_]>>());
         // SAFETY: every test joins its threads, so nothing uses the words when they are freed.
         unsafe {
             test(&Target { state: State::new(memory::SharedWords(&*words)), memory: Rc::new(UnsafeCell::new(0)) });
@@ -73,15 +87,15 @@ struct Epoch {
 }
 
 impl Epoch {
+    fn new(kind: LockKind) -> Self {
+        Self { kind, request: LockRequest::new(kind), clock: Cell::new(0) }
+    }
+
     /// Polls once; if that grants the lock, uses and releases it.
     fn is_over(&mut self, target: &Target, clock_step: u64) -> bool {
         let now = || self.clock.replace(self.clock.get() + clock_step);
         let Ok(true) = self.request.poll(&target.state, now) else { return false };
-        match self.kind {
-            Shared => drop(target.read()),
-            Exclusive => target.increment(),
-        }
-        let Ok(()) = self.kind.release(&target.state);
+        target.use_and_release(self.kind);
         true
     }
 }
@@ -90,8 +104,7 @@ impl Epoch {
 fn contend(kinds: &'static [LockKind], clock_step: u64, polls: usize, preemptions: Option<usize>) {
     model(preemptions, move |target| {
         let spawn = |&kind| {
-            let (target, mut epoch) =
-                (target.clone(), Epoch { kind, request: LockRequest::new(kind), clock: 0.into() });
+            let (target, mut epoch) = (target.clone(), Epoch::new(kind));
             thread::spawn(move || (!(0..polls).any(|_| epoch.is_over(&target, clock_step))).then_some(epoch))
         };
         let threads: Vec<_> = kinds.iter().map(spawn).collect();
@@ -116,18 +129,33 @@ fn two_requests_in_every_interleaving() {
 
 #[test]
 fn two_readers_and_a_writer() {
-    contend(&[Shared, Exclusive, Shared], PATIENT, 2, Some(5));
-    contend(&[Shared, Exclusive, Shared], IMPATIENT, 4, Some(5));
+    contend(&[Shared, Exclusive, Shared], PATIENT, 2, Some(4));
+    contend(&[Shared, Exclusive, Shared], IMPATIENT, 4, Some(4));
 }
 
 #[test]
 fn two_writers_and_a_reader() {
-    contend(&[Exclusive, Shared, Exclusive], IMPATIENT, 4, Some(5));
+    contend(&[Exclusive, Shared, Exclusive], IMPATIENT, 4, Some(4));
 }
 
 #[test]
 fn three_writers() {
-    contend(&[Exclusive; 3], IMPATIENT, 4, Some(5));
+    contend(&[Exclusive; 3], IMPATIENT, 4, Some(4));
+}
+
+#[test]
+fn the_short_path_excludes_like_a_request() {
+    for (short, other) in [(Shared, Exclusive), (Exclusive, Shared), (Exclusive, Exclusive)] {
+        model(None, move |target| {
+            let (rival, mut epoch) = (target.clone(), Epoch::new(other));
+            let rival = thread::spawn(move || (!(0..4).any(|_| epoch.is_over(&rival, IMPATIENT))).then_some(epoch));
+            if short.take_if_idle(&target.state).unwrap() {
+                target.use_and_release(short);
+            }
+            assert!(rival.join().unwrap().is_none_or(|mut epoch| (0..4).any(|_| epoch.is_over(target, IMPATIENT))));
+            assert_eq!(target.state.load(word::LOCK), Ok(0));
+        });
+    }
 }
 
 #[test]

@@ -21,6 +21,7 @@ use std::rc::Rc;
 
 /// The length of a step under [`Timing::Lockstep`].
 pub const STEP_NS: u64 = 1000;
+const MOST_SKIPPED_POLLS: u64 = 3;
 const LONGEST_TURN_NS: u64 = 1_000_000;
 
 /// One rank's side of one window. All origins share these descriptors.
@@ -41,6 +42,7 @@ pub struct Cluster {
     processes: Vec<Process>,
     scheduler: Scheduler,
     rng: RefCell<Rng>,
+    has_started: Cell<bool>,
 }
 
 thread_local!(static CLUSTER: RefCell<Option<Rc<Cluster>>> = const { RefCell::new(None) });
@@ -61,6 +63,7 @@ pub fn simulate<T>(machine: Machine, specs: Vec<WindowSpec>, seed: u64, drive: i
         processes: (0..ranks).map(Process::new).collect(),
         scheduler: Scheduler::new(ranks),
         rng: RefCell::new(Rng::with_seed(seed)),
+        has_started: Cell::new(false),
         messages: Cell::new(0),
         connections: Cell::new(0),
         machine,
@@ -68,6 +71,11 @@ pub fn simulate<T>(machine: Machine, specs: Vec<WindowSpec>, seed: u64, drive: i
     });
     CLUSTER.set(Some(cluster.clone()));
     cluster.processes.iter().for_each(|process| process.create_windows(&cluster));
+    // Runs down what an earlier simulation has left of that count.
+    for window in 0..cluster.specs.len() {
+        (0..MOST_SKIPPED_POLLS).for_each(|_| cluster.process(0).window(window).tick());
+    }
+    cluster.has_started.set(true);
     let outcome = drive(&cluster);
     cluster.processes.iter().for_each(Process::exit);
     for site in cluster.sites.iter().flatten() {

@@ -1,7 +1,7 @@
 //! The services of one window on one virtual process.
 
 use super::nic::{Area, Peer};
-use super::{Flavor, Route, Transport, cluster};
+use super::{Flavor, MOST_SKIPPED_POLLS, Route, Transport, cluster};
 use crate::coverage::Seen;
 use crate::memory::{Memory, integer};
 use osc_proto::memory::SharedWords;
@@ -62,14 +62,13 @@ impl Platform for Services {
         cluster().process(self.rank).waits_for.set(None);
     }
 
-    /// Skips turns by chance instead of by count, since the count would carry over to the next run.
     fn poll(&self) -> u32 {
         let cluster = cluster();
-        if cluster.machine.back_pressure != 0 && cluster.chance(50) {
+        if !cluster.has_started.get() {
             return 0;
         }
         cluster.process(self.rank).progress(&cluster);
-        0
+        cluster.below(MOST_SKIPPED_POLLS + 1) as u32
     }
 
     fn is_neighbour(&self, rank: u32) -> bool {

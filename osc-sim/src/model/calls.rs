@@ -4,6 +4,7 @@ use super::Rank;
 use crate::cluster::pause;
 use crate::coverage::Seen;
 use crate::program::Call;
+use osc_proto::window::Window;
 use osc_proto::{ErrorClass, Result};
 
 /// A bad access that its own call has not refused.
@@ -20,6 +21,17 @@ struct Scope {
 }
 
 impl Call {
+    /// As the component's entry points do before the ordinary call.
+    fn try_short_path(&self, window: &Window) -> bool {
+        match *self {
+            Self::Lock { target, kind, unchecked: false } => window.try_lock(target, kind),
+            Self::Unlock(target) => window.try_unlock(target),
+            Self::Flush { target: Some(target), is_local } => window.try_flush(target, !is_local),
+            Self::Flush { target: None, is_local } => window.try_flush_all(!is_local),
+            _ => false,
+        }
+    }
+
     fn scope(&self) -> Option<Scope> {
         match *self {
             Self::Fence { .. } | Self::Complete | Self::UnlockAll => Some(Scope { target: None, is_local: false }),
@@ -62,6 +74,10 @@ impl Rank<'_> {
 
     fn invoke(&self, call: &Call) -> Result<()> {
         let (window, base) = (self.window(), self.memory(self.rank).address());
+        if call.try_short_path(&window) {
+            Seen::ShortCall.note();
+            return Ok(());
+        }
         match *call {
             Call::Fence { is_last } => window.fence(is_last),
             Call::Post { ref origins, unchecked } => window.post(origins, unchecked),

@@ -7,7 +7,7 @@ use crate::coverage::Seen;
 use crate::memory::Memory;
 use crate::program::Access;
 use osc_proto::memory::Place;
-use osc_proto::window::{Completion, Direct};
+use osc_proto::window::{Completion, Window};
 use osc_proto::{Action, ErrorClass, Operation, Result};
 
 const CREDIT_BYTES: usize = 4 << 20;
@@ -73,15 +73,10 @@ impl Rank<'_> {
             },
         };
         let places = [&operation.target, operation.source.place(), operation.result.place()];
-        let is_simple = rest == 0 && places.iter().all(|place| place.typed.is_none());
-        let is_simple = is_simple && !matches!(action, Action::CompareSwap(element) if element.size() != 8);
-        match (is_simple && self.cluster.chance(70)).then(|| window.direct(target, displacement, bytes)).flatten() {
-            Some(direct) => {
-                take_fast_path(direct, &operation);
-                Ok(())
-            }
-            None => window.issue(target, displacement, &mut operation),
+        if rest == 0 && places.iter().all(|place| place.typed.is_none()) && self.cluster.chance(70) {
+            return issue_contiguous(&window, target, displacement, &mut operation);
         }
+        window.issue(target, displacement, &mut operation)
     }
 
     fn note_route(&self, access: &Access) {
@@ -132,17 +127,25 @@ impl Rank<'_> {
     }
 }
 
-fn take_fast_path(direct: Direct<'_>, operation: &Operation) {
-    Seen::FastPath.note();
+/// Tries the shorter paths first, as the component's entry points do.
+fn issue_contiguous(window: &Window, target: u32, displacement: i64, operation: &mut Operation) -> Result<()> {
+    let (action, bytes) = (operation.action, operation.range.len());
     let (source, result) = (operation.source.place().at as *const u8, operation.result.place().at as *mut u8);
-    // SAFETY: the buffers are contiguous and were checked for the operation's size, which is a word for a swap.
+    let word = window.word(target, displacement, bytes).filter(|_| !action.is_atomic() || bytes == action.granule());
+    // SAFETY: the buffers are contiguous, were checked for the operation's size, and outlive the run.
     unsafe {
-        match operation.action {
-            Action::Put => direct.put(source),
-            Action::Get => direct.get(result),
-            Action::Accumulate(reduction) => direct.accumulate(reduction, source),
-            Action::Fetch(reduction) => direct.fetch(reduction, source, result),
-            Action::CompareSwap(_) => direct.compare_swap::<u64>(source.cast(), source.add(8).cast(), result.cast()),
+        let is_done = word.is_some_and(|word| match action {
+            Action::Put => word.put(source),
+            Action::Get => word.get(result),
+            Action::Accumulate(reduction) => word.reduce(reduction, source, None),
+            Action::Fetch(reduction) => word.reduce(reduction, source, Some(result)),
+            Action::CompareSwap(_) => word.compare_swap(source, source.add(bytes), result),
+        });
+        match action {
+            _ if is_done => Seen::ShortAccess.note(),
+            Action::CompareSwap(_) => window.issue(target, displacement, operation)?,
+            _ => window.issue_plain(target, displacement, action, bytes, source, result)?,
         }
     }
+    Ok(())
 }

@@ -20,7 +20,7 @@ fn check_pair(shares_memory: bool, seeds: u64, scripts: impl Fn() -> [Vec<Step>;
 
 #[test]
 fn a_seed_fixes_the_schedule() {
-    let times = || (0..20).map(|seed| check(Program::generate(seed))).collect::<Vec<_>>();
+    let times = || (1..40).map(|seed| check(Program::generate(seed))).collect::<Vec<_>>();
     assert_eq!(times(), times());
 }
 
