@@ -2,7 +2,7 @@
 #include "observe.h"
 #include "window.h"
 
-enum { REPEATS = 8, WINDOWS = 64 };
+enum { REPEATS = 8, WINDOWS = 512 };
 
 static long messages(void) { return counter("message_messages") + counter("ring_messages"); }
 

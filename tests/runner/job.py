@@ -88,7 +88,9 @@ def run_command(command: Sequence[str], seconds: float) -> Outcome:
             stop(process)
         out.seek(0)
         err.seek(0)
-        return Outcome(status, out.read(1 << 20), err.read(1 << 20), time.monotonic() - start)
+        # Open MPI 5 ends some of its messages with a NUL.
+        stdout, stderr = (file.read(1 << 20).replace("\0", "") for file in (out, err))
+        return Outcome(status, stdout, stderr, time.monotonic() - start)
 
 
 def stop(process: subprocess.Popen[bytes]) -> None:
