@@ -10,6 +10,7 @@ use crate::Operation;
 use crate::agenda::{Agenda, Task};
 use crate::memory::Foreign;
 use crate::platform::Wire;
+use crate::route::Race;
 use crate::sync::LockKind;
 use parking_lot::Mutex;
 use std::sync::Arc;
@@ -64,11 +65,13 @@ pub struct Outbox {
     done: AtomicU64,
     remote: AtomicU64,
     local: AtomicU64,
+    signalled: AtomicU64,
     has_fault: AtomicBool,
     needs_progress: AtomicBool,
     listed: AtomicBool,
     late_replies: Mailbox,
     neighbour: Option<Arc<Neighbour>>,
+    pub(crate) race: Race,
 }
 
 impl Outbox {
@@ -90,11 +93,13 @@ impl Outbox {
             done: AtomicU64::new(0),
             remote: AtomicU64::new(0),
             local: AtomicU64::new(0),
+            signalled: AtomicU64::new(0),
             has_fault: AtomicBool::new(false),
             needs_progress: AtomicBool::new(false),
             listed: AtomicBool::new(false),
             late_replies: Mailbox::default(),
             neighbour,
+            race: Race::default(),
         })
     }
 
@@ -203,7 +208,7 @@ impl Outbox {
     pub(crate) fn signal(self: &Arc<Self>, to: Destination, signal: Flags, agenda: &Agenda) {
         self.with(|sender, channel| {
             sender.finish(to, signal, channel);
-            sender.tickets.signalled = sender.tickets.issued;
+            self.signalled.store(sender.tickets.issued, Relaxed);
             // A ring also carries other windows' operations.
             if matches!(channel, Channel::Stream(_)) {
                 sender.tickets.remote = sender.tickets.local;
@@ -220,11 +225,13 @@ impl Outbox {
         }
     }
 
+    #[inline]
+    pub(crate) fn has_unread_signal(&self) -> bool {
+        self.signalled.load(Relaxed) > self.done.load(Acquire)
+    }
+
     pub(crate) fn are_signals_sent(&self) -> bool {
-        let is_sent = || {
-            let tickets = &self.inner.lock().sender.tickets;
-            tickets.sent >= tickets.signalled
-        };
+        let is_sent = || self.inner.lock().sender.tickets.sent >= self.signalled.load(Relaxed);
         is_sent() || {
             self.collect();
             is_sent()

@@ -94,7 +94,6 @@ pub(super) struct Tickets {
     pub lent: u64,
     /// For which an acknowledgement was asked.
     pub asked: u64,
-    pub signalled: u64,
 }
 
 pub(super) struct Sender {

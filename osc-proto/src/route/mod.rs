@@ -2,24 +2,21 @@
 
 mod apply;
 mod native;
+mod ring;
 mod staged;
 
 pub(crate) use apply::STEP_BYTES;
 pub use native::NativeWords;
+pub(crate) use ring::Race;
 
 use crate::counters::Counter;
 use crate::memory::Space;
-use crate::message::{Level, Outbox};
 use crate::platform::{Cause, Path};
 use crate::sync::State;
 use crate::window::{Domain, Link, Window};
 use crate::{Operation, Result, error};
 use apply::apply;
 use osc_data::Runs;
-use std::sync::Arc;
-
-/// From this size, an origin that knows its target to be outside MPI skips the ring.
-const CROSS_MEMORY_BYTES: usize = 1024;
 
 impl Window {
     /// For a window of fixed size, the operation has passed its range check.
@@ -82,22 +79,6 @@ impl Window {
     #[inline(never)]
     fn wait_for_accumulate_lock<'a>(&self, rank: u32, state: &'a State) -> crate::sync::AccumulateGuard<'a> {
         self.wait_for(Cause::AccumulateLock, Some(rank), || state.try_lock_accumulate_if_free())
-    }
-
-    #[inline]
-    fn send_by_ring(&self, link: &Link, ring: &Arc<Outbox>, operation: &Operation) -> Result<()> {
-        let on_device = self.is_on_device(link, operation)?;
-        let memory = ring.cross_memory().filter(|_| !on_device);
-        match memory.filter(|_| operation.range.len() >= CROSS_MEMORY_BYTES && ring.is_target_absent()) {
-            None => self.enqueue(link, operation, memory.is_some(), false),
-            Some(memory) => {
-                // What is still in the ring comes first.
-                self.flush_link(link, Level::Drained)?;
-                // SAFETY: the range was checked against the target's window, which lies at `link.address`.
-                unsafe { self.apply_here(link, operation, Space::Foreign(memory), link.address) }?;
-            }
-        }
-        Ok(())
     }
 
     /// Whether the target memory is a device's. On a dynamic window, this is also the range check.
