@@ -48,7 +48,7 @@ pub const FAULTS: &[Fault] = faults! {
         "is_atomic && guard.is_none()" => "false";
     "a failed probe stops nothing" in "message/execute.rs":
         "outcome.probe_failed |= is_probe" => "outcome.probe_failed = false";
-    "cross-memory attach overtakes the ring" in "route/mod.rs":
+    "cross-memory attach overtakes the ring" in "route/ring.rs":
         "self.flush_link(link, Level::Drained)?" => "()";
     "a native accumulate takes no lock" in "route/native.rs":
         "self.try_wait(Cause::AccumulateLock, Some(link.rank), || try_lock_accumulate(&words))?" => "()";

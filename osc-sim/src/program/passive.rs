@@ -1,7 +1,9 @@
 //! Rounds of passive-target epochs.
 
 use super::writer::Writer;
-use super::{Call, Step, Visit, pick};
+use super::{Access, Call, Image, Step, Visit, pick};
+use crate::cluster::Route;
+use osc_proto::Action;
 use osc_proto::sync::LockKind::{self, Exclusive, Shared};
 
 impl Writer<'_> {
@@ -29,6 +31,24 @@ impl Writer<'_> {
             None => this.unlock(rank, None),
             Some(targets) => targets.iter().for_each(|&target| this.unlock(rank, Some(target))),
         });
+    }
+
+    /// An origin times a ring against cross-memory attach only after thousands of operations. Comes first of all
+    /// rounds, while the lanes are zero.
+    pub fn warm_up_round(&mut self) {
+        let (origin, target) = (self.rng.u32(self.ranks()), self.rng.u32(self.ranks()));
+        if self.machine.route(self.spec.flavor, origin, target) != Route::Ring {
+            return;
+        }
+        self.barrier();
+        self.stage(|_, _| {});
+        self.call(origin, Call::LockAll { unchecked: true });
+        for bytes in [8; 2100].into_iter().chain([4096; 1100]) {
+            let get = Access::plain(target, Action::Get, self.map.lane(0).start, bytes, Vec::new());
+            self.push(origin, Step::Access(Box::new(Access { expected: Image(vec![0; bytes]), ..get })));
+            self.push(origin, Step::Call(Call::Flush { target: Some(target), is_local: false }));
+        }
+        self.call(origin, Call::UnlockAll);
     }
 
     /// Readers and writers, mostly on one target, which may sleep through it all.

@@ -47,6 +47,9 @@ impl<'a> Writer<'a> {
     pub fn write(mut self) -> Vec<Stage> {
         use Round::*;
         self.stage(Self::attach_all);
+        if self.machine.cross_memory && self.one_in(12) {
+            self.warm_up_round();
+        }
         let mut previous = Shared;
         for _ in 0..self.rng.u8(1..=4) {
             let round = match pick(&mut self.rng, [Fence, Fence, Group, Group, Shared, Contended, Contended]) {
