@@ -58,16 +58,41 @@ TEST(absurd_size, .flavors = ALLOCATE | SHARED, .min_ranks = 2, .settings = "shm
     check_job_goes_on();
 }
 
+/* Leaves the last rank 256 MiB more address space, and returns the limit to restore. */
+static struct rlimit limit_last_rank(void)
+{
+    struct rlimit usual;
+    getrlimit(RLIMIT_AS, &usual);
+    struct rlimit low = {status_bytes("VmSize") + 256 * MIB, usual.rlim_max};
+    if (me == ranks - 1) CHECK_EQ(setrlimit(RLIMIT_AS, &low), 0);
+    return usual;
+}
+
 TEST(memory_limit_on_one_rank, .flavors = ALLOCATE | SHARED, .min_ranks = 2, .settings = "shm tcp")
 {
-    struct rlimit usual, low;
     check_job_goes_on();
-    getrlimit(RLIMIT_AS, &usual);
-    low = (struct rlimit){status_bytes("VmSize") + 256 * MIB, usual.rlim_max};
-    if (me == ranks - 1) CHECK_EQ(setrlimit(RLIMIT_AS, &low), 0);
+    struct rlimit usual = limit_last_rank();
     check_creation_fails(GIB);
     check_job_goes_on();
     setrlimit(RLIMIT_AS, &usual);
+}
+
+TEST(no_room_to_map_a_peer, .min_ranks = 2, .settings = "shm no-cma")
+{
+    const long last = GIB / sizeof(long) - 1;
+    for (int used = 0; used < 2; used++) {
+        struct window w = OPEN_WINDOW(me == 0 ? GIB : 64, .untouched = true);
+        struct rlimit usual = limit_last_rank();
+        for (int step = 0; used && step < 2; step++) {
+            MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, w.win);
+            if (step == 0) store_long(&w, 0, last - me, 40);
+            else CHECK_EQ(fetch_long(&w, 0, last - me, MPI_SUM, 2), 40);
+            CHECK_EQ(load_long(&w, 0, last - me), 40 + 2 * step);
+            MPI_Win_unlock(0, w.win);
+        }
+        close_window(&w);
+        setrlimit(RLIMIT_AS, &usual);
+    }
 }
 
 TEST(fork_and_system, .flavors = EVERY_FLAVOR, .ranks = 2, .settings = "shm tcp rdma-shm async")

@@ -208,6 +208,35 @@ TEST(several_locks_at_once, .flavors = EVERY_FLAVOR, .min_ranks = 2)
     close_window(&w);
 }
 
+/* No flush comes between the two locks, so only the component can keep the second from being granted first. */
+static void lock_in_order(const struct window *first, const struct window *second)
+{
+    const long mine = me + 1;
+    for (long round = 0; round < scaled(40); round++) {
+        barrier();
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, first->win);
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 1, 0, second->win);
+        put_long(first, 0, FIRST, &mine);
+        put_long(second, 1, FIRST, &mine);
+        MPI_Win_flush_all(second->win);
+        MPI_Win_flush_all(first->win);
+        MPI_Win_unlock(1, second->win);
+        MPI_Win_unlock(0, first->win);
+        barrier();
+        long last_writer = max_over_ranks(me == 0 ? longs(first)[FIRST] : 0);
+        if (me == 1) CHECK_EQ(longs(second)[FIRST], last_writer);
+    }
+}
+
+TEST(locks_taken_in_one_order_do_not_deadlock, .flavors = EVERY_FLAVOR, .min_ranks = 2)
+{
+    struct window one = open_cells(), other = open_cells();
+    lock_in_order(&one, &one);
+    lock_in_order(&one, &other);
+    close_window(&one);
+    close_window(&other);
+}
+
 TEST(nocheck_and_empty_epochs_leave_the_lock_free, .flavors = EVERY_FLAVOR)
 {
     static const long one = 1;

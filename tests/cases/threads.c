@@ -48,6 +48,33 @@ static void share_one_epoch(void)
 
 TEST(one_epoch_for_all_threads, .flavors = EVERY_FLAVOR, .threads = true) { share_one_epoch(); }
 
+static _Atomic int flushing;
+
+/* Thread 0 leaves after a fixed number of flushes, and the others keep adding until it has. */
+static void add_and_flush_all(int id)
+{
+    static const long one = 1;
+    for (long round = 0; flushing; round++) {
+        long value = round + 1;
+        put_long(&common, right, id, &value);
+        add_long(&common, (round + id) % ranks, THREADS, &one);
+        additions++;
+        MPI_Win_flush_all(common.win);
+        CHECK_EQ(load_long(&common, right, id), value);
+        if (id == 0 && round == scaled(100)) flushing = false;
+    }
+}
+
+TEST(flush_all_ends_while_others_operate, .flavors = EVERY_FLAVOR, .threads = true)
+{
+    common = OPEN_WINDOW((THREADS + 1) * sizeof(long));
+    flushing = true;
+    begin_epoch(&common, LOCK_ALL, 0);
+    run_team(THREADS, add_and_flush_all);
+    end_epoch(&common, LOCK_ALL, 0);
+    check_additions_and_close(THREADS);
+}
+
 TEST(one_worker_for_all_threads, .flavors = CREATE | ALLOCATE, .threads = true, .ranks = 2, .settings = "rdma-shm",
      .env = "OMPI_MCA_osc_ucx_enable_wpool_thread_multiple=false")
 {
