@@ -24,7 +24,7 @@ class OscUcx(Package):  # type: ignore[misc, unused-ignore]
     version("main", branch="main")
 
     depends_on("c", type="build")
-    depends_on("rust@1.88:", type="build")
+    depends_on("rust@1.89:", type="build")
     depends_on("llvm+clang", type="build")
     depends_on("openmpi@4.1:5.0", type=("build", "link", "run"))
     depends_on("ucx@1.12:")
