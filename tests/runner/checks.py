@@ -89,6 +89,13 @@ def bad_values_are_named(setting: Setting) -> None:
 
 
 @check("shm")
+def failure_to_start_ucx_is_explained(setting: Setting) -> None:
+    outcome = run_job(setting, 2, [program(), "insight.hundred_puts"], {"UCX_TLS": "no_such_transport"})
+    require(outcome.status and "MPI_Win_allocate" in outcome.stderr, "the creation did not fail", outcome)
+    require(re.search(r"osc-ucx: rank \d: MPI_Win_allocate.*(UCX|ucp_)", outcome.stderr), "no line blames UCX", outcome)
+
+
+@check("shm")
 def an_error_is_explained_before_the_abort(setting: Setting) -> None:
     outcome = run_case(setting, "insight.fatal_range_error")
     require(outcome.status, "the job did not abort", outcome)
