@@ -1,19 +1,21 @@
 //! Any messages to `Inbox::receive`, on a fixed and on a dynamic window.
+//!
+//! Codes are folded to just past their valid range, so that most inputs get as far as the range check.
 #![no_main]
 
 use osc_fuzz::Guarded;
-use osc_fuzz::pair::{MARGIN_BYTES, Setup};
+use osc_fuzz::pair::{Setup, WINDOW_BYTES};
 use osc_proto::message::wire::{Header, Records};
 
-/// A record's codes, its length and its offset, and the bytes that follow. An offset is near the window or anywhere.
-type Record<'a> = ([u8; 4], u16, Result<i16, u64>, &'a [u8]);
+/// A record's codes; its length, else that of its bytes; an offset near the window or anywhere; the bytes that follow.
+type Record<'a> = ([u8; 4], Option<u16>, Result<i16, u64>, &'a [u8]);
 /// The small fields of a header, its result bytes, where the records are split in two, and the records.
-type Message<'a> = ([u8; 4], u32, u8, Vec<Record<'a>>);
+type Message<'a> = ([u8; 4], Result<u16, u32>, u8, Vec<Record<'a>>);
 
-fn encode(base: u64, (codes, length, offset, rest): &Record) -> Vec<u8> {
-    let offset =
-        offset.map_or_else(|far| far, |near| base.wrapping_add_signed(i64::from(near) % (2 * MARGIN_BYTES as i64)));
-    [codes, &u32::from(*length).to_ne_bytes()[..], &offset.to_ne_bytes(), rest].concat()
+fn encode(base: u64, &([verb, op, element, marks], length, offset, rest): &Record) -> Vec<u8> {
+    let near = |offset: i16| base.wrapping_add_signed(i64::from(offset) % (WINDOW_BYTES as i64 + 64));
+    let (length, offset) = (length.map_or(rest.len() as u32, u32::from), offset.map_or_else(|far| far, near));
+    [&[verb % 6, op % 15, element % 40, marks % 17][..], &length.to_ne_bytes(), &offset.to_ne_bytes(), rest].concat()
 }
 
 libfuzzer_sys::fuzz_target!(|input: (bool, Vec<Message<'_>>)| {
@@ -23,8 +25,14 @@ libfuzzer_sys::fuzz_target!(|input: (bool, Vec<Message<'_>>)| {
     for ([kind, flags, source, sequence], result_bytes, split, records) in messages {
         let body: Vec<u8> = records.iter().flat_map(|record| encode(base, record)).collect();
         let (first, second) = body.split_at(body.len().min(split.into()));
-        let (kind, flags, source, sequence) = (kind.into(), flags.into(), source.into(), sequence.into());
-        let header = Header { kind, flags, source, sequence, result_bytes, ..Header::default() };
+        let header = Header {
+            kind: (u16::from(kind) + 1) % 6,
+            flags: flags.into(),
+            source: u32::from(source) % 3,
+            sequence: if sequence < 192 { sequence % 2 } else { sequence - 192 }.into(),
+            result_bytes: result_bytes.map_or_else(|any| any, |small| u32::from(small) % 1024),
+            ..Header::default()
+        };
         pair.ends[1].inbox().receive(header, Records(first, second));
         pair.ends[1].progress();
     }

@@ -129,6 +129,8 @@ impl Copy {
         let target = self.0.join("target");
         let build = Command::new(env!("CARGO"))
             .args(["build", "--quiet", "--bin", "osc-sim", "--config", "profile.dev.opt-level = 1"])
+            // The model has to catch each fault, as a release build would show it.
+            .args(["--config", "profile.dev.package.osc-proto.overflow-checks = false"])
             .env("CARGO_TARGET_DIR", &target)
             .current_dir(&self.0)
             .output()?;

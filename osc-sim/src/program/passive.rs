@@ -33,7 +33,7 @@ impl Writer<'_> {
         });
     }
 
-    /// An origin times a ring against cross-memory attach only after thousands of operations. Comes first of all
+    /// An origin times a ring against cross-memory attach only after a thousand large operations. Comes first of all
     /// rounds, while the lanes are zero.
     pub fn warm_up_round(&mut self) {
         let (origin, target) = (self.rng.u32(self.ranks()), self.rng.u32(self.ranks()));
@@ -43,7 +43,7 @@ impl Writer<'_> {
         self.barrier();
         self.stage(|_, _| {});
         self.call(origin, Call::LockAll { unchecked: true });
-        for bytes in [8; 2100].into_iter().chain([4096; 1100]) {
+        for bytes in [4096; 1100] {
             let get = Access::plain(target, Action::Get, self.map.lane(0).start, bytes, Vec::new());
             self.push(origin, Step::Access(Box::new(Access { expected: Image(vec![0; bytes]), ..get })));
             self.push(origin, Step::Call(Call::Flush { target: Some(target), is_local: false }));
