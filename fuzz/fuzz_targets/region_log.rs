@@ -7,7 +7,7 @@ use osc_proto::Action;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// Changes to the log; words of the state region, as an index, a generation and a length; a put's offset and size.
-type Round = (Vec<(u16, u8)>, Vec<(u8, u8, u16)>, i16, u8);
+type Round = (Vec<(u16, u8)>, Vec<(u8, u8, u32)>, i16, u8);
 
 libfuzzer_sys::fuzz_target!(|rounds: Vec<Round>| {
     let pair = Guarded::new(Setup { uses_ring: true, is_dynamic: true, ..Setup::default() });

@@ -9,6 +9,8 @@ use crate::{Result, error};
 use osc_data::Runs;
 use std::sync::{Arc, OnceLock};
 
+const WORDS_AT_ONCE: usize = 1 << 16;
+
 struct Key {
     packed: Vec<u8>,
     opened: OnceLock<Arc<dyn NativeMemory>>,
@@ -64,8 +66,13 @@ impl Replica {
             self.log = Some(platform.open_log(rank, &decode_bytes(&mut &locator[..]).ok_or_else(corrupt)?)?);
         }
         let first = if latest.generation() == self.version.generation() { self.version.length() } else { 0 };
-        let mut words = vec![0; latest.length().checked_sub(first).ok_or_else(corrupt)?];
-        self.log.as_ref().ok_or_else(corrupt)?.read(first, &mut words)?;
+        let length = latest.length().checked_sub(first).ok_or_else(corrupt)?;
+        let mut words = Vec::new();
+        // In pieces, so that a false length fails at the log's real end, before it has cost memory.
+        for done in (0..length).step_by(WORDS_AT_ONCE) {
+            words.resize(length.min(done + WORDS_AT_ONCE), 0);
+            self.log.as_ref().ok_or_else(corrupt)?.read(first + done, &mut words[done..])?;
+        }
         if !is_intact()? {
             return Ok(false);
         }
