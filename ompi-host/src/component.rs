@@ -42,9 +42,6 @@ pub trait Component {
     /// Runs inside every `MPI_Init`, before MPI calls work.
     fn init();
 
-    /// Whether to bid for the window. It must be local, and the same on all ranks.
-    fn query(creation: &Creation) -> bool;
-
     /// Makes the window, in the unified memory model, and installs its module.
     ///
     /// Returns the base of any memory that it allocated, or an MPI error class after cleaning up.
@@ -101,7 +98,7 @@ impl Osc {
             osc_version: header(c"osc", [3, 0, 0], name, register::<C>),
             osc_data: NO_DATA,
             osc_init: init::<C>,
-            osc_query: query::<C>,
+            osc_query: query,
             osc_select: select::<C>,
             osc_finalize: finalize::<C>,
         };
@@ -217,45 +214,42 @@ fn silence_stock() {
     }
 }
 
-/// # Safety
-/// The arguments are those that the host passed to query or select.
-unsafe fn creation(
-    win: MPI_Win,
-    base: *mut *mut c_void,
-    size: usize,
-    disp_unit: c_int,
-    comm: MPI_Comm,
-    info: *mut opal_info_t,
-    flavor: c_int,
-) -> Option<Creation> {
-    let flavor = match flavor {
-        mpi::MPI_WIN_FLAVOR_CREATE => Flavor::Create,
-        mpi::MPI_WIN_FLAVOR_ALLOCATE => Flavor::Allocate,
-        mpi::MPI_WIN_FLAVOR_DYNAMIC => Flavor::Dynamic,
-        mpi::MPI_WIN_FLAVOR_SHARED => Flavor::Shared,
-        _ => return None,
-    };
-    // SAFETY: the handles are live, and `base` points to the user's address for a created window.
-    unsafe {
-        let base = if flavor == Flavor::Create { base.read() } else { ptr::null_mut() };
-        let (win, comm, info) = (Win::from_raw(win), Comm::from_raw(comm), Info::from_raw(info));
-        Some(Creation { win, comm, info, flavor, base, size, disp_unit })
+impl Flavor {
+    fn of(code: c_int) -> Option<Self> {
+        match code {
+            mpi::MPI_WIN_FLAVOR_CREATE => Some(Self::Create),
+            mpi::MPI_WIN_FLAVOR_ALLOCATE => Some(Self::Allocate),
+            mpi::MPI_WIN_FLAVOR_DYNAMIC => Some(Self::Dynamic),
+            mpi::MPI_WIN_FLAVOR_SHARED => Some(Self::Shared),
+            _ => None,
+        }
     }
 }
 
-unsafe extern "C" fn query<C: Component>(
-    win: MPI_Win,
-    base: *mut *mut c_void,
-    size: usize,
-    disp_unit: c_int,
-    comm: MPI_Comm,
-    info: *mut opal_info_t,
+/// Local, and the same on all ranks: every window that MPI can ask for is served, so only the priority matters.
+extern "C" fn query(
+    _win: MPI_Win,
+    _base: *mut *mut c_void,
+    _size: usize,
+    _disp_unit: c_int,
+    _comm: MPI_Comm,
+    _info: *mut opal_info_t,
     flavor: c_int,
 ) -> c_int {
+    /// The bid of osc/rdma on 4.1.
+    const HIGHEST_RIVAL: c_int = 101;
     guard(|| {
-        // SAFETY: these are the host's arguments.
-        let creation = unsafe { creation(win, base, size, disp_unit, comm, info, flavor) };
-        if creation.is_some_and(|creation| C::query(&creation)) { params::bid() } else { OMPI_ERR_NOT_AVAILABLE }
+        if Flavor::of(flavor).is_none() {
+            report(format_args!("declines a window of the unknown flavor {flavor}"));
+            return OMPI_ERR_NOT_AVAILABLE;
+        }
+        let bid = params::bid();
+        if bid <= HIGHEST_RIVAL && params::Settings::read().is_ok_and(|settings| settings.verbose > 0) {
+            report(format_args!(
+                "osc_ucx_priority is {bid}, so it declines a window for which another component bids more"
+            ));
+        }
+        bid
     })
 }
 
@@ -269,9 +263,12 @@ unsafe extern "C" fn select<C: Component>(
     flavor: c_int,
     model: *mut c_int,
 ) -> c_int {
-    // SAFETY: these are the host's arguments; `model` is an output, and so is `base` where the window allocates.
+    // SAFETY: these are the host's arguments; `model` is an output, and so is `base`, unless it holds the user's address.
     guard(|| unsafe {
-        let creation = creation(win, base, size, disp_unit, comm, info, flavor).expect("query knew the flavor");
+        let flavor = Flavor::of(flavor).expect("query knew the flavor");
+        let given = if flavor == Flavor::Create { base.read() } else { ptr::null_mut() };
+        let (win, comm, info) = (Win::from_raw(win), Comm::from_raw(comm), Info::from_raw(info));
+        let creation = Creation { win, comm, info, flavor, base: given, size, disp_unit };
         let allocated = match C::select(&creation) {
             Ok(allocated) => allocated,
             Err(class) => return class,

@@ -28,10 +28,6 @@ impl Component for OscUcx {
         progress::register();
     }
 
-    fn query(_: &Creation) -> bool {
-        true
-    }
-
     fn select(creation: &Creation) -> Result<*mut c_void, c_int> {
         setup::create(creation).map_err(|error| {
             let call = setup::call_name(creation.flavor);
