@@ -24,12 +24,21 @@ pub(crate) struct Destination {
 
 #[derive(Clone, Copy)]
 pub(super) struct Limits {
-    /// Operations up to this size are copied into a batch.
+    /// Sources up to this size are copied into a batch.
     pub inline_bytes: usize,
     /// The most that the records and results of one message may take.
     pub message_bytes: usize,
     /// Whether a message's source and results share `message_bytes`.
     pub is_half_duplex: bool,
+}
+
+impl Limits {
+    #[inline]
+    fn fits_a_batch(&self, operation: &Operation) -> bool {
+        let bytes = operation.range.len();
+        // A read adds only a record, so it may be larger.
+        bytes <= self.inline_bytes || operation.action.source_bytes(bytes) == 0 && bytes <= self.message_bytes / 3
+    }
 }
 
 /// A message on its way into a ring or stream.
@@ -143,7 +152,7 @@ impl Sender {
     /// Takes an operation. `is_unchecked` says that only the target can tell whether it is in range.
     #[inline]
     pub fn push(&mut self, to: Destination, operation: &Operation, is_unchecked: bool, carrier: &mut impl Carrier) {
-        if operation.range.len() > self.limits.inline_bytes || !self.append(to, operation, carrier) {
+        if !self.limits.fits_a_batch(operation) || !self.append(to, operation, carrier) {
             self.push_transfer(to, operation, is_unchecked, carrier);
         }
         self.tickets.remote = self.tickets.issued;

@@ -5,7 +5,7 @@ use super::flush::all;
 use super::{Link, Window};
 use crate::message::Level;
 use crate::message::wire::{Flags, Header, kind};
-use crate::platform::{Cause, Path, Payload};
+use crate::platform::{Cause, Path, Payload, Waiting};
 use crate::sync::Signal;
 use crate::{Error, Result, error};
 use std::sync::atomic::Ordering::Relaxed;
@@ -150,7 +150,8 @@ impl Window {
         let is_drained = || self.exposure.lock().origins.iter().all(|&rank| self.inbox.wire.is_drained(rank));
         let is_over = || self.inbox.exposure.state.count(Signal::Complete, 0) >= expected && is_drained();
         if !is_over() {
-            self.poll();
+            self.platform.relax(&mut Waiting::new(Cause::Complete, None));
+            self.tick();
         }
         Ok(is_over().then(|| self.exposure.lock().is_open = false).is_some())
     }

@@ -1,10 +1,11 @@
 //! What a rank does while it waits, and what it says when the wait grows long.
 
-use super::{AGENDA, arena_with_rings, now, serve_peers, uses_ucx};
+use super::{AGENDA, arena_with_rings, now, serve_peers, serve_rings, uses_ucx};
 use ompi_host::params::Settings;
 use ompi_host::{Win, progress};
 use osc_proto::counters::Counter;
 use osc_proto::platform::{Cause, Waiting};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// The turns of a wait between looks at the agenda and the clock.
 const TURNS_PER_LOOK: u64 = 16;
@@ -16,6 +17,8 @@ const LATE_NS: u64 = 1_000_000;
 /// The idle calls between polls: few while peers may be waiting for this rank, many if only the host could be.
 const CALLS_PER_POLL_WHEN_NEEDED: u32 = 31;
 const CALLS_PER_POLL: u32 = 1023;
+/// The host's progress can take system calls, so a loop of idle calls runs it only this often.
+const DRIVE_PAUSE_NS: u64 = 15_000;
 
 pub struct Waiter {
     win: Win,
@@ -23,13 +26,20 @@ pub struct Waiter {
     is_crowded: bool,
     turns_per_host_progress: u64,
     stall_ns: Option<u64>,
+    next_drive: AtomicU64,
 }
 
 impl Waiter {
     pub fn new(win: Win, settings: &Settings, is_crowded: bool) -> Self {
         let stall_ns = settings.stall.map(|stall| u64::try_from(stall.as_nanos()).unwrap_or(u64::MAX));
         let turns_per_host_progress = u64::from(settings.progress_iterations).next_multiple_of(TURNS_PER_LOOK);
-        Self { win, is_crowded: is_crowded || progress::yields_when_idle(), turns_per_host_progress, stall_ns }
+        Self {
+            win,
+            is_crowded: is_crowded || progress::yields_when_idle(),
+            turns_per_host_progress,
+            stall_ns,
+            next_drive: AtomicU64::new(0),
+        }
     }
 
     pub fn win(&self) -> Win {
@@ -38,6 +48,10 @@ impl Waiter {
 
     #[inline]
     pub fn relax(&self, waiting: &mut Waiting) {
+        // Where a turn makes system calls, reading the clock costs nothing beside it.
+        if waiting.turns == 0 && (self.is_crowded || uses_ucx()) {
+            waiting.since = now();
+        }
         waiting.turns += 1;
         let events = serve_peers();
         if waiting.turns.is_multiple_of(TURNS_PER_LOOK) {
@@ -46,9 +60,6 @@ impl Waiter {
             return;
         }
         if self.is_crowded {
-            if waiting.since == 0 {
-                waiting.since = now();
-            }
             std::thread::yield_now();
         } else {
             std::hint::spin_loop();
@@ -112,9 +123,13 @@ impl Waiter {
         }
     }
 
-    /// Runs the host's progress, and with it this component's. Returns how many idle calls may pass until the next.
+    /// Serves the rings, and runs the host's progress if that is due. Returns how many idle calls may pass until the next.
     pub fn poll(&self) -> u32 {
-        progress::drive();
+        serve_rings();
+        if now() >= self.next_drive.load(Relaxed) {
+            progress::drive();
+            self.next_drive.store(now() + DRIVE_PAUSE_NS, Relaxed);
+        }
         let is_needed = uses_ucx() || arena_with_rings().is_some() || self.is_crowded;
         if is_needed { CALLS_PER_POLL_WHEN_NEEDED } else { CALLS_PER_POLL }
     }
