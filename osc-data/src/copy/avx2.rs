@@ -1,10 +1,7 @@
 //! Long copies on x86-64, for the cases in which a plain vector loop beats the C library.
 
-use std::arch::x86_64::{
-    __cpuid, __m256i, _MM_HINT_T0, _mm_prefetch, _mm_sfence, _mm256_storeu_si256, _mm256_stream_si256,
-};
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU8, compiler_fence};
+use std::arch::x86_64::{__m256i, _MM_HINT_T0, _mm_prefetch, _mm_sfence, _mm256_storeu_si256, _mm256_stream_si256};
+use std::sync::atomic::compiler_fence;
 
 use super::Blocks;
 
@@ -20,37 +17,17 @@ const STREAMING: usize = 8 << 20;
 /// The block lengths that `copy_rows` takes: those for which a call per block shows.
 pub const ROWS: std::ops::Range<usize> = 2 * VECTOR + 1..LONG;
 
-/// Whether `copy_long` may be used, and is the faster.
+/// Whether `copy_long` is the faster at these addresses.
 #[inline]
 pub fn prefers(to: *mut u8, from: *const u8, bytes: usize) -> bool {
     const PAGE: usize = 4096;
     // A load stalls behind a recent store to the same offset in another page. The C library copies backwards then.
     let trails = (1..4 * STEP).contains(&(to.addr().wrapping_sub(from.addr()) % PAGE));
-    to.addr().abs_diff(from.addr()) >= bytes && (!trails || bytes >= STREAMING) && is_amd_with_avx2_only()
-}
-
-/// Elsewhere the C library has wider vectors, or a fast `rep movsb`.
-#[inline]
-fn is_amd_with_avx2_only() -> bool {
-    const UNKNOWN: u8 = 2;
-    static ANSWER: AtomicU8 = AtomicU8::new(UNKNOWN);
-    #[cold]
-    #[allow(unused_unsafe, reason = "newer compilers know it to be safe")]
-    fn detect() -> bool {
-        // SAFETY: every x86-64 processor has `cpuid`.
-        let amd = unsafe { __cpuid(0) }.ebx.to_le_bytes() == *b"Auth";
-        let answer = amd && is_x86_feature_detected!("avx2") && !is_x86_feature_detected!("avx512f");
-        ANSWER.store(answer.into(), Relaxed);
-        answer
-    }
-    match ANSWER.load(Relaxed) {
-        UNKNOWN => detect(),
-        answer => answer == 1,
-    }
+    !trails || bytes >= STREAMING
 }
 
 /// # Safety
-/// As for [`copy`](super::copy), where `prefers` agrees and `bytes` is at least `LONG`.
+/// As for [`copy`](super::copy), on a processor with AVX2, for at least `LONG` bytes that do not overlap.
 #[target_feature(enable = "avx2")]
 pub unsafe fn copy_long(to: *mut u8, from: *const u8, bytes: usize) {
     let skew = to.addr().wrapping_neg() % (2 * VECTOR);

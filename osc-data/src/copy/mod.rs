@@ -2,6 +2,11 @@
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod cpu;
+mod past_cache;
+
+pub use past_cache::copy_past_cache;
 
 use std::mem::MaybeUninit;
 
@@ -43,8 +48,17 @@ unsafe fn copy_large(to: *mut u8, from: *const u8, bytes: usize) {
     // SAFETY: passed on to the caller.
     unsafe {
         #[cfg(target_arch = "x86_64")]
-        if bytes >= avx2::LONG && avx2::prefers(to, from, bytes) {
-            return avx2::copy_long(to, from, bytes);
+        if bytes >= avx2::LONG && to.addr().abs_diff(from.addr()) >= bytes {
+            const PIECE: usize = 256 << 10;
+            match cpu::Cpu::get() {
+                cpu::Cpu::AmdWithAvx2 if avx2::prefers(to, from, bytes) => return avx2::copy_long(to, from, bytes),
+                cpu::Cpu::AmdWithAvx512 if bytes > PIECE => {
+                    let copy_piece =
+                        |at| std::ptr::copy_nonoverlapping(from.add(at), to.add(at), PIECE.min(bytes - at));
+                    return (0..bytes).step_by(PIECE).for_each(copy_piece);
+                }
+                _ => {}
+            }
         }
         std::ptr::copy(from, to, bytes);
     }
