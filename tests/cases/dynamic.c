@@ -69,6 +69,7 @@ TEST(address_reused_with_another_size)
         begin_epoch(&w, LOCK_SHARED, 1);
         store_long(&w, right, last, round);
         check_unattached(&w, last + 1);
+        store_long(&w, right, last, round); /* the origin may remember the region of its last access */
         end_epoch(&w, LOCK_SHARED, 1);
         detach(&w, pool);
         begin_epoch(&w, LOCK_SHARED, 1);

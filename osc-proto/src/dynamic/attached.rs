@@ -1,7 +1,7 @@
 //! A rank's own regions, and the log in which it publishes them.
 
 use super::log::{Entry, LOCATOR_WORDS, Version, encode_bytes};
-use super::map::{Region, RegionMap};
+use super::map::{KnownRegion, Region, RegionMap};
 use crate::memory::SharedWords;
 use crate::platform::{Platform, Registration};
 use crate::sync::{State, word};
@@ -23,8 +23,8 @@ pub(crate) struct Attached {
 
 impl Attached {
     #[inline]
-    pub fn cover(&self, at: u64, runs: &impl Runs) -> Option<bool> {
-        self.regions.cover(at, runs)
+    pub fn cover(&self, at: u64, runs: &impl Runs, known: &mut KnownRegion) -> Option<bool> {
+        self.regions.cover(at, runs, known)
     }
 
     /// Whether `base..end` could be attached.

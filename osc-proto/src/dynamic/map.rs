@@ -3,11 +3,25 @@
 use crate::memory::{Block, for_each_block};
 use osc_data::Runs;
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 pub(crate) struct Region<T> {
     pub end: u64,
     pub on_device: bool,
     pub detail: T,
+}
+
+/// Host memory that an earlier look-up found attached. It spares the next ones a lock and a search.
+#[derive(Default)]
+pub struct KnownRegion(pub(super) Range<u64>);
+
+impl KnownRegion {
+    #[inline]
+    pub(crate) fn holds(&self, at: u64, runs: &impl Runs) -> bool {
+        let span = runs.span();
+        let (first, end) = (at.wrapping_add_signed(span.start), at.wrapping_add_signed(span.end));
+        self.0.start <= first && first < end && end <= self.0.end
+    }
 }
 
 pub(crate) struct RegionMap<T>(pub BTreeMap<u64, Region<T>>);
@@ -30,11 +44,16 @@ impl<T> RegionMap<T> {
     }
 
     /// If every byte of `runs` around `at` is attached, to however many regions: whether any is on a device.
+    /// If one region of host memory holds them all, it is left in `known`.
     #[inline]
-    pub fn cover(&self, at: u64, runs: &impl Runs) -> Option<bool> {
-        let span = runs.span();
-        let (first, end) = (at.wrapping_add_signed(span.start), at.wrapping_add_signed(span.end));
-        if let Some(region) = self.containing(first).filter(|region| first < end && end <= region.end) {
+    pub fn cover(&self, at: u64, runs: &impl Runs, known: &mut KnownRegion) -> Option<bool> {
+        let found = self.0.range(..=at.wrapping_add_signed(runs.span().start)).next_back();
+        if let Some((&base, region)) = found
+            && KnownRegion(base..region.end).holds(at, runs)
+        {
+            if !region.on_device {
+                *known = KnownRegion(base..region.end);
+            }
             return Some(region.on_device);
         }
         let mut on_device = false;

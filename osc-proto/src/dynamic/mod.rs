@@ -9,4 +9,5 @@ mod map;
 mod replica;
 
 pub(crate) use attached::{Attached, Publisher};
-pub(crate) use replica::Replica;
+pub use map::KnownRegion;
+pub(crate) use replica::{RecentRegion, Replica};

@@ -1,12 +1,13 @@
 //! An origin's copy of a target's regions.
 
 use super::log::{Entry, LOCATOR_WORDS, Version, decode_bytes};
-use super::map::{Region, RegionMap};
+use super::map::{KnownRegion, Region, RegionMap};
 use crate::memory::Block;
 use crate::platform::{NativeMemory, NativePeer, Platform, ReadWords};
-use crate::sync::word;
+use crate::sync::{State, word};
 use crate::{Result, error};
 use osc_data::Runs;
+use std::sync::atomic::{AtomicU64, Ordering::*};
 use std::sync::{Arc, OnceLock};
 
 const WORDS_AT_ONCE: usize = 1 << 16;
@@ -14,6 +15,23 @@ const WORDS_AT_ONCE: usize = 1 << 16;
 struct Key {
     packed: Vec<u8>,
     opened: OnceLock<Arc<dyn NativeMemory>>,
+}
+
+/// The region of a replica's last look-up, and the version of the log that it belongs to.
+#[derive(Default)]
+pub(crate) struct RecentRegion {
+    version: AtomicU64,
+    base: AtomicU64,
+    end: AtomicU64,
+}
+
+impl RecentRegion {
+    /// Only for a window that one thread uses at a time: the three words do not change as one.
+    #[inline]
+    pub fn holds(&self, state: &State, at: u64, runs: &impl Runs) -> bool {
+        state.words()[word::LOG_VERSION].load(Acquire) == self.version.load(Relaxed)
+            && KnownRegion(self.base.load(Relaxed)..self.end.load(Relaxed)).holds(at, runs)
+    }
 }
 
 #[derive(Default)]
@@ -25,8 +43,13 @@ pub(crate) struct Replica {
 
 impl Replica {
     #[inline]
-    pub fn cover(&self, at: u64, runs: &impl Runs) -> Option<bool> {
-        self.regions.cover(at, runs)
+    pub fn cover(&self, at: u64, runs: &impl Runs, recent: &RecentRegion) -> Option<bool> {
+        let mut known = KnownRegion::default();
+        let on_device = self.regions.cover(at, runs, &mut known);
+        recent.version.store(self.version.0, Relaxed);
+        recent.base.store(known.0.start, Relaxed);
+        recent.end.store(known.0.end, Relaxed);
+        on_device
     }
 
     /// The first part of `block` that lies in one region, and that region's memory.

@@ -1,6 +1,7 @@
 //! Applies a batch to a window. Every record is checked before it touches memory.
 
 use super::wire::{Flags, Marks, Record, Records};
+use crate::dynamic::KnownRegion;
 use crate::memory::Cells;
 use crate::sync::State;
 use crate::{Error, error};
@@ -10,8 +11,8 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 /// A window, as whoever applies a batch reaches it.
 pub trait Served {
     fn state(&self) -> &State;
-    /// None if any byte of `runs` around `offset` is outside the window.
-    fn cells<R: Runs>(&self, offset: u64, runs: R) -> Option<Cells<'_, R>>;
+    /// None if any byte of `runs` around `offset` is outside the window. `known` lasts for one batch.
+    fn cells<R: Runs>(&self, offset: u64, runs: R, known: &mut KnownRegion) -> Option<Cells<'_, R>>;
 }
 
 /// Why a target could not apply a record.
@@ -74,7 +75,7 @@ pub fn execute(
     if is_atomic && guard.is_none() {
         return false;
     }
-    let mut filled = 0;
+    let (mut filled, mut known) = (0, KnownRegion::default());
     while !records.is_empty() {
         let checked = records.decode().filter(|record| is_atomic || !record.action.is_atomic()).and_then(|record| {
             let bytes = if record.marks.contains(Marks::PROBE) { 0 } else { record.action.result_bytes(record.bytes) };
@@ -85,8 +86,8 @@ pub fn execute(
             break;
         };
         let applied = match record.shape.take() {
-            None => apply(window, &record, Run::block(0, record.bytes), result, outcome),
-            Some(shape) => apply(window, &record, shape, result, outcome),
+            None => apply(window, &record, Run::block(0, record.bytes), result, &mut known, outcome),
+            Some(shape) => apply(window, &record, shape, result, &mut known, outcome),
         };
         if !applied && !result.is_empty() {
             outcome.missing_results.push(filled as u32);
@@ -102,7 +103,14 @@ pub fn execute(
 }
 
 #[inline]
-fn apply(window: &impl Served, record: &Record, runs: impl Runs, result: &mut [u8], outcome: &mut Outcome) -> bool {
+fn apply(
+    window: &impl Served,
+    record: &Record,
+    runs: impl Runs,
+    result: &mut [u8],
+    known: &mut KnownRegion,
+    outcome: &mut Outcome,
+) -> bool {
     if record.marks.contains(Marks::FIRST_PROBE) {
         outcome.probe_failed = false;
     }
@@ -110,7 +118,7 @@ fn apply(window: &impl Served, record: &Record, runs: impl Runs, result: &mut [u
         return false;
     }
     let is_probe = record.marks.contains(Marks::PROBE);
-    let Some(cells) = window.cells(record.offset, runs) else {
+    let Some(cells) = window.cells(record.offset, runs, known) else {
         outcome.probe_failed |= is_probe;
         outcome.fail(Fault::RANGE, record.offset, record.bytes);
         return false;

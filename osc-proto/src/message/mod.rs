@@ -6,6 +6,7 @@ mod outbox;
 mod ring;
 mod sender;
 mod sequence;
+mod stores;
 mod stream;
 pub mod wire;
 

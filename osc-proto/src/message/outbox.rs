@@ -12,7 +12,7 @@ use crate::memory::Foreign;
 use crate::platform::Wire;
 use crate::route::Race;
 use crate::sync::LockKind;
-use parking_lot::Mutex;
+use spin::{Yield, mutex::SpinMutex};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
 
@@ -60,7 +60,8 @@ struct Inner {
 }
 
 pub struct Outbox {
-    inner: Mutex<Inner>,
+    /// Its release is a plain store, where a parking mutex needs a second atomic. No holder waits for a peer.
+    inner: SpinMutex<Inner, Yield>,
     /// Copies of the sender's state, for those who only ask.
     done: AtomicU64,
     remote: AtomicU64,
@@ -89,7 +90,7 @@ impl Outbox {
 
     fn new(channel: Channel, limits: Limits, neighbour: Option<Arc<Neighbour>>) -> Arc<Self> {
         Arc::new(Self {
-            inner: Mutex::new(Inner { sender: Sender::new(limits), channel }),
+            inner: SpinMutex::new(Inner { sender: Sender::new(limits), channel }),
             done: AtomicU64::new(0),
             remote: AtomicU64::new(0),
             local: AtomicU64::new(0),

@@ -4,9 +4,11 @@
 //! normally the target. If the target is outside MPI, the origin applies its own slots by cross-memory attach.
 
 use super::sender::{Carrier, Destination, Limits, Outgoing, Sender};
+use super::stores::{self, Stores};
 use super::wire::{Flags, Records};
 use super::{Fault, Outcome, Served, execute};
 use crate::counters::Counter;
+use crate::dynamic::KnownRegion;
 use crate::memory::{Cells, Foreign, SharedWords, Space};
 use crate::sync::State;
 use osc_data::Runs;
@@ -24,8 +26,10 @@ const CONTROL_BYTES: usize = 128;
 pub(super) const LIMITS: Limits =
     Limits { inline_bytes: 1024, message_bytes: SLOT_BYTES - SLOT_HEADER_BYTES - 64, is_half_duplex: true };
 
-/// How long an origin leaves a slot to the target.
-const PATIENCE_NS: u64 = 5_000;
+/// How long an origin leaves a slot to the target: the first, and the second for each operation in it, which is about
+/// what the origin's own system calls would cost.
+const PATIENCE_NS: u64 = 4_000;
+const PATIENCE_PER_OPERATION_NS: u64 = 1_000;
 const POLLS_PER_CLOCK_READING: u32 = 8;
 
 /// The turn word holds a slot's number in the ring's history, counted from one, and these bits.
@@ -162,6 +166,8 @@ pub(super) struct Producer {
     published: u64,
     collected: u64,
     destinations: [Option<Destination>; SLOTS as usize],
+    operations: [u32; SLOTS as usize],
+    stores: Stores,
     polls: u32,
     waiting_since: Option<u64>,
     /// The heartbeat when the target last left a slot unread. While it stays the same, nothing is left to the target.
@@ -171,7 +177,17 @@ pub(super) struct Producer {
 impl Producer {
     pub fn new(neighbour: Arc<Neighbour>) -> Self {
         let destinations = [None; SLOTS as usize];
-        Self { neighbour, published: 0, collected: 0, destinations, polls: 0, waiting_since: None, absent_at: None }
+        Self {
+            neighbour,
+            published: 0,
+            collected: 0,
+            destinations,
+            operations: [0; SLOTS as usize],
+            stores: Stores::default(),
+            polls: 0,
+            waiting_since: None,
+            absent_at: None,
+        }
     }
 
     /// Hands applied slots to `sender`.
@@ -210,7 +226,8 @@ impl Producer {
         }
         self.polls.is_multiple_of(POLLS_PER_CLOCK_READING) && {
             let now = (self.neighbour.clock)();
-            now - *self.waiting_since.get_or_insert(now) > PATIENCE_NS
+            let operations = u64::from(self.operations[(self.collected % SLOTS) as usize]);
+            now - *self.waiting_since.get_or_insert(now) > PATIENCE_NS + operations * PATIENCE_PER_OPERATION_NS
         }
     }
 
@@ -246,13 +263,24 @@ impl Carrier for Producer {
         // SAFETY: the slot was collected, so it is the origin's, and the bytes fit.
         unsafe {
             if let Some((buffer, from, bytes)) = message.source {
-                buffer.pack(from, bytes, slot.body().add(message.records.len()));
+                let to = slot.body().add(message.records.len());
+                match buffer.block(from, bytes).filter(|_| bytes >= stores::SMALLEST_BYTES) {
+                    Some(source) => self.stores.choose(bytes, self.neighbour.clock, |past_cache| {
+                        if past_cache {
+                            osc_data::copy_past_cache(to, source, bytes)
+                        } else {
+                            osc_data::copy(to, source, bytes)
+                        }
+                    }),
+                    None => buffer.pack(from, bytes, to),
+                }
             }
             osc_data::copy(slot.body(), message.records.as_ptr(), message.records.len());
         }
         slot.describe(message.to.window, record_bytes, message.result_bytes);
         slot.turn().store((self.published + 1) << turn::NUMBER_SHIFT | u64::from(message.flags.bits()), Release);
         self.destinations[(self.published % SLOTS) as usize] = Some(message.to);
+        self.operations[(self.published % SLOTS) as usize] = message.operations;
         self.published += 1;
         Counter::RingMessages.add(1);
     }
@@ -270,7 +298,7 @@ impl Served for Attached<'_> {
         &self.state
     }
 
-    fn cells<R: Runs>(&self, offset: u64, runs: R) -> Option<Cells<'_, R>> {
+    fn cells<R: Runs>(&self, offset: u64, runs: R, _: &mut KnownRegion) -> Option<Cells<'_, R>> {
         // SAFETY: the origin applies only its own records, whose ranges it checked when it issued them.
         Some(unsafe { Cells::new(Space::Foreign(self.memory), self.base.wrapping_add(offset), runs) })
     }

@@ -46,6 +46,7 @@ pub(super) struct Outgoing<'a> {
     pub to: Destination,
     pub flags: Flags,
     pub records: &'a [u8],
+    pub operations: u32,
     /// The source bytes of the last record, still in the user's buffer: the buffer, a start and a length.
     pub source: Option<(&'a Buffer, usize, usize)>,
     pub result_bytes: usize,
@@ -66,6 +67,7 @@ struct Fetch {
 #[derive(Default)]
 struct Batch {
     records: Vec<u8>,
+    operations: u32,
     fetches: Vec<Fetch>,
     result_bytes: usize,
 }
@@ -174,6 +176,7 @@ impl Sender {
             self.make_room(to, wire::RECORD_HEADER_BYTES + source_bytes + result_bytes, carrier);
             wire::encode(operation, bytes, 0, Marks::empty(), &mut self.open.records);
         }
+        self.open.operations += 1;
         if source_bytes != 0 {
             operation.source.append_to(from, source_bytes, &mut self.open.records);
         }
@@ -303,8 +306,9 @@ impl Sender {
     #[inline]
     fn send_batch(&mut self, to: Destination, flags: Flags, batch: &mut Batch, carrier: &mut impl Carrier) {
         let flags = flags | std::mem::take(&mut self.leading);
-        let result_bytes = std::mem::take(&mut batch.result_bytes);
-        carrier.send(Outgoing { to, flags, records: &batch.records, source: None, result_bytes });
+        let (operations, result_bytes) =
+            (std::mem::take(&mut batch.operations), std::mem::take(&mut batch.result_bytes));
+        carrier.send(Outgoing { to, flags, records: &batch.records, operations, source: None, result_bytes });
         self.tickets.sent += 1;
         self.flights.push_back(Flight { ticket: self.tickets.sent, window: to.window, fetches: batch.fetches.len() });
         self.fetches.extend(batch.fetches.drain(..));
@@ -339,7 +343,7 @@ impl Sender {
         }
         let source = (action.source_bytes(bytes) != 0).then_some((&operation.source, from, bytes));
         let result_bytes = action.result_bytes(bytes);
-        carrier.send(Outgoing { to, flags, records: &self.scratch, source, result_bytes });
+        carrier.send(Outgoing { to, flags, records: &self.scratch, operations: 1, source, result_bytes });
         self.flights.push_back(Flight {
             ticket: self.tickets.sent,
             window: to.window,

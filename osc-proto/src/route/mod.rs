@@ -10,6 +10,7 @@ pub use native::NativeWords;
 pub(crate) use ring::Race;
 
 use crate::counters::Counter;
+use crate::dynamic::KnownRegion;
 use crate::memory::Space;
 use crate::platform::{Cause, Path};
 use crate::sync::State;
@@ -24,7 +25,8 @@ impl Window {
     pub(crate) fn route(&self, link: &Link, operation: &Operation) -> Result<()> {
         let counters = match &link.path {
             Path::Own => {
-                let checked = self.inbox.exposure.check(operation.target.at, &operation.piece());
+                let checked =
+                    self.inbox.exposure.check(operation.target.at, &operation.piece(), &mut KnownRegion::default());
                 let (space, base) = checked.ok_or_else(|| unattached(operation))?;
                 // SAFETY: the exposure has just checked the range.
                 unsafe { self.apply_here(link, operation, space, base) }?;
@@ -87,13 +89,17 @@ impl Window {
         if !self.shape.is_dynamic {
             return Ok(link.on_device);
         }
+        let (at, piece) = (operation.target.at, operation.piece());
+        if !self.shape.is_threaded && link.state.is_some_and(|state| link.recent_region.holds(&state, at, &piece)) {
+            return Ok(false);
+        }
         let found = self.wait_for(Cause::RegionLog, Some(link.rank), || {
             let mut replica = link.replica.lock();
             let is_current = match &link.state {
                 Some(state) => replica.refresh(state.words(), &*self.platform, link.rank),
                 None => replica.refresh(&NativeWords::of_state(link), &*self.platform, link.rank),
             };
-            is_current.map(|is| is.then(|| replica.cover(operation.target.at, &operation.piece()))).transpose()
+            is_current.map(|is| is.then(|| replica.cover(at, &piece, &link.recent_region))).transpose()
         });
         found?.ok_or_else(|| unattached(operation))
     }

@@ -2,7 +2,7 @@
 
 use super::epoch::{Access, Cell};
 use super::{Domain, Window};
-use crate::dynamic::Replica;
+use crate::dynamic::{RecentRegion, Replica};
 use crate::exposure::Extent;
 use crate::message::{Destination, Outbox};
 use crate::platform::{Connection, NativeAccess, Path};
@@ -38,6 +38,7 @@ pub(crate) struct Link {
     /// The target's posts that this rank has used, modulo two.
     pub(super) posts: AtomicU64,
     pub replica: Mutex<Replica>,
+    pub recent_region: RecentRegion,
 }
 
 impl Link {
@@ -77,6 +78,7 @@ impl Link {
             is_touched: AtomicBool::new(false),
             posts: AtomicU64::new(0),
             replica: Mutex::default(),
+            recent_region: RecentRegion::default(),
         }
     }
 
