@@ -26,6 +26,11 @@ pub trait Platform: Send + Sync {
     fn window_id(&self, rank: u32) -> u32;
     /// Decides how `rank` is reached. Called on first use.
     fn connect(&self, rank: u32) -> Result<Connection>;
+    /// Whether a ring leads to `rank`, and cross-memory attach reaches that process but not this address in it, as with a
+    /// driver's mapping. Such memory is left to the target, like a device's.
+    fn is_hidden(&self, _rank: u32, _address: u64) -> bool {
+        false
+    }
     /// Prepares memory that is being attached to a dynamic window.
     fn register(&self, base: u64, bytes: u64) -> Result<Registration>;
     /// Memory for the region log, readable by peers and kept until the platform is dropped, and how they find it.

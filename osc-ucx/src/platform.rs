@@ -196,6 +196,11 @@ impl Platform for Surroundings {
         Ok(Connection { address: card.address, size: card.size, unit: card.unit, on_device, state, path, native })
     }
 
+    fn is_hidden(&self, rank: u32, address: u64) -> bool {
+        let has_rings = self.plan.uses_rings && self.plan.domain == Domain::Cpu;
+        has_rings && self.neighbour(rank).is_some_and(|neighbour| neighbour.hides(address))
+    }
+
     fn register(&self, base: u64, bytes: u64) -> Result<Registration> {
         let on_device = self.session.device.as_ref().is_some_and(|device| device.holds(base, bytes as usize));
         if !self.plan.is_native || bytes == 0 {

@@ -3,6 +3,9 @@
 #include "observe.h"
 #include "window.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 static void stay_away(void)
 {
     raise_signal("away");
@@ -64,6 +67,19 @@ static void operate_on_absent_target(const char *info)
 }
 
 TEST(epochs_complete, .flavors = EVERY_FLAVOR, .ranks = 2, .settings = "shm async") { operate_on_absent_target(NULL); }
+
+/* The CPU can read write-only pages, but cross-memory attach cannot, as with a driver's mapping. So the origin must wait. */
+TEST(memory_hidden_from_cross_memory_attach, .flavors = CREATE | DYNAMIC, .ranks = 2, .settings = "shm")
+{
+    void *memory = mmap(NULL, 2 * MIB, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    struct window w = OPEN_WINDOW(2 * MIB, .memory = memory);
+    if (me == 0) use_every_call(&w);
+    else usleep(100000);
+    MPI_Barrier(MPI_COMM_WORLD);
+    CHECK_EQ(longs(&w)[1], me == 1 ? 8 : 0);
+    close_window(&w);
+    munmap(memory, 2 * MIB);
+}
 
 /* The variable only gives these cases a job of their own, since the thread would also serve later windows. */
 TEST(progress_thread_by_info_key, .flavors = CREATE | ALLOCATE | DYNAMIC, .ranks = 2, .settings = "tcp two-hosts",

@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 
 #include "data.h"
+#include "observe.h"
 #include "random_type.h"
 
 #define ON_DEVICE \
@@ -114,6 +115,26 @@ static void try_sides(bool device_buffers, bool device_window)
 TEST(buffers_on_the_device, ON_DEVICE) { try_sides(true, false); }
 TEST(window_on_the_device, ON_DEVICE) { try_sides(false, true); }
 TEST(both_on_the_device, ON_DEVICE) { try_sides(true, true); }
+
+TEST(refused_put_writes_no_piece, .flavors = DYNAMIC, .ranks = 2, .settings = "shm tcp rdma-shm",
+     .env = "LD_PRELOAD=fake_device.so")
+{
+    struct memory origin = new_memory(true), target = new_memory(false);
+    struct window w = OPEN_WINDOW(BYTES - 8, .memory = target.address);
+    MPI_Win_set_errhandler(w.win, MPI_ERRORS_RETURN);
+    reset(&origin, BYTES, 1);
+    reset(&target, BYTES, 2);
+    for (int shift = 0; shift < 2; shift++) {
+        int rank = (me + shift) % ranks;
+        begin_epoch(&w, LOCK_SHARED, shift);
+        REFUSED(MPI_ERR_RMA_RANGE, MPI_Put(origin.address, BYTES, MPI_BYTE, rank, at(&w, rank, 0), BYTES, MPI_BYTE, w.win));
+        end_epoch(&w, LOCK_SHARED, shift);
+        verify(&target, BYTES);
+    }
+    close_window(&w);
+    free_memory(&origin);
+    free_memory(&target);
+}
 
 TEST(buffers_with_a_mapped_window, .flavors = ALLOCATE, .ranks = 2, .settings = "shm",
      .env = "LD_PRELOAD=fake_device.so")

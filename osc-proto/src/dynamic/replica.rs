@@ -108,7 +108,10 @@ impl Replica {
             let detail = Key { packed: key, opened: OnceLock::new() };
             match end {
                 0 => self.regions.0.remove(&base),
-                _ => self.regions.0.insert(base, Region { end, on_device, detail }),
+                _ => self
+                    .regions
+                    .0
+                    .insert(base, Region { end, on_device: on_device || platform.is_hidden(rank, base), detail }),
             };
         }
         self.version = latest;

@@ -143,6 +143,15 @@ impl Outbox {
         is_backlogged
     }
 
+    /// Has the target only check the operation's range. A flush reports what it finds.
+    pub(crate) fn probe(self: &Arc<Self>, to: Destination, operation: &Operation, agenda: &Agenda) {
+        self.with(|sender, channel| {
+            sender.probe(to, operation.clone(), channel);
+            sender.tickets.remote = sender.tickets.issued;
+        });
+        agenda.enlist(self);
+    }
+
     pub(crate) fn is_backlogged(&self) -> bool {
         self.collect();
         self.inner.lock().sender.is_backlogged()

@@ -240,7 +240,7 @@ impl Sender {
         self.pump(carrier);
     }
 
-    fn probe(&mut self, to: Destination, mut operation: Operation, carrier: &mut impl Carrier) {
+    pub fn probe(&mut self, to: Destination, mut operation: Operation, carrier: &mut impl Carrier) {
         operation.action = crate::Action::Put;
         let mut marks = Marks::PROBE | Marks::FIRST_PROBE;
         while !operation.range.is_empty() {

@@ -25,9 +25,7 @@ impl Window {
     pub(crate) fn route(&self, link: &Link, operation: &Operation) -> Result<()> {
         let counters = match &link.path {
             Path::Own => {
-                let checked =
-                    self.inbox.exposure.check(operation.target.at, &operation.piece(), &mut KnownRegion::default());
-                let (space, base) = checked.ok_or_else(|| unattached(operation))?;
+                let (space, base) = self.check_own(operation)?;
                 // SAFETY: the exposure has just checked the range.
                 unsafe { self.apply_here(link, operation, space, base) }?;
                 (Counter::MappedOperations, Counter::MappedBytes)
@@ -52,6 +50,13 @@ impl Window {
         };
         self.count(counters, operation.range.len());
         Ok(())
+    }
+
+    /// Where offset zero of the caller's own window lies, if the operation is in range.
+    #[inline]
+    fn check_own(&self, operation: &Operation) -> Result<(Space<'_>, u64)> {
+        let checked = self.inbox.exposure.check(operation.target.at, &operation.piece(), &mut KnownRegion::default());
+        checked.ok_or_else(|| unattached(operation))
     }
 
     /// Applies an operation with this CPU, under the accumulate lock of the window's domain.
@@ -83,7 +88,7 @@ impl Window {
         self.wait_for(Cause::AccumulateLock, Some(rank), || state.try_lock_accumulate_if_free())
     }
 
-    /// Whether the target memory is a device's. On a dynamic window, this is also the range check.
+    /// Whether the target memory is a device's, or hidden like one. On a dynamic window, this is also the range check.
     #[inline]
     fn is_on_device(&self, link: &Link, operation: &Operation) -> Result<bool> {
         if !self.shape.is_dynamic {

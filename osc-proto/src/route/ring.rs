@@ -8,6 +8,7 @@ use crate::message::{Level, Outbox};
 use crate::platform::Cause;
 use crate::window::{Link, Window};
 use crate::{Action, Operation, Result};
+use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// From this size an operation is worth a system call of its own.
@@ -76,7 +77,7 @@ impl Window {
         is_one_copy && ring.race.is_lost() || ring.is_target_absent()
     }
 
-    /// Reads the start of a contiguous operation's target both ways. A failure will show in the operation itself.
+    /// Reads the start of a contiguous operation's target both ways. If the system call fails, the ring has won.
     #[cold]
     fn is_ring_slower(&self, link: &Link, ring: &Outbox, operation: &Operation, memory: &dyn Foreign) -> bool {
         let time = |step: &dyn Fn()| {
@@ -104,8 +105,8 @@ impl Window {
             let ticket = ring.flush(link.destination(true), Level::Local);
             self.wait(Cause::Completion, Some(link.rank), || ring.is_done(ticket));
         });
+        let (block, works) = ([Block { address: link.address.wrapping_add(at), bytes }], Cell::new(true));
         // SAFETY: the scratch buffer holds the block.
-        by_ring
-            > time(&|| drop(unsafe { memory.read(&[Block { address: link.address.wrapping_add(at), bytes }], into) }))
+        by_ring > time(&|| works.set(unsafe { memory.read(&block, into) }.is_ok())) && works.get()
     }
 }

@@ -3,7 +3,7 @@
 use crate::memory::{Buffer, Foreign, Place, Space};
 use crate::message::Level;
 use crate::platform::Path;
-use crate::window::Window;
+use crate::window::{Link, Window};
 use crate::{Action, Operation, Result};
 
 const STAGE_BYTES: usize = 1 << 20;
@@ -25,6 +25,9 @@ impl Window {
             [&operation.target, source.place(), result.place()].iter().all(|place| place.typed.is_none());
         if matches!(link.path, Path::Rdma) && is_contiguous && !action.is_atomic() {
             return self.route(link, &operation);
+        }
+        if self.shape.is_dynamic && range.len() > STAGE_BYTES {
+            self.check_attached(link, &operation)?;
         }
         let space = |on_device| if on_device { Space::Foreign(device) } else { Space::Local };
         let mut from = range.start;
@@ -57,5 +60,17 @@ impl Window {
             from += bytes;
         }
         Ok(())
+    }
+
+    /// Checks the whole range, so that no piece is written if a later one would be refused.
+    fn check_attached(&self, link: &Link, operation: &Operation) -> Result<()> {
+        match (&link.path, &link.outbox) {
+            (Path::Own, _) => self.check_own(operation).map(drop),
+            (Path::Message, Some(outbox)) => {
+                outbox.probe(link.destination(false), operation, self.agenda());
+                self.flush_link(link, Level::Remote)
+            }
+            _ => self.is_on_device(link, operation).map(drop),
+        }
     }
 }

@@ -51,6 +51,8 @@ impl Link {
         let direct = mapping.filter(|_| window.shape.domain == Domain::Cpu && state.is_some());
         // Where there is a device, every buffer's type must be looked up first.
         let is_short = direct.is_some() && !window.shape.is_threaded && window.inbox.exposure.device.is_none();
+        let on_device =
+            on_device || matches!(path, Path::Ring(_)) && size != 0 && window.platform.is_hidden(rank, address);
         let outbox = match &path {
             Path::Own | Path::Mapped(_) => None,
             Path::Ring(ring) => Some(ring.clone()),

@@ -5,7 +5,7 @@ use super::arena::{CHUNK_BYTES, reserve};
 use super::cross_memory::CrossMemory;
 use super::home::{HEADER_BYTES, Header, MAX_RINGS, ring_offset};
 use super::map::Map;
-use osc_proto::memory::{Foreign, SharedWords};
+use osc_proto::memory::{Block, Foreign, SharedWords};
 use osc_proto::message::{self, Outbox, Ring};
 use osc_proto::platform::ReadWords;
 use osc_proto::{Result, error};
@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// How to find a process's arena. All zeros for a process that has none.
@@ -62,6 +62,8 @@ pub struct Neighbour {
     memory: Option<Arc<dyn Foreign>>,
     chunks: Mutex<BTreeMap<u64, Arc<Map>>>,
     outbox: Mutex<Option<Arc<Outbox>>>,
+    /// Kept, so that a failure to map the ring does not use up another at each try.
+    ring_index: OnceLock<Option<usize>>,
 }
 
 /// Neighbours outlive communicators, since each has claimed a ring.
@@ -105,12 +107,27 @@ impl Neighbour {
         let memory =
             with_cross_memory.then(|| CrossMemory::probe(calling.pid, calling.identity_address, calling.identity));
         let memory = memory.flatten().map(|memory| Arc::new(memory) as Arc<dyn Foreign>);
-        let neighbour = Self { calling: *calling, home, memory, chunks: Mutex::default(), outbox: Mutex::default() };
+        let neighbour = Self {
+            calling: *calling,
+            home,
+            memory,
+            chunks: Mutex::default(),
+            outbox: Mutex::default(),
+            ring_index: OnceLock::new(),
+        };
         Ok(known.entry(calling.identity).or_insert(Arc::new(neighbour)).clone())
     }
 
     pub fn has_cross_memory(&self) -> bool {
         self.memory.is_some()
+    }
+
+    /// Whether cross-memory attach is allowed, but fails at this address.
+    pub fn hides(&self, address: u64) -> bool {
+        // SAFETY: one byte is read into one byte.
+        self.memory
+            .as_ref()
+            .is_some_and(|memory| unsafe { memory.read(&[Block { address, bytes: 1 }], &mut 0) }.is_err())
     }
 
     pub fn view(&self, location: Location, bytes: usize) -> Result<View> {
@@ -147,7 +164,10 @@ impl Neighbour {
         // SAFETY: the header is used only in this function.
         let header = unsafe { Header::of(&self.home) };
         let file = self.calling.open()?;
-        let index = header.claim_ring().ok_or_else(|| error!(NoMemory, "the target has {MAX_RINGS} rings already"))?;
+        let index = self
+            .ring_index
+            .get_or_init(|| header.claim_ring())
+            .ok_or_else(|| error!(NoMemory, "the target has {MAX_RINGS} rings already"))?;
         let offset = ring_offset(index) as u64;
         if self.calling.reserves != 0 {
             reserve(&file, offset, Ring::BYTES)?;
