@@ -13,6 +13,13 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 /// One worker's unpacked keys for one memory: for put and get, and for atomic operations. Mostly they are the same.
 pub(crate) type Keys = [Option<Rc<Key>>; 2];
 
+enum Attempt {
+    Done,
+    Pending(Completion),
+    NoKey,
+    NoRoom,
+}
+
 /// Addresses are the peer's own, and are checked against the mapped range.
 ///
 /// A blocking call returns at local completion; a put or post has landed only after [`Peer::flush`].
@@ -161,35 +168,38 @@ impl RemoteMemory {
         idle: &mut dyn FnMut(),
     ) -> Result<Completion> {
         self.key.check_range(operation.address, operation.len)?;
+        let workers = &self.peer.workers;
         if operation.len > 0 {
-            let worker = self.peer.workers.current()?;
-            let atomic = operation.is_atomic();
             loop {
-                let state = worker.lock();
-                let Some(key) = state.keys.borrow().get(&self.id).and_then(|keys| keys[usize::from(atomic)].clone())
-                else {
+                // SAFETY: the caller's promise.
+                match workers.with_current(|worker| unsafe { self.attempt(worker, operation, &mut done) })? {
+                    Attempt::Done => break,
+                    Attempt::Pending(completion) => return Ok(completion),
                     // The address look-up is the user's code, so it runs unlocked.
-                    drop(state);
-                    self.unpack(&worker, atomic)?;
-                    continue;
-                };
-                if has_room(&key, &state)? {
-                    // SAFETY: the caller's promise.
-                    match unsafe { flight::start(operation, &key, &state, &mut done) }? {
-                        Some(ticket) => return Ok(Completion::of_ticket(key.link.clone(), ticket)),
-                        None => break,
-                    }
-                }
-                drop((key, state));
-                if worker.progress_with_service() == 0 {
-                    idle();
+                    Attempt::NoKey => self.unpack(&workers.current()?, operation.is_atomic())?,
+                    Attempt::NoRoom if workers.current()?.progress_with_service() == 0 => idle(),
+                    Attempt::NoRoom => {}
                 }
             }
         }
         if let Some(done) = done {
-            self.peer.workers.common.run_callback(|| done(Ok(())));
+            workers.common.run_callback(|| done(Ok(())));
         }
         Ok(Completion::default())
+    }
+
+    /// # Safety
+    /// As for [`Self::start`].
+    unsafe fn attempt(&self, worker: &Worker, operation: Operation, done: &mut Option<Callback>) -> Result<Attempt> {
+        let state = worker.lock();
+        let key = state.keys.borrow().get(&self.id).and_then(|keys| keys[usize::from(operation.is_atomic())].clone());
+        let Some(key) = key else { return Ok(Attempt::NoKey) };
+        if !has_room(&key, &state)? {
+            return Ok(Attempt::NoRoom);
+        }
+        // SAFETY: the caller's promise.
+        let ticket = unsafe { flight::start(operation, &key, &state, done) }?;
+        Ok(ticket.map_or(Attempt::Done, |ticket| Attempt::Pending(Completion::of_ticket(key.link.clone(), ticket))))
     }
 
     #[cold]

@@ -88,6 +88,18 @@ impl WorkerSet {
         self.leased().map_or_else(|| self.lease(), Ok)
     }
 
+    /// As [`Self::current`], without the cost of a reference count. `act` must run no code of the user's.
+    #[inline]
+    pub fn with_current<T>(&self, mut act: impl FnMut(&Worker) -> Result<T>) -> Result<T> {
+        if self.mode == Workers::Shared {
+            return act(self.service()?);
+        }
+        let on_lease = |leases: &RefCell<Vec<Lease<Worker>>>| {
+            leases.borrow().iter().find(|lease| lease.is_from(&self.roster)).map(|lease| act(&lease.worker))
+        };
+        LEASES.try_with(on_lease).ok().flatten().unwrap_or_else(|| act(&*self.current()?))
+    }
+
     #[cold]
     fn lease(&self) -> Result<Arc<Worker>> {
         let service = self.service()?.clone();

@@ -46,6 +46,15 @@ impl Window {
             return unsafe { self.apply_here(link, operation, Space::Foreign(&target), link.address) };
         }
         let mut position = operation.range.start;
+        if operation.target.typed.is_none() && local.place().typed.is_none() {
+            let [address, from] = [link.address.wrapping_add(operation.target.at), local.place().at]
+                .map(|at| at.wrapping_add(position as u64));
+            // SAFETY: the block is the operation's buffer, which stays valid until a flush.
+            let issued =
+                unsafe { target.start(Block { address, bytes: operation.range.len() }, from as *mut u8, is_put) };
+            self.touch(link);
+            return issued;
+        }
         let issued = for_each_block(link.address.wrapping_add(operation.target.at), &operation.piece(), |remote| {
             let mut address = remote.address;
             let piece = local.place().piece(position, remote.bytes);

@@ -1,4 +1,4 @@
-//! The shortest path: one element, one lock or one flush on a mapped target, in a process without threads.
+//! The shortest path: one element or one lock on a mapped target, or an idle flush, in a process without threads.
 //!
 //! Nothing here waits, fails or calls out, so an entry point that inlines it needs no stack frame. Each function says
 //! whether it did the work. If not, nothing has changed, and the ordinary call does it or reports why it cannot.
@@ -6,6 +6,7 @@
 use super::epoch::{Access, Mode};
 use super::{Link, Window};
 use crate::counters::{Counter, Tally};
+use crate::message::Level;
 use crate::sync::{LockKind, State};
 use osc_data::Reduction;
 use std::sync::atomic::{Ordering::*, fence};
@@ -32,7 +33,20 @@ impl Window {
 
     #[inline(always)]
     pub fn try_flush(&self, rank: u32, is_remote: bool) -> bool {
-        self.short_link(rank).is_some() && self.try_end_flush(is_remote)
+        self.links.get(rank).is_some_and(|link| link.short.is_some() || self.is_idle(link))
+            && self.try_end_flush(is_remote)
+    }
+
+    /// Whether a ring or stream has nothing to complete, and no lock that `lock_all` has put off.
+    #[inline(always)]
+    fn is_idle(&self, link: &Link) -> bool {
+        !self.shape.is_threaded
+            && link.native.is_none()
+            && (!self.mode.is(Mode::LockAll) || link.access.is(Access::Shared))
+            && link
+                .outbox
+                .as_ref()
+                .is_some_and(|outbox| outbox.is_settled(Level::Remote) && outbox.is_settled(Level::Local))
     }
 
     #[inline(always)]
