@@ -55,7 +55,9 @@ pub trait Component {
 #[macro_export]
 macro_rules! export_component {
     ($component:ty) => {
-        #[unsafe(no_mangle)]
+        // A unit test would export it to Open MPI 5.0, which has this name too, and then need all that it calls.
+        #[cfg_attr(not(test), unsafe(no_mangle))]
+        #[cfg_attr(test, allow(dead_code, non_upper_case_globals))]
         static mca_osc_ucx_component: $crate::component::Osc = $crate::component::Osc::new::<$component>(c"ucx");
         #[unsafe(no_mangle)]
         static mca_osc_ucxrs_component: $crate::component::Osc =
