@@ -5,7 +5,8 @@
 
 use osc_fuzz::Guarded;
 use osc_fuzz::pair::{Setup, WINDOW_BYTES};
-use osc_proto::message::wire::{Header, Records};
+use osc_proto::message::wire::{Header, Records, kind};
+use zerocopy::IntoBytes;
 
 /// A record's codes; its length, else that of its bytes; an offset near the window or anywhere; the bytes that follow.
 type Record<'a> = ([u8; 4], Option<u16>, Result<i16, u64>, &'a [u8]);
@@ -24,7 +25,6 @@ libfuzzer_sys::fuzz_target!(|input: (bool, Vec<Message<'_>>)| {
     let base = if is_dynamic { pair.ends[1].base() } else { 0 };
     for ([kind, flags, source, sequence], result_bytes, split, records) in messages {
         let body: Vec<u8> = records.iter().flat_map(|record| encode(base, record)).collect();
-        let (first, second) = body.split_at(body.len().min(split.into()));
         let header = Header {
             kind: (u16::from(kind) + 1) % 6,
             flags: flags.into(),
@@ -33,6 +33,9 @@ libfuzzer_sys::fuzz_target!(|input: (bool, Vec<Message<'_>>)| {
             result_bytes: result_bytes.map_or_else(|any| any, |small| u32::from(small) % 1024),
             ..Header::default()
         };
+        let inner = Header { kind: kind::BATCH, ..header };
+        let body = if header.kind == kind::BUNDLE { [inner.as_bytes(), &body].concat() } else { body };
+        let (first, second) = body.split_at(body.len().min(split.into()));
         pair.ends[1].inbox().receive(header, Records(first, second));
         pair.ends[1].progress();
     }

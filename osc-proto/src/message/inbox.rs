@@ -1,7 +1,7 @@
 //! The target's end of a window's message streams. It never waits: a batch that cannot go on is parked.
 
 use super::sequence::{Kept, Mailbox, Sequencer};
-use super::wire::{Flags, Header, MAX_RESULT_BYTES, Records, kind};
+use super::wire::{BUNDLED_BYTES, Flags, Header, MAX_RESULT_BYTES, Records, kind};
 use super::{Fault, Outcome, execute};
 use crate::Action;
 use crate::agenda::Task;
@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::*};
-use zerocopy::IntoBytes;
+use zerocopy::{FromBytes, IntoBytes};
 
 #[derive(Default)]
 enum Lock {
@@ -75,6 +75,7 @@ impl Inbox {
                 let round = u8::try_from(header.sequence);
                 return round.is_ok_and(|round| self.exposure.state.raise(Signal::Round(round), header.source));
             }
+            kind::BUNDLE => return self.unbundle(records.0) && self.unbundle(records.1),
             kind::BATCH => {}
             _ => return false,
         }
@@ -87,6 +88,13 @@ impl Inbox {
             self.wire.wake();
         }
         true
+    }
+
+    fn unbundle(self: &Arc<Self>, bundle: &[u8]) -> bool {
+        bundle.chunks(BUNDLED_BYTES).all(|batch| {
+            Header::read_from_prefix(batch)
+                .is_ok_and(|(header, record)| header.kind == kind::BATCH && self.receive(header, Records(record, &[])))
+        })
     }
 
     fn accept(&self, receivers: &mut Receivers, header: Header, records: Records) {

@@ -52,6 +52,13 @@ impl Carrier for Channel {
             Self::Stream(stream) => stream.send(message),
         }
     }
+
+    #[inline]
+    fn end_series(&mut self) {
+        if let Self::Stream(stream) = self {
+            stream.end_series();
+        }
+    }
 }
 
 struct Inner {

@@ -55,6 +55,8 @@ pub(super) struct Outgoing<'a> {
 pub(super) trait Carrier {
     fn has_room(&self) -> bool;
     fn send(&mut self, message: Outgoing<'_>);
+    /// Ends a series of sends from the queue. Only until then may messages with `LEND` be held back.
+    fn end_series(&mut self) {}
 }
 
 /// Where a part of a reply goes.
@@ -279,9 +281,13 @@ impl Sender {
     /// Sends from the queue while there is room.
     #[inline]
     pub fn pump(&mut self, carrier: &mut impl Carrier) {
+        if self.queue.is_empty() {
+            return;
+        }
         while !self.queue.is_empty() && carrier.has_room() {
             self.send_next(carrier);
         }
+        carrier.end_series();
     }
 
     #[inline(never)]

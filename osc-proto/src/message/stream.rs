@@ -35,6 +35,8 @@ pub(super) struct Stream {
     awaits_grant: bool,
     replies: Sequencer,
     packed: Vec<u8>,
+    /// Requests for lent pieces, which leave as one message: on TCP each would cost both sides a system call.
+    bundle: Vec<u8>,
 }
 
 impl Stream {
@@ -55,6 +57,7 @@ impl Stream {
             awaits_grant: false,
             replies: Sequencer::default(),
             packed: Vec::new(),
+            bundle: Vec::new(),
         };
         (stream, limits)
     }
@@ -128,6 +131,11 @@ impl Carrier for Stream {
             result_bytes: message.result_bytes as u32,
             flags: self.charge(&message).bits(),
         };
+        if message.flags.contains(Flags::LEND) {
+            self.bundle.extend(header.as_bytes().iter().chain(message.records));
+            return;
+        }
+        self.end_series();
         let Some((buffer, from, bytes)) = message.source else {
             return self.wire.send(self.target, header.as_bytes(), Payload::Copied(message.records));
         };
@@ -142,6 +150,14 @@ impl Carrier for Stream {
                 buffer.append_to(from, bytes, &mut self.packed);
                 self.wire.send(self.target, header.as_bytes(), Payload::Copied(&self.packed));
             }
+        }
+    }
+
+    fn end_series(&mut self) {
+        if let Ok((first, _)) = Header::read_from_prefix(&self.bundle) {
+            let header = Header { kind: kind::BUNDLE, ..first };
+            self.wire.send(self.target, header.as_bytes(), Payload::Copied(&self.bundle));
+            self.bundle.clear();
         }
     }
 }

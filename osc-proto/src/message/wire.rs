@@ -46,6 +46,8 @@ pub mod kind {
     /// A post, or a round of the barrier: outside every stream.
     pub const POST: u16 = 3;
     pub const ROUND: u16 = 4;
+    /// The requests for several pieces of a large get: batches, each a header and one bare record.
+    pub const BUNDLE: u16 = 5;
 }
 
 /// Starts every message.
@@ -78,6 +80,7 @@ struct RecordHeader {
 }
 
 pub const RECORD_HEADER_BYTES: usize = size_of::<RecordHeader>();
+pub(super) const BUNDLED_BYTES: usize = size_of::<Header>() + RECORD_HEADER_BYTES;
 
 mod verb {
     pub const PUT: u8 = 0;
