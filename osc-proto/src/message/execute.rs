@@ -37,6 +37,12 @@ impl Fault {
     pub(crate) fn into_error(self, rank: u32) -> Error {
         let Self { offset, bytes, code } = self;
         match code {
+            // A ring slot has room for the code alone.
+            Self::RANGE if bytes == 0 => error!(Range, "an access reached memory that is not attached on rank {rank}"),
+            Self::COPY if bytes == 0 => error!(
+                Other,
+                "a copy in rank {rank}'s window failed; if part of it is a driver's mapping, set osc_ucx_cross_memory=false"
+            ),
             Self::RANGE => error!(Range, "{bytes} bytes at {offset:#x} are not attached on rank {rank}"),
             Self::COPY => error!(Other, "copying {bytes} bytes at {offset:#x} of rank {rank}'s window failed"),
             _ => error!(Other, "rank {rank} received a malformed message"),
@@ -128,4 +134,19 @@ fn apply(
         outcome.fail(Fault::COPY, record.offset, record.bytes);
     }
     applied
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Fault;
+
+    #[test]
+    fn a_fault_names_its_place_only_if_it_has_one() {
+        for code in [Fault::RANGE, Fault::COPY] {
+            let placed = Fault { offset: 0x40, bytes: 8, code }.into_error(3).to_string();
+            assert!(placed.contains("8 bytes at 0x40") && placed.contains("rank 3"), "{placed}");
+            let unplaced = Fault::of(code).into_error(3).to_string();
+            assert!(!unplaced.contains("0x0") && unplaced.contains("rank 3"), "{unplaced}");
+        }
+    }
 }
