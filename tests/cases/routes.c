@@ -2,7 +2,9 @@
 #include "observe.h"
 #include "window.h"
 
-#define BY_MESSAGE "tcp message async two-hosts"
+/* A progress thread may send a batch before the call that would have joined it, so counts are exact only without one. */
+#define NO_THREAD "tcp message two-hosts"
+#define BY_MESSAGE NO_THREAD " async"
 #define NIC_DOMAIN "rdma-shm rdma-tcp"
 
 static const char *const routes[] = {"mapped", "ring", "message", "rdma"};
@@ -108,7 +110,7 @@ static void issue_one(const struct window *w, enum call call)
 static const enum call plain_calls[] = {PUT, GET, ACCUMULATE, GET_ACCUMULATE, FETCH_AND_OP, COMPARE_AND_SWAP};
 enum { REPEATS = 10, ROUND_TRIP = 2 };
 
-TEST(operation_and_flush_is_one_round_trip, .flavors = CREATE | ALLOCATE | DYNAMIC, .ranks = 2, .settings = BY_MESSAGE)
+TEST(operation_and_flush_is_one_round_trip, .flavors = CREATE | ALLOCATE | DYNAMIC, .ranks = 2, .settings = NO_THREAD)
 {
     struct window w = open_connected(NULL);
     begin_epoch(&w, LOCK_ALL, 0);
@@ -126,7 +128,7 @@ TEST(operation_and_flush_is_one_round_trip, .flavors = CREATE | ALLOCATE | DYNAM
 }
 
 TEST(lock_operation_unlock_is_one_round_trip, .flavors = CREATE | ALLOCATE | DYNAMIC, .ranks = 2,
-     .settings = BY_MESSAGE)
+     .settings = NO_THREAD)
 {
     struct window w = open_connected(NULL);
     for (int i = 0; i < LENGTH(plain_calls); i++) {
@@ -156,7 +158,7 @@ TEST(idle_epochs_send_nothing, .flavors = CREATE, .ranks = 2, .settings = BY_MES
     close_window(&w);
 }
 
-TEST(bursts_and_strides_are_batched, .flavors = CREATE, .ranks = 2, .settings = BY_MESSAGE)
+TEST(bursts_and_strides_are_batched, .flavors = CREATE, .ranks = 2, .settings = NO_THREAD)
 {
     enum { PIECES = 2000 };
     struct window w = open_connected(NULL);
