@@ -80,7 +80,8 @@ fn view(group: &Group, session: &Session, offer: Offer, bytes: usize, alignment:
         _ if offer.is_made == 0 => Err(error!(NoMemory, "rank 0 cannot allocate the {bytes} bytes of all ranks")),
         None if is_page_enough => Ok(None),
         None => session.arena()?.calling().view_aligned(offer.block, bytes, alignment).map(Some),
-        Some(owner) if is_page_enough => owner.view(offer.block, bytes).map(Some),
+        // The program may register these addresses, and the owner discards the pages when it likes. So they get a
+        // mapping of their own, whose end the memory hooks report.
         Some(owner) => owner.calling.view_aligned(offer.block, bytes, alignment).map(Some),
     }
 }

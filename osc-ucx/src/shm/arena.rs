@@ -20,7 +20,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 pub(super) const CHUNK_BYTES: usize = 16 << 20;
-const SMALLEST_CLASS: u32 = 11;
 const LARGEST_CLASS: u32 = 22;
 /// Freed blocks keep their pages up to this total.
 const KEPT_BYTES: usize = 32 << 20;
@@ -134,7 +133,7 @@ impl Arena {
 
     /// Zeroed memory that neighbours can map.
     pub fn allocate(&'static self, bytes: usize) -> Result<Block> {
-        let class = bytes.checked_next_power_of_two().map_or(u32::MAX, usize::ilog2).max(SMALLEST_CLASS);
+        let class = bytes.max(rustix::param::page_size()).checked_next_power_of_two().map_or(u32::MAX, usize::ilog2);
         let block = if class <= LARGEST_CLASS {
             let pooled = self.pool.lock().take(&self.file, class)?;
             // SAFETY: the block is mapped, and nobody else has it.
@@ -145,18 +144,25 @@ impl Arena {
             check_capacity(bytes)?;
             let (offset, map) = self.pool.lock().extend(&self.file, bytes)?;
             let address = map.at(0, bytes).expect("the mapping has this size") as usize;
-            Block { address, bytes, location: Location(offset | 1), owner: Owner::Alone { arena: self, _map: map } }
+            Block { address, bytes, location: Location(offset | 1), owner: Owner::Alone { _map: map } }
         };
         if self.reserves {
             reserve(&self.file, block.location.offset(), bytes)?;
         }
         Ok(block)
     }
+}
 
-    fn punch(&self, offset: u64, bytes: usize) -> bool {
-        rustix::fs::fallocate(&self.file, FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE, offset, bytes as u64)
-            .is_ok()
-    }
+/// Gives whole pages of the file back to the kernel.
+///
+/// A registration cache knows pages by their address, and would go on using the old ones. It hears of `madvise` through
+/// the memory hooks of Open MPI and UCX, but not of `fallocate`.
+///
+/// # Safety
+/// The range is a block that nobody uses any more.
+unsafe fn discard(address: usize, bytes: usize) -> bool {
+    // SAFETY: as the caller promises.
+    unsafe { libc::madvise(address as *mut libc::c_void, bytes, libc::MADV_REMOVE) == 0 }
 }
 
 fn check_capacity(bytes: usize) -> Result<()> {
@@ -206,7 +212,7 @@ impl Pool {
 
 enum Owner {
     Chunk(&'static Arena, u32, Pooled),
-    Alone { arena: &'static Arena, _map: Map },
+    Alone { _map: Map },
     Heap(std::alloc::Layout, usize),
 }
 
@@ -258,15 +264,15 @@ impl Drop for Block {
                 let mut pool = arena.pool.lock();
                 // Where pages are reserved, they are scarce, and the next user could not clear a hole safely.
                 let is_surplus = arena.reserves || pool.kept_bytes + pooled.dirty_bytes > KEPT_BYTES;
-                if is_surplus && arena.punch(pooled.offset, 1 << class) {
+                // SAFETY: this is the block's last use.
+                if is_surplus && unsafe { discard(pooled.address, 1 << class) } {
                     pooled.dirty_bytes = 0;
                 }
                 pool.kept_bytes += pooled.dirty_bytes;
                 pool.free[class as usize].push(pooled);
             }
-            Owner::Alone { arena, .. } => {
-                arena.punch(self.location.offset(), self.bytes.next_multiple_of(CHUNK_BYTES));
-            }
+            // SAFETY: as above.
+            Owner::Alone { .. } => drop(unsafe { discard(self.address, self.bytes) }),
             // SAFETY: this is the allocation that `private` made.
             Owner::Heap(layout, start) => unsafe { std::alloc::dealloc(start as *mut u8, layout) },
         }

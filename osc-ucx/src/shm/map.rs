@@ -28,7 +28,7 @@ impl Map {
         Ok(Self { start: start.map_err(|cause| no_memory("map", bytes, cause))?.cast(), bytes })
     }
 
-    /// Maps the range at a multiple of `alignment`, which is more than a page. Returns its offset in the mapping too.
+    /// Maps the range at a multiple of `alignment`, which is at least a page. Returns its offset in the mapping too.
     pub fn aligned(file: &File, offset: u64, bytes: usize, alignment: usize) -> Result<(Self, usize)> {
         let (room, refused) = (bytes + alignment, |cause| no_memory("map", bytes, cause));
         // SAFETY: the kernel chooses a free range, and the file replaces a part of just that range.
