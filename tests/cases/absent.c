@@ -66,7 +66,10 @@ static void operate_on_absent_target(const char *info)
     close_window(&w);
 }
 
-TEST(epochs_complete, .flavors = EVERY_FLAVOR, .ranks = 2, .settings = "shm async") { operate_on_absent_target(NULL); }
+TEST(epochs_complete, .flavors = EVERY_FLAVOR, .ranks = 2, .settings = "shm async soft-nic")
+{
+    operate_on_absent_target(NULL);
+}
 
 /* The CPU can read write-only pages, but cross-memory attach cannot, as with a driver's mapping. So the origin must wait. */
 TEST(memory_hidden_from_cross_memory_attach, .flavors = CREATE | DYNAMIC, .ranks = 2, .settings = "shm")

@@ -60,6 +60,34 @@ TEST(single_intrinsic_on_one_rank_only, .flavors = ALLOCATE, .min_ranks = 2, .se
     contend_on_every_width(me == 0 ? "acc_single_intrinsic=true" : NULL);
 }
 
+/* Rank 0 steps a word by OP, while the others read it as fast as they can. A read must never undo a step. */
+static void step_beside_readers(MPI_Op op, int count)
+{
+    enum { STEPS = 2000 };
+    const long steps = scaled(STEPS);
+    struct window w = OPEN_WINDOW(2 * sizeof(long), .info = "acc_single_intrinsic=true");
+    doing("%d elements", count);
+    begin_epoch(&w, LOCK_ALL, 0);
+    for (long step = 1; me == 0 && step <= steps; step++) {
+        long operand = op == MPI_MAX ? step : op == MPI_MIN ? -step : 1, operands[] = {operand, operand}, seen[2];
+        MPI_Get_accumulate(operands, count, MPI_LONG, seen, count, MPI_LONG, 0, at(&w, 0, 0), count, MPI_LONG, op,
+                           w.win);
+        MPI_Win_flush(0, w.win);
+        for (int i = 0; i < count; i++) CHECK_EQ(labs(seen[i]), step - 1);
+    }
+    while (me != 0 && labs(fetch_long(&w, 0, 0, MPI_NO_OP, 0)) < steps) {}
+    end_epoch(&w, LOCK_ALL, 0);
+    close_window(&w);
+}
+
+TEST(single_intrinsic_reads_undo_nothing, .flavors = CREATE | ALLOCATE | DYNAMIC, .ranks = 2)
+{
+    step_beside_readers(MPI_MAX, 1);
+    step_beside_readers(MPI_MIN, 1);
+    /* A program that sets the hint and still uses two elements gets right answers too. */
+    step_beside_readers(MPI_SUM, 2);
+}
+
 TEST(tickets_are_unique, .flavors = EVERY_FLAVOR)
 {
     struct window w = OPEN_WINDOW(sizeof(long));

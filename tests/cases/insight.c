@@ -2,7 +2,7 @@
 #include "observe.h"
 #include "window.h"
 
-TEST(verbose_names_route_and_domain, .flavors = CREATE | ALLOCATE, .ranks = 2, .settings = "shm tcp rdma-shm",
+TEST(verbose_names_route_and_domain, .flavors = CREATE | ALLOCATE, .ranks = 2, .settings = "shm tcp rdma-shm soft-nic",
      .env = "OMPI_MCA_osc_ucx_verbose=1", .own_init = true)
 {
     char start[32];
@@ -17,11 +17,11 @@ TEST(verbose_names_route_and_domain, .flavors = CREATE | ALLOCATE, .ranks = 2, .
     const char *text = end_capture();
     snprintf(start, sizeof start, "osc-ucx: rank %d:", me);
     CHECK_TEXT(text, start);
-    CHECK_TEXT(text, in_setting("rdma-shm") ? "rdma"
+    CHECK_TEXT(text, in_setting("rdma-shm soft-nic") ? "rdma"
                      : in_setting("tcp")    ? "message"
                      : flavor == CREATE     ? "ring"
                                             : "mapped");
-    CHECK_TEXT(text, in_setting("rdma-shm") ? "nic" : "cpu");
+    CHECK_TEXT(text, in_setting("rdma-shm soft-nic") ? "nic" : "cpu");
 }
 
 #define STALLING .flavors = ALLOCATE, .ranks = 2, .env = "OMPI_MCA_osc_ucx_stall_seconds=0.1"

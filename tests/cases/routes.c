@@ -5,7 +5,7 @@
 /* A progress thread may send a batch before the call that would have joined it, so counts are exact only without one. */
 #define NO_THREAD "tcp message two-hosts"
 #define BY_MESSAGE NO_THREAD " async"
-#define NIC_DOMAIN "rdma-shm rdma-tcp"
+#define NIC_DOMAIN "rdma-shm rdma-tcp soft-nic"
 
 static const char *const routes[] = {"mapped", "ring", "message", "rdma"};
 static char buffer[MIB];
@@ -60,11 +60,12 @@ TEST(shared_windows_are_always_mapped, .flavors = SHARED, .ranks = 2, .settings 
     close_window(&w);
 }
 
-TEST(routes_mix_in_one_window, .flavors = CREATE | ALLOCATE, .ranks = 4, .settings = "two-hosts")
+TEST(routes_mix_in_one_window, .flavors = CREATE | ALLOCATE, .ranks = 4, .settings = "two-hosts soft-nic")
 {
     struct window w = OPEN_WINDOW(MIB);
-    check_route(&w, right, "message");
-    check_route(&w, (me + 2) % 4, same_host_route());
+    bool has_adapter = in_setting("soft-nic");
+    check_route(&w, right, has_adapter ? "rdma" : "message");
+    check_route(&w, (me + 2) % 4, has_adapter && flavor == CREATE ? "rdma" : same_host_route());
     close_window(&w);
 }
 

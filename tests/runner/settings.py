@@ -45,6 +45,13 @@ TWO_HOSTS = Setting(
     needs=("unshare", "--net", "--mount", "true"),
     shares_memory=False,
 )
+# Nothing is forced: the component sees an InfiniBand adapter, and chooses as it would on a cluster.
+SOFT_NIC = replace(
+    TWO_HOSTS,
+    name="soft-nic",
+    env=TWO_HOSTS.env | {"LD_PRELOAD": "soft_nic.so", "SOFT_NIC_JITTER_NS": "1000"},
+    slow=MANY_BLOCKS,
+)
 BAD_LINK = replace(TWO_HOSTS, ranks=(2,), effort=10, patience=2, only=f"({SAMPLE}).*/create")
 
 SETTINGS = {
@@ -71,6 +78,7 @@ SETTINGS = {
             shares_memory=False,
         ),
         TWO_HOSTS,
+        SOFT_NIC,
         replace(BAD_LINK, name="packet-loss", wrapper=("scripts/two-hosts", "--loss", "2")),
         replace(BAD_LINK, name="delay", wrapper=("scripts/two-hosts", "--delay", "1+1")),
         Setting("soft-roce", {}, (2,), effort=25, patience=10, wrapper=("scripts/soft-roce",), by_default=False),

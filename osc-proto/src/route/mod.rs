@@ -1,6 +1,7 @@
 //! From a checked operation to its target, by the route that the target's link has.
 
 mod apply;
+mod intrinsic;
 mod native;
 mod ring;
 mod staged;
@@ -64,15 +65,17 @@ impl Window {
     /// # Safety
     /// The operation's target range around `base` is valid in `space`.
     unsafe fn apply_here(&self, link: &Link, operation: &Operation, space: Space<'_>, base: u64) -> Result<()> {
-        if self.shape.domain == Domain::Nic && self.try_native_atomic(link, operation)? {
-            return Ok(());
-        }
         // SAFETY: as the caller promises.
-        unsafe {
+        let under_lock = |operation: &Operation| unsafe {
             apply(operation, space, base, &|step| match (self.shape.domain, &link.state) {
                 (Domain::Cpu, Some(state)) => self.with_accumulate_lock(link.rank, state, step),
                 _ => self.with_native_accumulate_lock(link, step),
             })
+        };
+        if self.is_intrinsic(link, operation)? {
+            self.apply_intrinsic(link, operation, under_lock)
+        } else {
+            under_lock(operation)
         }
     }
 

@@ -70,52 +70,6 @@ impl Window {
         issued
     }
 
-    /// Does a single aligned integer with one native atomic, if all ranks have promised to use nothing larger.
-    pub(super) fn try_native_atomic(&self, link: &Link, operation: &Operation) -> Result<bool> {
-        let (element, atomic) = match operation.action {
-            Action::Accumulate(reduction) | Action::Fetch(reduction) => {
-                (reduction.element(), Atomic::of(reduction.op()))
-            }
-            Action::CompareSwap(element) => (element, Some(Atomic::SwapIfEqual(0))),
-            Action::Put | Action::Get => return Ok(false),
-        };
-        let (from, bytes) = (operation.range.start, operation.range.len());
-        let address = link.address.wrapping_add(operation.target.at).wrapping_add(from as u64);
-        let is_single = operation.target.typed.is_none()
-            && matches!(bytes, 4 | 8)
-            && bytes == element.size()
-            && address.is_multiple_of(bytes as u64);
-        let Some(mut atomic) = atomic.filter(|_| self.shape.single_intrinsic && is_single && element.is_integer())
-        else {
-            return Ok(false);
-        };
-        if self.is_on_device(link, operation)? {
-            return Ok(false);
-        }
-        let target = Target { link, is_dynamic: self.shape.is_dynamic };
-        let (in_region, memory) = target.open(Block { address, bytes })?;
-        if in_region != bytes {
-            return Ok(false);
-        }
-        let mut source = Vec::new();
-        if operation.action.source_bytes(bytes) != 0 {
-            operation.source.append_to(from, operation.action.source_bytes(bytes), &mut source);
-        }
-        let mut operands = source.chunks(bytes).map(integer);
-        let operand = operands.next().unwrap_or(0);
-        if let Some(expected) = operands.next() {
-            atomic = Atomic::SwapIfEqual(expected);
-        }
-        Counter::NicAtomics.add(1);
-        let old = memory.atomic(address, bytes, atomic, operand)?;
-        match operation.action.result_bytes(bytes) {
-            0 => {}
-            4 => operation.result.unpack(from, &(old as u32).to_ne_bytes()),
-            _ => operation.result.unpack(from, &old.to_ne_bytes()),
-        }
-        Ok(true)
-    }
-
     pub(super) fn with_native_accumulate_lock(&self, link: &Link, step: Step<'_>) -> Result<()> {
         let words = NativeWords::of_state(link);
         self.try_wait(Cause::AccumulateLock, Some(link.rank), || try_lock_accumulate(&words))?;
@@ -128,21 +82,14 @@ impl Window {
     }
 }
 
-fn integer(bytes: &[u8]) -> u64 {
-    match <[u8; 4]>::try_from(bytes) {
-        Ok(four) => u32::from_ne_bytes(four).into(),
-        Err(_) => u64::from_ne_bytes(bytes.try_into().expect("an operand has 4 or 8 bytes")),
-    }
-}
-
 /// A target's window memory, across its regions.
-struct Target<'a> {
-    link: &'a Link,
-    is_dynamic: bool,
+pub(super) struct Target<'a> {
+    pub link: &'a Link,
+    pub is_dynamic: bool,
 }
 
 impl Target<'_> {
-    fn open(&self, block: Block) -> Result<(usize, Arc<dyn NativeMemory>)> {
+    pub fn open(&self, block: Block) -> Result<(usize, Arc<dyn NativeMemory>)> {
         match &native(self.link).data {
             Some(memory) if !self.is_dynamic => Ok((block.bytes, memory.clone())),
             _ => self.link.replica.lock().open(block, &*native(self.link).peer),
