@@ -13,9 +13,10 @@ const ALL_ORDERINGS: &str = "rar,raw,war,waw";
 const DEFAULT_ALIGNMENT: usize = 64;
 const LARGEST_ALIGNMENT: usize = 1 << 30;
 
-const KEYS: [&CStr; 10] = [
+const KEYS: [&CStr; 11] = [
     c"osc_ucx_version",
     c"osc_ucx_async_progress",
+    c"osc_ucx_eager_locks",
     c"no_locks",
     c"accumulate_ordering",
     c"accumulate_ops",
@@ -28,6 +29,7 @@ const KEYS: [&CStr; 10] = [
 
 pub struct Hints {
     pub no_locks: bool,
+    pub eager_locks: bool,
     pub async_progress: bool,
     pub single_intrinsic: bool,
     pub is_noncontiguous: bool,
@@ -43,6 +45,7 @@ impl Hints {
     pub fn read(info: Info, settings: &Settings) -> Self {
         let mut hints = Self {
             no_locks: settings.no_locks,
+            eager_locks: settings.eager_locks,
             async_progress: settings.async_progress,
             single_intrinsic: settings.acc_single_intrinsic,
             is_noncontiguous: false,
@@ -63,6 +66,7 @@ impl Hints {
         let truth = |field: &mut bool| parse_bool(value).map(|truth| *field = truth);
         let understood = match key {
             "no_locks" => truth(&mut self.no_locks),
+            "osc_ucx_eager_locks" => truth(&mut self.eager_locks),
             "osc_ucx_async_progress" => truth(&mut self.async_progress),
             "acc_single_intrinsic" => truth(&mut self.single_intrinsic),
             "alloc_shared_noncontig" => truth(&mut self.is_noncontiguous),
@@ -86,6 +90,7 @@ impl Hints {
         Some(match key {
             "osc_ucx_version" => VERSION.into(),
             "no_locks" => truth(self.no_locks),
+            "osc_ucx_eager_locks" => truth(self.eager_locks),
             "osc_ucx_async_progress" => truth(self.async_progress),
             "acc_single_intrinsic" => truth(self.single_intrinsic),
             "alloc_shared_noncontig" => truth(self.is_noncontiguous),

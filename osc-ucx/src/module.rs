@@ -85,6 +85,7 @@ impl Module {
     /// Acts on the hints that can change at any time.
     pub fn follow(&self, hints: &mut Hints) {
         self.window.forbid_locks(hints.no_locks);
+        self.window.lock_eagerly(hints.eager_locks);
         let thread = (hints.async_progress && self.wire.peers().is_some()).then(|| self.session.progress_thread());
         *self.thread.lock() = thread.transpose().unwrap_or_else(|error| {
             ompi_host::report(error);

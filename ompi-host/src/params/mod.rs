@@ -32,12 +32,25 @@ pub enum Summary {
     Json,
 }
 
+/// What becomes of a call that MPI forbids, but that has one safe meaning.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rules {
+    /// Tolerant while the error handler is `MPI_ERRORS_ARE_FATAL`, else strict.
+    Auto,
+    /// It gets its error.
+    Strict,
+    /// It is carried out, with a warning.
+    Tolerant,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
     /// `Rdma` whenever the atomic domain is `Nic`.
     pub route: Route,
     pub atomic_domain: AtomicDomain,
     pub async_progress: bool,
+    pub eager_locks: bool,
+    pub rules: Rules,
     pub shared_memory: bool,
     pub cross_memory: bool,
     pub verbose: u32,
@@ -84,6 +97,9 @@ impl Settings {
             route: if atomic_domain == Nic { Route::Rdma } else { route },
             atomic_domain,
             async_progress: values.flag("async_progress")?,
+            eager_locks: values.flag("eager_locks")?,
+            rules: values
+                .choice("rules", [("auto", Rules::Auto), ("strict", Rules::Strict), ("tolerant", Rules::Tolerant)])?,
             shared_memory: values.flag("shared_memory")?,
             cross_memory: values.flag("cross_memory")?,
             verbose: values.number("verbose", 0)?,

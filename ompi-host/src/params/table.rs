@@ -32,6 +32,12 @@ pub const OSC: &[Parameter] = &[
         c"Who performs atomic operations and takes locks: auto, cpu or nic (which implies the rdma route)"),
     parameter(c"async_progress", Kind::Bool(false),
         c"Serve other ranks from a thread while this one computes. The info key osc_ucx_async_progress overrides it"),
+    parameter(c"eager_locks", Kind::Bool(false),
+        c"MPI_Win_lock holds its lock on return, and MPI_Win_lock_all takes all locks in ascending order. The info \
+          key osc_ucx_eager_locks overrides it"),
+    parameter(c"rules", Kind::Text(c"auto"),
+        c"A call that MPI forbids but that has one safe meaning gets its error (strict), is carried out with a \
+          warning (tolerant), or is carried out unless the program has set an error handler (auto)"),
     parameter(c"shared_memory", Kind::Bool(true),
         c"Reach ranks on the same host through shared memory, and not through UCX"),
     parameter(c"cross_memory", Kind::Bool(true),

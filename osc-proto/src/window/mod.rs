@@ -53,6 +53,7 @@ pub struct Window {
     /// The open `lock` and `lock_all` epochs.
     passive_epochs: AtomicU32,
     no_locks: AtomicBool,
+    eager_locks: AtomicBool,
     links: LazyTable<Link>,
     touched: flush::Touched,
     ungranted: Arc<Ungranted>,
@@ -74,6 +75,7 @@ impl Window {
             mode: Cell::default(),
             passive_epochs: AtomicU32::new(0),
             no_locks: AtomicBool::new(false),
+            eager_locks: AtomicBool::new(false),
             links: LazyTable::new(inbox.ranks as usize),
             touched: flush::Touched::default(),
             ungranted: inbox.wire.agenda().ungranted.clone(),
@@ -98,6 +100,11 @@ impl Window {
 
     pub fn forbid_locks(&self, forbidden: bool) {
         self.no_locks.store(forbidden, Relaxed);
+    }
+
+    /// Has `lock` hold its lock on return, and `lock_all` take every lock, in ascending order.
+    pub fn lock_eagerly(&self, eagerly: bool) {
+        self.eager_locks.store(eagerly, Relaxed);
     }
 
     /// Starts a put, a get or an accumulate-class operation. After an error, nothing has been written.

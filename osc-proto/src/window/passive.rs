@@ -4,15 +4,11 @@ use super::epoch::{Access, Mode};
 use super::flush::all;
 use super::{Domain, Link, Window};
 use crate::counters::Counter;
-use crate::message::{Level, Outbox};
+use crate::message::Level;
 use crate::platform::{Cause, Path};
 use crate::sync::{LockKind, LockRequest, State, Words};
 use crate::{NativeWords, Result, error};
-use std::sync::Arc;
 use std::sync::atomic::{Ordering::*, fence};
-
-/// Where a lock request waits to ride with the next message, and the ticket whose completion grants it.
-type Riding<'a> = Option<(&'a Arc<Outbox>, u64)>;
 
 impl Window {
     /// `unchecked` is `MPI_MODE_NOCHECK`.
@@ -29,10 +25,8 @@ impl Window {
         if unchecked {
             link.access.set(Access::Unchecked);
         } else {
-            self.await_earlier_lock();
-            if let Some((outbox, ticket)) = self.acquire(link, kind)? {
-                self.ungranted.note(outbox, link.destination(false), rank, ticket);
-            }
+            self.await_earlier_locks();
+            self.acquire(link, kind)?;
         }
         self.mode.set(Mode::Closed);
         self.count_passive_epochs(1);
@@ -46,6 +40,7 @@ impl Window {
             self.check_rank(rank)?;
             return Err(error!(Sync, "MPI_Win_lock has not locked the target"));
         };
+        self.await_locks_beside(rank);
         let outcome = if link.is_immediate { self.release(link) } else { self.unlock_each(&[rank]) };
         self.count_passive_epochs(-1);
         self.tick();
@@ -57,12 +52,13 @@ impl Window {
         self.check_no_access_epoch()?;
         self.tick();
         if !unchecked {
-            self.await_earlier_lock();
-        }
-        let at_once = if unchecked { &[] } else { self.platform.locked_at_once() };
-        if let Err(error) = at_once.iter().try_for_each(|&rank| self.lock_for_lock_all(self.link(rank)?)) {
-            drop(self.unlock_locked());
-            return Err(error);
+            self.await_earlier_locks();
+            let lock = |rank| self.lock_for_lock_all(self.link(rank)?);
+            let locked = match self.eager_locks.load(Relaxed) {
+                true => (0..self.ranks()).try_for_each(lock),
+                false => self.platform.locked_at_once().iter().copied().try_for_each(lock),
+            };
+            locked.inspect_err(|_| drop(self.unlock_locked()))?;
         }
         self.mode.set(if unchecked { Mode::LockAllUnchecked } else { Mode::LockAll });
         self.count_passive_epochs(1);
@@ -72,7 +68,10 @@ impl Window {
     pub fn unlock_all(&self) -> Result<()> {
         let outcome = match self.mode.get() {
             Mode::LockAll => self.unlock_locked(),
-            Mode::LockAllUnchecked => self.flush_touched(Level::Remote),
+            Mode::LockAllUnchecked => {
+                self.await_earlier_locks();
+                self.flush_touched(Level::Remote)
+            }
             _ => return Err(error!(Sync, "no epoch of MPI_Win_lock_all is open")),
         };
         self.mode.set(Mode::Closed);
@@ -96,8 +95,10 @@ impl Window {
     }
 
     fn unlock_locked(&self) -> Result<()> {
+        let first = self.await_locks_but_one();
         let mut locked = self.locked.lock();
-        let outcome = self.unlock_each(&locked);
+        locked.retain(|&rank| Some(rank) != first);
+        let outcome = first.map_or(Ok(()), |rank| self.unlock_each(&[rank])).and(self.unlock_each(&locked));
         locked.clear();
         outcome
     }
@@ -132,30 +133,28 @@ impl Window {
     }
 
     #[inline]
-    fn acquire<'a>(&self, link: &'a Link, kind: LockKind) -> Result<Riding<'a>> {
-        let riding = match self.own_words(link) {
-            Some(state) => {
-                let Ok(()) = self.take(link, kind, state);
-                None
-            }
-            None => self.acquire_remotely(link, kind).inspect_err(|_| link.access.set(Access::Closed))?,
-        };
+    fn acquire(&self, link: &Link, kind: LockKind) -> Result<()> {
+        match self.own_words(link) {
+            Some(state) => self.take(link, kind, state).map_err(|never| match never {}),
+            None => self.acquire_remotely(link, kind).inspect_err(|_| link.access.set(Access::Closed)),
+        }?;
         link.access.set(Access::of(kind));
-        Ok(riding)
+        Ok(())
     }
 
     #[inline(never)]
-    fn acquire_remotely<'a>(&self, link: &'a Link, kind: LockKind) -> Result<Riding<'a>> {
+    fn acquire_remotely(&self, link: &Link, kind: LockKind) -> Result<()> {
         let Some(outbox) = link.outbox.as_ref().filter(|_| self.locks_by_message(link)) else {
-            return self.take(link, kind, &NativeWords::of_state(link)).map(|()| None);
+            return self.take(link, kind, &NativeWords::of_state(link));
         };
         let ticket = outbox.request_lock(kind);
         self.touch(link);
-        match link.path {
-            // Native operations do not queue behind the request.
-            Path::Rdma => self.flush_link(link, Level::Remote).map(|()| None),
-            _ => Ok(Some((outbox, ticket))),
+        // Native operations do not queue behind the request.
+        if matches!(link.path, Path::Rdma) || self.eager_locks.load(Relaxed) {
+            return self.flush_link(link, Level::Remote);
         }
+        self.note_ungranted(link, outbox, ticket);
+        Ok(())
     }
 
     #[inline(always)]
@@ -180,7 +179,9 @@ impl Window {
         let level = |link: &Link| if rides(link) { Level::Returned } else { Level::Remote };
         let outcome = self.flush_each(ranks, level, |link| self.release(link));
         let links = ranks.iter().filter_map(|&rank| self.links.get(rank)).filter(|link| self.locks_by_message(link));
-        outcome.and(all(links, |link| self.flush_link(link, Level::Remote)))
+        let outcome = outcome.and(all(links, |link| self.flush_link(link, Level::Remote)));
+        self.ungranted.forget_granted();
+        outcome
     }
 
     #[inline]
@@ -204,7 +205,6 @@ impl Window {
         let Some(outbox) = link.outbox.as_ref().filter(|_| self.locks_by_message(link)) else {
             return kind.release(&NativeWords::of_state(link));
         };
-        self.ungranted.forget(outbox);
         outbox.unlock(link.destination(false), self.agenda());
         Ok(())
     }

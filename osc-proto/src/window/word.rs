@@ -80,8 +80,9 @@ impl Window {
 
     #[inline(always)]
     pub fn try_unlock(&self, rank: u32) -> bool {
-        let Some((link, state)) = self.short_link(rank).filter(|_| self.mode.is(Mode::Closed)) else { return false };
+        let Some((link, state)) = self.short_link(rank) else { return false };
         let Ok(()) = match () {
+            () if !self.mode.is(Mode::Closed) || self.ungranted.any() => return false,
             () if link.access.is(Access::Exclusive) => LockKind::Exclusive.release(state),
             () if link.access.is(Access::Shared) => LockKind::Shared.release(state),
             () => return false,

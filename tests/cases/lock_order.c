@@ -1,0 +1,107 @@
+/* Several locks that together guard one update give the same results on every route. */
+#include "window.h"
+
+#define EAGER "osc_ucx_eager_locks=true"
+
+enum reading { IN_ORDER, UNLOCK_IN_REVERSE, ALL_AT_ONCE };
+
+static void lock_both(const struct window *w[2], int kind)
+{
+    for (int target = 0; target < 2; target++) MPI_Win_lock(kind, target, 0, w[target]->win);
+}
+
+static void unlock_both(const struct window *w[2], bool in_reverse)
+{
+    for (int i = 0; i < 2; i++) MPI_Win_unlock(i ^ in_reverse, w[i ^ in_reverse]->win);
+}
+
+/* The writer keeps a cell on rank 0 and one on rank 1 equal. Nothing is flushed, so locks may be granted late. */
+static void update_and_read(const struct window *first, const struct window *second, int reader, enum reading how)
+{
+    const struct window *w[] = {first, second};
+    const int writer = reader == 0 ? 1 : 0;
+    doing("reader %d, way %d", reader, how);
+    barrier();
+    for (long round = 1; round <= scaled(1000); round++) {
+        long seen[2];
+        if (me == writer) {
+            lock_both(w, MPI_LOCK_EXCLUSIVE);
+            for (int target = 0; target < 2; target++) put_long(w[target], target, 0, &round);
+            unlock_both(w, how == UNLOCK_IN_REVERSE);
+        } else if (me == reader) {
+            if (how == ALL_AT_ONCE) MPI_Win_lock_all(0, first->win);
+            else lock_both(w, MPI_LOCK_SHARED);
+            for (int target = 0; target < 2; target++)
+                MPI_Get(&seen[target], 1, MPI_LONG, target, at(w[target], target, 0), 1, MPI_LONG, w[target]->win);
+            if (how == ALL_AT_ONCE) MPI_Win_unlock_all(first->win);
+            else unlock_both(w, how == UNLOCK_IN_REVERSE);
+            CHECK_EQ(seen[0], seen[1]);
+        }
+    }
+    barrier();
+}
+
+TEST(two_locks_make_one_update, .flavors = CREATE | ALLOCATE, .min_ranks = 2)
+{
+    struct window one = OPEN_WINDOW(sizeof(long)), other = OPEN_WINDOW(sizeof(long));
+    update_and_read(&one, &other, ranks - 1, IN_ORDER);
+    close_window(&other);
+    close_window(&one);
+    one = OPEN_WINDOW(sizeof(long));
+    update_and_read(&one, &one, ranks - 1, IN_ORDER);
+    update_and_read(&one, &one, ranks - 1, UNLOCK_IN_REVERSE);
+    /* Rank 0 locks itself first, which is the writer's order too. */
+    update_and_read(&one, &one, 0, ALL_AT_ONCE);
+    close_window(&one);
+}
+
+TEST(eager_lock_all_ascends, .flavors = CREATE | ALLOCATE, .min_ranks = 2)
+{
+    struct window w = OPEN_WINDOW(sizeof(long), .info = EAGER);
+    update_and_read(&w, &w, ranks - 1, ALL_AT_ONCE);
+    close_window(&w);
+}
+
+/* Rank 1 locks, and only then tells rank 2, which must find what rank 1 writes much later. */
+static void lock_then_tell(const struct window *w, bool by_lock_all)
+{
+    const long value = 5 + by_lock_all;
+    if (me == 1) {
+        if (by_lock_all) MPI_Win_lock_all(0, w->win);
+        else MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, w->win);
+        MPI_Send(NULL, 0, MPI_INT, 2, 0, MPI_COMM_WORLD);
+        sleep_seconds(0.02);
+        put_long(w, 0, 0, &value);
+        if (by_lock_all) MPI_Win_unlock_all(w->win);
+        else MPI_Win_unlock(0, w->win);
+    } else if (me == 2) {
+        MPI_Recv(NULL, 0, MPI_INT, 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, w->win);
+        CHECK_EQ(load_long(w, 0, 0), value);
+        MPI_Win_unlock(0, w->win);
+    }
+    barrier();
+}
+
+static void check_held_on_return(struct window w)
+{
+    CHECK_TEXT(window_info(w.win, "osc_ucx_eager_locks"), "true");
+    lock_then_tell(&w, false);
+    lock_then_tell(&w, true);
+    close_window(&w);
+}
+
+TEST(eager_by_info_key, .flavors = CREATE | ALLOCATE | DYNAMIC, .min_ranks = 3)
+{
+    check_held_on_return(OPEN_WINDOW(sizeof(long), .info = EAGER));
+    struct window w = OPEN_WINDOW(sizeof(long));
+    MPI_Info info = make_info(EAGER);
+    MPI_Win_set_info(w.win, info);
+    MPI_Info_free(&info);
+    check_held_on_return(w);
+}
+
+TEST(eager_by_parameter, .ranks = 3, .settings = "tcp", .env = "OMPI_MCA_osc_ucx_eager_locks=true")
+{
+    check_held_on_return(OPEN_WINDOW(sizeof(long)));
+}
