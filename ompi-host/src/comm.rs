@@ -55,6 +55,18 @@ impl Comm {
         self.size
     }
 
+    /// Whether the communicator has the default error handler.
+    pub fn errors_are_fatal(&self) -> bool {
+        let mut handler = ptr::null_mut();
+        // SAFETY: the communicator is live, and the handle that it gives is ours to free.
+        unsafe {
+            mpi::PMPI_Comm_get_errhandler(self.handle, &mut handler);
+            let is_fatal = handler == (&raw mut mpi::ompi_mpi_errors_are_fatal).cast();
+            mpi::PMPI_Errhandler_free(&mut handler);
+            is_fatal
+        }
+    }
+
     /// Every rank's record, by rank.
     pub fn allgather<T: FromBytes + IntoBytes + Immutable + Copy>(&self, mine: &T) -> Result<Vec<T>, CommError> {
         let mut all = vec![*mine; self.size];

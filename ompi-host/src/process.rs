@@ -22,6 +22,11 @@ pub fn world_rank() -> u32 {
         .unwrap_or(0)
 }
 
+/// A name that all ranks of the job share and no other running job has, if the launcher gives one.
+pub fn job_name() -> Option<String> {
+    env::var("PMIX_NAMESPACE").ok()
+}
+
 /// Prints `osc-ucx: rank R: message` on standard error, in one write so that the lines of ranks do not mix.
 #[cold]
 pub fn report(message: impl Display) {

@@ -82,6 +82,12 @@ impl Win {
         self.0.wrapping_byte_add(TAIL_OFFSET.load(Ordering::Relaxed)).cast()
     }
 
+    /// Whether the window has the default error handler. Its module is installed.
+    pub fn errors_are_fatal(self) -> bool {
+        // SAFETY: as in `module`.
+        unsafe { (*self.tail()).error_handler == (&raw const mpi::ompi_mpi_errors_are_fatal).cast() }
+    }
+
     /// The window's own info object, which ends its subscriber base class.
     pub(crate) fn info(self) -> *mut mca::opal_info_t {
         // SAFETY: a window starts with an `opal_infosubscriber_t`, whose last field is this pointer.

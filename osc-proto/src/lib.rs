@@ -8,6 +8,7 @@ pub mod counters;
 pub mod dynamic;
 mod error;
 pub mod exposure;
+mod habit;
 pub mod memory;
 pub mod message;
 mod operation;
@@ -17,5 +18,6 @@ pub mod sync;
 pub mod window;
 
 pub use error::{Error, ErrorClass, Result};
+pub use habit::Habit;
 pub use operation::{Action, Operation};
 pub use route::NativeWords;

@@ -1,10 +1,10 @@
 //! What a window needs from its surroundings.
 
-use crate::Result;
 use crate::agenda::Agenda;
 use crate::memory::SharedWords;
 use crate::message::Outbox;
 use crate::sync::State;
+use crate::{Habit, Result};
 use osc_data::Op;
 use std::any::Any;
 use std::sync::Arc;
@@ -29,6 +29,10 @@ pub trait Platform: Send + Sync {
     /// Whether a ring leads to `rank`, and cross-memory attach reaches that process but not this address in it, as with a
     /// driver's mapping. Such memory is left to the target, like a device's.
     fn is_hidden(&self, _rank: u32, _address: u64) -> bool {
+        false
+    }
+    /// Whether a call of this kind is carried out although MPI forbids it. If so, the user has been warned.
+    fn tolerates(&self, _habit: Habit) -> bool {
         false
     }
     /// Prepares memory that is being attached to a dynamic window.

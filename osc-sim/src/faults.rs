@@ -61,7 +61,7 @@ pub const FAULTS: &[Fault] = faults! {
     "the barrier is a round short" in "window/active.rs":
         "ranks.next_power_of_two().ilog2()" => "ranks.ilog2()";
     "free waits for nobody" in "window/active.rs":
-        "self.barrier(Cause::Free).and(outcome)" => "outcome";
+        "self.barrier(Calls::FREE)? != Calls::FREE" => "false";
 };
 
 fn repository() -> &'static Path {

@@ -4,6 +4,7 @@
 
 mod abi;
 mod fabric;
+mod habits;
 mod hints;
 mod module;
 mod platform;

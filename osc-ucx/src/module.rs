@@ -15,6 +15,9 @@ use parking_lot::Mutex;
 use std::cell::UnsafeCell;
 use std::ffi::c_int;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+static WINDOWS_MADE: AtomicU64 = AtomicU64::new(0);
 
 #[repr(C)]
 pub struct Module {
@@ -58,7 +61,7 @@ impl Module {
             // The other ranks already count on this window.
             ompi_host::abort(cause);
         }
-        win.set_name(&format!("ucx window {id}"));
+        win.set_name(&format!("ucx window {}", WINDOWS_MADE.fetch_add(1, Relaxed)));
         let mut hints = module.hints.lock();
         module.follow(&mut hints);
         hints.publish(win);
@@ -109,7 +112,7 @@ impl Module {
 
     /// Collective. After an error the window is as it was.
     pub fn close(&self) -> Result<()> {
-        self.window.check_no_epoch()?;
+        self.window.check_may_close()?;
         // The other ranks go on to free theirs, so a late fault can only be told.
         if let Err(error) = self.window.close() {
             self.fail("MPI_Win_free", None, error);

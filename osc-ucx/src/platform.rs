@@ -1,16 +1,18 @@
 //! One window's surroundings: it chooses the route to each target, and owns the memory that the routes use.
 
 use crate::fabric::{self, GroupWire, Keys, Native};
+use crate::habits;
 use crate::progress::{Polling, Waiter};
 use crate::session::Session;
 use crate::setup::{self, Card, Group, Marks, Plan, Segment, Traits};
 use crate::shm::{Block, Location, Neighbour};
 use ompi_host::component::Flavor;
 use osc_proto::memory::{Mapping, SharedWords};
-use osc_proto::platform::{Connection, Path, Platform, ReadWords, Registration, Waiting};
+use osc_proto::message::wire::{Header, kind};
+use osc_proto::platform::{Connection, Path, Payload, Platform, ReadWords, Registration, Waiting, Wire};
 use osc_proto::sync::State;
 use osc_proto::window::Domain;
-use osc_proto::{NativeWords, Result, error};
+use osc_proto::{Habit, NativeWords, Result, error};
 use parking_lot::Mutex;
 use std::any::Any;
 use std::borrow::Cow;
@@ -199,6 +201,21 @@ impl Platform for Surroundings {
     fn is_hidden(&self, rank: u32, address: u64) -> bool {
         let has_rings = self.plan.uses_rings && self.plan.domain == Domain::Cpu;
         has_rings && self.neighbour(rank).is_some_and(|neighbour| neighbour.hides(address))
+    }
+
+    fn tolerates(&self, habit: Habit) -> bool {
+        let win = self.waiter.win();
+        let is_tolerated = habits::are_tolerated(self.session.settings.rules, || win.errors_are_fatal());
+        if is_tolerated && habits::claim_warning(habit) {
+            let line = habits::warning(habit, &format!("window '{}'", win.name()));
+            if self.group.members[0].is_on_this_host {
+                ompi_host::report(line);
+            } else {
+                let header = Header { kind: kind::WARNING, sequence: habit as u32, ..Header::default() };
+                self.wire.send(0, header.as_bytes(), Payload::Copied(line.as_bytes()));
+            }
+        }
+        is_tolerated
     }
 
     fn register(&self, base: u64, bytes: u64) -> Result<Registration> {

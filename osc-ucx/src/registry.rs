@@ -102,6 +102,9 @@ pub fn serve_ring(ring: Ring) -> bool {
 /// The handler for active messages.
 pub fn deliver(header: &[u8], data: &[u8]) {
     let is_understood = Header::read_from_prefix(header).is_ok_and(|(header, record)| {
+        if header.kind == kind::WARNING {
+            return crate::habits::receive_warning(header.sequence, data);
+        }
         let registry = REGISTRY.read();
         let slot = registry.find(header.window);
         // Both calls may send, so the registry must be free.
@@ -113,10 +116,11 @@ pub fn deliver(header: &[u8], data: &[u8]) {
         } else {
             let inbox = slot.and_then(|slot| slot.inbox.clone());
             drop(registry);
-            inbox.is_some_and(|inbox| inbox.receive(header, Records(record, data)))
+            // So can the post of an epoch that the program never ended.
+            inbox.map_or(header.kind == kind::POST, |inbox| inbox.receive(header, Records(record, data)))
         }
     });
     if !is_understood {
-        ompi_host::abort("received a message that is malformed or for no window; do all ranks run the same osc-ucx?");
+        ompi_host::abort("received a message that is malformed or for no window");
     }
 }

@@ -187,7 +187,7 @@ TEST(order_holds_across_sizes, .flavors = EVERY_FLAVOR)
     static const int lengths[] = {1, 70000, 1, 900, 9000, 1, 70000, 2, 1};
     enum { STEPS = LENGTH(lengths), LONGEST = 70000 };
     struct window w = OPEN_WINDOW(LONGEST * sizeof(long));
-    long (*values)[LONGEST] = malloc(STEPS * sizeof *values), seen[STEPS];
+    long(*values)[LONGEST] = malloc(STEPS * sizeof *values), seen[STEPS];
     for (int step = 0; step < STEPS; step++)
         for (int i = 0; i < lengths[step]; i++) values[step][i] = step + 1;
     for (enum epoch kind = 0; kind < EPOCH_KINDS; kind++) {

@@ -172,6 +172,21 @@ TEST(closing_what_is_not_open, .flavors = EVERY_FLAVOR)
     check_unharmed_and_close(&w);
 }
 
+TEST(flush_of_a_rank_that_is_not_locked, .flavors = EVERY_FLAVOR, .min_ranks = 2)
+{
+    struct window w = open_guarded(NULL);
+    /* The second time, the rank has been reached before. */
+    for (int round = 0; round < 2; round++) {
+        begin_epoch(&w, LOCK_SHARED, 0);
+        CHECK_ERROR(MPI_ERR_RMA_SYNC, MPI_Win_flush, right, w.win);
+        CHECK_ERROR(MPI_ERR_RMA_SYNC, MPI_Win_flush_local, right, w.win);
+        end_epoch(&w, LOCK_SHARED, 0);
+        begin_epoch(&w, LOCK_SHARED, 1);
+        end_epoch(&w, LOCK_SHARED, 1);
+    }
+    check_unharmed_and_close(&w);
+}
+
 TEST(opening_inside_an_epoch, .flavors = EVERY_FLAVOR)
 {
     struct window w = open_guarded(NULL);

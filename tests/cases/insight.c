@@ -18,9 +18,9 @@ TEST(verbose_names_route_and_domain, .flavors = CREATE | ALLOCATE, .ranks = 2, .
     snprintf(start, sizeof start, "osc-ucx: rank %d:", me);
     CHECK_TEXT(text, start);
     CHECK_TEXT(text, in_setting("rdma-shm soft-nic") ? "rdma"
-                     : in_setting("tcp")    ? "message"
-                     : flavor == CREATE     ? "ring"
-                                            : "mapped");
+                     : in_setting("tcp")             ? "message"
+                     : flavor == CREATE              ? "ring"
+                                                     : "mapped");
     CHECK_TEXT(text, in_setting("rdma-shm soft-nic") ? "nic" : "cpu");
 }
 

@@ -278,3 +278,16 @@ TEST(minimum_alignment, .flavors = ALLOCATE | SHARED)
         close_window(&w);
     }
 }
+
+TEST(names_count_up, .alone = true, .ranks = 2, .settings = "shm")
+{
+    for (int i = 0; i < 5; i++) {
+        char name[MPI_MAX_OBJECT_NAME], expected[32];
+        MPI_Win win;
+        MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &win);
+        check_served(win);
+        MPI_Win_get_name(win, name, &(int){0});
+        CHECK_BYTES(name, expected, 1 + snprintf(expected, sizeof expected, "ucx window %d", i));
+        MPI_Win_free(&win);
+    }
+}

@@ -8,13 +8,18 @@ use crate::sync::{State, word};
 use crate::{Result, error};
 use osc_data::Runs;
 use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Release};
 
 const SMALLEST_LOG_WORDS: usize = 512;
 
 #[derive(Default)]
 pub(crate) struct Attached {
-    regions: RegionMap<Registration>,
+    /// Disjoint. Each is one attach, or a piece of what the attaches in `overlapping` cover together.
+    regions: RegionMap<Arc<Registration>>,
+    /// How often each base and end is attached, for the attaches that have overlapped another.
+    overlapping: BTreeMap<(u64, u64), usize>,
     /// How often each base is attached with size zero. These overlap nothing, and nobody can address them.
     empty: BTreeMap<u64, usize>,
     log: Option<SharedWords>,
@@ -27,46 +32,111 @@ impl Attached {
         self.regions.cover(at, runs, known)
     }
 
-    /// Whether `base..end` could be attached.
+    /// Whether `base..end` overlaps nothing.
     pub fn check_free(&self, base: u64, end: u64) -> Result<()> {
-        match self.regions.overlapping(base, end).filter(|_| base != end) {
-            Some((start, stop)) => Err(error!(Attach, "{base:#x}..{end:#x} overlaps the region {start:#x}..{stop:#x}")),
+        match self.regions.overlapping(base..end).next() {
+            Some(Range { start, end: stop }) => {
+                Err(error!(Attach, "{base:#x}..{end:#x} overlaps the region {start:#x}..{stop:#x}"))
+            }
             None => Ok(()),
         }
     }
 
-    pub fn attach(&mut self, base: u64, end: u64, detail: Registration, at: Publisher<'_>) -> Result<()> {
-        self.check_free(base, end)?;
-        if base == end {
-            *self.empty.entry(base).or_default() += 1;
+    pub fn attach(
+        &mut self,
+        range: Range<u64>,
+        registration: &Arc<Registration>,
+        may_overlap: bool,
+        at: Publisher<'_>,
+    ) -> Result<()> {
+        if !may_overlap {
+            self.check_free(range.start, range.end)?;
+        }
+        if range.is_empty() {
+            *self.empty.entry(range.start).or_default() += 1;
             return Ok(());
         }
-        self.publish(Entry { base, end, on_device: detail.on_device, key: &detail.key }, at)?;
-        self.regions.0.insert(base, Region { end, on_device: detail.on_device, detail });
+        let mut overlapped: Vec<_> = self.regions.overlapping(range.clone()).collect();
+        overlapped.reverse();
+        let added = gaps(range.clone(), overlapped.iter().cloned()).into_iter().map(|gap| (gap, registration.clone()));
+        self.change(&[], added.collect(), at)?;
+        if !overlapped.is_empty() {
+            overlapped.retain(|region| !self.is_piece(region));
+            for Range { start, end } in overlapped.into_iter().chain([range]) {
+                *self.overlapping.entry((start, end)).or_default() += 1;
+            }
+        }
         Ok(())
     }
 
-    /// Returns the registration, for the caller to drop once it holds no lock.
-    pub fn detach(&mut self, base: u64, at: Publisher<'_>) -> Result<Option<Registration>> {
-        if self.regions.0.contains_key(&base) {
-            self.publish(Entry { base, end: 0, on_device: false, key: &[] }, at)?;
-            return Ok(self.regions.0.remove(&base).map(|region| region.detail));
+    /// Returns the registrations, for the caller to drop once it holds no lock.
+    pub fn detach(&mut self, base: u64, at: Publisher<'_>) -> Result<Vec<Arc<Registration>>> {
+        // Of several that start here, the shortest goes first.
+        if let Some((&(_, end), _)) = self.overlapping.range((base, 0)..=(base, u64::MAX)).next() {
+            return self.detach_overlapping(base..end, at);
+        }
+        if self.regions.0.get(&base).is_some_and(|region| !self.is_piece(&(base..region.end))) {
+            return self.change(&[base], Vec::new(), at);
         }
         match self.empty.remove(&base) {
             None => return Err(error!(Range, "no attached region starts at {base:#x}")),
             Some(1) => {}
             Some(count) => drop(self.empty.insert(base, count - 1)),
         }
-        Ok(None)
+        Ok(Vec::new())
     }
 
-    fn publish(&mut self, entry: Entry<&[u8]>, at: Publisher<'_>) -> Result<()> {
+    /// Cuts the regions under `range` down to what other attaches still cover.
+    fn detach_overlapping(&mut self, range: Range<u64>, at: Publisher<'_>) -> Result<Vec<Arc<Registration>>> {
+        let key = (range.start, range.end);
+        let mut freed = Vec::new();
+        if self.overlapping[&key] == 1 {
+            let others = self.overlapping.keys().filter(|&&other| other != key).map(|&(start, end)| start..end);
+            let uncovered = gaps(range.clone(), others);
+            let (mut removed, mut added) = (Vec::new(), Vec::new());
+            for region in self.regions.overlapping(range) {
+                let registration = &self.regions.0[&region.start].detail;
+                removed.push(region.start);
+                added.extend(
+                    gaps(region, uncovered.iter().cloned()).into_iter().map(|rest| (rest, registration.clone())),
+                );
+            }
+            freed = self.change(&removed, added, at)?;
+            self.overlapping.remove(&key);
+        }
+        self.overlapping.entry(key).and_modify(|count| *count -= 1);
+        Ok(freed)
+    }
+
+    fn is_piece(&self, region: &Range<u64>) -> bool {
+        self.overlapping.range(..(region.end, 0)).rev().any(|(&(_, end), _)| end > region.start)
+    }
+
+    /// Removes the regions at some bases and adds others, as one change to readers of the log.
+    fn change(
+        &mut self,
+        removed: &[u64],
+        added: Vec<(Range<u64>, Arc<Registration>)>,
+        at: Publisher<'_>,
+    ) -> Result<Vec<Arc<Registration>>> {
         let mut words = Vec::new();
-        entry.encode(&mut words);
+        removed.iter().for_each(|&base| Entry { base, end: 0, on_device: false, key: &[][..] }.encode(&mut words));
+        for (Range { start, end }, detail) in &added {
+            Entry { base: *start, end: *end, on_device: detail.on_device, key: &detail.key[..] }.encode(&mut words);
+        }
+        self.publish(&words, at)?;
+        let freed = removed.iter().filter_map(|base| Some(self.regions.0.remove(base)?.detail)).collect();
+        for (Range { start, end }, detail) in added {
+            self.regions.0.insert(start, Region { end, on_device: detail.on_device, detail });
+        }
+        Ok(freed)
+    }
+
+    fn publish(&mut self, words: &[u64], at: Publisher<'_>) -> Result<()> {
         if self.version.length() + words.len() > self.log.map_or(0, |log| log.len()) {
             self.rewrite(words.len(), at)?;
         }
-        store(&self.log.expect("a rewrite makes a log")[self.version.length()..], &words);
+        store(&self.log.expect("a rewrite makes a log")[self.version.length()..], words);
         self.announce(Version::new(self.version.generation(), self.version.length() + words.len()), at.state);
         Ok(())
     }
@@ -115,4 +185,16 @@ pub(crate) struct Publisher<'a> {
 
 fn store(shared: &[AtomicU64], words: &[u64]) {
     shared.iter().zip(words).for_each(|(shared, &word)| shared.store(word, Release));
+}
+
+/// The parts of `range` that none of `covers` reaches. Those are ordered by their starts.
+fn gaps(range: Range<u64>, covers: impl Iterator<Item = Range<u64>>) -> Vec<Range<u64>> {
+    let (mut gaps, mut next) = (Vec::new(), range.start);
+    for cover in covers.take_while(|cover| cover.start < range.end) {
+        gaps.push(next..cover.start);
+        next = next.max(cover.end);
+    }
+    gaps.push(next..range.end);
+    gaps.retain(|gap| !gap.is_empty());
+    gaps
 }

@@ -38,9 +38,10 @@ impl<T> RegionMap<T> {
         self.0.range(..=address).next_back().map(|(_, region)| region).filter(|region| address < region.end)
     }
 
-    /// The bounds of a region that overlaps `base..end`.
-    pub fn overlapping(&self, base: u64, end: u64) -> Option<(u64, u64)> {
-        self.0.range(..end).next_back().map(|(&start, region)| (start, region.end)).filter(|found| found.1 > base)
+    /// The bounds of the regions that overlap `range`, from the highest down.
+    pub fn overlapping(&self, range: Range<u64>) -> impl Iterator<Item = Range<u64>> {
+        let below = self.0.range(..range.end).rev().map(|(&start, region)| start..region.end);
+        below.take_while(move |region| region.end > range.start && !range.is_empty())
     }
 
     /// If every byte of `runs` around `at` is attached, to however many regions: whether any is on a device.

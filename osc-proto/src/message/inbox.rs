@@ -7,7 +7,7 @@ use crate::Action;
 use crate::agenda::Task;
 use crate::exposure::Exposure;
 use crate::platform::{Payload, Wire};
-use crate::sync::{LockKind, LockRequest, Signal};
+use crate::sync::{Arrival, LockKind, LockRequest, Signal};
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -72,8 +72,8 @@ impl Inbox {
             _ if header.source >= self.ranks || header.result_bytes as usize > MAX_RESULT_BYTES => return false,
             kind::POST => return self.exposure.state.raise(Signal::Post, header.source),
             kind::ROUND => {
-                let round = u8::try_from(header.sequence);
-                return round.is_ok_and(|round| self.exposure.state.raise(Signal::Round(round), header.source));
+                let signal = u8::try_from(header.sequence).map(|round| Signal::Round(round, Arrival(header.cursor)));
+                return signal.is_ok_and(|signal| self.exposure.state.raise(signal, header.source));
             }
             kind::BUNDLE => return self.unbundle(records.0) && self.unbundle(records.1),
             kind::BATCH => {}

@@ -48,6 +48,8 @@ pub mod kind {
     pub const ROUND: u16 = 4;
     /// The requests for several pieces of a large get: batches, each a header and one bare record.
     pub const BUNDLE: u16 = 5;
+    /// A line for rank 0 to print. The sequence number is that of its habit.
+    pub const WARNING: u16 = 6;
 }
 
 /// Starts every message.
@@ -61,7 +63,8 @@ pub struct Header {
     pub source: u32,
     /// Batches and replies are each numbered from zero. For a barrier, the round.
     pub sequence: u32,
-    /// In a batch, the sender's number for the window. In a reply, how many batches are applied.
+    /// In a batch, the sender's number for the window. In a reply, how many batches are applied. For a barrier, the
+    /// arrival.
     pub cursor: u32,
     /// The results that a batch asks for, or that a reply starts with. A failure report follows them.
     pub result_bytes: u32,

@@ -17,17 +17,26 @@ impl Window {
         displacement: i64,
         mut operation: Operation,
         device: &dyn Foreign,
+        on_device: [bool; 2],
+    ) -> Result<()> {
+        self.admit(rank, displacement, &mut operation, |link, operation| self.stage(link, operation, device, on_device))
+    }
+
+    fn stage(
+        &self,
+        link: &Link,
+        operation: &Operation,
+        device: &dyn Foreign,
         [source_on_device, result_on_device]: [bool; 2],
     ) -> Result<()> {
-        let Some(link) = self.admit(rank, displacement, &mut operation)? else { return Ok(()) };
-        let Operation { action, range, source, result, .. } = &operation;
+        let Operation { action, range, source, result, .. } = operation;
         let is_contiguous =
             [&operation.target, source.place(), result.place()].iter().all(|place| place.typed.is_none());
         if matches!(link.path, Path::Rdma) && is_contiguous && !action.is_atomic() {
-            return self.route(link, &operation);
+            return self.route(link, operation);
         }
         if self.shape.is_dynamic && range.len() > STAGE_BYTES {
-            self.check_attached(link, &operation)?;
+            self.check_attached(link, operation)?;
         }
         let space = |on_device| if on_device { Space::Foreign(device) } else { Space::Local };
         let mut from = range.start;

@@ -5,4 +5,4 @@ mod state;
 
 pub use lock::{LockKind, LockRequest, Words, try_lock_accumulate, unlock_accumulate};
 pub(crate) use state::word;
-pub use state::{AccumulateGuard, Signal, State};
+pub use state::{AccumulateGuard, Arrival, Calls, Signal, State};

@@ -14,13 +14,14 @@ pub(crate) mod word {
     pub const ACCUMULATE: usize = 16;
     pub const COMPLETES: usize = 32;
     pub const PAIR_FENCES: usize = 33;
+    /// Two for each round: a rank can be one barrier ahead, and its signals may overtake each other.
     pub const ROUNDS: usize = 34;
     pub const MAX_ROUNDS: usize = 32;
-    pub const LOG_VERSION: usize = 80;
+    pub const LOG_VERSION: usize = 112;
     /// A length in bytes, then that many bytes.
-    pub const LOG_LOCATOR: usize = 81;
+    pub const LOG_LOCATOR: usize = 113;
     /// One bit for each rank, flipped by each of its posts.
-    pub const POSTS: usize = 144;
+    pub const POSTS: usize = 176;
 }
 
 /// An event of active-target synchronisation.
@@ -31,7 +32,29 @@ pub enum Signal {
     /// The other of two ranks has entered a fence, and its operations are applied.
     PairFence,
     /// A round of the dissemination barrier.
-    Round(u8),
+    Round(u8, Arrival),
+}
+
+bitflags::bitflags! {
+    /// The calls by which ranks have entered a barrier. In a correct program they are all the same.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct Calls: u32 {
+        const FENCE = 1;
+        const FREE = 1 << 1;
+    }
+}
+
+/// What a barrier's signal says: the low bits of the barrier's number, then the calls.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Arrival(pub u32);
+
+impl Arrival {
+    const NUMBER_SHIFT: u32 = 2;
+
+    #[inline]
+    pub fn new(number: u32, calls: Calls) -> Self {
+        Self(number << Self::NUMBER_SHIFT | calls.bits())
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -63,7 +86,8 @@ impl State {
         let Some(word) = Self::word_of(signal, from).and_then(|index| self.words.get(index)) else { return false };
         match signal {
             Signal::Post => word.fetch_xor(1 << (from % 64), SeqCst),
-            _ => word.fetch_add(1, SeqCst),
+            Signal::Round(_, Arrival(arrival)) => word.swap(arrival.into(), SeqCst),
+            Signal::Complete | Signal::PairFence => word.fetch_add(1, SeqCst),
         };
         true
     }
@@ -75,13 +99,22 @@ impl State {
         if signal == Signal::Post { value >> (from % 64) & 1 } else { value }
     }
 
+    /// The calls that the signal of this round of this barrier reports, if it has come.
+    #[inline]
+    pub(crate) fn arrival(&self, round: u8, number: u32) -> Option<Calls> {
+        let awaited = Arrival::new(number, Calls::empty());
+        Calls::from_bits(self.count(Signal::Round(round, awaited), 0) as u32 ^ awaited.0)
+            .filter(|calls| !calls.is_empty())
+    }
+
     #[inline]
     fn word_of(signal: Signal, from: u32) -> Option<usize> {
         match signal {
             Signal::Post => Some(word::POSTS + from as usize / 64),
             Signal::Complete => Some(word::COMPLETES),
             Signal::PairFence => Some(word::PAIR_FENCES),
-            Signal::Round(round) => (usize::from(round) < word::MAX_ROUNDS).then(|| word::ROUNDS + usize::from(round)),
+            Signal::Round(round, Arrival(arrival)) => (usize::from(round) < word::MAX_ROUNDS)
+                .then(|| word::ROUNDS + 2 * usize::from(round) + (arrival >> Arrival::NUMBER_SHIFT & 1) as usize),
         }
     }
 

@@ -6,8 +6,8 @@ use super::{Link, Window};
 use crate::message::Level;
 use crate::message::wire::{Flags, Header, kind};
 use crate::platform::{Cause, Path, Payload, Waiting};
-use crate::sync::Signal;
-use crate::{Error, Result, error};
+use crate::sync::{Arrival, Calls, Signal};
+use crate::{Error, Habit, Result, error};
 use std::sync::atomic::Ordering::Relaxed;
 use zerocopy::IntoBytes;
 
@@ -32,58 +32,87 @@ impl Window {
     /// `is_last` is `MPI_MODE_NOSUCCEED`. No other assertion saves a step: even after `MPI_MODE_NOPRECEDE`, operations
     /// must not reach a target that has not entered the fence.
     pub fn fence(&self, is_last: bool) -> Result<()> {
-        self.check_no_epoch()?;
-        let outcome = if self.ranks() == 2 {
-            self.fence_pair()
+        self.check_no_epoch().or_else(|error| self.excuse(Habit::FenceInsideEpoch, || error))?;
+        let (outcome, calls) = if self.ranks() == 2 {
+            self.fence_pair()?
         } else {
-            let outcome = self.flush_touched(Level::Remote);
-            self.barrier(Cause::Fence).and(outcome)
+            (self.flush_touched(Level::Remote), self.barrier(Calls::FENCE)?)
         };
-        self.mode.set(if is_last { Mode::Closed } else { Mode::Fence });
+        if self.check_no_access_epoch().is_ok() {
+            self.mode.set(if is_last { Mode::Closed } else { Mode::Fence });
+        }
         self.tick();
+        if calls.contains(Calls::FREE) {
+            return Err(error!(Sync, "another rank is in MPI_Win_free: it has called MPI_Win_fence less often"));
+        }
         outcome
     }
 
     /// With two ranks, no third can overtake, so the signal travels behind the operations and nothing is acknowledged.
-    fn fence_pair(&self) -> Result<()> {
-        let other = 1 - self.rank();
+    /// Returns the outcome of the operations, and the other rank's call.
+    fn fence_pair(&self) -> Result<(Result<()>, Calls)> {
+        let (other, number) = (1 - self.rank(), self.next_barrier());
         let link = self.link(other).map_err(Error::fatal)?;
-        let fences = self.pair_fences.load(Relaxed) + 1;
-        self.pair_fences.store(fences, Relaxed);
         // Results may land in this rank's window, where the other's next epoch must find them.
         let level = if self.level_before_signal(link) == Level::Remote { Level::Remote } else { Level::Local };
         let outcome = self.flush_link(link, level);
         self.signal_behind_operations(link, Flags::PAIR_FENCE);
-        self.await_signal(Signal::PairFence, fences, Cause::Fence, Some(other));
-        outcome.and(self.let_go(link))
+        let calls = self.wait_for(Cause::Fence, Some(other), || self.take_arrival(0, number));
+        Ok((outcome.and(self.let_go(link)), calls))
     }
 
     /// Refuses, with nothing changed, if an epoch other than a fence's is open.
-    pub fn check_no_epoch(&self) -> Result<()> {
+    fn check_no_epoch(&self) -> Result<()> {
         self.check_no_access_epoch()?;
         if self.exposure.lock().is_open { Err(error!(Sync, "the epoch of MPI_Win_post is still open")) } else { Ok(()) }
     }
 
-    /// When this returns, also with an error, no rank uses this rank's side of the window any more.
-    pub fn close(&self) -> Result<()> {
-        let outcome = self.flush_touched(Level::Drained);
-        self.barrier(Cause::Free).and(outcome)
+    /// Comes before [`Self::close`]. After an error, nothing has changed.
+    pub fn check_may_close(&self) -> Result<()> {
+        self.check_no_epoch().or_else(|error| self.excuse(Habit::FreeInsideEpoch, || error))
     }
 
-    /// A dissemination barrier.
-    fn barrier(&self, cause: Cause) -> Result<()> {
-        let (rank, ranks) = (u64::from(self.rank()), u64::from(self.ranks()));
-        let barriers = self.barriers.load(Relaxed) + 1;
-        self.barriers.store(barriers, Relaxed);
+    /// When this returns, also with an error, no rank uses this rank's side of the window any more.
+    pub fn close(&self) -> Result<()> {
+        let outcome = self.unlock_everything().and(self.flush_touched(Level::Drained));
+        // A warning may be on its way to rank 0.
+        self.await_sends(0);
+        // A rank with a fence too many gets an error there, and may come here next.
+        while self.barrier(Calls::FREE)? != Calls::FREE {}
+        outcome
+    }
+
+    fn next_barrier(&self) -> u32 {
+        let number = self.barriers.load(Relaxed).wrapping_add(1);
+        self.barriers.store(number, Relaxed);
+        number
+    }
+
+    /// A dissemination barrier. Each signal tells which calls its sender has heard of, so all ranks return the same.
+    fn barrier(&self, own: Calls) -> Result<Calls> {
+        let (rank, ranks, number) = (u64::from(self.rank()), u64::from(self.ranks()), self.next_barrier());
+        let cause = if own == Calls::FREE { Cause::Free } else { Cause::Fence };
         let rounds = 0..ranks.next_power_of_two().ilog2() as u8;
         let ahead = |round: u8| ((rank + (1 << round)) % ranks) as u32;
+        let mut calls = own;
         for round in rounds.clone() {
-            self.signal(ahead(round), Signal::Round(round))?;
+            self.signal(ahead(round), Signal::Round(round, Arrival::new(number, calls)))?;
             let behind = (rank + ranks - (1 << round)) % ranks;
-            self.await_signal(Signal::Round(round), barriers, cause, Some(behind as u32));
+            calls |= self.wait_for(cause, Some(behind as u32), || self.take_arrival(round, number));
         }
         rounds.for_each(|round| self.await_sends(ahead(round)));
-        Ok(())
+        Ok(calls)
+    }
+
+    /// The calls that the rank behind reports for a barrier, once it has. Of two ranks, one in a fence only counts up.
+    #[inline]
+    fn take_arrival(&self, round: u8, number: u32) -> Option<Calls> {
+        let (state, taken) = (&self.inbox.exposure.state, self.pair_fences.load(Relaxed));
+        if state.count(Signal::PairFence, 0) == taken {
+            return state.arrival(round, number);
+        }
+        self.pair_fences.store(taken + 1, Relaxed);
+        Some(Calls::FENCE)
     }
 
     /// Never waits. `unchecked` is `MPI_MODE_NOCHECK`.
@@ -178,10 +207,12 @@ impl Window {
             state.raise(signal, self.rank());
             return Ok(());
         }
-        let (kind, sequence) =
-            if let Signal::Round(round) = signal { (kind::ROUND, round.into()) } else { (kind::POST, 0) };
-        let header =
-            Header { kind, sequence, window: self.platform.window_id(rank), source: self.rank(), ..Header::default() };
+        let (kind, sequence, cursor) = match signal {
+            Signal::Round(round, Arrival(arrival)) => (kind::ROUND, round.into(), arrival),
+            _ => (kind::POST, 0, 0),
+        };
+        let (window, source) = (self.platform.window_id(rank), self.rank());
+        let header = Header { kind, sequence, cursor, window, source, ..Header::default() };
         self.inbox.wire.send(rank, header.as_bytes(), Payload::Copied(&[]));
         Ok(())
     }

@@ -3,7 +3,7 @@
 use super::{Link, Window};
 use crate::platform::Cause;
 use crate::sync::{LockKind, Signal};
-use crate::{Result, error};
+use crate::{Habit, Result, error};
 use std::marker::PhantomData;
 use std::sync::atomic::{AtomicU8, Ordering::*};
 
@@ -61,6 +61,16 @@ states! {
     }
 }
 
+/// When an operation may go.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Admission {
+    Now,
+    /// After [`Window::open_access`].
+    AfterOpening,
+    /// Now, by tolerance.
+    OutsideEpoch,
+}
+
 pub(super) struct Cell<T>(AtomicU8, PhantomData<T>);
 
 impl<T> Default for Cell<T> {
@@ -100,14 +110,25 @@ impl Window {
         (self.mode.0.load(Relaxed) | link.access.0.load(Acquire)) & OPEN != 0
     }
 
-    /// Returns whether an operation may go now, rather than after [`Self::open_access`].
+    /// Whether `lock` or `lock_all` covers the target.
+    #[inline(always)]
+    pub(super) fn is_locked(&self, link: &Link) -> bool {
+        self.passive_epochs.load(Relaxed) != 0 && self.is_open(link)
+    }
+
+    pub(super) fn is_in_lock_all(&self) -> bool {
+        matches!(self.mode.get(), Mode::LockAll | Mode::LockAllUnchecked)
+    }
+
     #[inline]
-    pub(super) fn check_epoch(&self, link: &Link) -> Result<bool> {
+    pub(super) fn check_epoch(&self, link: &Link) -> Result<Admission> {
         match (link.access.get(), self.mode.get()) {
-            (access, _) if access as u8 & OPEN != 0 => Ok(true),
-            (_, Mode::Fence | Mode::LockAllUnchecked) => Ok(true),
-            (Access::AwaitsPost, _) | (_, Mode::LockAll) => Ok(false),
-            _ => Err(error!(Sync, "no access epoch to this target is open")),
+            (access, _) if access as u8 & OPEN != 0 => Ok(Admission::Now),
+            (_, Mode::Fence | Mode::LockAllUnchecked) => Ok(Admission::Now),
+            (Access::AwaitsPost, _) | (_, Mode::LockAll) => Ok(Admission::AfterOpening),
+            _ => self
+                .excuse(Habit::AccessOutsideEpoch, || error!(Sync, "no access epoch to this target is open"))
+                .map(|()| Admission::OutsideEpoch),
         }
     }
 

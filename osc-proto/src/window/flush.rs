@@ -4,7 +4,7 @@ use super::epoch::Mode;
 use super::{Link, Window};
 use crate::message::Level;
 use crate::platform::{Cause, NativeFlush};
-use crate::{Result, error};
+use crate::{Habit, Result, error};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 use std::sync::atomic::{AtomicBool, Ordering::*, fence};
@@ -69,8 +69,7 @@ impl Window {
 
     #[inline(always)]
     fn flush_one(&self, rank: u32, level: Level) -> Result<()> {
-        self.check_passive()?;
-        if !self.links.get(rank).is_some_and(|link| link.is_immediate) {
+        if !self.links.get(rank).is_some_and(|link| link.is_immediate && self.is_locked(link)) {
             return self.flush_distant(rank, level);
         }
         self.end_flush(level);
@@ -79,6 +78,10 @@ impl Window {
 
     #[inline(never)]
     fn flush_distant(&self, rank: u32, level: Level) -> Result<()> {
+        self.check_rank(rank)?;
+        if !self.is_in_lock_all() && !self.links.get(rank).is_some_and(|link| self.is_locked(link)) {
+            self.excuse(Habit::FlushOutsideEpoch, || error!(Sync, "the target is not locked"))?;
+        }
         // A program may take a flush to mean that the lock is held, which `lock_all` may have put off.
         let link = match self.links.get(rank) {
             _ if level == Level::Remote && self.mode.get() == Mode::LockAll => {
@@ -86,7 +89,7 @@ impl Window {
                 self.lock_for_lock_all(link)?;
                 Some(link)
             }
-            link => self.check_rank(rank).map(|()| link)?,
+            link => link,
         };
         let outcome = link.map_or(Ok(()), |link| self.flush_link(link, level));
         self.end_flush(level);
@@ -95,7 +98,9 @@ impl Window {
 
     #[inline(always)]
     fn flush_every(&self, level: Level) -> Result<()> {
-        self.check_passive()?;
+        if self.passive_epochs.load(Relaxed) == 0 {
+            self.excuse(Habit::FlushOutsideEpoch, || error!(Sync, "no target is locked"))?;
+        }
         let outcome = self.flush_touched(level);
         self.end_flush(level);
         outcome
@@ -110,9 +115,12 @@ impl Window {
         self.tick();
     }
 
-    #[inline(always)]
-    fn check_passive(&self) -> Result<()> {
-        if self.passive_epochs.load(Relaxed) != 0 { Ok(()) } else { Err(error!(Sync, "no target is locked")) }
+    /// Completes the operations on one target there, whatever the epoch.
+    #[cold]
+    pub(super) fn complete_at(&self, link: &Link) -> Result<()> {
+        let outcome = self.flush_link(link, Level::Remote);
+        self.end_flush(Level::Remote);
+        outcome
     }
 
     /// What a request for the operations issued so far must wait for. None if they are complete at the origin.

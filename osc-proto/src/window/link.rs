@@ -35,6 +35,8 @@ pub(crate) struct Link {
     pub native: Option<NativeAccess>,
     /// Whether it is on the window's list for `flush_all`.
     pub(super) is_touched: AtomicBool,
+    /// Whether the program has locked the target inside `lock_all`.
+    pub(super) has_inner_lock: AtomicBool,
     /// The target's posts that this rank has used, modulo two.
     pub(super) posts: AtomicU64,
     pub replica: Mutex<Replica>,
@@ -78,6 +80,7 @@ impl Link {
             outbox,
             native,
             is_touched: AtomicBool::new(false),
+            has_inner_lock: AtomicBool::new(false),
             posts: AtomicU64::new(0),
             replica: Mutex::default(),
             recent_region: RecentRegion::default(),

@@ -22,8 +22,8 @@ use crate::memory::LazyTable;
 use crate::message::Inbox;
 use crate::message::wire::Header;
 use crate::platform::{Cause, Platform, Waiting};
-use crate::{Operation, Result, error};
-use epoch::{Cell, Mode};
+use crate::{Habit, Operation, Result, error};
+use epoch::{Admission, Cell, Mode};
 use osc_data::Runs;
 use parking_lot::Mutex;
 use std::sync::Arc;
@@ -61,7 +61,9 @@ pub struct Window {
     locked: Mutex<Vec<u32>>,
     access: Mutex<active::Access>,
     exposure: Mutex<active::Exposure>,
-    barriers: AtomicU64,
+    /// The fences and frees so far.
+    barriers: AtomicU32,
+    /// The signals of two-rank fences that this rank has taken.
     pair_fences: AtomicU64,
     pub(crate) inbox: Arc<Inbox>,
     /// Last, since it owns the memory that the fields above point into.
@@ -82,7 +84,7 @@ impl Window {
             locked: Mutex::default(),
             access: Mutex::default(),
             exposure: Mutex::default(),
-            barriers: AtomicU64::new(0),
+            barriers: AtomicU32::new(0),
             pair_fences: AtomicU64::new(0),
             inbox,
             platform,
@@ -110,19 +112,22 @@ impl Window {
     /// Starts a put, a get or an accumulate-class operation. After an error, nothing has been written.
     #[inline]
     pub fn issue(&self, rank: u32, displacement: i64, operation: &mut Operation) -> Result<()> {
-        match self.admit(rank, displacement, operation)? {
-            Some(link) => self.route(link, operation),
-            None => Ok(()),
-        }
+        self.admit(rank, displacement, operation, |link, operation| self.route(link, operation))
     }
 
-    /// Checks epoch and range, and makes the target relative to the window. None if there is nothing to move.
-    #[inline]
-    pub(crate) fn admit(&self, rank: u32, displacement: i64, operation: &mut Operation) -> Result<Option<&Link>> {
+    /// Checks epoch and range, makes the target relative to the window, and has `send` move the data if there is any.
+    #[inline(always)]
+    pub(crate) fn admit(
+        &self,
+        rank: u32,
+        displacement: i64,
+        operation: &mut Operation,
+        send: impl FnOnce(&Link, &Operation) -> Result<()>,
+    ) -> Result<()> {
         let link = self.link(rank)?;
-        let is_ready = self.check_epoch(link)?;
+        let admission = self.check_epoch(link)?;
         if operation.range.is_empty() {
-            return Ok(None);
+            return Ok(());
         }
         if self.shape.is_dynamic {
             operation.target.at = operation.target.at.wrapping_add_signed(displacement);
@@ -132,10 +137,18 @@ impl Window {
             let at = at.filter(|&at| is_within(link.size, at as u64, &operation.piece()));
             operation.target.at = at.ok_or_else(|| out_of_range(link, displacement, operation))? as u64;
         }
-        if !is_ready {
+        if admission == Admission::AfterOpening {
             self.open_access(link)?;
         }
-        Ok(Some(link))
+        send(link, operation)?;
+        // No later call is bound to complete it, and on mapped memory it is complete already.
+        if admission == Admission::OutsideEpoch { self.complete_at(link) } else { Ok(()) }
+    }
+
+    /// Lets a call go on that MPI forbids, or returns its error.
+    #[cold]
+    pub fn excuse(&self, habit: Habit, error: impl FnOnce() -> crate::Error) -> Result<()> {
+        if self.platform.tolerates(habit) { Ok(()) } else { Err(error()) }
     }
 
     #[inline]
@@ -164,9 +177,12 @@ impl Window {
         let publisher = self.publisher()?;
         let end = base.checked_add(bytes).filter(|&end| end <= i64::MAX as u64);
         let end = end.ok_or_else(|| error!(Size, "{} bytes at {base:#x} are no valid region", bytes as i64))?;
-        attached.read().check_free(base, end)?;
-        let registration = self.platform.register(base, bytes)?;
-        attached.write().attach(base, end, registration, publisher)
+        let overlap = attached.read().check_free(base, end).err();
+        let may_overlap = overlap.is_some();
+        overlap.map_or(Ok(()), |error| self.excuse(Habit::OverlappingAttach, || error))?;
+        // If no region keeps it, it is dropped only here, with no lock held.
+        let registration = Arc::new(self.platform.register(base, bytes)?);
+        attached.write().attach(base..end, &registration, may_overlap, publisher)
     }
 
     pub fn detach(&self, base: u64) -> Result<()> {

@@ -7,7 +7,7 @@ use crate::counters::Counter;
 use crate::message::Level;
 use crate::platform::{Cause, Path};
 use crate::sync::{LockKind, LockRequest, State, Words};
-use crate::{NativeWords, Result, error};
+use crate::{Habit, NativeWords, Result, error};
 use std::sync::atomic::{Ordering::*, fence};
 
 impl Window {
@@ -15,7 +15,9 @@ impl Window {
     #[inline]
     pub fn lock(&self, rank: u32, kind: LockKind, unchecked: bool) -> Result<()> {
         self.check_locks_allowed()?;
-        self.check_no_group_epoch()?;
+        if let Err(error) = self.check_no_group_epoch() {
+            return self.lock_inside_lock_all(rank, kind, error);
+        }
         let link = self.link(rank)?;
         let is_free = if self.shape.is_threaded { link.access.claim() } else { link.access.get() == Access::Closed };
         if !is_free {
@@ -38,7 +40,10 @@ impl Window {
         let is_locked = |link: &&Link| link.access.get().lock().is_some() || link.access.get() == Access::Unchecked;
         let Some(link) = self.links.get(rank).filter(is_locked).filter(|_| self.mode.get() == Mode::Closed) else {
             self.check_rank(rank)?;
-            return Err(error!(Sync, "MPI_Win_lock has not locked the target"));
+            return match self.links.get(rank).filter(|link| link.has_inner_lock.swap(false, Relaxed)) {
+                Some(link) => self.complete_at(link),
+                None => Err(error!(Sync, "MPI_Win_lock has not locked the target")),
+            };
         };
         self.await_locks_beside(rank);
         let outcome = if link.is_immediate { self.release(link) } else { self.unlock_each(&[rank]) };
@@ -80,6 +85,33 @@ impl Window {
         outcome
     }
 
+    /// A shared lock asks for nothing that `lock_all` does not give. `error` is for anything else in a group epoch.
+    #[cold]
+    fn lock_inside_lock_all(&self, rank: u32, kind: LockKind, error: crate::Error) -> Result<()> {
+        if kind != LockKind::Shared || !self.is_in_lock_all() {
+            return Err(error);
+        }
+        self.excuse(Habit::LockInsideLockAll, || error)?;
+        let link = self.link(rank)?;
+        if self.mode.is(Mode::LockAll) {
+            self.lock_for_lock_all(link)?;
+        }
+        link.has_inner_lock.store(true, Relaxed);
+        Ok(())
+    }
+
+    /// Ends the passive epochs that a program has left open.
+    pub(super) fn unlock_everything(&self) -> Result<()> {
+        match self.passive_epochs.load(Relaxed) {
+            0 => Ok(()),
+            _ if self.is_in_lock_all() => self.unlock_all(),
+            _ => {
+                let links = (0..self.ranks()).filter_map(|rank| self.links.get(rank));
+                all(links.filter(|link| self.is_locked(link)), |link| self.unlock(link.rank))
+            }
+        }
+    }
+
     /// Takes the shared lock that `lock_all` stands for, unless it is held. Another thread may be taking it.
     #[inline]
     pub(super) fn lock_for_lock_all(&self, link: &Link) -> Result<()> {
@@ -106,7 +138,7 @@ impl Window {
     #[inline]
     fn check_locks_allowed(&self) -> Result<()> {
         if self.no_locks.load(Relaxed) {
-            Err(error!(Sync, "the window has the info key no_locks=true"))
+            self.excuse(Habit::LockDespiteNoLocks, || error!(Sync, "the window has the info key no_locks=true"))
         } else {
             Ok(())
         }

@@ -33,7 +33,7 @@ impl Window {
 
     #[inline(always)]
     pub fn try_flush(&self, rank: u32, is_remote: bool) -> bool {
-        self.links.get(rank).is_some_and(|link| link.short.is_some() || self.is_idle(link))
+        self.links.get(rank).is_some_and(|link| (link.short.is_some() || self.is_idle(link)) && self.is_open(link))
             && self.try_end_flush(is_remote)
     }
 

@@ -106,7 +106,7 @@ impl Rank<'_> {
             }
             Call::Attach(ref region) => window.attach(base + region.start as u64, region.len() as u64),
             Call::Detach(at) => window.detach(base + at as u64),
-            Call::Close => window.check_no_epoch().and_then(|()| window.close()),
+            Call::Close => window.check_may_close().and_then(|()| window.close()),
         }
     }
 }

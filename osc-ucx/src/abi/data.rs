@@ -10,7 +10,7 @@ use ffi_headers::mpi::{MPI_Datatype, MPI_Op, MPI_Request, MPI_SUCCESS, MPI_Win};
 use ompi_host::datatype;
 use osc_data::{Element, Op, Reduction};
 use osc_proto::window::Word;
-use osc_proto::{Result, error};
+use osc_proto::{Habit, Result, error};
 use std::ffi::{c_int, c_void};
 
 /// The target, if it and `side` are one element of the same predefined type.
@@ -111,7 +111,9 @@ entry_point! {
     "MPI_Fetch_and_op", Some(rank), module,
     fetch_word(module, Side(origin, 1, datatype), Side(result, 1, datatype), Target { rank, displacement, count: 1, datatype }, op),
     {
-        datatype::predefined(datatype).ok_or_else(|| error!(Type, "the datatype is not a predefined one"))?;
+        if datatype::predefined(datatype).is_none() {
+            module.window.excuse(Habit::DerivedTypeInAtomic, || error!(Type, "the datatype is not a predefined one"))?;
+        }
         let target = Target { rank, displacement, count: 1, datatype };
         plain::get_accumulate(module, Side(origin, 1, datatype), Side(result, 1, datatype), target, op)
     }

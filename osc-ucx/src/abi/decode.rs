@@ -5,7 +5,7 @@ use ffi_headers::mpi::{MPI_Datatype, MPI_Op};
 use ompi_host::datatype;
 use osc_data::{Element, Op, Reduction};
 use osc_proto::memory::{Block, Buffer, Foreign, Place};
-use osc_proto::{Action, Operation, Result, error};
+use osc_proto::{Action, Habit, Operation, Result, error};
 use std::ffi::{c_int, c_void};
 
 /// No buffer starts this low. It catches null and `MPI_IN_PLACE`.
@@ -189,6 +189,23 @@ pub unsafe fn get_accumulate(module: &Module, origin: Side, into: Side, to: Targ
     }
 }
 
+/// The element of a compare-and-swap. Comparing bits has a meaning for any one that has no padding.
+fn swapped_element(module: &Module, to: Target) -> Result<Element> {
+    let refusal = || error!(Type, "the datatype is no predefined integer, logical or byte type");
+    let predefined = datatype::predefined(to.datatype);
+    let is_one = |data: &Data| data.first == 0 && data.element.is_some_and(|element| element.size() == data.bytes);
+    let element = predefined.or_else(|| Data::of_target(to).ok().filter(is_one)?.element);
+    let is_plain = |element: &Element| element.size() == element.extent() && *element != Element::LongDouble;
+    let element = element.filter(is_plain).filter(|element| element.size() <= 16).ok_or_else(refusal)?;
+    if predefined.is_none() {
+        module.window.excuse(Habit::DerivedTypeInAtomic, refusal)?;
+    }
+    if !element.allows_compare_and_swap() {
+        module.window.excuse(Habit::SwapOfOtherType, refusal)?;
+    }
+    Ok(element)
+}
+
 #[inline(never)]
 pub unsafe fn compare_and_swap(
     module: &Module,
@@ -196,8 +213,7 @@ pub unsafe fn compare_and_swap(
     result: *mut c_void,
     to: Target,
 ) -> Result<()> {
-    let element = datatype::predefined(to.datatype).filter(|element| element.allows_compare_and_swap());
-    let element = element.ok_or_else(|| error!(Type, "the datatype is no predefined integer, logical or byte type"))?;
+    let element = swapped_element(module, to)?;
     let (bytes, mut packed) = (element.size(), [0u8; 32]);
     for ((role, address), copy) in ["origin", "compare"].into_iter().zip(operands).zip(packed.chunks_mut(bytes)) {
         let address = Data::of_buffer(role, Side(address, 1, to.datatype))?.first;

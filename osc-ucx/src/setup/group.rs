@@ -85,6 +85,7 @@ impl Group {
         if let Some(group) = comm.cached::<Self>() {
             return Ok((group, session?));
         }
+        super::greeting::check_versions(comm)?;
         let cards = collective(comm.allgather(&session.as_deref().map_or(Card::default(), Card::of)))?;
         let session = first_failure(session, cards.iter().map(|card| card.traits == 0))?;
         let mut group = Self::meet(comm.rank(), &cards, &session);

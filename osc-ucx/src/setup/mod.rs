@@ -1,5 +1,6 @@
 //! Making a window. It succeeds on all ranks or on none: a rank that fails still joins the next collective, to say so.
 
+mod greeting;
 mod group;
 mod part;
 mod plan;
@@ -62,8 +63,7 @@ pub fn create(creation: &Creation) -> Result<*mut c_void> {
     if let (Ok(part), true) = (&part, foreseen.uses_ucx || group.peers.lock().strong_count() != 0) {
         part.wire.prepare(session.fabric.pool.clone(), Peers::of(&group, &session.fabric));
     }
-    let mut cards = collective(creation.comm.allgather(&part.as_ref().map_or(Card::default(), |part| part.card)))?;
-    let part = first_failure(part, cards.iter().map(|card| !card.marks().contains(Marks::READY)))?;
+    let (part, mut cards) = Card::exchange(creation, part, |part| part.card)?;
     if let Some(segment) = &segment {
         cards.iter_mut().zip(&segment.addresses).for_each(|(card, &address)| card.address = address);
     }

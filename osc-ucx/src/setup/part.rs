@@ -1,8 +1,9 @@
 //! This rank's part of a window: its state region and its memory, ready before any other rank hears of it.
 
-use super::Group;
 use super::plan::{Marks, shares_memory};
+use super::{Group, call_name, collective, first_failure};
 use crate::fabric::GroupWire;
+use crate::habits;
 use crate::hints::Hints;
 use crate::registry::Entry;
 use crate::session::Session;
@@ -12,7 +13,7 @@ use osc_proto::exposure::{Exposure, Extent};
 use osc_proto::memory::Mapping;
 use osc_proto::message::Inbox;
 use osc_proto::sync::State;
-use osc_proto::{Result, error};
+use osc_proto::{Habit, Result, error};
 use std::sync::Arc;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -24,7 +25,9 @@ const LINE_PAIR_BYTES: usize = 128;
 #[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable)]
 pub struct Card {
     pub id: u32,
-    pub marks: u32,
+    pub marks: u16,
+    /// Which call the rank is in, as an index into [`FLAVORS`].
+    pub flavor: u16,
     pub unit: u32,
     /// Where allocated window memory starts in the block. The state region is at its start.
     pub data_offset: u32,
@@ -34,7 +37,24 @@ pub struct Card {
     pub block: Location,
 }
 
+const FLAVORS: [Flavor; 4] = [Flavor::Create, Flavor::Allocate, Flavor::Dynamic, Flavor::Shared];
+
 impl Card {
+    /// Collective, and the first step of every flavor, so that ranks in different calls meet here and fail together.
+    pub fn exchange<T>(creation: &Creation, own: Result<T>, card: impl Fn(&T) -> Self) -> Result<(T, Vec<Self>)> {
+        let flavor = FLAVORS.iter().take_while(|&&flavor| flavor != creation.flavor).count() as u16;
+        let cards =
+            collective(creation.comm.allgather(&Self { flavor, ..own.as_ref().map_or(Self::default(), card) }))?;
+        if let Some(rank) = cards.iter().position(|card| card.flavor != flavor) {
+            let call = FLAVORS.get(usize::from(cards[rank].flavor)).map_or("another call", |&flavor| call_name(flavor));
+            return Err(error!(
+                Flavor,
+                "rank {rank} of the communicator is in {call}, but all must make the same call"
+            ));
+        }
+        Ok((first_failure(own, cards.iter().map(|card| !card.marks().contains(Marks::READY)))?, cards))
+    }
+
     pub fn marks(&self) -> Marks {
         Marks::from_bits_truncate(self.marks)
     }
@@ -58,19 +78,29 @@ pub fn allocate(session: &Session, is_shared: bool, bytes: usize) -> Result<Bloc
 }
 
 /// The size and unit, which the host checks only when it checks parameters.
-pub fn checked_size(creation: &Creation) -> Result<(u64, u32)> {
+pub fn checked_size(creation: &Creation, session: &Session) -> Result<(u64, u32)> {
     let size = isize::try_from(creation.size).map_err(|_| error!(Size, "the size is negative"))?;
-    let unit = u32::try_from(creation.disp_unit).ok().filter(|&unit| unit != 0);
+    let unit =
+        u32::try_from(creation.disp_unit).ok().filter(|&unit| unit != 0 || tolerates_unit_of_zero(creation, session));
     Ok((
         size as u64,
         unit.ok_or_else(|| error!(Displacement, "the displacement unit {} is not positive", creation.disp_unit))?,
     ))
 }
 
+fn tolerates_unit_of_zero(creation: &Creation, session: &Session) -> bool {
+    let is_tolerated = creation.flavor == Flavor::Shared
+        && habits::are_tolerated(session.settings.rules, || creation.comm.errors_are_fatal());
+    if is_tolerated && habits::claim_warning(Habit::UnitOfZero) {
+        ompi_host::report(habits::warning(Habit::UnitOfZero, call_name(creation.flavor)));
+    }
+    is_tolerated
+}
+
 impl Part {
     /// `base` is the memory of a window that does not allocate its own.
     pub fn new(creation: &Creation, base: *mut u8, group: &Group, session: &Session, hints: &Hints) -> Result<Self> {
-        let (size, unit) = checked_size(creation)?;
+        let (size, unit) = checked_size(creation, session)?;
         if creation.flavor == Flavor::Create && size != 0 && base.is_null() {
             return Err(error!(Buffer, "the base is null"));
         }
@@ -102,7 +132,16 @@ impl Part {
         marks.set(Marks::ASYNC_PROGRESS, hints.async_progress);
         marks.set(Marks::SINGLE_INTRINSIC, hints.single_intrinsic);
         let (id, marks, address) = (entry.id(), marks.bits(), base as u64);
-        let card = Card { id, marks, unit, data_offset: data_offset as u32, size, address, block: block.location() };
+        let card = Card {
+            id,
+            marks,
+            flavor: 0,
+            unit,
+            data_offset: data_offset as u32,
+            size,
+            address,
+            block: block.location(),
+        };
         Ok(Self { card, entry, inbox, wire, block })
     }
 }

@@ -7,12 +7,13 @@ use osc_proto::window::Domain;
 bitflags::bitflags! {
     /// What one rank says about its part of a window.
     #[derive(Clone, Copy)]
-    pub struct Marks: u32 {
+    pub struct Marks: u16 {
         /// Clear after a failure.
         const READY = 1;
         const ON_DEVICE = 1 << 1;
         const ASYNC_PROGRESS = 1 << 2;
         const SINGLE_INTRINSIC = 1 << 3;
+        const NONCONTIGUOUS = 1 << 4;
     }
 }
 

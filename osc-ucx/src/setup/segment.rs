@@ -2,7 +2,7 @@
 
 use super::group::Traits;
 use super::part::checked_size;
-use super::{Group, collective, first_failure};
+use super::{Card, Group, Marks, collective, first_failure};
 use crate::hints::Hints;
 use crate::session::Session;
 use crate::shm::{Block, Location, View};
@@ -19,15 +19,6 @@ pub struct Segment {
 
 #[repr(C)]
 #[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable)]
-struct Wish {
-    size: u64,
-    /// Zero after a failure.
-    alignment: u32,
-    is_noncontiguous: u32,
-}
-
-#[repr(C)]
-#[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable)]
 struct Offer {
     is_made: u64,
     block: Location,
@@ -37,23 +28,20 @@ impl Segment {
     /// Collective. Settles `hints.is_noncontiguous`, which holds only if all ranks allow it.
     pub fn new(creation: &Creation, group: &Group, session: &Session, hints: &mut Hints) -> Result<Self> {
         let comm = creation.comm;
+        let marks = Marks::READY | if hints.is_noncontiguous { Marks::NONCONTIGUOUS } else { Marks::empty() };
+        // Nothing is allocated yet, so the offset is free to carry the alignment.
+        let wish =
+            |&(size, _): &_| Card { size, data_offset: hints.alignment as u32, marks: marks.bits(), ..Card::default() };
+        let (_, wishes) = Card::exchange(creation, checked_size(creation, session), wish)?;
         if group.traits.contains(Traits::HAS_STRANGERS) {
             let reason =
                 if group.traits.contains(Traits::SPANS_HOSTS) { Some("they are on several hosts") } else { None };
             let reason = reason.or(group.sharing_failure.as_deref()).unwrap_or("another rank cannot map it");
             return Err(error!(Shared, "the ranks cannot share memory: {reason}"));
         }
-        let size = checked_size(creation).map(|(size, _)| size);
-        let (alignment, is_noncontiguous) = (hints.alignment as u32, hints.is_noncontiguous.into());
-        let wishes = collective(comm.allgather(&size.as_ref().map_or(Wish::default(), |&size| Wish {
-            size,
-            alignment,
-            is_noncontiguous,
-        })))?;
-        first_failure(size, wishes.iter().map(|wish| wish.alignment == 0))?;
-        hints.is_noncontiguous = wishes.iter().all(|wish| wish.is_noncontiguous != 0);
+        hints.is_noncontiguous = wishes.iter().all(|wish| wish.marks().contains(Marks::NONCONTIGUOUS));
         let page = rustix::param::page_size();
-        let alignment = wishes.iter().map(|wish| wish.alignment as usize).fold(page, usize::max);
+        let alignment = wishes.iter().map(|wish| wish.data_offset as usize).fold(page, usize::max);
         let (offsets, bytes) = lay_out(&wishes, if hints.is_noncontiguous { alignment as u64 } else { 1 })?;
         let bytes = bytes.max(page);
 
@@ -66,7 +54,7 @@ impl Segment {
         let (view, block) = first_failure(mapped, failed.iter().map(|&failed| failed != 0))?;
         let start = view.as_ref().map(View::start).or(block.as_ref().map(Block::start)).expect("one of them is there");
         // An empty part has an address only where it marks a place between its neighbours.
-        let address = |(offset, wish): (u64, &Wish)| {
+        let address = |(offset, wish): (u64, &Card)| {
             if wish.size == 0 && hints.is_noncontiguous { 0 } else { start as u64 + offset }
         };
         Ok(Self { _view: view, _block: block, addresses: offsets.into_iter().zip(&wishes).map(address).collect() })
@@ -87,7 +75,7 @@ fn view(group: &Group, session: &Session, offer: Offer, bytes: usize, alignment:
 }
 
 /// Each rank's offset, and the total.
-fn lay_out(wishes: &[Wish], alignment: u64) -> Result<(Vec<u64>, usize)> {
+fn lay_out(wishes: &[Card], alignment: u64) -> Result<(Vec<u64>, usize)> {
     let mut end = 0u64;
     let offsets = wishes.iter().map(|wish| {
         let offset = end.checked_next_multiple_of(alignment)?;
