@@ -50,6 +50,12 @@ impl Pool {
         self.workers.shared_memory
     }
 
+    /// Whether any transport carries messages to another process. Those that only copy memory do not.
+    pub fn reaches_other_processes(&self) -> bool {
+        let only_copy = ["self", "cma", "knem", "cuda_", "gdr_", "rocm_", "ze_"];
+        self.resources.iter().any(|resource| !only_copy.iter().any(|start| resource.starts_with(start)))
+    }
+
     /// What this process's transports can do. It needs a worker only if one of them does RDMA.
     pub fn fabric(&self) -> Result<Capabilities> {
         Capabilities::of_process(&self.resources, || self.workers.service()?.describe())

@@ -21,6 +21,8 @@ pub enum ErrorClass {
     Other,
     Range,
     Rank,
+    /// A copy that bypasses the target was not allowed, so the target must make it.
+    Refused,
     Shared,
     Size,
     Sync,
@@ -38,8 +40,12 @@ impl Error {
         Self(Box::new((class, message.to_string())))
     }
 
-    pub(crate) fn fatal(mut self) -> Self {
-        self.0.0 = ErrorClass::Fatal;
+    pub(crate) fn fatal(self) -> Self {
+        self.with_class(ErrorClass::Fatal)
+    }
+
+    pub(crate) fn with_class(mut self, class: ErrorClass) -> Self {
+        self.0.0 = class;
         self
     }
 

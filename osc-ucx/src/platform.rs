@@ -5,7 +5,7 @@ use crate::habits;
 use crate::progress::{Polling, Waiter};
 use crate::session::Session;
 use crate::setup::{self, Card, Group, Marks, Plan, Segment, Traits};
-use crate::shm::{Block, Location, Neighbour};
+use crate::shm::{Block, Neighbour};
 use ompi_host::component::Flavor;
 use osc_proto::memory::{Mapping, SharedWords};
 use osc_proto::message::wire::{Header, kind};
@@ -35,6 +35,7 @@ pub struct Surroundings {
     pub _polling: Option<Polling>,
     pub _segment: Option<Segment>,
     pub block: Block,
+    pub _private_memory: Option<Block>,
     pub session: Arc<Session>,
 }
 
@@ -42,7 +43,7 @@ pub struct Surroundings {
 #[repr(C)]
 #[derive(FromBytes, IntoBytes, Immutable)]
 struct Locator {
-    block: Location,
+    block: u64,
     words: u64,
 }
 
@@ -69,7 +70,7 @@ impl Surroundings {
     /// Maps a neighbour's state region and, if they are more, the first `bytes` of its block.
     fn map(&self, neighbour: &Neighbour, card: &Card, bytes: usize) -> Result<(State, *mut u8)> {
         let words = State::words_for(self.cards.len());
-        let view = neighbour.view(card.block, bytes.max(8 * words))?;
+        let view = neighbour.file.view(card.block, bytes.max(8 * words))?;
         // SAFETY: the view is kept until the window is dropped.
         let mapped = (State::new(unsafe { view.words(words) }), view.start());
         self.kept.lock().push(Box::new(view));
@@ -80,6 +81,9 @@ impl Surroundings {
     fn shortcut(&self, neighbour: &Neighbour, card: &Card) -> Result<Option<(State, Choice)>> {
         let offset = card.data_offset as usize;
         let mapped = match self.flavor {
+            Flavor::Allocate if card.marks().contains(Marks::PRIVATE_MEMORY) => {
+                Err(error!(Other, "the file size limit (ulimit -f) has left no room to share its memory"))
+            }
             Flavor::Allocate => self
                 .map(neighbour, card, offset + card.size as usize)
                 .map(|(state, start)| (state, start.wrapping_add(offset))),
@@ -224,7 +228,8 @@ impl Platform for Surroundings {
             return Ok(Registration { on_device, ..Registration::default() });
         }
         // SAFETY: MPI obliges the user to keep attached memory until it is detached, which drops the registration.
-        let memory = unsafe { fabric::register(&self.session.fabric.pool, base as *mut u8, bytes as usize) };
+        let memory =
+            unsafe { fabric::register(&self.session.connected_fabric()?.pool, base as *mut u8, bytes as usize) };
         let memory = memory.map_err(|cause| error!(Attach, "cannot register {bytes} bytes at {base:#x}: {cause}"))?;
         Ok(Registration { key: memory.packed_key().to_vec(), on_device, owner: Some(Box::new(memory)) })
     }
@@ -232,7 +237,7 @@ impl Platform for Surroundings {
     fn allocate_log(&self, words: usize) -> Result<(SharedWords, Vec<u8>)> {
         let block = setup::allocate(&self.session, self.plan.shares_memory, 8 * words)?;
         let registration = self.register(block.start() as u64, 8 * words as u64)?;
-        let locator = [Locator { block: block.location(), words: words as u64 }.as_bytes(), &registration.key].concat();
+        let locator = [Locator { block: block.offset(), words: words as u64 }.as_bytes(), &registration.key].concat();
         // SAFETY: the block is kept until the window is dropped.
         let log = unsafe { block.words(words) };
         self.kept.lock().push(Box::new((registration, block)));
@@ -242,7 +247,7 @@ impl Platform for Surroundings {
     fn open_log(&self, rank: u32, locator: &[u8]) -> Result<Box<dyn ReadWords>> {
         let malformed = || error!(Other, "rank {rank} does not say where its regions are listed");
         let (Locator { block, words }, key) = Locator::read_from_prefix(locator).map_err(|_| malformed())?;
-        let viewed = self.neighbour(rank).map(|neighbour| neighbour.view(block, 8 * words as usize));
+        let viewed = self.neighbour(rank).map(|neighbour| neighbour.file.view(block, 8 * words as usize));
         match (viewed, self.native(rank).filter(|_| !key.is_empty())) {
             (Some(Ok(view)), _) => Ok(Box::new(view)),
             (_, Some(native)) => {

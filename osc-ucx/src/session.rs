@@ -13,7 +13,8 @@ use std::sync::{Arc, Weak};
 
 pub struct Session {
     pub settings: Settings,
-    pub fabric: Arc<Fabric>,
+    /// Or why UCX did not start. Windows within one host do without it.
+    pub fabric: Result<Arc<Fabric>>,
     /// Some where UCX supports device memory.
     pub device: Option<Arc<Device>>,
     pub started: u64,
@@ -48,8 +49,8 @@ impl Session {
         {
             memory_hooks::take_over_unmap_events();
         }
-        let fabric = Fabric::open(&settings).inspect_err(|_| ompi_host::memory_hooks::remove())?;
-        let device = Device::of(&fabric.pool).map(Arc::new);
+        let fabric = Fabric::open(&settings);
+        let device = fabric.as_ref().ok().and_then(|fabric| Device::of(&fabric.pool)).map(Arc::new);
         Ok(Self { settings, fabric, device, started: progress::now(), thread: Mutex::default() })
     }
 
@@ -68,6 +69,15 @@ impl Session {
         ompi_host::datatype::reset();
     }
 
+    /// The fabric, if it can reach another process.
+    pub fn connected_fabric(&self) -> Result<&Arc<Fabric>> {
+        match &self.fabric {
+            Ok(fabric) if fabric.pool.reaches_other_processes() => Ok(fabric),
+            Ok(_) => Err(error!(Other, "UCX has no transport to other processes: check UCX_TLS and UCX_NET_DEVICES")),
+            Err(cause) => Err(error!(Other, "{cause}")),
+        }
+    }
+
     pub fn arena(&self) -> Result<&'static Arena> {
         Arena::open(self.settings.backing_directory.as_deref())
     }
@@ -81,7 +91,7 @@ impl Session {
         let mut slot = self.thread.lock();
         let thread = match slot.upgrade() {
             Some(thread) => thread,
-            None => Arc::new(ProgressThread::spawn(self.fabric.pool.clone())?),
+            None => Arc::new(ProgressThread::spawn(self.connected_fabric()?.pool.clone())?),
         };
         *slot = Arc::downgrade(&thread);
         Ok(thread)

@@ -18,6 +18,10 @@ const LEVELS: [Level; 2] = [
     ("endpoints", "UCX endpoints", Pool::endpoint_count),
 ];
 
+fn measure(session: &Session, level: fn(&Pool) -> usize) -> u64 {
+    session.fabric.as_ref().map_or(0, |fabric| level(&fabric.pool) as u64)
+}
+
 pub fn register_variables() {
     for &counter in Counter::ALL {
         let class = if counter.name().ends_with("_ns") { Class::Timer } else { Class::Counter };
@@ -25,7 +29,7 @@ pub fn register_variables() {
     }
     for (name, help, level) in LEVELS {
         pvar::register(name, help, Class::Level, move || {
-            Session::current().map_or(0, |session| level(&session.fabric.pool) as u64)
+            Session::current().map_or(0, |session| measure(&session, level))
         });
     }
 }
@@ -49,7 +53,7 @@ fn advice(session: &Session, elapsed: u64) -> Vec<&'static str> {
 pub fn write(session: &Session) {
     let (rank, elapsed) = (ompi_host::world_rank(), now() - session.started);
     let counters = Counter::ALL.iter().map(|counter| (counter.name(), counter.total()));
-    let levels = LEVELS.iter().map(|(name, _, level)| (*name, level(&session.fabric.pool) as u64));
+    let levels = LEVELS.iter().map(|&(name, _, level)| (name, measure(session, level)));
     let values = counters.chain(levels).chain([("elapsed_ns", elapsed)]);
     let advice = advice(session, elapsed).into_iter();
     let text = match session.settings.summary {

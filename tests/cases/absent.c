@@ -71,10 +71,12 @@ TEST(epochs_complete, .flavors = EVERY_FLAVOR, .ranks = 2, .settings = "shm asyn
     operate_on_absent_target(NULL);
 }
 
-/* The CPU can read write-only pages, but cross-memory attach cannot, as with a driver's mapping. So the origin must wait. */
-TEST(memory_hidden_from_cross_memory_attach, .flavors = CREATE | DYNAMIC, .ranks = 2, .settings = "shm")
+/* The CPU can read write-only pages, but cross-memory attach cannot, as with a driver's mapping. So the origin must
+ * wait. */
+static void operate_on_hidden_memory(size_t readable_bytes)
 {
     void *memory = mmap(NULL, 2 * MIB, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK_EQ(mprotect(memory, readable_bytes, PROT_READ | PROT_WRITE), 0);
     struct window w = OPEN_WINDOW(2 * MIB, .memory = memory);
     if (me == 0) use_every_call(&w);
     else usleep(100000);
@@ -82,6 +84,33 @@ TEST(memory_hidden_from_cross_memory_attach, .flavors = CREATE | DYNAMIC, .ranks
     CHECK_EQ(longs(&w)[1], me == 1 ? 8 : 0);
     close_window(&w);
     munmap(memory, 2 * MIB);
+}
+
+TEST(memory_hidden_from_cross_memory_attach, .flavors = CREATE | DYNAMIC, .ranks = 2, .settings = "shm")
+{
+    operate_on_hidden_memory(0);
+    operate_on_hidden_memory(MIB);
+}
+
+/* Memory that is gone is not left to the target, which would crash. */
+TEST(unmapped_window_memory, .flavors = CREATE, .ranks = 2, .settings = "shm")
+{
+    char *memory = mmap(NULL, 2 * MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    struct window w = OPEN_WINDOW(2 * MIB, .memory = memory);
+    MPI_Win_set_errhandler(w.win, MPI_ERRORS_RETURN);
+    if (me == 1) {
+        munmap(memory + MIB, 64 * KIB);
+        stay_away();
+    } else {
+        CHECK(await_signal("away", 60));
+        MPI_Win_lock(MPI_LOCK_SHARED, 1, 0, w.win);
+        put_long(&w, 1, MIB / sizeof(long), &(long){1});
+        CHECK_ERROR(MPI_ERR_OTHER, MPI_Win_unlock, 1, w.win);
+        raise_signal("done");
+    }
+    close_window(&w);
+    munmap(memory, MIB);
+    munmap(memory + MIB + 64 * KIB, MIB - 64 * KIB);
 }
 
 /* The variable only gives these cases a job of their own, since the thread would also serve later windows. */

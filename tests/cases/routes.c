@@ -46,7 +46,7 @@ static const char *same_host_route(void) { return flavor == ALLOCATE ? "mapped" 
 TEST(put_and_get_take_the_expected_route, .flavors = CREATE | ALLOCATE | DYNAMIC, .ranks = 2)
 {
     struct window w = OPEN_WINDOW(MIB);
-    if (in_setting(BY_MESSAGE " pid-namespaces packet-loss delay")) check_route(&w, right, "message");
+    if (in_setting(BY_MESSAGE " packet-loss delay")) check_route(&w, right, "message");
     else if (in_setting(NIC_DOMAIN " rdma-cpu soft-roce")) check_route(&w, right, "rdma");
     else check_route(&w, right, same_host_route());
     if (in_setting("shm tcp")) check_route(&w, me, "mapped");

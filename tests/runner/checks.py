@@ -53,6 +53,8 @@ def ompi_info_lists_the_parameters(setting: Setting) -> None:
         "route",
         "atomic_domain",
         "async_progress",
+        "eager_locks",
+        "rules",
         "shared_memory",
         "cross_memory",
         "stall_seconds",
@@ -90,7 +92,8 @@ def bad_values_are_named(setting: Setting) -> None:
 
 @check("shm")
 def failure_to_start_ucx_is_explained(setting: Setting) -> None:
-    outcome = run_job(setting, 2, [program(), "insight.hundred_puts"], {"UCX_TLS": "no_such_transport"})
+    needing_ucx = {"UCX_TLS": "no_such_transport"} | mca(osc_ucx_route="message")
+    outcome = run_job(setting, 2, [program(), "insight.hundred_puts"], needing_ucx)
     require(outcome.status and "MPI_Win_allocate" in outcome.stderr, "the creation did not fail", outcome)
     require(re.search(r"osc-ucx: rank \d: MPI_Win_allocate.*(UCX|ucp_)", outcome.stderr), "no line blames UCX", outcome)
 
@@ -141,7 +144,7 @@ def full_backing_directory(setting: Setting) -> None:
     require_quiet_success(run_job(with_private_shm(setting), 2, [program(), *cases], env))
 
 
-@check("shm tcp", needs_root=True)
+@check("shm tcp not-dumpable", needs_root=True)
 def killed_ranks_leave_nothing(setting: Setting) -> None:
     for case, directory in (
         ("killed_holding_a_lock", {}),

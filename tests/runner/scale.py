@@ -6,6 +6,7 @@ from .settings import Setting, mca
 
 COLUMNS = ["ranks", "collectives per creation", "empty fence", "fence", "lock_all", "endpoints", "bytes per window"]
 BYTES_PER_PEER = 64
+KERNEL_MAPPINGS = 65530
 MONITORING = mca(pml="ob1,monitoring", pml_monitoring_enable=1)
 
 
@@ -24,3 +25,16 @@ def scale(setting: Setting) -> None:
     print(f"\nEach further peer costs {slope:.0f} bytes per window.\n")
     if setting.name == "tcp":
         require(slope <= BYTES_PER_PEER, f"an untouched peer costs more than {BYTES_PER_PEER} bytes", outcome)
+
+
+@check("shm", slow=True)
+def mappings(setting: Setting) -> None:
+    added = {}
+    for ranks in (4, 16, 32):
+        outcome = run_job(setting, ranks, [program(), "footprint.mappings_of_many_windows"], seconds=900)
+        require_quiet_success(outcome)
+        added[ranks] = int(outcome.reports("note")[0][1].split()[0])
+        print(f"{ranks} ranks: 2,000 windows of 4 MiB add {added[ranks]} mappings", flush=True)
+    at_128 = added[32] + (128 - 32) * (added[32] - added[16]) // 16
+    print(f"At that slope, 128 ranks need {at_128} of the {KERNEL_MAPPINGS} that Linux allows by default.")
+    require(at_128 <= KERNEL_MAPPINGS // 2, "128 ranks would take over half of the mappings", outcome)

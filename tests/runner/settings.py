@@ -30,11 +30,18 @@ NIC = mca(osc_ucx_route="rdma", osc_ucx_atomic_domain="nic")
 PML_UCX = LOOPBACK | mca(pml="ucx", opal_common_ucx_tls="any", opal_common_ucx_devices="any")
 
 NO_SINGLE_COPY = mca(btl_vader_single_copy_mechanism="none", smsc="^cma")
-NEW_PID_NAMESPACE = ("unshare", "--pid", "--fork", "--kill-child", "--mount-proc")
+CONFINED = SHM | mca(btl="tcp,self")
 # A few cases of each kind, for the settings that are slow or change little.
 SAMPLE = r"every_call_at_once|readers_and_writers|each_flush|pscw_on|property|every_wait|expected_route"
 # The nic domain moves each block of a strided target by itself.
 MANY_BLOCKS = r"property.large|many_irregular|struct_of_mixed"
+
+
+def confined(name: str, *prefix: str) -> Setting:
+    """One host, with each rank cut off from the others as some container runtime does it."""
+    only = rf"{SAMPLE}|^shared\.|^confined\."
+    return Setting(name, CONFINED, (2, 3), effort=25, rank_prefix=prefix, only=only, needs=(*prefix, "true"))
+
 
 TWO_HOSTS = Setting(
     "two-hosts",
@@ -67,16 +74,10 @@ SETTINGS = {
         Setting("async", TCP | mca(osc_ucx_async_progress="true"), (2,), effort=50),
         Setting("pml-ucx", PML_UCX, (2,), effort=25),
         Setting("seccomp", SHM | NO_SINGLE_COPY | {"LD_PRELOAD": "no_cross_memory.so"}, (2,), effort=25, only=SAMPLE),
-        Setting(
-            "pid-namespaces",
-            SHM | mca(btl="tcp,self"),
-            (2,),
-            effort=25,
-            rank_prefix=NEW_PID_NAMESPACE,
-            only=SAMPLE,
-            needs=(*NEW_PID_NAMESPACE, "true"),
-            shares_memory=False,
-        ),
+        confined("pid-namespaces", "unshare", "--pid", "--fork", "--kill-child", "--mount-proc"),
+        confined("user-namespaces", "unshare", "--map-current-user", "--ipc"),
+        confined("host-names", "unshare", "--uts", "sh", "-c", 'hostname "rank$$" && exec "$@"', "sh"),
+        replace(confined("not-dumpable"), env=CONFINED | {"LD_PRELOAD": "not_dumpable.so"}),
         TWO_HOSTS,
         SOFT_NIC,
         replace(BAD_LINK, name="packet-loss", wrapper=("scripts/two-hosts", "--loss", "2")),

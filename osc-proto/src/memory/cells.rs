@@ -1,6 +1,6 @@
 //! Acting on checked memory, whether this CPU can address it or not.
 
-use crate::{Action, Result};
+use crate::{Action, ErrorClass, Result};
 use osc_data::{Op, Runs};
 use smallvec::SmallVec;
 
@@ -120,7 +120,16 @@ impl<'a, R: Runs> Cells<'a, R> {
                 }
             }
             self.write(copy)
+                .map_err(|error| if self.is_one_copy() { error } else { error.with_class(ErrorClass::Other) })
         }
+    }
+
+    /// If not, a write that was refused may be half done, and repeating the reduction would apply that half twice.
+    #[cold]
+    fn is_one_copy(&self) -> bool {
+        let mut blocks = 0;
+        self.runs.for_each(|run| blocks += run.count);
+        blocks <= BLOCKS_AT_ONCE
     }
 
     #[inline]

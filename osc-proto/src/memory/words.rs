@@ -16,6 +16,11 @@ impl SharedWords {
         Self(unsafe { std::slice::from_raw_parts(first.cast(), count) })
     }
 
+    /// The words from `first` on.
+    pub fn from(self, first: usize) -> Self {
+        Self(&self.0[first..])
+    }
+
     pub(crate) fn as_slice(self) -> &'static [AtomicU64] {
         self.0
     }

@@ -4,7 +4,7 @@ use super::wire::{Flags, Marks, Record, Records};
 use crate::dynamic::KnownRegion;
 use crate::memory::Cells;
 use crate::sync::State;
-use crate::{Error, error};
+use crate::{Error, ErrorClass, error};
 use osc_data::{Run, Runs};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
@@ -39,10 +39,9 @@ impl Fault {
         match code {
             // A ring slot has room for the code alone.
             Self::RANGE if bytes == 0 => error!(Range, "an access reached memory that is not attached on rank {rank}"),
-            Self::COPY if bytes == 0 => error!(
-                Other,
-                "a copy in rank {rank}'s window failed; if part of it is a driver's mapping, set osc_ucx_cross_memory=false"
-            ),
+            Self::COPY if bytes == 0 => {
+                error!(Other, "a copy in rank {rank}'s window failed: is all of it still mapped?")
+            }
             Self::RANGE => error!(Range, "{bytes} bytes at {offset:#x} are not attached on rank {rank}"),
             Self::COPY => error!(Other, "copying {bytes} bytes at {offset:#x} of rank {rank}'s window failed"),
             _ => error!(Other, "rank {rank} received a malformed message"),
@@ -57,6 +56,9 @@ pub struct Outcome {
     /// Where the results of failed records would have started.
     pub missing_results: Vec<u32>,
     probe_failed: bool,
+    is_refused: bool,
+    /// Where a refused copy has stopped the batch: the bytes of records that are left, and of results that are done.
+    pub(super) stopped_at: Option<(usize, usize)>,
 }
 
 impl Outcome {
@@ -66,8 +68,8 @@ impl Outcome {
     }
 }
 
-/// Applies the records, and then raises the batch's signal. Returns false, with nothing done, if the accumulate lock
-/// is taken.
+/// Applies the records, and then raises the batch's signal. Returns false if the accumulate lock is taken, with nothing
+/// done, or if the outcome says where it stopped.
 #[inline]
 pub fn execute(
     window: &impl Served,
@@ -83,6 +85,7 @@ pub fn execute(
     }
     let (mut filled, mut known) = (0, KnownRegion::default());
     while !records.is_empty() {
+        let left = records.0.len();
         let checked = records.decode().filter(|record| is_atomic || !record.action.is_atomic()).and_then(|record| {
             let bytes = if record.marks.contains(Marks::PROBE) { 0 } else { record.action.result_bytes(record.bytes) };
             Some((record, results.get_mut(filled..filled + bytes)?))
@@ -95,6 +98,10 @@ pub fn execute(
             None => apply(window, &record, Run::block(0, record.bytes), result, &mut known, outcome),
             Some(shape) => apply(window, &record, shape, result, &mut known, outcome),
         };
+        if !applied && outcome.is_refused {
+            outcome.stopped_at = Some((left, filled));
+            return false;
+        }
         if !applied && !result.is_empty() {
             outcome.missing_results.push(filled as u32);
         }
@@ -129,11 +136,14 @@ fn apply(
         outcome.fail(Fault::RANGE, record.offset, record.bytes);
         return false;
     };
-    let applied = is_probe || cells.perform(record.action, record.source, result).is_ok();
-    if !applied {
+    let Some(Err(error)) = (!is_probe).then(|| cells.perform(record.action, record.source, result)) else {
+        return true;
+    };
+    outcome.is_refused = error.class() == ErrorClass::Refused && outcome.fault.is_none();
+    if !outcome.is_refused {
         outcome.fail(Fault::COPY, record.offset, record.bytes);
     }
-    applied
+    false
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! The target's end of a window's message streams. It never waits: a batch that cannot go on is parked.
 
+use super::scratch::with_scratch;
 use super::sequence::{Kept, Mailbox, Sequencer};
 use super::wire::{BUNDLED_BYTES, Flags, Header, MAX_RESULT_BYTES, Records, kind};
 use super::{Fault, Outcome, execute};
@@ -37,7 +38,6 @@ struct Receivers {
     by_origin: BTreeMap<u32, Receiver>,
     /// Origins whose next batch waits for a lock.
     parked: Vec<u32>,
-    reply: Vec<u8>,
 }
 
 /// A rank's side of a window as a target. It exists before the window does, since a quicker rank may already send.
@@ -100,19 +100,19 @@ impl Inbox {
     fn accept(&self, receivers: &mut Receivers, header: Header, records: Records) {
         let receiver = receivers.by_origin.entry(header.source).or_default();
         let is_due = header.sequence == receiver.batches.next;
-        if !is_due || !self.serve(receiver, header, records, &mut receivers.reply) {
+        if !is_due || !self.serve(receiver, header, records) {
             receiver.batches.keep(Kept::new(header, records));
         }
-        if self.serve_kept(receiver, &mut receivers.reply) && !std::mem::replace(&mut receiver.is_parked, true) {
+        if self.serve_kept(receiver) && !std::mem::replace(&mut receiver.is_parked, true) {
             receivers.parked.push(header.source);
             self.has_parked.store(true, SeqCst);
         }
     }
 
     /// Returns whether a batch is left waiting for a lock.
-    fn serve_kept(&self, receiver: &mut Receiver, reply: &mut Vec<u8>) -> bool {
+    fn serve_kept(&self, receiver: &mut Receiver) -> bool {
         while let Some(batch) = receiver.batches.take_due() {
-            if !self.serve(receiver, batch.header, Records(&batch.body, &[]), reply) {
+            if !self.serve(receiver, batch.header, Records(&batch.body, &[])) {
                 receiver.batches.keep(batch);
                 return true;
             }
@@ -121,7 +121,11 @@ impl Inbox {
     }
 
     /// Applies and answers the batch whose turn it is, unless it has to wait for a lock.
-    fn serve(&self, receiver: &mut Receiver, header: Header, records: Records, reply: &mut Vec<u8>) -> bool {
+    fn serve(&self, receiver: &mut Receiver, header: Header, records: Records) -> bool {
+        with_scratch(|reply| self.serve_into(reply, receiver, header, records))
+    }
+
+    fn serve_into(&self, reply: &mut Vec<u8>, receiver: &mut Receiver, header: Header, records: Records) -> bool {
         let (flags, result_bytes) = (Flags::from_bits_truncate(header.flags), header.result_bytes as usize);
         if flags.lock().is_some_and(|kind| !self.acquire(&mut receiver.lock, kind)) {
             return false;
@@ -212,10 +216,10 @@ impl Task for Inbox {
         for batch in self.late_batches.take() {
             self.accept(&mut receivers, batch.header, Records(&batch.body, &[]));
         }
-        let Receivers { by_origin, parked, reply } = &mut *receivers;
+        let Receivers { by_origin, parked } = &mut *receivers;
         parked.retain(|origin| {
             let receiver = by_origin.get_mut(origin).expect("a parked origin has a receiver");
-            receiver.is_parked = self.serve_kept(receiver, reply);
+            receiver.is_parked = self.serve_kept(receiver);
             receiver.is_parked
         });
         self.has_parked.store(!parked.is_empty(), SeqCst);

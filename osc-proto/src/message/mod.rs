@@ -4,6 +4,7 @@ mod execute;
 mod inbox;
 mod outbox;
 mod ring;
+mod scratch;
 mod sender;
 mod sequence;
 mod stores;

@@ -76,6 +76,7 @@ pub struct Outbox {
     signalled: AtomicU64,
     has_fault: AtomicBool,
     needs_progress: AtomicBool,
+    holds_credit: AtomicBool,
     listed: AtomicBool,
     late_replies: Mailbox,
     neighbour: Option<Arc<Neighbour>>,
@@ -104,6 +105,7 @@ impl Outbox {
             signalled: AtomicU64::new(0),
             has_fault: AtomicBool::new(false),
             needs_progress: AtomicBool::new(false),
+            holds_credit: AtomicBool::new(false),
             listed: AtomicBool::new(false),
             late_replies: Mailbox::default(),
             neighbour,
@@ -116,12 +118,18 @@ impl Outbox {
         let mut inner = self.inner.lock();
         let Inner { sender, channel } = &mut *inner;
         let value = act(sender, channel);
-        self.mirror(sender);
+        self.mirror(sender, channel);
         value
     }
 
     #[inline]
-    fn mirror(&self, sender: &Sender) {
+    fn mirror(&self, sender: &Sender, channel: &Channel) {
+        // Set before the other flag is cleared, so that the agenda does not see a moment without work.
+        if let Channel::Stream(stream) = channel
+            && stream.holds_credit() != self.holds_credit.load(Relaxed)
+        {
+            self.holds_credit.store(stream.holds_credit(), SeqCst);
+        }
         let tickets = &sender.tickets;
         self.has_fault.store(!sender.faults.is_empty(), Relaxed);
         self.remote.store(tickets.remote, Relaxed);
@@ -305,7 +313,10 @@ impl Outbox {
             stream.receive(header, body, sender);
         }
         self.exchange(sender, channel);
-        self.mirror(sender);
+        self.mirror(sender, channel);
+        if self.holds_credit.load(Relaxed) {
+            agenda.enlist(self);
+        }
     }
 }
 
@@ -315,7 +326,7 @@ impl Task for Outbox {
     }
 
     fn has_work(&self) -> bool {
-        self.needs_progress.load(SeqCst) || self.late_replies.has_mail()
+        self.needs_progress.load(SeqCst) || self.holds_credit.load(SeqCst) || self.late_replies.has_mail()
     }
 
     fn advance(&self) {
@@ -326,6 +337,9 @@ impl Task for Outbox {
         if channel.has_room() {
             sender.seal(channel);
         }
-        self.mirror(sender);
+        if let Channel::Stream(stream) = channel {
+            stream.rest(sender);
+        }
+        self.mirror(sender, channel);
     }
 }

@@ -1,7 +1,8 @@
 //! A ring of batches in shared memory, from one process to another on the same host.
 //!
 //! The origin publishes a slot; whoever holds the consumer word applies it and leaves the results in place. That is
-//! normally the target. If the target is outside MPI, the origin applies its own slots by cross-memory attach.
+//! normally the target. If the target is outside MPI, the origin applies its own slots by cross-memory attach. Where
+//! the kernel refuses that, the origin leaves the rest of the slot to the target.
 
 use super::sender::{Carrier, Destination, Limits, Outgoing, Sender};
 use super::stores::{self, Stores};
@@ -58,6 +59,13 @@ impl Ring {
         &self.0[0]
     }
 
+    /// How much of the next slot is applied: bytes of records in the low half, and of results in the high one. It belongs
+    /// to the holder of the consumer word.
+    #[inline]
+    fn partly_applied(&self) -> &AtomicU64 {
+        &self.0[1]
+    }
+
     #[inline]
     fn slot(&self, index: u64) -> Slot<'_> {
         let first = (CONTROL_BYTES + (index % SLOTS) as usize * SLOT_BYTES) / 8;
@@ -73,11 +81,16 @@ impl Ring {
     /// Applies the next batch, if there is one and nothing stands in its way. `find` looks up a window by its number.
     #[inline]
     pub fn serve<'a, W: Served + 'a>(&self, find: impl FnOnce(u32) -> Option<&'a W>) -> bool {
-        self.serve_slot(self.consumer().load(Relaxed) / 2, find)
+        self.serve_slot(self.consumer().load(Relaxed) / 2, find, &mut Outcome::default())
     }
 
     #[inline]
-    fn serve_slot<'a, W: Served + 'a>(&self, next: u64, find: impl FnOnce(u32) -> Option<&'a W>) -> bool {
+    fn serve_slot<'a, W: Served + 'a>(
+        &self,
+        next: u64,
+        find: impl FnOnce(u32) -> Option<&'a W>,
+        outcome: &mut Outcome,
+    ) -> bool {
         let slot = self.slot(next);
         let seen = slot.turn().load(Acquire);
         let is_due = seen >> turn::NUMBER_SHIFT == next + 1;
@@ -85,11 +98,18 @@ impl Ring {
             return false;
         }
         let flags = Flags::from_bits_truncate((seen & turn::DETAIL) as u16);
-        let mut outcome = Outcome::default();
+        let done = self.partly_applied().load(Relaxed);
+        let (records_done, results_done) = (done as u32 as usize, (done >> 32) as usize);
         // SAFETY: the slot is published and this thread holds the consumer word.
-        let applied = match (find(slot.window()), unsafe { slot.contents() }) {
+        let rest = unsafe { slot.contents() }
+            .and_then(|(records, results)| Some((records.get(records_done..)?, results.get_mut(results_done..)?)));
+        let applied = match (find(slot.window()), rest) {
             (Some(window), Some((records, results))) => {
-                execute(window, flags, Records(records, &[]), results, &mut outcome)
+                let applied = execute(window, flags, Records(records, &[]), results, outcome);
+                if let Some((left, filled)) = outcome.stopped_at {
+                    self.partly_applied().store(done + (records.len() - left + (filled << 32)) as u64, Relaxed);
+                }
+                applied
             }
             _ => {
                 outcome.fault = Some(Fault::of(Fault::MALFORMED));
@@ -97,6 +117,7 @@ impl Ring {
             }
         };
         if applied {
+            self.partly_applied().store(0, Relaxed);
             let code = outcome.fault.map_or(0, |fault| fault.code.into());
             slot.turn().store(seen & !turn::DETAIL | turn::APPLIED | code, Release);
         }
@@ -241,9 +262,12 @@ impl Producer {
         };
         let (window, ring) = (Attached { base, state, memory: &**memory }, self.neighbour.ring);
         let beat = self.neighbour.heartbeat[0].load(Relaxed);
-        let applied = ring.serve_slot(self.collected, |_| Some(&window));
+        let mut outcome = Outcome::default();
+        let applied = ring.serve_slot(self.collected, |_| Some(&window), &mut outcome);
         if applied {
             self.absent_at = Some(beat);
+        } else if outcome.stopped_at.is_some() {
+            (self.absent_at, self.destinations[(self.collected % SLOTS) as usize]) = (None, None);
         }
         applied
     }

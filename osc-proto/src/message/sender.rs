@@ -12,6 +12,10 @@ use std::collections::{BTreeMap, VecDeque};
 const TRANSFER_COST: usize = 128;
 /// Past this many queued bytes, the caller waits.
 const BACKLOG_BYTES: usize = 256 << 10;
+/// What a result that is awaited counts for: its note, in a queue that grows by doubling.
+pub(super) const FETCH_COST: usize = 2 * size_of::<Fetch>();
+/// What each buffer of an idle stream may keep.
+const IDLE_BUFFER_BYTES: usize = 4096;
 const DESCRIPTION_BYTES: usize = 4096;
 
 /// The window that a batch is for.
@@ -358,6 +362,19 @@ impl Sender {
         if result_bytes != 0 {
             self.fetches.push_back(Fetch { buffer: operation.result.clone(), from, bytes });
         }
+    }
+
+    /// Frees the room that a burst has left in the buffers.
+    pub fn trim(&mut self) {
+        macro_rules! trim {
+            ($($buffer:expr => $item:ty),+) => {$(
+                if $buffer.is_empty() && $buffer.capacity() * size_of::<$item>() > IDLE_BUFFER_BYTES {
+                    $buffer = Default::default();
+                }
+            )+};
+        }
+        trim!(self.queue => Item, self.flights => Flight, self.fetches => Fetch);
+        trim!(self.open.records => u8, self.open.fetches => Fetch, self.scratch => u8);
     }
 
     /// The oldest message is applied. `is_missing` tells, by position, the results that the target could not supply.

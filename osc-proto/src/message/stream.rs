@@ -1,7 +1,8 @@
 //! The origin's end of a message stream: sequence numbers, acknowledgements and credit.
 
 use super::Fault;
-use super::sender::{Carrier, Limits, Outgoing, Sender};
+use super::scratch::with_scratch;
+use super::sender::{Carrier, FETCH_COST, Limits, Outgoing, Sender};
 use super::sequence::{Kept, Sequencer};
 use super::wire::{Flags, Header, MAX_RESULT_BYTES, RECORD_HEADER_BYTES, Records, kind};
 use crate::platform::{Payload, Wire};
@@ -16,6 +17,7 @@ const CREDIT_BYTES: usize = 4 << 20;
 const PROCESS_CREDIT_BYTES: usize = 32 << 20;
 /// What a message counts for besides its bytes.
 const MESSAGE_COST: usize = 1024;
+const IDLE_COSTS: usize = 128;
 const INLINE_BYTES: usize = 16 << 10;
 const SMALLEST_MESSAGE_BYTES: usize = 8 << 10;
 
@@ -29,12 +31,13 @@ pub(super) struct Stream {
     costs: VecDeque<usize>,
     unacknowledged: usize,
     process_unacknowledged: Arc<AtomicUsize>,
+    /// The newest of the unacknowledged bytes, which count against the process too.
+    charged_to_process: usize,
     /// The bytes sent since the last message that will be answered.
     unasked: usize,
     /// A lock request is unanswered. Holding back meanwhile bounds what the target has to park.
     awaits_grant: bool,
     replies: Sequencer,
-    packed: Vec<u8>,
     /// Requests for lent pieces, which leave as one message: on TCP each would cost both sides a system call.
     bundle: Vec<u8>,
 }
@@ -53,10 +56,10 @@ impl Stream {
             applied: 0,
             costs: VecDeque::new(),
             unacknowledged: 0,
+            charged_to_process: 0,
             unasked: 0,
             awaits_grant: false,
             replies: Sequencer::default(),
-            packed: Vec::new(),
             bundle: Vec::new(),
         };
         (stream, limits)
@@ -89,17 +92,44 @@ impl Stream {
         let released: usize = self.costs.drain(..count).inspect(|_| sender.land(results, fault, is_missing)).sum();
         self.applied = self.applied.wrapping_add(count as u32);
         self.unacknowledged -= released;
-        self.process_unacknowledged.fetch_sub(released, Relaxed);
         self.awaits_grant &= !self.costs.is_empty();
+        self.limit_charge(self.unacknowledged, sender);
+    }
+
+    /// Whether the process has credit tied up here that no answer is on its way to return.
+    #[inline]
+    pub fn holds_credit(&self) -> bool {
+        self.charged_to_process != 0 && self.unasked == self.unacknowledged
+    }
+
+    /// Returns that credit once the messages have left: the process's credit bounds its own memory, and they use none.
+    pub fn rest(&mut self, sender: &mut Sender) {
+        if self.holds_credit() && self.wire.is_drained(self.target) {
+            self.limit_charge(0, sender);
+        }
+    }
+
+    fn limit_charge(&mut self, bytes: usize, sender: &mut Sender) {
+        let surplus = self.charged_to_process.saturating_sub(bytes);
+        self.charged_to_process -= surplus;
+        self.process_unacknowledged.fetch_sub(surplus, Relaxed);
+        if bytes == 0 {
+            sender.trim();
+        }
+        if self.costs.is_empty() {
+            self.costs.shrink_to(IDLE_COSTS);
+        }
     }
 
     /// Charges a message to the credit, and returns the flags with which it must go.
     fn charge(&mut self, message: &Outgoing<'_>) -> Flags {
         let source_bytes = message.source.map_or(0, |(_, _, bytes)| bytes);
-        let cost = MESSAGE_COST + message.records.len() + source_bytes + message.result_bytes;
+        let notes = if message.result_bytes == 0 { 0 } else { message.operations as usize * FETCH_COST };
+        let cost = MESSAGE_COST + message.records.len() + source_bytes + message.result_bytes + notes;
         self.costs.push_back(cost);
         self.unacknowledged += cost;
         self.unasked += cost;
+        self.charged_to_process += cost;
         self.process_unacknowledged.fetch_add(cost, Relaxed);
         self.awaits_grant = message.flags.lock().is_some();
         let mut flags = message.flags;
@@ -139,18 +169,20 @@ impl Carrier for Stream {
         let Some((buffer, from, bytes)) = message.source else {
             return self.wire.send(self.target, header.as_bytes(), Payload::Copied(message.records));
         };
-        self.packed.clear();
-        match buffer.as_slice(from, bytes).filter(|_| message.records.len() == RECORD_HEADER_BYTES) {
-            Some(source) => {
-                self.packed.extend(header.as_bytes().iter().chain(message.records));
-                self.wire.send(self.target, &self.packed, Payload::Lent(source));
+        with_scratch(|packed| {
+            packed.clear();
+            match buffer.as_slice(from, bytes).filter(|_| message.records.len() == RECORD_HEADER_BYTES) {
+                Some(source) => {
+                    packed.extend(header.as_bytes().iter().chain(message.records));
+                    self.wire.send(self.target, packed, Payload::Lent(source));
+                }
+                None => {
+                    packed.extend_from_slice(message.records);
+                    buffer.append_to(from, bytes, packed);
+                    self.wire.send(self.target, header.as_bytes(), Payload::Copied(packed));
+                }
             }
-            None => {
-                self.packed.extend_from_slice(message.records);
-                buffer.append_to(from, bytes, &mut self.packed);
-                self.wire.send(self.target, header.as_bytes(), Payload::Copied(&self.packed));
-            }
-        }
+        })
     }
 
     fn end_series(&mut self) {
@@ -164,6 +196,6 @@ impl Carrier for Stream {
 
 impl Drop for Stream {
     fn drop(&mut self) {
-        self.process_unacknowledged.fetch_sub(self.unacknowledged, Relaxed);
+        self.process_unacknowledged.fetch_sub(self.charged_to_process, Relaxed);
     }
 }

@@ -3,11 +3,12 @@
 //! Between cores that share a cache, two copies through the ring are quicker than the kernel's one; between distant
 //! cores they are slower. Ranks and virtual CPUs move, so the origin keeps timing both.
 
+use super::STEP_BYTES;
 use crate::memory::{Block, Buffer, Foreign, Place, Space};
 use crate::message::{Level, Outbox};
 use crate::platform::Cause;
 use crate::window::{Link, Window};
-use crate::{Action, Operation, Result};
+use crate::{Action, ErrorClass, Operation, Result};
 use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -62,9 +63,28 @@ impl Window {
                 if operation.action.is_atomic() || ring.has_unread_signal() {
                     self.flush_link(link, Level::Drained)?;
                 }
-                // SAFETY: the range was checked against the target's window, which lies at `link.address`.
-                unsafe { self.apply_here(link, operation, Space::Foreign(memory), link.address) }?;
+                self.pass(link, operation, memory)?;
             }
+        }
+        Ok(())
+    }
+
+    /// Applies an operation by cross-memory attach. If the kernel refuses, the ring takes what is left.
+    fn pass(&self, link: &Link, operation: &Operation, memory: &dyn Foreign) -> Result<()> {
+        // A put or a get can be repeated, but an accumulate only from the step that was refused.
+        let limit = if operation.action.is_atomic() { STEP_BYTES } else { usize::MAX };
+        let (mut step, end) = (operation.clone(), operation.range.end);
+        while step.range.start < end {
+            step.range.end = step.range.start + operation.action.piece_bytes(end - step.range.start, limit);
+            // SAFETY: the range was checked against the target's window, which lies at `link.address`.
+            match unsafe { self.apply_here(link, &step, Space::Foreign(memory), link.address) } {
+                Err(error) if error.class() == ErrorClass::Refused => {
+                    step.range.end = end;
+                    self.enqueue(link, &step, true, false);
+                }
+                outcome => outcome?,
+            }
+            step.range.start = step.range.end;
         }
         Ok(())
     }

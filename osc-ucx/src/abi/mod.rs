@@ -95,7 +95,7 @@ pub fn error_class(error: &Error) -> c_int {
         ErrorClass::LockType => mpi::MPI_ERR_LOCKTYPE,
         ErrorClass::NoMemory => mpi::MPI_ERR_NO_MEM,
         ErrorClass::Op => mpi::MPI_ERR_OP,
-        ErrorClass::Other | ErrorClass::Fatal => mpi::MPI_ERR_OTHER,
+        ErrorClass::Other | ErrorClass::Fatal | ErrorClass::Refused => mpi::MPI_ERR_OTHER,
         ErrorClass::Range => mpi::MPI_ERR_RMA_RANGE,
         ErrorClass::Rank => mpi::MPI_ERR_RANK,
         ErrorClass::Shared => mpi::MPI_ERR_RMA_SHARED,

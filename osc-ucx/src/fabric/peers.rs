@@ -36,9 +36,8 @@ impl Peers {
     pub fn of(group: &Arc<Group>, fabric: &Fabric) -> Arc<Self> {
         let mut known = group.peers.lock();
         known.upgrade().unwrap_or_else(|| {
-            let peer = |member: &crate::setup::Member| {
-                fabric.pool.peer(member.pool_id, Address::Later, !member.is_on_this_host)
-            };
+            let peer =
+                |member: &crate::setup::Member| fabric.pool.peer(member.pool_id, Address::Later, !member.shares_proc);
             let peers = Arc::new(Self { by_rank: group.members.iter().map(peer).collect(), common: OnceLock::new() });
             *known = Arc::downgrade(&peers);
             fabric.keep(group, peers.clone());

@@ -1,5 +1,6 @@
 //! Making a window. It succeeds on all ranks or on none: a rank that fails still joins the next collective, to say so.
 
+mod files;
 mod greeting;
 mod group;
 mod part;
@@ -60,8 +61,11 @@ pub fn create(creation: &Creation) -> Result<*mut c_void> {
     let part = Part::new(creation, base, &group, &session, &hints);
     // A quicker rank may send as soon as it has left the collective, and its messages must be answered.
     let foreseen = Plan::new(group.traits, creation.flavor, Marks::empty(), group.members.len());
-    if let (Ok(part), true) = (&part, foreseen.uses_ucx || group.peers.lock().strong_count() != 0) {
-        part.wire.prepare(session.fabric.pool.clone(), Peers::of(&group, &session.fabric));
+    let may_use_ucx = foreseen.uses_ucx || group.peers.lock().strong_count() != 0;
+    if let (Ok(part), Ok(fabric), true) =
+        (&part, &session.fabric, may_use_ucx && !group.traits.contains(Traits::LACKS_UCX))
+    {
+        part.wire.prepare(fabric.pool.clone(), Peers::of(&group, fabric));
     }
     let (part, mut cards) = Card::exchange(creation, part, |part| part.card)?;
     if let Some(segment) = &segment {
@@ -71,7 +75,7 @@ pub fn create(creation: &Creation) -> Result<*mut c_void> {
     let any: Marks = cards.iter().map(Card::marks).collect();
     let (plan, polling, keys) = connect(creation, &group, &session, &part, any)?;
 
-    let Part { card, entry, inbox, wire, block } = part;
+    let Part { card, entry, inbox, wire, block, private_memory } = part;
     let surroundings = Surroundings {
         waiter: Arc::new(Waiter::new(creation.win, &session.settings, group.is_crowded)),
         flavor: creation.flavor,
@@ -86,6 +90,7 @@ pub fn create(creation: &Creation) -> Result<*mut c_void> {
         _polling: polling,
         _segment: segment,
         block,
+        _private_memory: private_memory,
     };
     let cards = surroundings.cards.clone();
     let shape = Shape {
@@ -117,9 +122,13 @@ fn connect(
     part: &Part,
     any: Marks,
 ) -> Result<(Plan, Option<Polling>, Option<Keys>)> {
-    let (plan, fabric) = (Plan::new(group.traits, creation.flavor, any, group.members.len()), &session.fabric);
+    let plan = Plan::new(group.traits, creation.flavor, any, group.members.len());
     if !plan.uses_ucx {
         return Ok((plan, None, None));
+    }
+    let fabric = session.connected_fabric()?;
+    if group.traits.contains(Traits::LACKS_UCX) {
+        return Err(error!(Other, "the window needs UCX, which another rank of the communicator cannot use"));
     }
     let (peers, polling) = (Peers::of(group, fabric), Polling::start(&fabric.pool));
     part.wire.prepare(fabric.pool.clone(), peers.clone());

@@ -7,7 +7,7 @@ use crate::habits;
 use crate::hints::Hints;
 use crate::registry::Entry;
 use crate::session::Session;
-use crate::shm::{Block, Location};
+use crate::shm::Block;
 use ompi_host::component::{Creation, Flavor};
 use osc_proto::exposure::{Exposure, Extent};
 use osc_proto::memory::Mapping;
@@ -34,7 +34,8 @@ pub struct Card {
     pub size: u64,
     /// In the owner's address space; for a shared window, in this process's.
     pub address: u64,
-    pub block: Location,
+    /// Where the block lies in its owner's file.
+    pub block: u64,
 }
 
 const FLAVORS: [Flavor; 4] = [Flavor::Create, Flavor::Allocate, Flavor::Dynamic, Flavor::Shared];
@@ -67,6 +68,8 @@ pub struct Part {
     pub inbox: Arc<Inbox>,
     pub wire: Arc<GroupWire>,
     pub block: Block,
+    /// The memory of an allocated window, if it is not in the block.
+    pub private_memory: Option<Block>,
 }
 
 /// A block that neighbours can map, if the window shares memory and the process has an arena.
@@ -109,10 +112,18 @@ impl Part {
         let alignment = hints.alignment.max(if creation.size >= PAGE_BYTES { PAGE_BYTES } else { LINE_PAIR_BYTES });
         let state_bytes = (8 * state_words).next_multiple_of(LINE_PAIR_BYTES);
         let data_bytes = if allocates { alignment - LINE_PAIR_BYTES + creation.size } else { 0 };
-        let block = allocate(session, shares_memory(group.traits, creation.flavor), state_bytes + data_bytes)?;
-        let start = block.start() as usize;
-        let data_offset = if allocates { (start + state_bytes).next_multiple_of(alignment) - start } else { 0 };
-        let base = if allocates { block.start().wrapping_add(data_offset) } else { base };
+        let is_shared = shares_memory(group.traits, creation.flavor);
+        let whole = match session.arena() {
+            Ok(arena) if is_shared && allocates => arena.allocate_data(state_bytes + data_bytes)?,
+            _ => Some(allocate(session, is_shared, state_bytes + data_bytes)?),
+        };
+        // Neighbours reach private memory as they do a created window's.
+        let private_memory = whole.is_none().then(|| Block::private(data_bytes)).transpose()?;
+        let block = whole.map_or_else(|| allocate(session, is_shared, state_bytes), Ok)?;
+        let room = private_memory.as_ref().map_or(block.start().wrapping_add(state_bytes), Block::start);
+        let base = if allocates { room.wrapping_add(room.align_offset(alignment)) } else { base };
+        let data_offset =
+            if allocates && private_memory.is_none() { base as usize - block.start() as usize } else { 0 };
 
         let device = session.device.as_ref().filter(|_| creation.flavor == Flavor::Create);
         let on_device = device.is_some_and(|device| device.holds(base as u64, creation.size));
@@ -128,20 +139,13 @@ impl Part {
         let entry = Entry::new(inbox.clone())?;
 
         let mut marks = Marks::READY;
+        marks.set(Marks::PRIVATE_MEMORY, private_memory.is_some());
         marks.set(Marks::ON_DEVICE, on_device);
         marks.set(Marks::ASYNC_PROGRESS, hints.async_progress);
         marks.set(Marks::SINGLE_INTRINSIC, hints.single_intrinsic);
         let (id, marks, address) = (entry.id(), marks.bits(), base as u64);
-        let card = Card {
-            id,
-            marks,
-            flavor: 0,
-            unit,
-            data_offset: data_offset as u32,
-            size,
-            address,
-            block: block.location(),
-        };
-        Ok(Self { card, entry, inbox, wire, block })
+        let card =
+            Card { id, marks, flavor: 0, unit, data_offset: data_offset as u32, size, address, block: block.offset() };
+        Ok(Self { card, entry, inbox, wire, block, private_memory })
     }
 }

@@ -14,6 +14,8 @@ bitflags::bitflags! {
         const ASYNC_PROGRESS = 1 << 2;
         const SINGLE_INTRINSIC = 1 << 3;
         const NONCONTIGUOUS = 1 << 4;
+        /// The memory of an allocated window had no room in the shared file.
+        const PRIVATE_MEMORY = 1 << 5;
     }
 }
 
@@ -42,6 +44,7 @@ impl Plan {
         // Only a message wakes the progress thread, which a ring needs where its origin cannot stand in for the target.
         let needs_waking = any.contains(Marks::ASYNC_PROGRESS)
             && flavor != Flavor::Allocate
+            && !traits.contains(Traits::LACKS_UCX)
             && (traits.contains(Traits::LACKS_CROSS_MEMORY) || any.contains(Marks::ON_DEVICE));
         let uses_rings = shares_memory && !needs_waking;
         Self {

@@ -1,18 +1,19 @@
 //! The one segment of a window from `MPI_Win_allocate_shared`, which rank 0 allocates.
 
+use super::files::hand_over;
 use super::group::Traits;
 use super::part::checked_size;
 use super::{Card, Group, Marks, collective, first_failure};
 use crate::hints::Hints;
 use crate::session::Session;
-use crate::shm::{Block, Location, View};
+use crate::shm::{Arena, Block, FileId, SharedFile, View};
+use ompi_host::Comm;
 use ompi_host::component::Creation;
 use osc_proto::{Result, error};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 pub struct Segment {
-    _view: Option<View>,
-    _block: Option<Block>,
+    _memory: Memory,
     /// Where each rank's memory starts, in this process.
     pub addresses: Vec<u64>,
 }
@@ -20,8 +21,29 @@ pub struct Segment {
 #[repr(C)]
 #[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable)]
 struct Offer {
-    is_made: u64,
-    block: Location,
+    /// Rank 0's own file, or a separate one. All zeros after a failure.
+    file: FileId,
+    offset: u64,
+}
+
+/// The segment in this process.
+struct Memory {
+    start: u64,
+    _view: Option<View>,
+    _block: Option<Block>,
+}
+
+impl Memory {
+    fn in_block(block: Block, alignment: usize) -> Self {
+        Self { start: (block.start() as u64).next_multiple_of(alignment as u64), _view: None, _block: Some(block) }
+    }
+}
+
+/// Where rank 0 has put the segment.
+enum Room {
+    Block(Block),
+    /// The file size limit left no room in its own file.
+    Separate(SharedFile),
 }
 
 impl Segment {
@@ -45,33 +67,54 @@ impl Segment {
         let (offsets, bytes) = lay_out(&wishes, if hints.is_noncontiguous { alignment as u64 } else { 1 })?;
         let bytes = bytes.max(page);
 
-        let block = (group.rank == 0).then(|| super::part::allocate(session, true, bytes)).transpose();
-        let own = block.as_ref().ok().and_then(Option::as_ref);
-        let mut offer = own.map_or(Offer::default(), |block| Offer { is_made: 1, block: block.location() });
-        collective(comm.bcast(&mut offer, 0))?;
-        let mapped = block.and_then(|block| Ok((view(group, session, offer, bytes, alignment)?, block)));
-        let failed = collective(comm.allgather(&u8::from(mapped.is_err())))?;
-        let (view, block) = first_failure(mapped, failed.iter().map(|&failed| failed != 0))?;
-        let start = view.as_ref().map(View::start).or(block.as_ref().map(Block::start)).expect("one of them is there");
+        let memory = map_everywhere(comm, group, session, bytes, alignment)?;
+        let start = memory.start;
         // An empty part has an address only where it marks a place between its neighbours.
         let address = |(offset, wish): (u64, &Card)| {
-            if wish.size == 0 && hints.is_noncontiguous { 0 } else { start as u64 + offset }
+            if wish.size == 0 && hints.is_noncontiguous { 0 } else { start + offset }
         };
-        Ok(Self { _view: view, _block: block, addresses: offsets.into_iter().zip(&wishes).map(address).collect() })
+        Ok(Self { _memory: memory, addresses: offsets.into_iter().zip(&wishes).map(address).collect() })
     }
 }
 
-/// None for rank 0, if its block is aligned well enough where it is.
-fn view(group: &Group, session: &Session, offer: Offer, bytes: usize, alignment: usize) -> Result<Option<View>> {
-    let is_page_enough = alignment == rustix::param::page_size();
-    match &group.members[0].neighbour {
-        _ if offer.is_made == 0 => Err(error!(NoMemory, "rank 0 cannot allocate the {bytes} bytes of all ranks")),
-        None if is_page_enough => Ok(None),
-        None => session.arena()?.calling().view_aligned(offer.block, bytes, alignment).map(Some),
-        // The program may register these addresses, and the owner discards the pages when it likes. So they get a
-        // mapping of their own, whose end the memory hooks report.
-        Some(owner) => owner.calling.view_aligned(offer.block, bytes, alignment).map(Some),
-    }
+/// Collective. Rank 0 allocates the segment.
+///
+/// Its neighbours get a mapping that ends with the window. The program may register these addresses, and only that end
+/// tells their registration caches that the pages may go.
+fn map_everywhere(comm: Comm, group: &Group, session: &Session, bytes: usize, alignment: usize) -> Result<Memory> {
+    // A group with no strangers can lack a file only if it has one rank.
+    let Ok(Arena { file: own_file, .. }) = session.arena() else {
+        return Block::private(bytes.saturating_add(alignment)).map(|block| Memory::in_block(block, alignment));
+    };
+    let room = (group.rank == 0).then(|| allocate(session, bytes)).transpose();
+    let (mut offer, separate) = match &room {
+        Ok(Some(Room::Block(block))) => (Offer { file: own_file.id, offset: block.offset() }, None),
+        Ok(Some(Room::Separate(file))) => (Offer { file: file.id, offset: 0 }, Some(file)),
+        _ => (Offer::default(), None),
+    };
+    collective(comm.bcast(&mut offer, 0))?;
+    let usual = group.members[0].neighbour.as_ref().map_or(own_file, |owner| &owner.file);
+    let is_separate = offer.file != usual.id && offer.file != FileId::default();
+    let handed = if is_separate { hand_over(comm, group.rank != 0, separate, |_| true)? } else { Vec::new() };
+    let file = [usual].into_iter().chain(separate).chain(&handed).find(|file| file.id == offer.file);
+    let file = file.ok_or_else(|| error!(NoMemory, "rank 0 cannot share the {bytes} bytes of all ranks"));
+    let is_in_place = group.rank == 0 && !is_separate && alignment == rustix::param::page_size();
+    let view = (!is_in_place).then(|| file?.view_alone(offer.offset, bytes, alignment)).transpose();
+    let mapped = room.and_then(|room| {
+        let block = if let Some(Room::Block(block)) = room { Some(block) } else { None };
+        let view = view?;
+        let start = view.as_ref().map(View::start).or(block.as_ref().map(Block::start)).unwrap_or_default();
+        Ok(Memory { start: start as u64, _view: view, _block: block })
+    });
+    let failed = collective(comm.allgather(&u8::from(mapped.is_err())))?;
+    first_failure(mapped, failed.iter().map(|&failed| failed != 0))
+}
+
+fn allocate(session: &Session, bytes: usize) -> Result<Room> {
+    let arena = session.arena()?;
+    arena
+        .allocate_data(bytes)?
+        .map_or_else(|| arena.separate_file(bytes).map(Room::Separate), |block| Ok(Room::Block(block)))
 }
 
 /// Each rank's offset, and the total.

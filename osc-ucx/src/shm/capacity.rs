@@ -36,3 +36,8 @@ pub fn is_commit_strict() -> bool {
 pub fn file_size_limit() -> u64 {
     getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX)
 }
+
+/// Mappings fail once they add up to this.
+pub fn address_space_limit() -> u64 {
+    getrlimit(Resource::As).current.unwrap_or(u64::MAX)
+}

@@ -2,7 +2,9 @@
 
 use osc_proto::counters::Counter;
 use osc_proto::memory::{Block, Foreign};
-use osc_proto::{Result, error};
+use osc_proto::{Error, Result, error};
+use rangemap::RangeSet;
+use rustix::io::Errno;
 use std::ffi::{c_ulong, c_void};
 
 /// The kernel copies a little under 2 GiB at most in one call.
@@ -44,13 +46,33 @@ impl CrossMemory {
         let local = libc::iovec { iov_base: packed.cast::<c_void>(), iov_len: bytes };
         // SAFETY: a block is laid out as an iovec, and the kernel checks the other process's addresses.
         let copied = unsafe { call(self.0, &local, 1, blocks.as_ptr().cast(), blocks.len() as c_ulong, 0) };
-        match usize::try_from(copied) {
-            Ok(copied) if copied == bytes => Ok(()),
-            Ok(copied) => Err(error!(Other, "process {} has only {copied} of {bytes} bytes mapped", self.0)),
-            Err(_) => {
-                Err(error!(Other, "cross-memory attach to process {}: {}", self.0, std::io::Error::last_os_error()))
-            }
+        if copied as usize == bytes { Ok(()) } else { Err(self.explain(copied, blocks)) }
+    }
+
+    /// A process can forbid this at any time, and some of its mappings are never reached. It can still copy for itself,
+    /// unless it has ended or the memory is gone.
+    #[cold]
+    fn explain(&self, copied: isize, blocks: &[Block]) -> Error {
+        let (cause, pid) = (
+            Errno::from_io_error(&std::io::Error::last_os_error()).filter(|_| copied < 0).unwrap_or(Errno::FAULT),
+            self.0,
+        );
+        match cause {
+            Errno::SRCH => error!(Other, "process {pid} has ended"),
+            Errno::FAULT if self.lacks(blocks) => error!(Other, "process {pid} has unmapped a part of its window"),
+            _ => error!(Refused, "cross-memory attach to process {pid}: {cause}"),
         }
+    }
+
+    /// Whether the process's list of mappings shows that some byte is in none.
+    fn lacks(&self, blocks: &[Block]) -> bool {
+        let Ok(maps) = std::fs::read(format!("/proc/{}/maps", self.0)) else { return false };
+        let bounds = |line: &str| {
+            let (start, end) = line.split_once(' ')?.0.split_once('-')?;
+            Some(u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?)
+        };
+        let mapped: RangeSet<u64> = String::from_utf8_lossy(&maps).lines().filter_map(bounds).collect();
+        blocks.iter().any(|block| mapped.gaps(&(block.address..block.address + block.bytes as u64)).next().is_some())
     }
 
     #[cold]

@@ -1,17 +1,10 @@
-//! The start of a process's file: a header, then the rings that its neighbours send on.
+//! The start of a process's file: who it is, and where the rings lie that its neighbours send on.
 
-use super::map::Map;
 use osc_proto::memory::SharedWords;
-use osc_proto::message::Ring;
 use std::sync::atomic::Ordering::*;
 
-/// A whole page on every platform.
-pub const HEADER_BYTES: usize = 64 << 10;
 pub const MAX_RINGS: usize = 1024;
-pub const RING_BYTES: usize = Ring::BYTES.next_multiple_of(HEADER_BYTES);
-pub const HOME_BYTES: usize = HEADER_BYTES + MAX_RINGS * RING_BYTES;
-/// Only this much of the header is used.
-pub const HEADER_WORDS: usize = 64;
+pub const HEADER_BYTES: usize = 8 * (RING_OFFSETS + MAX_RINGS);
 
 /// The owner's identity, then a word that neighbours may overwrite: both serve to test cross-memory attach.
 pub const IDENTITY: usize = 0;
@@ -19,28 +12,31 @@ const HEARTBEAT: usize = 16;
 const CLAIMED: usize = 32;
 /// One bit for each ring that is in use.
 const READY: usize = 40;
-
-pub fn ring_offset(index: usize) -> usize {
-    HEADER_BYTES + index * RING_BYTES
-}
+/// Where each ring lies in the file. Zero until the owner has provided it.
+const RING_OFFSETS: usize = 64;
 
 #[derive(Clone, Copy)]
 pub struct Header(SharedWords);
 
 impl Header {
-    /// # Safety
-    /// `home` outlives every use of the result.
-    pub unsafe fn of(home: &Map) -> Self {
-        // SAFETY: as the caller promises.
-        Self(unsafe { home.words(0, 8 * HEADER_WORDS) })
+    pub fn new(words: SharedWords) -> Self {
+        Self(words)
     }
 
     pub fn identity(&self) -> &std::sync::atomic::AtomicU64 {
         &self.0[IDENTITY]
     }
 
-    pub fn heartbeat_offset() -> usize {
-        8 * HEARTBEAT
+    pub fn heartbeat(&self) -> SharedWords {
+        self.0.from(HEARTBEAT)
+    }
+
+    pub fn provide_ring(&self, index: usize, offset: u64) {
+        self.0[RING_OFFSETS + index].store(offset, Release);
+    }
+
+    pub fn ring_offset(&self, index: usize) -> Option<u64> {
+        Some(self.0[RING_OFFSETS + index].load(Acquire)).filter(|&offset| offset != 0)
     }
 
     pub fn claim_ring(&self) -> Option<usize> {

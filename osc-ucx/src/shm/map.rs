@@ -1,6 +1,5 @@
 //! One mapping.
 
-use osc_proto::memory::SharedWords;
 use osc_proto::{Error, Result, error};
 use rustix::mm::{self, MapFlags, ProtFlags};
 use std::fs::File;
@@ -28,7 +27,7 @@ impl Map {
         Ok(Self { start: start.map_err(|cause| no_memory("map", bytes, cause))?.cast(), bytes })
     }
 
-    /// Maps the range at a multiple of `alignment`, which is at least a page. Returns its offset in the mapping too.
+    /// Maps the range at a multiple of `alignment`, which is more than a page. Returns its offset in the mapping too.
     pub fn aligned(file: &File, offset: u64, bytes: usize, alignment: usize) -> Result<(Self, usize)> {
         let (room, refused) = (bytes + alignment, |cause| no_memory("map", bytes, cause));
         // SAFETY: the kernel chooses a free range, and the file replaces a part of just that range.
@@ -45,15 +44,6 @@ impl Map {
     /// The address of `bytes` at `offset`, if they are inside.
     pub fn at(&self, offset: usize, bytes: usize) -> Option<*mut u8> {
         (offset.checked_add(bytes)? <= self.bytes).then(|| self.start.wrapping_add(offset))
-    }
-
-    /// # Safety
-    /// The mapping outlives every use of the result.
-    #[inline]
-    pub unsafe fn words(&self, offset: usize, bytes: usize) -> SharedWords {
-        let first = self.at(offset, bytes).filter(|_| offset.is_multiple_of(8)).expect("the words are mapped");
-        // SAFETY: the range is mapped and aligned, and the caller keeps it so.
-        unsafe { SharedWords::new(first, bytes / 8) }
     }
 }
 
