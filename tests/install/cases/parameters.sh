@@ -24,8 +24,8 @@ test_parameters_choose_the_component() {
     served_by ours --mca osc ucx,sm,rdma
     served_by ours --mca osc ucx,sm,rdma --mca osc_ucx_priority 100 --mca opal_common_ucx_tls any
     served_by ours --mca osc ucx --mca osc_ucx_priority 0
-    served_by other --mca osc ucx,sm,rdma --mca osc_ucx_priority 1
-    OMPI_MCA_osc=sm served_by other
+    says 'other$' job --mca osc ucx,sm,rdma --mca osc_ucx_priority 1
+    OMPI_MCA_osc=sm says 'other$' job
     served_by ours --mca mca_base_component_path "$host_components"
 }
 
