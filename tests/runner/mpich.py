@@ -5,17 +5,15 @@ package; they are fetched and built once, under $XDG_CACHE_HOME.
 """
 
 import argparse
-import hashlib
 import os
 import re
-import shutil
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
 from .job import run_job
+from .outside import CACHE_HOME, build_key, call, mpicc, unpack_source
 from .settings import SETTINGS
 from .tally import Tally
 
@@ -25,7 +23,7 @@ NOT_APPLICABLE = {
     "rma/badrma": "MPI_Accumulate rejects different base types, even for zero elements",
 }
 VERSION, RELEASE = "4.0.2", "bookworm"
-CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").resolve() / "mpich-suite"
+CACHE = CACHE_HOME / "mpich-suite"
 SOURCE = CACHE / f"mpich-{VERSION}"
 DIRECTORIES = ["rma", "errors/rma", "threads/rma"]
 CONFIGURE = [
@@ -51,51 +49,19 @@ class Test(NamedTuple):
         return " ".join([self.program, "-n", self.ranks, *self.args])
 
 
-def call(*command: str | Path, cwd: Path) -> str:
-    done = subprocess.run(command, cwd=cwd, check=False, capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(f"{command[0]} failed in {cwd}\n{done.stdout[-2000:]}{done.stderr[-4000:]}")
-    return done.stdout
-
-
 def fetch() -> None:
-    """Uses the machine's own mirrors, but leaves its package lists alone and runs none of its update hooks."""
-    with tempfile.TemporaryDirectory(dir=CACHE) as name:
-        work = Path(name)
-        mirrors = call(
-            "apt-get",
-            "indextargets",
-            "--no-release-info",
-            "--format",
-            "$(REPO_URI)",
-            f"Release: {RELEASE}",
-            "Component: main",
-            cwd=work,
-        ).split()
-        if not mirrors:
-            sys.exit(f"apt knows no mirror of Debian {RELEASE}, which has mpich {VERSION}")
-        (work / "lists/partial").mkdir(parents=True)
-        (work / "sources.list").write_text("".join(f"deb-src {uri} {RELEASE} main\n" for uri in set(mirrors)))
-        (work / "apt.conf").write_text(
-            f'#clear APT::Update;\nDir::Cache "{work}"; Dir::State::Lists "{work}/lists";\n'
-            f'Dir::Etc::SourceList "{work}/sources.list"; Dir::Etc::SourceParts "/dev/null";\n'
-        )
-        call("apt-get", "-c", "apt.conf", "update", cwd=work)
-        call("apt-get", "-c", "apt.conf", "source", "--download-only", "mpich", cwd=work)
-        call("tar", "xf", f"mpich_{VERSION}.orig.tar.xz", f"{SOURCE.name}/test/mpi", cwd=work)
-        tests = work / SOURCE.name / "test/mpi"
+    with tempfile.TemporaryDirectory(dir=CACHE) as work:
+        tests = unpack_source("mpich", RELEASE, Path(work), "test/mpi") / "test/mpi"
         custom = tests / "dtpools/src/dtpools_custom.c"  # calls two functions by names that MPI-3 removed
         custom.write_text(re.sub(r"MPI_Type_(hvector|hindexed)\(", r"MPI_Type_create_\1(", custom.read_text()))
         tests.rename(SOURCE)
 
 
 def configure() -> Path:
-    mpicc = shutil.which("mpicc") or sys.exit("no mpicc on PATH")
-    key = [mpicc, call(mpicc, "-show", cwd=CACHE), os.stat(mpicc).st_mtime, CONFIGURE]
-    build = CACHE / f"build-{hashlib.sha256(repr(key).encode()).hexdigest()[:12]}"
+    build = CACHE / f"build-{build_key(CONFIGURE)}"
     if not (build / "configured").exists():
         build.mkdir(exist_ok=True)
-        call(SOURCE / "configure", f"MPICC={mpicc}", *CONFIGURE, cwd=build)
+        call(SOURCE / "configure", f"MPICC={mpicc()}", *CONFIGURE, cwd=build)
         (build / "configured").touch()
     return build
 

@@ -1,7 +1,10 @@
-/* For LD_PRELOAD under programs from elsewhere: ends the job if another component serves any of its windows. */
+/* For LD_PRELOAD under programs from elsewhere: ends the job if another component serves any of its windows.
+ * It creates the file that REQUIRE_COMPONENT_MARK names at a checked window, to show that it has taken effect. */
+#include <fcntl.h>
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 static int require_component(int code, const MPI_Win *win)
 {
@@ -15,6 +18,8 @@ static int require_component(int code, const MPI_Win *win)
         fputs("another component serves the window: it has no osc_ucx_version\n", stderr);
         abort();
     }
+    const char *mark = getenv("REQUIRE_COMPONENT_MARK");
+    if (mark && access(mark, F_OK) != 0) close(creat(mark, 0600));
     return code;
 }
 
