@@ -48,7 +48,9 @@ static void set_limit(int resource, size_t bytes) { CHECK_EQ(setrlimit(resource,
 
 TEST(little_address_space, .ranks = 2, .alone = true, .settings = "shm")
 {
-    set_limit(RLIMIT_AS, status_bytes("VmSize") + 128 * MIB);
+    /* The first window starts UCX, whose thread may or may not get a malloc arena of 64 MiB. */
+    use_every_flavor(sizeof(long));
+    set_limit(RLIMIT_AS, status_bytes("VmSize") + 96 * MIB);
     for (int round = 0; round < 20; round++) use_every_flavor((round + 1) * MIB);
 }
 
@@ -68,6 +70,12 @@ TEST(small_file_size_limit, .flavors = ALLOCATE | SHARED, .ranks = 3, .alone = t
     exchange(&w, 1);
     CHECK_EQ(counter("mapped_operations") - mapped, 1);
     close_window(&w);
+}
+
+TEST(no_room_for_a_ring, .ranks = 2, .alone = true, .settings = "shm")
+{
+    set_limit(RLIMIT_FSIZE, 512 * KIB);
+    use_every_flavor(sizeof(long));
 }
 
 static void add_everywhere(const struct window *w, const long *ones, int count)

@@ -74,7 +74,8 @@ SETTINGS = {
         Setting("async", TCP | mca(osc_ucx_async_progress="true"), (2,), effort=50),
         Setting("pml-ucx", PML_UCX, (2,), effort=25),
         Setting("seccomp", SHM | NO_SINGLE_COPY | {"LD_PRELOAD": "no_cross_memory.so"}, (2,), effort=25, only=SAMPLE),
-        confined("pid-namespaces", "unshare", "--pid", "--fork", "--kill-child", "--mount-proc"),
+        # Without random addresses, each rank could take itself for another.
+        confined("pid-namespaces", "setarch", "-R", "unshare", "--pid", "--fork", "--kill-child", "--mount-proc"),
         confined("user-namespaces", "unshare", "--map-current-user", "--ipc"),
         confined("host-names", "unshare", "--uts", "sh", "-c", 'hostname "rank$$" && exec "$@"', "sh"),
         replace(confined("not-dumpable"), env=CONFINED | {"LD_PRELOAD": "not_dumpable.so"}),

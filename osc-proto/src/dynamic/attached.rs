@@ -3,7 +3,7 @@
 use super::log::{Entry, LOCATOR_WORDS, Version, encode_bytes};
 use super::map::{KnownRegion, Region, RegionMap};
 use crate::memory::SharedWords;
-use crate::platform::{Platform, Registration};
+use crate::platform::Registration;
 use crate::sync::{State, word};
 use crate::{Result, error};
 use osc_data::Runs;
@@ -14,12 +14,22 @@ use std::sync::atomic::{AtomicU64, Ordering::Release};
 
 const SMALLEST_LOG_WORDS: usize = 512;
 
+type Piece = (Range<u64>, Arc<Registration>);
+
+#[derive(Default)]
+struct Overlap {
+    /// How often the range is attached.
+    count: usize,
+    /// Registrations that a later attach has replaced. An operation on its way may still carry one of their keys.
+    replaced: Vec<Arc<Registration>>,
+}
+
 #[derive(Default)]
 pub(crate) struct Attached {
     /// Disjoint. Each is one attach, or a piece of what the attaches in `overlapping` cover together.
     regions: RegionMap<Arc<Registration>>,
-    /// How often each base and end is attached, for the attaches that have overlapped another.
-    overlapping: BTreeMap<(u64, u64), usize>,
+    /// By base and end, the attaches that have overlapped another.
+    overlapping: BTreeMap<(u64, u64), Overlap>,
     /// How often each base is attached with size zero. These overlap nothing, and nobody can address them.
     empty: BTreeMap<u64, usize>,
     log: Option<SharedWords>,
@@ -56,15 +66,22 @@ impl Attached {
             *self.empty.entry(range.start).or_default() += 1;
             return Ok(());
         }
-        let mut overlapped: Vec<_> = self.regions.overlapping(range.clone()).collect();
-        overlapped.reverse();
-        let added = gaps(range.clone(), overlapped.iter().cloned()).into_iter().map(|gap| (gap, registration.clone()));
-        self.change(&[], added.collect(), at)?;
-        if !overlapped.is_empty() {
-            overlapped.retain(|region| !self.is_piece(region));
-            for Range { start, end } in overlapped.into_iter().chain([range]) {
-                *self.overlapping.entry((start, end)).or_default() += 1;
+        // The new registration serves the whole range: the older ones may be of pages that were freed without a detach.
+        let (removed, mut added) = self.cut(range.clone(), std::slice::from_ref(&range));
+        added.push((range.clone(), registration.clone()));
+        let overlapped: Vec<_> = self.regions.overlapping(range.clone()).collect();
+        let whole: Vec<_> = overlapped.iter().map(|region| !self.is_piece(region)).collect();
+        let replaced = self.change(&removed, added, at)?;
+        for ((region, is_whole), registration) in overlapped.into_iter().zip(whole).zip(&replaced) {
+            if is_whole {
+                self.overlapping
+                    .insert((region.start, region.end), Overlap { count: 1, replaced: vec![registration.clone()] });
             }
+        }
+        if !replaced.is_empty() {
+            let overlap = self.overlapping.entry((range.start, range.end)).or_default();
+            overlap.count += 1;
+            overlap.replaced.extend(replaced);
         }
         Ok(())
     }
@@ -89,23 +106,26 @@ impl Attached {
     /// Cuts the regions under `range` down to what other attaches still cover.
     fn detach_overlapping(&mut self, range: Range<u64>, at: Publisher<'_>) -> Result<Vec<Arc<Registration>>> {
         let key = (range.start, range.end);
-        let mut freed = Vec::new();
-        if self.overlapping[&key] == 1 {
-            let others = self.overlapping.keys().filter(|&&other| other != key).map(|&(start, end)| start..end);
-            let uncovered = gaps(range.clone(), others);
-            let (mut removed, mut added) = (Vec::new(), Vec::new());
-            for region in self.regions.overlapping(range) {
-                let registration = &self.regions.0[&region.start].detail;
-                removed.push(region.start);
-                added.extend(
-                    gaps(region, uncovered.iter().cloned()).into_iter().map(|rest| (rest, registration.clone())),
-                );
-            }
-            freed = self.change(&removed, added, at)?;
-            self.overlapping.remove(&key);
+        if let Some(overlap) = self.overlapping.get_mut(&key).filter(|overlap| overlap.count > 1) {
+            overlap.count -= 1;
+            return Ok(Vec::new());
         }
-        self.overlapping.entry(key).and_modify(|count| *count -= 1);
+        let others = self.overlapping.keys().filter(|&&other| other != key).map(|&(start, end)| start..end);
+        let (removed, added) = self.cut(range.clone(), &gaps(range, others));
+        let mut freed = self.change(&removed, added, at)?;
+        freed.extend(self.overlapping.remove(&key).into_iter().flat_map(|overlap| overlap.replaced));
         Ok(freed)
+    }
+
+    /// The bases of the regions under `range`, and what is left of them without the `holes`.
+    fn cut(&self, range: Range<u64>, holes: &[Range<u64>]) -> (Vec<u64>, Vec<Piece>) {
+        let (mut bases, mut left) = (Vec::new(), Vec::new());
+        for region in self.regions.overlapping(range) {
+            let registration = &self.regions.0[&region.start].detail;
+            bases.push(region.start);
+            left.extend(gaps(region, holes.iter().cloned()).into_iter().map(|rest| (rest, registration.clone())));
+        }
+        (bases, left)
     }
 
     fn is_piece(&self, region: &Range<u64>) -> bool {
@@ -113,12 +133,7 @@ impl Attached {
     }
 
     /// Removes the regions at some bases and adds others, as one change to readers of the log.
-    fn change(
-        &mut self,
-        removed: &[u64],
-        added: Vec<(Range<u64>, Arc<Registration>)>,
-        at: Publisher<'_>,
-    ) -> Result<Vec<Arc<Registration>>> {
+    fn change(&mut self, removed: &[u64], added: Vec<Piece>, at: Publisher<'_>) -> Result<Vec<Arc<Registration>>> {
         let mut words = Vec::new();
         removed.iter().for_each(|&base| Entry { base, end: 0, on_device: false, key: &[][..] }.encode(&mut words));
         for (Range { start, end }, detail) in &added {
@@ -153,7 +168,7 @@ impl Attached {
             Some(log) => log,
             None if needed > Version::MAX_LENGTH / 2 => return Err(error!(Attach, "the window has too many regions")),
             None => {
-                let (log, bytes) = at.platform.allocate_log(needed.next_power_of_two())?;
+                let (log, bytes) = (at.allocate_log)(needed.next_power_of_two())?;
                 encode_bytes(&bytes, &mut locator);
                 log
             }
@@ -180,7 +195,7 @@ impl Attached {
 #[derive(Clone, Copy)]
 pub(crate) struct Publisher<'a> {
     pub state: State,
-    pub platform: &'a dyn Platform,
+    pub allocate_log: &'a dyn Fn(usize) -> Result<(SharedWords, Vec<u8>)>,
 }
 
 fn store(shared: &[AtomicU64], words: &[u64]) {
@@ -197,4 +212,31 @@ fn gaps(range: Range<u64>, covers: impl Iterator<Item = Range<u64>>) -> Vec<Rang
     gaps.push(next..range.end);
     gaps.retain(|gap| !gap.is_empty());
     gaps
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn leak(words: usize) -> SharedWords {
+        // SAFETY: the words are never freed.
+        unsafe { SharedWords::new(vec![0u64; words].leak().as_mut_ptr().cast(), words) }
+    }
+
+    #[test]
+    fn the_newest_registration_serves_an_overlap_and_the_older_lives_until_its_detach() {
+        let at = Publisher {
+            state: State::new(leak(State::words_for(1))),
+            allocate_log: &|words| Ok((leak(words), vec![])),
+        };
+        let [old, new] = [1, 2].map(|key| Arc::new(Registration { key: vec![key], ..Registration::default() }));
+        let mut attached = Attached::default();
+        attached.attach(100..200, &old, false, at).unwrap();
+        attached.attach(50..300, &new, true, at).unwrap();
+        assert_eq!(attached.regions.containing(150).unwrap().detail.key, [2]);
+        attached.detach(50, at).unwrap();
+        assert!(Arc::strong_count(&old) > 1);
+        attached.detach(100, at).unwrap();
+        assert_eq!([&old, &new].map(Arc::strong_count), [1, 1]);
+    }
 }

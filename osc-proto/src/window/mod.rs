@@ -174,7 +174,9 @@ impl Window {
 
     pub fn attach(&self, base: u64, bytes: u64) -> Result<()> {
         let attached = &self.inbox.exposure.attached;
-        let publisher = self.publisher()?;
+        self.check_dynamic()?;
+        let allocate_log = &|words| self.platform.allocate_log(words);
+        let publisher = Publisher { state: self.inbox.exposure.state, allocate_log };
         let end = base.checked_add(bytes).filter(|&end| end <= i64::MAX as u64);
         let end = end.ok_or_else(|| error!(Size, "{} bytes at {base:#x} are no valid region", bytes as i64))?;
         let overlap = attached.read().check_free(base, end).err();
@@ -186,14 +188,15 @@ impl Window {
     }
 
     pub fn detach(&self, base: u64) -> Result<()> {
-        let publisher = self.publisher()?;
+        self.check_dynamic()?;
+        let allocate_log = &|words| self.platform.allocate_log(words);
+        let publisher = Publisher { state: self.inbox.exposure.state, allocate_log };
         let detached = self.inbox.exposure.attached.write().detach(base, publisher);
         detached.map(drop)
     }
 
-    fn publisher(&self) -> Result<Publisher<'_>> {
-        let publisher = Publisher { state: self.inbox.exposure.state, platform: &*self.platform };
-        self.shape.is_dynamic.then_some(publisher).ok_or_else(|| error!(Flavor, "the window is not dynamic"))
+    fn check_dynamic(&self) -> Result<()> {
+        self.shape.is_dynamic.then_some(()).ok_or_else(|| error!(Flavor, "the window is not dynamic"))
     }
 
     #[inline]

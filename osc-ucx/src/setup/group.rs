@@ -30,6 +30,8 @@ bitflags::bitflags! {
         const LACKS_FILES = 1 << 9;
         /// On some rank UCX does not start, or has no transport to other processes.
         const LACKS_UCX = 1 << 10;
+        /// Some rank has no room for a neighbour's ring.
+        const LACKS_RINGS = 1 << 11;
     }
 }
 
@@ -114,8 +116,8 @@ impl Group {
             let is_on_this_host = card.host.is_same(&Host::own());
             let is_candidate = is_on_this_host && other != rank && card.calling.identity != 0;
             let found = is_candidate.then(|| {
-                if let Ok(arena) = session.arena() {
-                    arena.provide_ring(&card.calling);
+                if !session.arena().is_ok_and(|arena| arena.provide_ring(&card.calling)) {
+                    traits |= Traits::LACKS_RINGS;
                 }
                 Neighbour::find(&card.calling, &mut handed, session.settings.cross_memory)
             });

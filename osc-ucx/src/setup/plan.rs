@@ -42,11 +42,12 @@ impl Plan {
     pub fn new(traits: Traits, flavor: Flavor, any: Marks, ranks: usize) -> Self {
         let shares_memory = shares_memory(traits, flavor);
         // Only a message wakes the progress thread, which a ring needs where its origin cannot stand in for the target.
+        let has_private_memory = flavor != Flavor::Allocate || any.contains(Marks::PRIVATE_MEMORY);
         let needs_waking = any.contains(Marks::ASYNC_PROGRESS)
-            && flavor != Flavor::Allocate
-            && !traits.contains(Traits::LACKS_UCX)
+            && has_private_memory
             && (traits.contains(Traits::LACKS_CROSS_MEMORY) || any.contains(Marks::ON_DEVICE));
-        let uses_rings = shares_memory && !needs_waking;
+        let prefers_ucx = needs_waking || has_private_memory && traits.contains(Traits::LACKS_RINGS);
+        let uses_rings = shares_memory && (!prefers_ucx || traits.contains(Traits::LACKS_UCX));
         Self {
             shares_memory,
             uses_rings,
@@ -107,5 +108,15 @@ mod tests {
         assert!(!uses_ucx(Traits::LACKS_CROSS_MEMORY, Flavor::Create, Marks::READY));
         assert!(uses_ucx(Traits::LACKS_CROSS_MEMORY, Flavor::Create, Marks::ASYNC_PROGRESS));
         assert!(!uses_ucx(Traits::NO_SHORTCUTS, Flavor::Shared, Marks::READY));
+        assert!(!uses_ucx(Traits::LACKS_CROSS_MEMORY, Flavor::Allocate, Marks::ASYNC_PROGRESS));
+        assert!(uses_ucx(Traits::LACKS_CROSS_MEMORY, Flavor::Allocate, Marks::ASYNC_PROGRESS | Marks::PRIVATE_MEMORY));
+    }
+
+    #[test]
+    fn ucx_stands_in_for_rings_that_have_no_room() {
+        let uses_ucx = |flavor, any| Plan::new(Traits::LACKS_RINGS, flavor, any, 2).uses_ucx;
+        assert!(uses_ucx(Flavor::Create, Marks::READY));
+        assert!(uses_ucx(Flavor::Allocate, Marks::PRIVATE_MEMORY));
+        assert!(!uses_ucx(Flavor::Allocate, Marks::READY));
     }
 }

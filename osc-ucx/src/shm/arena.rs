@@ -13,7 +13,7 @@ use std::collections::BTreeSet;
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// Every block is aligned to this.
 const ALIGNMENT: usize = 128;
@@ -26,6 +26,9 @@ pub struct Arena {
     pub file: SharedFile,
     directory: Option<PathBuf>,
     header: Header,
+    /// This process's identity, then a word that neighbours may overwrite, to test cross-memory attach. Both are in
+    /// private memory: a neighbour that has the same process number and has mapped the file could find them in itself.
+    identity: [AtomicU64; 2],
     /// Pages must be reserved when they are promised.
     reserves: bool,
     ranges: Mutex<Ranges>,
@@ -53,8 +56,8 @@ impl Arena {
         let home = ranges.lease(&file, HEADER_BYTES, EIGHTHS_FOR_STATE)?.ok_or_else(|| past_the_limit(HEADER_BYTES))?;
         file.reserve(home.offset, HEADER_BYTES)?;
         let header = Header::new(forever(home.view, HEADER_BYTES));
-        header.identity().store(super::random_id(), Relaxed);
         Ok(Self {
+            identity: [super::random_id().into(), 0.into()],
             file,
             directory: directory.map(Path::to_owned),
             header,
@@ -66,10 +69,10 @@ impl Arena {
     }
 
     /// What a neighbour needs to find this arena.
-    pub fn calling(&self) -> Calling {
+    pub fn calling(&'static self) -> Calling {
         Calling {
-            identity: self.header.identity().load(Relaxed),
-            identity_address: self.header.identity().as_ptr() as u64,
+            identity: self.identity[0].load(Relaxed),
+            identity_address: self.identity.as_ptr() as u64,
             file: self.file.id,
             pid: std::process::id(),
             descriptor: self.file.descriptor().as_raw_fd() as u32,
@@ -77,15 +80,17 @@ impl Arena {
         }
     }
 
-    /// Makes sure that there is a ring for this process to claim, if there is room. It takes no page until it is used.
-    pub fn provide_ring(&self, sender: &Calling) {
+    /// Makes sure that there is a ring for `sender` to claim. It takes no page until it is used. False if there is no room.
+    pub fn provide_ring(&self, sender: &Calling) -> bool {
         let mut senders = self.senders.lock();
-        let Some(slot) = self.rings.get(senders.len()).filter(|_| !senders.contains(&sender.identity)) else { return };
-        if let Ok(Some(lease)) = self.lease(Ring::BYTES, EIGHTHS_FOR_DATA) {
-            slot.get_or_init(|| Ring::new(forever(lease.view, Ring::BYTES)));
-            self.header.provide_ring(senders.len(), lease.offset);
-            senders.insert(sender.identity);
+        if senders.contains(&sender.identity) {
+            return true;
         }
+        let Some(slot) = self.rings.get(senders.len()) else { return false };
+        let Ok(Some(lease)) = self.lease(Ring::BYTES, EIGHTHS_FOR_DATA) else { return false };
+        slot.get_or_init(|| Ring::new(forever(lease.view, Ring::BYTES)));
+        self.header.provide_ring(senders.len(), lease.offset);
+        senders.insert(sender.identity)
     }
 
     #[inline]

@@ -68,6 +68,9 @@ fn address(name: u64) -> Result<SocketAddrUnix, Errno> {
     SocketAddrUnix::new_abstract_name(format!("osc-ucx.{name:x}").as_bytes())
 }
 
+/// In a user namespace that maps no user, all users look alike. Then only two other facts protect a file: a listener's
+/// name is bound before its rank tells it, and a file is used only if its device and inode are those that MPI brought.
+///
 /// A peer in another PID namespace has the process number zero, which rustix's form of this call cannot hold.
 fn is_own_user(connection: &OwnedFd) -> bool {
     use std::os::fd::AsRawFd;

@@ -1,4 +1,4 @@
-//! The start of a process's file: who it is, and where the rings lie that its neighbours send on.
+//! The start of a process's file: whether it is serving, and where the rings lie that its neighbours send on.
 
 use osc_proto::memory::SharedWords;
 use std::sync::atomic::Ordering::*;
@@ -6,8 +6,6 @@ use std::sync::atomic::Ordering::*;
 pub const MAX_RINGS: usize = 1024;
 pub const HEADER_BYTES: usize = 8 * (RING_OFFSETS + MAX_RINGS);
 
-/// The owner's identity, then a word that neighbours may overwrite: both serve to test cross-memory attach.
-pub const IDENTITY: usize = 0;
 const HEARTBEAT: usize = 16;
 const CLAIMED: usize = 32;
 /// One bit for each ring that is in use.
@@ -21,10 +19,6 @@ pub struct Header(SharedWords);
 impl Header {
     pub fn new(words: SharedWords) -> Self {
         Self(words)
-    }
-
-    pub fn identity(&self) -> &std::sync::atomic::AtomicU64 {
-        &self.0[IDENTITY]
     }
 
     pub fn heartbeat(&self) -> SharedWords {
