@@ -79,6 +79,8 @@ impl Window {
         self.await_sends(0);
         // A rank with a fence too many gets an error there, and may come here next.
         while self.barrier(Calls::FREE)? != Calls::FREE {}
+        // Streams whose last message asked for no answer give their credit back here.
+        self.agenda().advance();
         outcome
     }
 
