@@ -183,3 +183,22 @@ TEST(idle_progress_thread_sleeps, .ranks = 2, .settings = "async")
     CHECK_LE(percent, 1);
     close_window(&w);
 }
+
+/* ARMCI's mutexes count on it: they complete a put only locally before they unlock through another window. */
+TEST(flush_local_sends_before_the_origin_leaves, .flavors = CREATE | DYNAMIC, .ranks = 2, .settings = "shm tcp no-cma")
+{
+    static const long seven = 7;
+    struct window w = OPEN_WINDOW(sizeof(long));
+    MPI_Win_lock_all(0, w.win);
+    if (me == 0) {
+        load_long(&w, 1, 0);
+        add_long(&w, 1, 0, &seven);
+        MPI_Win_flush_local(1, w.win);
+        if (!await_signal("seen", 10 * option("TEST_PATIENCE", 1))) FAIL("the operation stayed with its origin");
+    } else {
+        while (longs(&w)[0] != seven) MPI_Win_sync(w.win);
+        raise_signal("seen");
+    }
+    MPI_Win_unlock_all(w.win);
+    close_window(&w);
+}

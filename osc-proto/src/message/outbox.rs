@@ -23,6 +23,8 @@ pub(crate) enum Level {
     Request,
     /// The caller's buffers are free.
     Local,
+    /// As `Local`, and the open batch leaves if there is room. Programs count on that after `MPI_Win_flush_local`.
+    Sent,
     /// No reply is being sent from the target's window any more.
     Returned,
     /// Applied at the target.
@@ -186,10 +188,9 @@ impl Outbox {
     #[inline]
     pub(crate) fn is_settled(&self, level: Level) -> bool {
         let wanted = match level {
-            Level::Request | Level::Local | Level::Returned => &self.local,
-            Level::Remote => &self.remote,
-            Level::Drained if self.needs_progress.load(Acquire) => return false,
-            Level::Drained => &self.remote,
+            Level::Sent | Level::Drained if self.needs_progress.load(Acquire) => return false,
+            Level::Request | Level::Local | Level::Sent | Level::Returned => &self.local,
+            Level::Remote | Level::Drained => &self.remote,
         };
         wanted.load(Relaxed) <= self.done.load(Acquire) && !self.has_fault.load(Relaxed)
     }
@@ -199,8 +200,11 @@ impl Outbox {
     pub(crate) fn flush(&self, to: Destination, level: Level) -> u64 {
         let is_ring = self.neighbour.is_some();
         self.with(|sender, channel| {
+            if level == Level::Sent {
+                self.send_open(sender, channel);
+            }
             let ticket = match level {
-                Level::Request | Level::Local => sender.tickets.local,
+                Level::Request | Level::Local | Level::Sent => sender.tickets.local,
                 Level::Returned if is_ring => 0,
                 Level::Returned => sender.tickets.lent,
                 Level::Drained if is_ring => sender.tickets.issued,
@@ -302,6 +306,15 @@ impl Outbox {
         sender.pump(channel);
     }
 
+    #[inline]
+    fn send_open(&self, sender: &mut Sender, channel: &mut Channel) {
+        self.exchange(sender, channel);
+        // A batch that cannot leave yet had better go on filling.
+        if channel.has_room() {
+            sender.seal(channel);
+        }
+    }
+
     /// The handler for replies.
     pub(crate) fn receive(self: &Arc<Self>, header: Header, body: &[u8], agenda: &Agenda) {
         let Some(mut inner) = self.inner.try_lock() else {
@@ -332,11 +345,7 @@ impl Task for Outbox {
     fn advance(&self) {
         let Some(mut inner) = self.inner.try_lock() else { return };
         let Inner { sender, channel } = &mut *inner;
-        self.exchange(sender, channel);
-        // A batch that cannot leave yet had better go on filling.
-        if channel.has_room() {
-            sender.seal(channel);
-        }
+        self.send_open(sender, channel);
         if let Channel::Stream(stream) = channel {
             stream.rest(sender);
         }

@@ -47,7 +47,7 @@ impl Window {
 
     #[inline(always)]
     pub fn flush_local(&self, rank: u32) -> Result<()> {
-        self.flush_one(rank, Level::Local)
+        self.flush_one(rank, Level::Sent)
     }
 
     #[inline(always)]
@@ -57,7 +57,7 @@ impl Window {
 
     #[inline(always)]
     pub fn flush_local_all(&self) -> Result<()> {
-        self.flush_every(Level::Local)
+        self.flush_every(Level::Sent)
     }
 
     /// `MPI_Win_sync`.
