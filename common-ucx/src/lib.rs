@@ -1,44 +1,37 @@
 #![doc = include_str!("../README.md")]
 
-mod callback;
-mod capabilities;
-mod chain;
-mod completion;
+// The layers, lowest first. A module uses only those of the groups above it in this list.
+mod checksum;
 mod config;
-mod context;
-mod device;
 mod error;
-mod flight;
-mod handler;
-mod ledger;
-mod link;
-mod memory;
+mod ffi;
 pub mod memory_hooks;
+mod sync;
+
+mod context;
+
+mod memory;
+mod worker;
+
+mod endpoint;
+
+mod peer;
+
+mod am;
+mod rma;
+
+mod pool;
+
 #[cfg(all(test, loom))]
 mod model;
-mod operation;
-mod packed;
-mod peer;
-mod pool;
-mod remote;
-mod roster;
-mod send;
-mod settings;
-mod shutdown;
-mod sleep;
-mod sync;
-mod worker;
-mod workers;
 
-pub use callback::Callback;
-pub use capabilities::Capabilities;
-pub use completion::Completion;
 pub use config::{Config, Workers};
-pub use context::version;
+pub use context::Capabilities;
+pub use endpoint::{AtomicOp, Completion, MAX_HEADER_BYTES, Word};
 pub use error::{Error, Result};
+pub use ffi::version;
 pub use memory::{Advice, MapOptions, Memory, MemoryType};
-pub use operation::{AtomicOp, Word};
 pub use peer::{Address, Lookup, Peer};
 pub use pool::Pool;
-pub use remote::RemoteMemory;
-pub use send::MAX_HEADER_BYTES;
+pub use rma::RemoteMemory;
+pub use worker::callback::Callback;

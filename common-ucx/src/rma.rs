@@ -1,17 +1,14 @@
 //! A peer's memory, and the operations on it.
 
-use crate::operation::{Action, Key, Operation, widen};
-use crate::packed::PackedKey;
-use crate::worker::{State, Worker};
-use crate::{AtomicOp, Callback, Completion, Error, Peer, Result, Word, callback, flight};
+use crate::endpoint::{Action, Key, Operation, State, Worker, request, widen};
+use crate::memory::PackedKey;
+use crate::worker::callback;
+use crate::{AtomicOp, Callback, Completion, Error, Peer, Result, Word};
 use ffi_headers::ucx::{UCP_ATOMIC_OP_CSWAP, ucp_atomic_op_t};
 use std::ptr;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-
-/// One worker's unpacked keys for one memory: for put and get, and for atomic operations. Mostly they are the same.
-pub(crate) type Keys = [Option<Rc<Key>>; 2];
 
 enum Attempt {
     Done,
@@ -71,12 +68,12 @@ impl RemoteMemory {
 
     /// Returns the value before the operation.
     pub fn fetch<T: Word>(&self, op: AtomicOp, value: T, address: u64, idle: &mut dyn FnMut()) -> Result<T> {
-        self.fetch_with(|old| atomic(op as _, value, value, address, old), idle)
+        self.run_fetch(op as _, value, value, address, idle)
     }
 
     /// Stores `new` if the word is `expected`, and returns the value before.
     pub fn compare_swap<T: Word>(&self, expected: T, new: T, address: u64, idle: &mut dyn FnMut()) -> Result<T> {
-        self.fetch_with(|old| atomic(UCP_ATOMIC_OP_CSWAP, expected, new, address, old), idle)
+        self.run_fetch(UCP_ATOMIC_OP_CSWAP, expected, new, address, idle)
     }
 
     /// # Safety
@@ -133,10 +130,10 @@ impl RemoteMemory {
         unsafe { self.start(operation, done, &mut std::thread::yield_now) }
     }
 
-    fn fetch_with<T: Word>(&self, make: impl FnOnce(*mut T) -> Result<Operation>, idle: &mut dyn FnMut()) -> Result<T> {
+    fn run_fetch<T: Word>(&self, opcode: u32, operand: T, swap: T, address: u64, idle: &mut dyn FnMut()) -> Result<T> {
         let mut old = T::default();
         // SAFETY: `old` outlives the operation.
-        unsafe { self.run(make(&raw mut old)?, idle) }?;
+        unsafe { self.run(atomic(opcode, operand, swap, address, &raw mut old)?, idle) }?;
         Ok(old)
     }
 
@@ -192,32 +189,35 @@ impl RemoteMemory {
     /// As for [`Self::start`].
     unsafe fn attempt(&self, worker: &Worker, operation: Operation, done: &mut Option<Callback>) -> Result<Attempt> {
         let state = worker.lock();
-        let key = state.keys.borrow().get(&self.id).and_then(|keys| keys[usize::from(operation.is_atomic())].clone());
+        let key =
+            state.tables.keys.borrow().get(&self.id).and_then(|keys| keys[usize::from(operation.is_atomic())].clone());
         let Some(key) = key else { return Ok(Attempt::NoKey) };
         if !has_room(&key, &state)? {
             return Ok(Attempt::NoRoom);
         }
         // SAFETY: the caller's promise.
-        let ticket = unsafe { flight::start(operation, &key, &state, done) }?;
-        Ok(ticket.map_or(Attempt::Done, |ticket| Attempt::Pending(Completion::of_ticket(key.link.clone(), ticket))))
+        let ticket = unsafe { request::start(operation, &key, &state, done) }?;
+        Ok(ticket.map_or(Attempt::Done, |ticket| Attempt::Pending(Completion::of_ticket(key.endpoint.clone(), ticket))))
     }
 
     #[cold]
     fn unpack(&self, worker: &Arc<Worker>, atomic: bool) -> Result<()> {
-        let link = if atomic { self.peer.link_for_atomics(worker) } else { self.peer.link(worker) }?;
+        let endpoint = if atomic { self.peer.endpoint_for_atomics(worker) } else { self.peer.endpoint(worker) }?;
         let state = worker.lock();
-        let mut all = state.keys.borrow_mut();
+        let mut all = state.tables.keys.borrow_mut();
         let keys = all.entry(self.id).or_default();
-        let same = keys.iter().flatten().find(|key| Arc::ptr_eq(&key.link, link)).cloned();
-        keys[usize::from(atomic)] = Some(same.map_or_else(|| Key::unpack(link, &state, &self.key.ucx), Ok)?);
+        let same = keys.iter().flatten().find(|key| Arc::ptr_eq(&key.endpoint, endpoint)).cloned();
+        // SAFETY: the checksum has shown the key to be as UCX packed it.
+        let unpack = || unsafe { Key::unpack(endpoint, &state, &self.key.ucx) };
+        keys[usize::from(atomic)] = Some(same.map_or_else(unpack, Ok)?);
         Ok(())
     }
 }
 
 /// A callback cannot wait, so it may exceed the bounds. At a bound, flushes or reads are always under way.
 fn has_room(key: &Rc<Key>, state: &State) -> Result<bool> {
-    key.link.endpoint(state)?;
-    Ok(!key.link.is_full(state) || callback::inside())
+    key.endpoint.handle(state)?;
+    Ok(!key.endpoint.is_full(state) || callback::inside())
 }
 
 fn atomic<T: Word>(opcode: ucp_atomic_op_t, operand: T, swap: T, address: u64, old: *mut T) -> Result<Operation> {
@@ -231,8 +231,8 @@ fn atomic<T: Word>(opcode: ucp_atomic_op_t, operand: T, swap: T, address: u64, o
 
 impl Drop for RemoteMemory {
     fn drop(&mut self) {
-        for link in self.peer.links() {
-            link.worker.lock().keys.borrow_mut().remove(&self.id);
+        for endpoint in self.peer.endpoints() {
+            endpoint.worker.lock().tables.keys.borrow_mut().remove(&self.id);
         }
     }
 }

@@ -5,7 +5,7 @@ use crate::{Error, Result};
 use std::sync::Arc;
 
 /// Owns every worker, leased or idle, so that an exited thread's operations stay within reach.
-pub(crate) struct Roster<W>(Mutex<Lists<W>>);
+pub(crate) struct FreeList<W>(Mutex<Lists<W>>);
 
 struct Lists<W> {
     all: Vec<Arc<W>>,
@@ -16,22 +16,22 @@ struct Lists<W> {
 /// One thread's use of a worker.
 pub(crate) struct Lease<W> {
     pub worker: Arc<W>,
-    roster: Arc<Roster<W>>,
+    free_list: Arc<FreeList<W>>,
 }
 
-impl<W> Roster<W> {
+impl<W> FreeList<W> {
     pub fn new() -> Arc<Self> {
         Arc::new(Self(Mutex::new(Lists { all: Vec::new(), idle: Vec::new(), closed: false })))
     }
 
-    /// Takes an idle worker, or else makes one. That takes milliseconds, so the roster is unlocked meanwhile.
+    /// Takes an idle worker, or else makes one. That takes milliseconds, so the list is unlocked meanwhile.
     pub fn lease(self: &Arc<Self>, create: impl FnOnce() -> Result<Arc<W>>) -> Result<Lease<W>> {
         let idle = lock(&self.0).idle.pop();
-        let worker = idle.map_or_else(|| self.enrol(create()?), Ok)?;
-        Ok(Lease { worker, roster: self.clone() })
+        let worker = idle.map_or_else(|| self.add(create()?), Ok)?;
+        Ok(Lease { worker, free_list: self.clone() })
     }
 
-    fn enrol(&self, worker: Arc<W>) -> Result<Arc<W>> {
+    fn add(&self, worker: Arc<W>) -> Result<Arc<W>> {
         let mut lists = lock(&self.0);
         if lists.closed {
             return Err(Error::Closed);
@@ -58,18 +58,18 @@ impl<W> Roster<W> {
 }
 
 impl<W> Lease<W> {
-    pub fn is_from(&self, roster: &Arc<Roster<W>>) -> bool {
-        Arc::ptr_eq(&self.roster, roster)
+    pub fn is_from(&self, free_list: &Arc<FreeList<W>>) -> bool {
+        Arc::ptr_eq(&self.free_list, free_list)
     }
 
     pub fn is_stale(&self) -> bool {
-        lock(&self.roster.0).closed
+        lock(&self.free_list.0).closed
     }
 }
 
 impl<W> Drop for Lease<W> {
     fn drop(&mut self) {
-        let mut lists = lock(&self.roster.0);
+        let mut lists = lock(&self.free_list.0);
         if !lists.closed {
             lists.idle.push(self.worker.clone());
         }

@@ -1,9 +1,8 @@
 //! The workers of a pool: the service worker, and those leased to threads.
 
 use crate::context::Context;
-use crate::roster::{Lease, Roster};
-use crate::sleep::Alarm;
-use crate::worker::{Common, Worker};
+use crate::endpoint::Worker;
+use crate::worker::{Common, FreeList, Lease};
 use crate::{Config, Error, Result, Workers};
 use parking_lot::{Mutex, RwLock};
 use std::cell::{Cell, RefCell};
@@ -21,7 +20,7 @@ pub(crate) struct WorkerSet {
     /// Taken at shutdown.
     pub context: RwLock<Option<Arc<Context>>>,
     pub common: Arc<Common>,
-    pub roster: Arc<Roster<Worker>>,
+    pub free_list: Arc<FreeList<Worker>>,
     pub service: OnceLock<Arc<Worker>>,
     /// The service worker's, once published.
     pub address: OnceLock<Box<[u8]>>,
@@ -32,20 +31,11 @@ pub(crate) struct WorkerSet {
 
 impl WorkerSet {
     pub fn new(context: Context, config: &Config) -> Result<Self> {
-        let common = Common {
-            endpoint_bound: config.max_outstanding_per_endpoint as u64,
-            worker_bound: config.max_outstanding_per_worker as u64,
-            alarm: Alarm::new(config.wakeup)?,
-            failures: 0.into(),
-            panics: 0.into(),
-            sends: 0.into(),
-            buffers: Mutex::default(),
-        };
         Ok(Self {
             shared_memory: context.has_shared_memory(),
             context: RwLock::new(Some(Arc::new(context))),
-            common: Arc::new(common),
-            roster: Roster::new(),
+            common: Arc::new(Common::new(config)?),
+            free_list: FreeList::new(),
             service: OnceLock::new(),
             address: OnceLock::new(),
             creation: Mutex::new(()),
@@ -66,7 +56,7 @@ impl WorkerSet {
         let context = self.context.read();
         if self.service.get().is_none() {
             let _ = self.service.set(Worker::new(context.as_ref().ok_or(Error::Closed)?, &self.common, None)?);
-            self.common.alarm.ring();
+            self.common.wakeup.signal();
         }
         self.service.get().ok_or(Error::Closed)
     }
@@ -74,7 +64,7 @@ impl WorkerSet {
     /// The calling thread's worker, if it has one of its own.
     pub fn leased(&self) -> Option<Arc<Worker>> {
         let find = |leases: &RefCell<Vec<Lease<Worker>>>| {
-            leases.borrow().iter().find(|lease| lease.is_from(&self.roster)).map(|lease| lease.worker.clone())
+            leases.borrow().iter().find(|lease| lease.is_from(&self.free_list)).map(|lease| lease.worker.clone())
         };
         LEASES.try_with(find).ok().flatten()
     }
@@ -95,7 +85,7 @@ impl WorkerSet {
             return act(self.service()?);
         }
         let on_lease = |leases: &RefCell<Vec<Lease<Worker>>>| {
-            leases.borrow().iter().find(|lease| lease.is_from(&self.roster)).map(|lease| act(&lease.worker))
+            leases.borrow().iter().find(|lease| lease.is_from(&self.free_list)).map(|lease| act(&lease.worker))
         };
         LEASES.try_with(on_lease).ok().flatten().unwrap_or_else(|| act(&*self.current()?))
     }
@@ -103,7 +93,7 @@ impl WorkerSet {
     #[cold]
     fn lease(&self) -> Result<Arc<Worker>> {
         let service = self.service()?.clone();
-        let lease = self.roster.lease(|| Worker::new(&self.context()?, &self.common, Some(service)))?;
+        let lease = self.free_list.lease(|| Worker::new(&self.context()?, &self.common, Some(service)))?;
         let worker = lease.worker.clone();
         LEASES.with_borrow_mut(|leases| {
             leases.retain(|lease| !lease.is_stale());
@@ -113,7 +103,7 @@ impl WorkerSet {
     }
 
     pub fn all(&self) -> Vec<Arc<Worker>> {
-        let mut workers = self.roster.select(|_| true);
+        let mut workers = self.free_list.select(|_| true);
         workers.extend(self.service.get().cloned());
         workers
     }
@@ -122,17 +112,17 @@ impl WorkerSet {
         let Some(service) = self.service.get() else { return 0 };
         let mut events = service.progress();
         if self.mode == Workers::PerThread {
-            // An idle worker is visited only in sweeps: on TCP each visit is a system call.
+            // An idle worker is visited only once in `SWEEP_INTERVAL` calls: on TCP each visit is a system call.
             let own = self.leased();
             let sweep = PROGRESS_CALLS.replace(PROGRESS_CALLS.get().wrapping_add(1)).is_multiple_of(SWEEP_INTERVAL);
             events += own.filter(|worker| sweep || worker.has_requests()).map_or(0, |worker| worker.progress());
-            events += if sweep { self.sweep() } else { 0 };
+            events += if sweep { self.progress_busy() } else { 0 };
         }
         events
     }
 
     /// Progresses the thread workers that have requests in flight.
-    pub fn sweep(&self) -> usize {
-        self.roster.select(Worker::has_requests).iter().map(|worker| worker.progress()).sum()
+    pub fn progress_busy(&self) -> usize {
+        self.free_list.select(Worker::has_requests).iter().map(|worker| worker.progress()).sum()
     }
 }

@@ -57,7 +57,7 @@ pub(crate) fn bytes(value: &str) -> Option<usize> {
 }
 
 /// An owned `ucp_config_t`.
-pub(crate) struct Settings(pub *mut ucp_config_t);
+pub(crate) struct Settings(*mut ucp_config_t);
 
 impl Settings {
     pub fn read(config: &Config) -> Result<Self> {
@@ -67,6 +67,10 @@ impl Settings {
         // SAFETY: the prefix is null or a string.
         check("config_read", unsafe { ucp_config_read(prefix, ptr::null(), &mut handle) })?;
         Ok(Self(handle))
+    }
+
+    pub fn handle(&self) -> *const ucp_config_t {
+        self.0
     }
 
     pub fn set(&mut self, name: &str, value: &str) -> Result<()> {

@@ -1,10 +1,12 @@
 //! A list that only grows, and that readers walk without a lock.
+//!
+//! Every peer has one, mostly with one entry, so it must be small: the boxcar crate's takes 480 bytes when empty.
 
 use std::sync::OnceLock;
 
-pub(crate) struct Chain<T>(OnceLock<Box<(T, Chain<T>)>>);
+pub(crate) struct AppendList<T>(OnceLock<Box<(T, AppendList<T>)>>);
 
-impl<T> Chain<T> {
+impl<T> AppendList<T> {
     pub const fn new() -> Self {
         Self(OnceLock::new())
     }

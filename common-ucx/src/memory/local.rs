@@ -1,8 +1,8 @@
 //! Local memory that peers may access.
 
+use super::packed_key::PackedKey;
 use crate::context::Context;
 use crate::error::check;
-use crate::packed::PackedKey;
 use crate::{Error, Result};
 use ffi_headers::ucx::*;
 use std::ptr;
@@ -85,7 +85,7 @@ impl Registration {
         let mut handle = ptr::null_mut();
         if len > 0 {
             // SAFETY: the caller's promise.
-            check("mem_map", unsafe { ucp_mem_map(context.handle, &params, &mut handle) })?;
+            check("mem_map", unsafe { ucp_mem_map(context.handle(), &params, &mut handle) })?;
         }
         Ok(Self { context, handle })
     }
@@ -108,8 +108,8 @@ impl Registration {
         let (mut buffer, mut len) = (ptr::null_mut(), 0);
         // SAFETY: a live handle; the key is copied before its release.
         unsafe {
-            check("rkey_pack", ucp_rkey_pack(self.context.handle, self.handle, &mut buffer, &mut len))?;
-            let key = crate::handler::bytes(buffer, len).into();
+            check("rkey_pack", ucp_rkey_pack(self.context.handle(), self.handle, &mut buffer, &mut len))?;
+            let key = crate::ffi::bytes(buffer, len).into();
             ucp_rkey_buffer_release(buffer);
             Ok(key)
         }
@@ -120,7 +120,7 @@ impl Drop for Registration {
     fn drop(&mut self) {
         if !self.handle.is_null() {
             // SAFETY: a live handle, unmapped once.
-            unsafe { ucp_mem_unmap(self.context.handle, self.handle) };
+            unsafe { ucp_mem_unmap(self.context.handle(), self.handle) };
         }
     }
 }
@@ -182,6 +182,6 @@ impl Memory {
         };
         let Registration { context, handle } = &self.registration;
         // SAFETY: a live handle, and a range within it.
-        check("mem_advise", unsafe { ucp_mem_advise(context.handle, *handle, &mut params) })
+        check("mem_advise", unsafe { ucp_mem_advise(context.handle(), *handle, &mut params) })
     }
 }

@@ -1,11 +1,13 @@
 //! Another process, as one pool sees it.
 
-use crate::chain::Chain;
-use crate::completion::Scope;
-use crate::link::{Health, Link, Mode};
-use crate::worker::Worker;
-use crate::workers::WorkerSet;
-use crate::{Capabilities, Completion, Error, Result, packed, version};
+mod append_list;
+mod worker_set;
+
+pub(crate) use worker_set::WorkerSet;
+
+use crate::endpoint::{Endpoint, FirstFailure, Mode, Scope, Worker};
+use crate::{Capabilities, Completion, Error, Result, checksum, version};
+use append_list::AppendList;
 use std::sync::{Arc, OnceLock};
 
 /// Finds the address of the peer with this identity. It runs on the thread that first uses the peer.
@@ -25,15 +27,15 @@ pub struct Peer {
     detect_failure: bool,
     address: OnceLock<Box<[u8]>>,
     lookup: OnceLock<Lookup>,
-    health: OnceLock<Arc<Health>>,
-    links: Chain<Arc<Link>>,
+    failure: OnceLock<Arc<FirstFailure>>,
+    endpoints: AppendList<Arc<Endpoint>>,
     pub(crate) workers: Arc<WorkerSet>,
 }
 
 impl Peer {
     pub(crate) fn new(workers: Arc<WorkerSet>, id: u64, detect_failure: bool) -> Self {
-        let (address, lookup, health) = Default::default();
-        Self { id, detect_failure, address, lookup, health, links: Chain::new(), workers }
+        let (address, lookup, failure) = Default::default();
+        Self { id, detect_failure, address, lookup, failure, endpoints: AppendList::new(), workers }
     }
 
     pub fn id(&self) -> u64 {
@@ -55,12 +57,12 @@ impl Peer {
 
     /// The first failure of a connection, send or operation. From then on every use of the peer returns it.
     pub fn failure(&self) -> Option<Error> {
-        self.health.get()?.get().cloned()
+        self.failure.get()?.get().cloned()
     }
 
     /// What UCX chose for the service worker's endpoint, which this opens.
     pub fn capabilities(&self) -> Result<Capabilities> {
-        self.link(self.workers.service()?)?.capabilities().cloned()
+        self.endpoint(self.workers.service()?)?.capabilities().cloned()
     }
 
     /// Starts to complete, here and at the peer, the operations that any thread has started. It does not block.
@@ -84,46 +86,52 @@ impl Peer {
 
     fn completion(&self, scope: Scope) -> Completion {
         let mut completion = Completion::default();
-        self.links().for_each(|link| completion.include(link, scope));
+        self.endpoints().for_each(|endpoint| completion.include(endpoint, scope));
         completion
     }
 
-    pub(crate) fn links(&self) -> impl Iterator<Item = &Arc<Link>> {
-        self.links.iter()
+    pub(crate) fn endpoints(&self) -> impl Iterator<Item = &Arc<Endpoint>> {
+        self.endpoints.iter()
     }
 
-    pub(crate) fn link(&self, worker: &Arc<Worker>) -> Result<&Arc<Link>> {
+    pub(crate) fn endpoint(&self, worker: &Arc<Worker>) -> Result<&Arc<Endpoint>> {
         self.find(worker, false).map_or_else(|| self.connect(worker, false), Ok)
     }
 
     /// The ordinary endpoint comes first on every process, since UCX pairs endpoints in the order of their creation.
-    pub(crate) fn link_for_atomics(&self, worker: &Arc<Worker>) -> Result<&Arc<Link>> {
-        let link = self.link(worker)?;
-        if link.mode == Mode::Watched && version() >= (1, 15, 0) { self.connect(worker, true) } else { Ok(link) }
+    pub(crate) fn endpoint_for_atomics(&self, worker: &Arc<Worker>) -> Result<&Arc<Endpoint>> {
+        let endpoint = self.endpoint(worker)?;
+        if endpoint.mode == Mode::DetectsFailure && version() >= (1, 15, 0) {
+            self.connect(worker, true)
+        } else {
+            Ok(endpoint)
+        }
     }
 
-    fn find(&self, worker: &Arc<Worker>, atomics_only: bool) -> Option<&Arc<Link>> {
-        self.links().find(|link| Arc::ptr_eq(&link.worker, worker) && (link.mode == Mode::AtomicsOnly) == atomics_only)
+    fn find(&self, worker: &Arc<Worker>, atomics_only: bool) -> Option<&Arc<Endpoint>> {
+        self.endpoints().find(|endpoint| {
+            Arc::ptr_eq(&endpoint.worker, worker) && (endpoint.mode == Mode::AtomicsOnly) == atomics_only
+        })
     }
 
     #[cold]
-    fn connect(&self, worker: &Arc<Worker>, atomics_only: bool) -> Result<&Arc<Link>> {
+    fn connect(&self, worker: &Arc<Worker>, atomics_only: bool) -> Result<&Arc<Endpoint>> {
         self.failure().map_or(Ok(()), Err)?;
         let address = self.resolve()?;
         let mode = if atomics_only { Mode::AtomicsOnly } else { self.mode(address) };
         let _locked = worker.lock();
-        if let Some(link) = self.find(worker, atomics_only) {
-            return Ok(link);
+        if let Some(endpoint) = self.find(worker, atomics_only) {
+            return Ok(endpoint);
         }
-        let health = self.health.get_or_init(Arc::default).clone();
-        Ok(self.links.push(Link::connect(worker, address, health, mode)?))
+        let failure = self.failure.get_or_init(Arc::default).clone();
+        Ok(self.endpoints.push(Endpoint::connect(worker, address, failure, mode)?))
     }
 
     /// Detection rules out shared memory and `self`. Where it costs neither it is always on: without it UCX cannot
     /// close an endpoint to a peer that has gone.
     fn mode(&self, address: &[u8]) -> Mode {
-        let is_self = self.workers.address.get().is_some_and(|own| packed::unseal(own) == Some(address));
-        if self.detect_failure || !(self.workers.shared_memory || is_self) { Mode::Watched } else { Mode::Plain }
+        let is_self = self.workers.address.get().is_some_and(|own| checksum::verified(own) == Some(address));
+        if self.detect_failure || !(self.workers.shared_memory || is_self) { Mode::DetectsFailure } else { Mode::Plain }
     }
 
     fn resolve(&self) -> Result<&[u8]> {
@@ -132,6 +140,6 @@ impl Peer {
             self.set_address(Address::Known(&lookup(self.id).map_err(|error| missing(error.to_string()))?));
         }
         let address = self.address.get().ok_or_else(|| missing("none was given".into()))?;
-        packed::unseal(address).ok_or_else(|| missing("the one given is damaged, cut short or padded".into()))
+        checksum::verified(address).ok_or_else(|| missing("the one given is damaged, cut short or padded".into()))
     }
 }

@@ -1,7 +1,6 @@
 //! Reads UCX's printed descriptions, which alone give the role of each lane on every version.
 
-use crate::{Error, Result};
-use ffi_headers::ucx::FILE;
+use crate::Result;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Capabilities {
@@ -56,23 +55,6 @@ fn numbered_resource(word: &str) -> Option<&str> {
 
 fn is_rdma(resource: &str) -> bool {
     ["rc_verbs", "rc_mlx5", "dc_mlx5", "gga_mlx5", "srd", "ugni_rdma"].contains(&transport(resource))
-}
-
-/// Returns what `print` writes to a C stream.
-pub(crate) fn printed(print: impl FnOnce(*mut FILE)) -> Result<String> {
-    let (mut buffer, mut len) = (std::ptr::null_mut(), 0);
-    // SAFETY: both outputs outlive the stream; once it is closed they describe a buffer that we own.
-    unsafe {
-        let stream = libc::open_memstream(&raw mut buffer, &raw mut len);
-        if stream.is_null() {
-            return Err(Error::Other(format!("open_memstream: {}", std::io::Error::last_os_error())));
-        }
-        print(stream.cast());
-        libc::fclose(stream);
-        let text = String::from_utf8_lossy(crate::handler::bytes(buffer.cast(), len)).into_owned();
-        libc::free(buffer.cast());
-        Ok(text)
-    }
 }
 
 #[cfg(all(test, not(loom)))]

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 /// Only the holder of the worker's lock starts operations and records flushes.
-pub(crate) struct Ledger {
+pub(crate) struct Counters {
     writes: AtomicU64,
     flushed: AtomicU64,
     /// Tickets go to the operations that did not finish within their call.
@@ -17,12 +17,12 @@ pub(crate) struct Ledger {
 
 /// A point in an endpoint's history.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Mark {
+pub(crate) struct Snapshot {
     pub writes: u64,
     pub ticket: u64,
 }
 
-impl Ledger {
+impl Counters {
     pub fn new() -> Self {
         let zero = || AtomicU64::new(0);
         Self { writes: zero(), flushed: zero(), tickets: zero(), finished: zero(), unfinished: Mutex::default() }
@@ -54,15 +54,15 @@ impl Ledger {
         writes.saturating_sub(self.flushed.fetch_max(writes, Release))
     }
 
-    pub fn mark(&self) -> Mark {
-        Mark { writes: self.writes.load(Acquire), ticket: self.tickets.load(Acquire) }
+    pub fn snapshot(&self) -> Snapshot {
+        Snapshot { writes: self.writes.load(Acquire), ticket: self.tickets.load(Acquire) }
     }
 
-    pub fn is_finished(&self, mark: Mark) -> bool {
-        self.finished.load(Acquire) >= mark.ticket
+    pub fn is_finished(&self, snapshot: Snapshot) -> bool {
+        self.finished.load(Acquire) >= snapshot.ticket
     }
 
-    pub fn is_flushed(&self, mark: Mark) -> bool {
-        self.flushed.load(Acquire) >= mark.writes
+    pub fn is_flushed(&self, snapshot: Snapshot) -> bool {
+        self.flushed.load(Acquire) >= snapshot.writes
     }
 }

@@ -1,14 +1,9 @@
 //! Put, get and atomic operations, as UCX takes them.
 
-use crate::error::{Started, check};
-use crate::link::Link;
-use crate::worker::State;
-use crate::{Result, version};
+use crate::Capabilities;
+use crate::ffi::{Started, version};
 use ffi_headers::ucx::*;
-
 use std::ptr;
-use std::rc::Rc;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,28 +56,6 @@ pub(crate) struct Operation {
     pub len: usize,
 }
 
-/// A remote key, unpacked for one endpoint. Operations in flight share it, so it outlasts them.
-pub(crate) struct Key {
-    handle: ucp_rkey_h,
-    pub link: Arc<Link>,
-}
-
-impl Key {
-    pub fn unpack(link: &Arc<Link>, state: &State, packed: &[u8]) -> Result<Rc<Self>> {
-        let (endpoint, mut handle) = (link.endpoint(state)?, ptr::null_mut());
-        // SAFETY: a live endpoint of a locked worker, and a key as UCX packed it.
-        check("ep_rkey_unpack", unsafe { ucp_ep_rkey_unpack(endpoint, packed.as_ptr().cast(), &mut handle) })?;
-        Ok(Rc::new(Self { handle, link: link.clone() }))
-    }
-}
-
-impl Drop for Key {
-    fn drop(&mut self) {
-        // SAFETY: keys are dropped with their worker locked, before it is destroyed.
-        unsafe { ucp_rkey_destroy(self.handle) }
-    }
-}
-
 impl Operation {
     /// Whether only a flush tells that it has reached the target.
     pub fn is_write(&self) -> bool {
@@ -108,16 +81,25 @@ impl Operation {
         }
     }
 
+    /// Hands the operation to UCX. `lanes` says what the endpoint's transports are, and is seldom called.
+    ///
     /// # Safety
-    /// The worker is locked. The operation stays in place, and its buffer valid, until UCX has completed it.
-    pub unsafe fn issue(this: *mut Self, endpoint: ucp_ep_h, key: &Key, mut params: ucp_request_param_t) -> Started {
+    /// The worker is locked, and `key` belongs to the endpoint and covers the target.
+    /// The operation stays in place, and its buffer valid, until UCX has completed it.
+    pub unsafe fn issue<'a>(
+        this: *mut Self,
+        endpoint: ucp_ep_h,
+        key: ucp_rkey_h,
+        lanes: impl FnOnce() -> Option<&'a Capabilities>,
+        mut params: ucp_request_param_t,
+    ) -> Started {
         // SAFETY: the caller's promise.
         unsafe {
-            if let Some(word) = (*this).word_for_own_fetch(key) {
+            if let Some(word) = (*this).word_for_own_fetch(key, lanes) {
                 (*this).fetch_bits(word);
                 return Started::Done;
             }
-            let (Self { address, len, .. }, key) = (*this, key.handle);
+            let Self { address, len, .. } = *this;
             match &mut (*this).action {
                 Action::Put(source) => ucp_put_nbx(endpoint, source.cast(), len, address, key, &params),
                 Action::Get(into) => ucp_get_nbx(endpoint, into.cast(), len, address, key, &params),
@@ -141,7 +123,14 @@ impl Operation {
 
     /// Debian 12's UCX 1.13 is miscompiled: on shared memory and `self`, a fetching and, or or xor ignores its operand.
     /// UCX would use this CPU's instruction there, so we can do the same, if this returns where.
-    fn word_for_own_fetch(&self, key: &Key) -> Option<*mut u8> {
+    ///
+    /// # Safety
+    /// `key` is live, and its memory holds the operation's target.
+    unsafe fn word_for_own_fetch<'a>(
+        &self,
+        key: ucp_rkey_h,
+        lanes: impl FnOnce() -> Option<&'a Capabilities>,
+    ) -> Option<*mut u8> {
         let Action::Atomic { opcode: UCP_ATOMIC_OP_AND | UCP_ATOMIC_OP_OR | UCP_ATOMIC_OP_XOR, .. } = self.action
         else {
             return None;
@@ -149,11 +138,11 @@ impl Operation {
         if self.is_write() || version() >= (1, 16, 0) {
             return None;
         }
-        let lanes = key.link.capabilities().ok().filter(|lanes| !lanes.hardware_atomics)?;
+        let lanes = lanes().filter(|lanes| !lanes.hardware_atomics)?;
         let mut word = self.address as *mut _;
-        // SAFETY: a live key; the address has been checked against its range.
-        let mapped = lanes.transports.starts_with("self/")
-            || unsafe { ucp_rkey_ptr(key.handle, self.address, &mut word) } == UCS_OK;
+        // SAFETY: the caller's promise.
+        let mapped =
+            lanes.transports.starts_with("self/") || unsafe { ucp_rkey_ptr(key, self.address, &mut word) } == UCS_OK;
         mapped.then_some(word.cast())
     }
 

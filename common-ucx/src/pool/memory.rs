@@ -1,10 +1,9 @@
-//! Device memory: telling it from host memory, and copying without the CPU touching it.
+//! Registering memory; telling device memory from the host's, and copying it without the CPU touching it.
 
-use crate::link::{Link, Mode};
+use super::Pool;
+use crate::endpoint::{Action, Endpoint, Key, Mode, Operation, Worker, request};
 use crate::memory::{Registration, Source};
-use crate::operation::{Action, Key, Operation};
-use crate::worker::Worker;
-use crate::{MapOptions, MemoryType, Pool, Result, flight};
+use crate::{Error, MapOptions, Memory, MemoryType, Result};
 use ffi_headers::ucx::*;
 use std::ffi::c_void;
 use std::sync::Arc;
@@ -22,6 +21,33 @@ unsafe extern "C" {
 }
 
 impl Pool {
+    /// Registers the caller's host or device memory.
+    ///
+    /// # Safety
+    /// The range stays valid, and peers may read and write it, until the result is dropped.
+    pub unsafe fn map(&self, start: *mut u8, len: usize, options: MapOptions) -> Result<Memory> {
+        if start.is_null() && len > 0 {
+            return Err(Error::Invalid("memory at the null address cannot be mapped"));
+        }
+        // SAFETY: the caller's promise.
+        unsafe { Memory::new(self.workers.context()?, Source::Existing(start as usize), len, options) }
+    }
+
+    /// Allocates registered memory, shared where UCX can, so that peers on this host need no help to reach it.
+    pub fn allocate(&self, len: usize, options: MapOptions) -> Result<Memory> {
+        // SAFETY: UCX chooses an unused address.
+        unsafe { Memory::new(self.workers.context()?, Source::Allocate, len, options) }
+    }
+
+    /// As [`Self::allocate`], at exactly this page-aligned address.
+    ///
+    /// # Safety
+    /// Nothing in use lies in the range: it is replaced.
+    pub unsafe fn allocate_at(&self, address: usize, len: usize, options: MapOptions) -> Result<Memory> {
+        // SAFETY: the caller's promise.
+        unsafe { Memory::new(self.workers.context()?, Source::AllocateAt(address), len, options) }
+    }
+
     /// Whether UCX can use any memory but the host's.
     pub fn supports_device_memory(&self) -> bool {
         self.memory_types & !(1 << MemoryType::HOST.0) != 0
@@ -76,26 +102,27 @@ impl Pool {
         if operation.len == 0 {
             return Ok(());
         }
-        let link = self.loopback()?;
+        let endpoint = self.loopback()?;
         let registration = self.register(operation.address as usize, operation.len)?;
-        let state = link.worker.lock();
-        let (worker, key) = (state.handle()?, Key::unpack(&link, &state, &registration.pack()?)?);
+        let state = endpoint.worker.lock();
+        // SAFETY: UCX has just packed the key.
+        let (worker, key) = (state.handle()?, unsafe { Key::unpack(&endpoint, &state, &registration.pack()?) }?);
         // SAFETY: the loop below outlasts the operation.
-        unsafe { flight::start(operation, &key, &state, &mut None) }?;
-        link.cover(&state, link.ledger.mark().writes);
-        while link.worker.has_requests() {
+        unsafe { request::start(operation, &key, &state, &mut None) }?;
+        endpoint.ensure_flush(&state, endpoint.counters.snapshot().writes);
+        while endpoint.worker.has_requests() {
             // SAFETY: the worker is locked and has no handlers, so this thread is not inside it.
             unsafe { ucp_worker_progress(worker) };
         }
-        link.healthy()
+        endpoint.check_failure()
     }
 
-    fn loopback(&self) -> Result<Arc<Link>> {
+    fn loopback(&self) -> Result<Arc<Endpoint>> {
         let mut loopback = self.loopback.lock();
-        if let Some(link) = &*loopback {
-            return Ok(link.clone());
+        if let Some(endpoint) = &*loopback {
+            return Ok(endpoint.clone());
         }
         let worker = Worker::new(&self.workers.context()?, &self.workers.common, None)?;
-        Ok(loopback.insert(Link::connect(&worker, &worker.address()?, Arc::default(), Mode::Plain)?).clone())
+        Ok(loopback.insert(Endpoint::connect(&worker, &worker.address()?, Arc::default(), Mode::Plain)?).clone())
     }
 }

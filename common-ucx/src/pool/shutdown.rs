@@ -1,9 +1,8 @@
 //! Ends a pool in bounded time and without a word from UCX, whatever its peers are doing.
 
-use crate::flight::{self, Finished};
-use crate::link::Link;
-use crate::worker::{State, Worker};
-use crate::{Pool, callback};
+use super::Pool;
+use crate::endpoint::{Endpoint, State, Worker};
+use crate::worker::callback;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -21,17 +20,17 @@ impl Pool {
             return;
         }
         self.wake();
-        let mut workers = self.workers.roster.close();
-        workers.extend(self.loopback.lock().take().map(|link| link.worker.clone()));
+        let mut workers = self.workers.free_list.close();
+        workers.extend(self.loopback.lock().take().map(|endpoint| endpoint.worker.clone()));
         workers.extend(self.workers.service.get().cloned());
 
         // UCX may hold the tail of a message that it has called complete, so every endpoint is flushed.
-        for_each_link(&workers, |link, state| link.start_flush(state));
+        for_each_endpoint(&workers, |endpoint, state| endpoint.start_flush(state));
         drain(&workers, self.shutdown_timeout);
-        workers.iter().for_each(|worker| drop(worker.lock().keys.take()));
-        for_each_link(&workers, |link, state| link.abort(state));
+        workers.iter().for_each(|worker| drop(worker.lock().tables.keys.take()));
+        for_each_endpoint(&workers, |endpoint, state| endpoint.abort(state));
         drain(&workers, CANCEL_TIMEOUT);
-        workers.iter().for_each(|worker| release(worker));
+        workers.iter().for_each(|worker| worker.close());
         let handlers = std::mem::take(&mut *self.handlers.lock());
         drop((handlers, std::mem::take(&mut *self.peers.lock())));
     }
@@ -43,11 +42,11 @@ impl Drop for Pool {
     }
 }
 
-fn for_each_link(workers: &[Arc<Worker>], action: impl Fn(&Arc<Link>, &State)) {
+fn for_each_endpoint(workers: &[Arc<Worker>], action: impl Fn(&Arc<Endpoint>, &State)) {
     for worker in workers {
         let state = worker.lock();
-        let links = worker.links.lock().clone();
-        links.iter().for_each(|link| action(link, &state));
+        let endpoints = worker.endpoints.lock().clone();
+        endpoints.iter().for_each(|endpoint| action(endpoint, &state));
     }
 }
 
@@ -58,23 +57,4 @@ fn drain(workers: &[Arc<Worker>], timeout: Duration) {
             std::thread::yield_now();
         }
     }
-}
-
-fn release(worker: &Worker) {
-    let state = worker.lock();
-    let links = std::mem::take(&mut *worker.links.lock());
-    links.iter().for_each(|link| link.disown(&state));
-    if worker.has_requests() {
-        state.abandon();
-        for link in &links {
-            // SAFETY: an abandoned worker is never progressed.
-            unsafe { flight::give_up(link, &state, |_| true) };
-        }
-    } else {
-        state.destroy();
-    }
-    let (handlers, finished) = (state.handlers.take(), state.finished.take());
-    drop(state);
-    finished.into_iter().for_each(Finished::deliver);
-    drop(handlers);
 }

@@ -1,8 +1,7 @@
 //! Receiving active messages.
 
-use crate::Result;
-use crate::error::check;
-use crate::worker::{Common, Worker};
+use super::common::Common;
+use crate::ffi::bytes;
 use ffi_headers::ucx::*;
 use std::ffi::c_void;
 use std::sync::Arc;
@@ -16,8 +15,9 @@ pub(crate) struct Handler {
 type HandlerFn = dyn Fn(&[u8], &[u8]) + Send + Sync;
 
 impl Handler {
-    pub fn register(self: &Arc<Self>, worker: &Worker) -> Result<()> {
-        let params = ucp_am_handler_param_t {
+    /// What makes UCX call this handler. It must outlive the worker that gets these.
+    pub fn params(self: &Arc<Self>) -> ucp_am_handler_param_t {
+        ucp_am_handler_param_t {
             field_mask: (UCP_AM_HANDLER_PARAM_FIELD_ID
                 | UCP_AM_HANDLER_PARAM_FIELD_FLAGS
                 | UCP_AM_HANDLER_PARAM_FIELD_CB
@@ -27,19 +27,8 @@ impl Handler {
             flags: UCP_AM_FLAG_WHOLE_MSG,
             cb: Some(receive),
             arg: Arc::as_ptr(self).cast_mut().cast(),
-        };
-        let state = worker.lock();
-        state.handlers.borrow_mut().push(self.clone());
-        // SAFETY: the worker is locked, and keeps the handler.
-        check("worker_set_am_recv_handler", unsafe { ucp_worker_set_am_recv_handler(state.handle()?, &params) })
+        }
     }
-}
-
-/// # Safety
-/// `start` is valid for `len` bytes during `'a`; it may be null if `len` is 0.
-pub(crate) unsafe fn bytes<'a>(start: *const c_void, len: usize) -> &'a [u8] {
-    // SAFETY: the caller's promise.
-    if len == 0 { &[] } else { unsafe { std::slice::from_raw_parts(start.cast(), len) } }
 }
 
 unsafe extern "C" fn receive(

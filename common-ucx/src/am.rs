@@ -2,21 +2,19 @@
 //!
 //! A message first tries UCX's short path, which keeps nothing of the caller's. If that refuses, it becomes a request.
 
-use crate::error::{Started, check};
-use crate::link::{Link, notifying};
-use crate::worker::{Common, State};
+use crate::endpoint::{Endpoint, Envelope, MAX_HEADER_BYTES, State, Tables};
+use crate::error::check;
+use crate::ffi::{Started, notifying};
+use crate::worker::Common;
 use crate::{Error, Peer, Result};
 use ffi_headers::ucx::*;
-use std::cell::RefCell;
 use std::ffi::c_void;
 use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, OnceLock};
 
-pub const MAX_HEADER_BYTES: usize = 128;
-/// How many buffers, and how many envelopes, are kept for reuse.
+/// How many envelopes are kept for reuse.
 const SPARES: usize = 64;
-const LARGEST_SPARE_BYTES: usize = 1 << 20;
 
 enum Payload<'a> {
     /// Valid only during the call.
@@ -26,29 +24,18 @@ enum Payload<'a> {
     Borrowed(*const u8, usize),
 }
 
-/// What UCX reads until a send is complete.
-struct Envelope {
-    header: [u8; MAX_HEADER_BYTES],
-    data: *const u8,
-    len: usize,
-    buffer: Vec<u8>,
-    link: Option<Arc<Link>>,
-}
-
-#[derive(Default)]
-#[allow(clippy::vec_box, reason = "UCX keeps an envelope's address")]
-pub(crate) struct Outbox(RefCell<Vec<Box<Envelope>>>);
-
 impl Peer {
     /// Sends an eager message to the peer's handler `id`. It neither blocks nor progresses, and both slices are free
     /// on return. A later failure shows in [`Self::failure`]. Messages may arrive in any order.
     pub fn send(&self, id: u16, header: &[u8], data: &[u8]) -> Result<()> {
-        self.dispatch(id, header, Payload::Transient(data))
+        // SAFETY: the payload is not `Borrowed`.
+        unsafe { self.dispatch(id, header, Payload::Transient(data)) }
     }
 
     /// As [`Self::send`], but never copies `data`, which comes back through [`Pool::buffer`](crate::Pool::buffer).
     pub fn send_owned(&self, id: u16, header: &[u8], data: Vec<u8>) -> Result<()> {
-        self.dispatch(id, header, Payload::Owned(data))
+        // SAFETY: the payload is not `Borrowed`.
+        unsafe { self.dispatch(id, header, Payload::Owned(data)) }
     }
 
     /// As [`Self::send`], but never copies the data.
@@ -56,27 +43,31 @@ impl Peer {
     /// # Safety
     /// The data stays valid and unchanged until the peer's handler has run, or no send is in flight.
     pub unsafe fn send_borrowed(&self, id: u16, header: &[u8], data: *const u8, len: usize) -> Result<()> {
-        self.dispatch(id, header, Payload::Borrowed(data, len))
+        // SAFETY: the caller's promise.
+        unsafe { self.dispatch(id, header, Payload::Borrowed(data, len)) }
     }
 
     /// Messages to this peer whose data UCX has yet to take.
     pub fn sends_in_flight(&self) -> usize {
-        self.links().map(|link| link.sends.load(Acquire)).sum()
+        self.endpoints().map(|endpoint| endpoint.sends.load(Acquire)).sum()
     }
 
-    fn dispatch(&self, id: u16, header: &[u8], payload: Payload) -> Result<()> {
+    /// # Safety
+    /// A `Borrowed` payload is valid as [`Self::send_borrowed`] asks.
+    unsafe fn dispatch(&self, id: u16, header: &[u8], payload: Payload) -> Result<()> {
         if header.len() > MAX_HEADER_BYTES {
             return Err(Error::Invalid("a message header has at most 128 bytes"));
         }
-        let link = self.link(self.workers.service()?)?;
-        let state = link.worker.lock();
+        let endpoint = self.endpoint(self.workers.service()?)?;
+        let state = endpoint.worker.lock();
         let params = ucp_request_param_t { op_attr_mask: UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL, ..Default::default() };
         // SAFETY: the worker is locked, and with this flag UCX keeps no pointer.
-        match unsafe { send_eager(link.endpoint(&state)?, id, header, payload.bytes(), params) } {
-            Started::Failed(UCS_ERR_NO_RESOURCE) => enqueue(link, &state, id, header, payload),
-            Started::Failed(status) => Err(link.refusal("send", status)),
+        match unsafe { send_eager(endpoint.handle(&state)?, id, header, payload.bytes(), params) } {
+            // SAFETY: the caller's promise.
+            Started::Failed(UCS_ERR_NO_RESOURCE) => unsafe { enqueue(endpoint, &state, id, header, payload) },
+            Started::Failed(status) => Err(endpoint.start_error("send", status)),
             Started::Done | Started::Request(_) => {
-                link.worker.common.recycle(payload.into_buffer());
+                endpoint.worker.common.recycle(payload.into_buffer());
                 Ok(())
             }
         }
@@ -100,7 +91,7 @@ impl Payload<'_> {
 /// # Safety
 /// The endpoint's worker is locked, and the header and data live as long as `params` lets UCX keep them.
 unsafe fn send_eager(
-    endpoint: ucp_ep_h,
+    ep: ucp_ep_h,
     id: u16,
     header: &[u8],
     (data, count): (*const u8, usize),
@@ -110,20 +101,27 @@ unsafe fn send_eager(
     params.flags = UCP_AM_SEND_FLAG_EAGER;
     params.memory_type = UCS_MEMORY_TYPE_HOST;
     // SAFETY: the caller's promise.
-    unsafe { ucp_am_send_nbx(endpoint, id.into(), header.as_ptr().cast(), header.len(), data.cast(), count, &params) }
-        .into()
+    unsafe { ucp_am_send_nbx(ep, id.into(), header.as_ptr().cast(), header.len(), data.cast(), count, &params) }.into()
 }
 
 /// Transient data goes as a generic datatype that reads through the envelope. So it needs a copy only if UCX has
 /// not taken it all by the end of the call.
-fn enqueue(link: &Arc<Link>, state: &State, id: u16, header: &[u8], payload: Payload) -> Result<()> {
-    let (endpoint, common) = (link.endpoint(state)?, &link.worker.common);
+///
+/// # Safety
+/// As for `dispatch`; `state` belongs to the worker of `endpoint`.
+unsafe fn enqueue(endpoint: &Arc<Endpoint>, state: &State, id: u16, header: &[u8], payload: Payload) -> Result<()> {
+    let (ep, common) = (endpoint.handle(state)?, &endpoint.worker.common);
     let (data, len) = payload.bytes();
     let indirect = if let Payload::Transient(&[_, ..]) = payload { Some(envelope_datatype()?) } else { None };
-    let mut filled =
-        Envelope { header: [0; MAX_HEADER_BYTES], data, len, buffer: payload.into_buffer(), link: Some(link.clone()) };
+    let mut filled = Envelope {
+        header: [0; MAX_HEADER_BYTES],
+        data,
+        len,
+        buffer: payload.into_buffer(),
+        endpoint: Some(endpoint.clone()),
+    };
     filled.header[..header.len()].copy_from_slice(header);
-    let envelope = Box::into_raw(state.outbox.take(filled));
+    let envelope = Box::into_raw(state.tables.box_envelope(filled));
     let mut params = notifying(Some(send_ended), envelope);
     let mut source = (data, len);
     if let Some(datatype) = indirect {
@@ -133,7 +131,7 @@ fn enqueue(link: &Arc<Link>, state: &State, id: u16, header: &[u8], payload: Pay
     }
     // SAFETY: the worker is locked. The envelope lives until the callback, which cannot run before the next progress.
     unsafe {
-        let started = send_eager(endpoint, id, &(&(*envelope).header)[..header.len()], source, params);
+        let started = send_eager(ep, id, &(&(*envelope).header)[..header.len()], source, params);
         if let Started::Request(_) = started {
             if indirect.is_some() {
                 let mut copy = common.buffer();
@@ -141,12 +139,12 @@ fn enqueue(link: &Arc<Link>, state: &State, id: u16, header: &[u8], payload: Pay
                 ((*envelope).data, (*envelope).buffer) = (copy.as_ptr(), copy);
             }
             common.sends.fetch_add(1, Relaxed);
-            link.sends.fetch_add(1, Relaxed);
-            link.worker.request_started();
+            endpoint.sends.fetch_add(1, Relaxed);
+            endpoint.worker.request_started();
             return Ok(());
         }
-        state.outbox.put_back(Box::from_raw(envelope), common);
-        if let Started::Failed(status) = started { Err(link.refusal("send", status)) } else { Ok(()) }
+        state.tables.recycle_envelope(Box::from_raw(envelope), common);
+        if let Started::Failed(status) = started { Err(endpoint.start_error("send", status)) } else { Ok(()) }
     }
 }
 
@@ -156,43 +154,27 @@ unsafe extern "C" fn send_ended(request: *mut c_void, status: ucs_status_t, enve
         ucp_request_free(request);
         Box::from_raw(envelope.cast::<Envelope>())
     };
-    let Some(link) = envelope.link.take() else { return };
-    let _ = link.report("send", status);
-    link.worker.lock().outbox.put_back(envelope, &link.worker.common);
-    link.sends.fetch_sub(1, Release);
-    link.worker.common.sends.fetch_sub(1, Release);
-    link.worker.request_ended();
+    let Some(endpoint) = envelope.endpoint.take() else { return };
+    let _ = endpoint.report("send", status);
+    endpoint.worker.lock().tables.recycle_envelope(envelope, &endpoint.worker.common);
+    endpoint.sends.fetch_sub(1, Release);
+    endpoint.worker.common.sends.fetch_sub(1, Release);
+    endpoint.worker.request_ended();
 }
 
-impl Outbox {
-    fn take(&self, contents: Envelope) -> Box<Envelope> {
-        let Some(mut envelope) = self.0.borrow_mut().pop() else { return Box::new(contents) };
+impl Tables {
+    fn box_envelope(&self, contents: Envelope) -> Box<Envelope> {
+        let Some(mut envelope) = self.spare_envelopes.borrow_mut().pop() else { return Box::new(contents) };
         *envelope = contents;
         envelope
     }
 
-    fn put_back(&self, mut envelope: Box<Envelope>, common: &Common) {
-        envelope.link = None;
+    fn recycle_envelope(&self, mut envelope: Box<Envelope>, common: &Common) {
+        envelope.endpoint = None;
         common.recycle(std::mem::take(&mut envelope.buffer));
-        let mut spares = self.0.borrow_mut();
+        let mut spares = self.spare_envelopes.borrow_mut();
         if spares.len() < SPARES {
             spares.push(envelope);
-        }
-    }
-}
-
-impl Common {
-    pub fn buffer(&self) -> Vec<u8> {
-        self.buffers.lock().pop().unwrap_or_default()
-    }
-
-    fn recycle(&self, mut buffer: Vec<u8>) {
-        if (1..=LARGEST_SPARE_BYTES).contains(&buffer.capacity()) {
-            buffer.clear();
-            let mut spares = self.buffers.lock();
-            if spares.len() < SPARES {
-                spares.push(buffer);
-            }
         }
     }
 }

@@ -1,13 +1,14 @@
 //! The pool: one context, its workers and its peers.
 
-use crate::completion::Scope;
+mod memory;
+mod shutdown;
+mod sleep;
+
 use crate::context::Context;
-use crate::handler::Handler;
-use crate::link::Link;
-use crate::memory::Source;
-use crate::worker::Worker;
-use crate::workers::WorkerSet;
-use crate::{Address, Capabilities, Completion, Config, Error, MapOptions, Memory, Peer, Result, packed};
+use crate::endpoint::{Endpoint, Scope, Worker};
+use crate::peer::WorkerSet;
+use crate::worker::Handler;
+use crate::{Address, Capabilities, Completion, Config, Error, Peer, Result, checksum};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
@@ -15,13 +16,13 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::Duration;
 
 pub struct Pool {
-    pub(crate) workers: Arc<WorkerSet>,
-    pub(crate) peers: Mutex<FxHashMap<u64, Arc<Peer>>>,
-    pub(crate) handlers: Mutex<Vec<Arc<Handler>>>,
+    workers: Arc<WorkerSet>,
+    peers: Mutex<FxHashMap<u64, Arc<Peer>>>,
+    handlers: Mutex<Vec<Arc<Handler>>>,
     /// For device copies.
-    pub(crate) loopback: Mutex<Option<Arc<Link>>>,
-    pub(crate) memory_types: u64,
-    pub(crate) shutdown_timeout: Duration,
+    loopback: Mutex<Option<Arc<Endpoint>>>,
+    memory_types: u64,
+    shutdown_timeout: Duration,
     resources: Vec<String>,
     message_bytes: usize,
 }
@@ -88,8 +89,8 @@ impl Pool {
         }
         let service = self.workers.service()?;
         let mut handlers = self.handlers.lock();
-        handlers.drain(..).try_for_each(|handler| handler.register(service))?;
-        let address = packed::seal(&service.address()?);
+        handlers.drain(..).try_for_each(|handler| service.set_handler(handler))?;
+        let address = checksum::with_checksum(&service.address()?);
         Ok(self.workers.address.get_or_init(|| address))
     }
 
@@ -113,7 +114,7 @@ impl Pool {
     /// A group skips this when all its members find [`Peer::has_address`] true of each other.
     pub fn exchange(&self, peers: &[Arc<Peer>], all_gather: impl FnOnce(&[u8]) -> Result<Vec<Vec<u8>>>) -> Result<()> {
         let addresses = all_gather(self.address()?)?;
-        if addresses.len() != peers.len() || addresses.iter().any(|address| packed::unseal(address).is_none()) {
+        if addresses.len() != peers.len() || addresses.iter().any(|address| checksum::verified(address).is_none()) {
             return Err(Error::Invalid("the exchange must return one whole address for each peer"));
         }
         peers.iter().zip(&addresses).for_each(|(peer, address)| peer.set_address(Address::Known(address)));
@@ -134,33 +135,6 @@ impl Pool {
     /// As [`Self::flush`], for the calling thread's worker alone.
     pub fn flush_worker(&self) -> Completion {
         flush(self.workers.leased().or_else(|| self.workers.service.get().cloned()).as_slice())
-    }
-
-    /// Registers the caller's host or device memory.
-    ///
-    /// # Safety
-    /// The range stays valid, and peers may read and write it, until the result is dropped.
-    pub unsafe fn map(&self, start: *mut u8, len: usize, options: MapOptions) -> Result<Memory> {
-        if start.is_null() && len > 0 {
-            return Err(Error::Invalid("memory at the null address cannot be mapped"));
-        }
-        // SAFETY: the caller's promise.
-        unsafe { Memory::new(self.workers.context()?, Source::Existing(start as usize), len, options) }
-    }
-
-    /// Allocates registered memory, shared where UCX can, so that peers on this host need no help to reach it.
-    pub fn allocate(&self, len: usize, options: MapOptions) -> Result<Memory> {
-        // SAFETY: UCX chooses an unused address.
-        unsafe { Memory::new(self.workers.context()?, Source::Allocate, len, options) }
-    }
-
-    /// As [`Self::allocate`], at exactly this page-aligned address.
-    ///
-    /// # Safety
-    /// Nothing in use lies in the range: it is replaced.
-    pub unsafe fn allocate_at(&self, address: usize, len: usize, options: MapOptions) -> Result<Memory> {
-        // SAFETY: the caller's promise.
-        unsafe { Memory::new(self.workers.context()?, Source::AllocateAt(address), len, options) }
     }
 
     /// An empty buffer for [`Peer::send_owned`], recycled if there is one.
@@ -189,29 +163,29 @@ impl Pool {
     }
 
     pub fn idle_worker_count(&self) -> usize {
-        self.workers.roster.idle_count()
+        self.workers.free_list.idle_count()
     }
 
     pub fn endpoint_count(&self) -> usize {
-        self.workers.all().iter().map(|worker| worker.links.lock().len()).sum()
+        self.workers.all().iter().map(|worker| worker.endpoints.lock().len()).sum()
     }
 
     /// Remote memories whose key is unpacked, summed over all workers.
     pub fn key_count(&self) -> usize {
-        self.workers.all().iter().map(|worker| worker.lock().keys.borrow().len()).sum()
+        self.workers.all().iter().map(|worker| worker.lock().tables.keys.borrow().len()).sum()
     }
 
     /// Unflushed writes and unfinished reads, over all workers.
     pub fn outstanding_operations(&self) -> u64 {
-        self.workers.all().iter().map(|worker| worker.lock().outstanding.get()).sum()
+        self.workers.all().iter().map(|worker| worker.lock().tables.outstanding.get()).sum()
     }
 }
 
 fn flush(workers: &[Arc<Worker>]) -> Completion {
     let mut completion = Completion::default();
     for worker in workers {
-        let links = worker.links.lock().clone();
-        links.iter().for_each(|link| completion.include(link, Scope::Remote));
+        let endpoints = worker.endpoints.lock().clone();
+        endpoints.iter().for_each(|endpoint| completion.include(endpoint, Scope::Remote));
     }
     completion
 }

@@ -1,22 +1,7 @@
-//! The bytes that travel between processes. UCX trusts an address or key blindly, so ours carry a checksum.
+//! A remote key in the form in which it travels between processes.
 
+use crate::checksum::{verified, with_checksum};
 use crate::{Error, Result};
-use std::hash::Hasher;
-
-pub(crate) fn seal(body: &[u8]) -> Box<[u8]> {
-    [body, &checksum(body)].concat().into()
-}
-
-pub(crate) fn unseal(bytes: &[u8]) -> Option<&[u8]> {
-    bytes.split_last_chunk().filter(|(body, sum)| checksum(body) == **sum).map(|(body, _)| body)
-}
-
-fn checksum(bytes: &[u8]) -> [u8; 8] {
-    // The seed keeps a run of zeros from passing.
-    let mut hasher = rustc_hash::FxHasher::with_seed(1);
-    hasher.write(bytes);
-    hasher.finish().to_le_bytes()
-}
 
 /// UCX's key with the range that it opens, since UCX checks no access.
 pub(crate) struct PackedKey {
@@ -27,12 +12,12 @@ pub(crate) struct PackedKey {
 
 impl PackedKey {
     pub fn encode(&self) -> Box<[u8]> {
-        seal(&[&self.address.to_le_bytes(), &self.len.to_le_bytes(), &*self.ucx].concat())
+        with_checksum(&[&self.address.to_le_bytes(), &self.len.to_le_bytes(), &*self.ucx].concat())
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self> {
         let parse = || {
-            let (address, rest) = unseal(bytes)?.split_first_chunk()?;
+            let (address, rest) = verified(bytes)?.split_first_chunk()?;
             let (len, ucx) = rest.split_first_chunk()?;
             Some(Self { address: u64::from_le_bytes(*address), len: u64::from_le_bytes(*len), ucx: ucx.into() })
         };

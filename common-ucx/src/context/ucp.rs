@@ -1,8 +1,9 @@
 //! The UCP context, and what it says of this process.
 
-use crate::capabilities::{self, printed};
+use super::capabilities;
+use super::settings::{self, Settings, UserSettings};
 use crate::error::check;
-use crate::settings::{self, Settings, UserSettings};
+use crate::ffi::{printed, version};
 use crate::{Config, Result};
 use ffi_headers::ucx::*;
 use std::ptr;
@@ -11,16 +12,8 @@ use std::ptr;
 const SEGMENT_OVERHEAD: usize = 256;
 const UCX_SEGMENT_BYTES: usize = 8192;
 
-/// The version of the loaded library, which may be newer than the headers: major, minor, release.
-pub fn version() -> (u32, u32, u32) {
-    let (mut major, mut minor, mut release) = (0, 0, 0);
-    // SAFETY: three valid outputs.
-    unsafe { ucp_get_version(&mut major, &mut minor, &mut release) };
-    (major, minor, release)
-}
-
 pub(crate) struct Context {
-    pub handle: ucp_context_h,
+    handle: ucp_context_h,
     /// Such as `tcp/lo`.
     pub resources: Vec<String>,
     /// One bit for each memory type.
@@ -76,7 +69,9 @@ impl Context {
         };
         let mut handle = ptr::null_mut();
         // SAFETY: valid parameters and settings.
-        check("init", unsafe { ucp_init_version(UCP_API_MAJOR, UCP_API_MINOR, &params, settings.0, &mut handle) })?;
+        check("init", unsafe {
+            ucp_init_version(UCP_API_MAJOR, UCP_API_MINOR, &params, settings.handle(), &mut handle)
+        })?;
         let message_bytes = UCX_SEGMENT_BYTES - SEGMENT_OVERHEAD;
         let mut context = Self { handle, resources: Vec::new(), memory_types: 0, message_bytes };
 
@@ -88,6 +83,10 @@ impl Context {
         // SAFETY: a live context and an open stream.
         context.resources = capabilities::resources(&printed(|out| unsafe { ucp_context_print_info(handle, out) })?);
         Ok(context)
+    }
+
+    pub fn handle(&self) -> ucp_context_h {
+        self.handle
     }
 
     fn has(&self, transports: &[&str]) -> bool {

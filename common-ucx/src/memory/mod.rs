@@ -1,0 +1,8 @@
+//! Memory that is registered with UCX, and the key by which a peer may access it.
+
+mod local;
+mod packed_key;
+
+pub use local::{Advice, MapOptions, Memory, MemoryType};
+pub(crate) use local::{Registration, Source};
+pub(crate) use packed_key::PackedKey;

@@ -1,0 +1,13 @@
+//! A UCP worker: the engine that makes progress, and that one thread at a time may use.
+
+pub(crate) mod callback;
+mod common;
+mod free_list;
+mod handler;
+mod ucp;
+mod wakeup;
+
+pub(crate) use common::Common;
+pub(crate) use free_list::{FreeList, Lease};
+pub(crate) use handler::Handler;
+pub(crate) use ucp::{State, Worker};
