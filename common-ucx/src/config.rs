@@ -5,16 +5,18 @@ use std::time::Duration;
 /// Which worker carries a thread's put, get and atomic operations.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Workers {
-    /// The service worker.
+    /// The service worker: the one that the whole pool has for messages.
     Shared,
     /// One of its own, which goes back to the pool when the thread exits.
     PerThread,
 }
 
+/// The settings of a [`Pool`](crate::Pool).
 #[derive(Clone, Debug)]
 pub struct Config {
     /// With `"MPI"`, `MPI_UCX_TLS` overrides `UCX_TLS` for this pool.
     pub env_prefix: Option<String>,
+    /// Whether threads share a worker.
     pub workers: Workers,
     /// Needed by [`Pool::sleep`](crate::Pool::sleep).
     pub wakeup: bool,

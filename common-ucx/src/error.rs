@@ -3,26 +3,50 @@
 use ffi_headers::ucx::*;
 use std::ffi::CStr;
 
+/// The result of a call of this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// Why a call, or work that it started, failed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
+    /// UCX returned an error.
     #[error("UCX {call} failed: {}", describe(*status))]
-    Ucx { call: &'static str, status: i8 },
+    Ucx {
+        /// What UCX was asked to do.
+        call: &'static str,
+        /// UCX's `ucs_status_t`.
+        status: i8,
+    },
+    /// UCX does not accept this setting of the [`Config`](crate::Config).
     #[error("UCX rejects the setting {0}")]
     Setting(String),
+    /// A peer's address was not given, could not be looked up, or is damaged.
     #[error("no address for peer {peer}: {reason}")]
-    NoAddress { peer: u64, reason: String },
+    NoAddress {
+        /// The peer's identity.
+        peer: u64,
+        /// Which of those it was.
+        reason: String,
+    },
+    /// An access does not lie wholly within the registered memory.
     #[error("{len} bytes at {address:#x} are outside the memory")]
-    OutOfRange { address: u64, len: usize },
+    OutOfRange {
+        /// Where the access starts.
+        address: u64,
+        /// How many bytes it has.
+        len: usize,
+    },
+    /// The call breaks a rule of this crate, which the text gives.
     #[error("{0}")]
     Invalid(&'static str),
-    /// For the caller's own callbacks to return.
+    /// A system call failed. The caller's own callbacks may return this too.
     #[error("{0}")]
     Other(String),
+    /// A call that waits was made from a message handler or a completion callback.
     #[error("a handler or completion callback cannot wait")]
     WaitInCallback,
+    /// The pool has been shut down.
     #[error("the pool is shut down")]
     Closed,
 }

@@ -1,4 +1,5 @@
 #![doc = include_str!("../README.md")]
+#![deny(missing_docs)]
 
 // The layers, lowest first. A module uses only those of the groups above it in this list.
 mod checksum;

@@ -17,9 +17,11 @@ enum Attempt {
     NoRoom,
 }
 
-/// Addresses are the peer's own, and are checked against the mapped range.
+/// A peer's registered memory. Addresses are the peer's own, and are checked against the registered range.
 ///
-/// A blocking call returns at local completion; a put or post has landed only after [`Peer::flush`].
+/// An operation is complete locally when its buffer is free, or its result is in. A blocking call returns then, and
+/// calls `idle` while it waits. A put or post has reached the target only after [`Peer::flush`].
+///
 /// A non-blocking call (`_nb`) waits, and progresses, only at a bound of the [`Config`](crate::Config). If it returns
 /// `Ok`, its callback runs once, with no lock held: within the call, or in some thread's progress.
 pub struct RemoteMemory {
@@ -30,43 +32,53 @@ pub struct RemoteMemory {
 
 impl RemoteMemory {
     /// Takes the peer's [`Memory::packed_key`](crate::Memory::packed_key). Each worker unpacks it on first use.
+    ///
+    /// The key is trusted, as UCX trusts it. Its checksum finds damage, but not a forged key, nor one whose memory has
+    /// been dropped. With such a key an operation may touch other memory of the peer, which can be this process.
     pub fn new(peer: Arc<Peer>, packed_key: &[u8]) -> Result<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         Ok(Self { id: NEXT_ID.fetch_add(1, Relaxed), peer, key: PackedKey::decode(packed_key)? })
     }
 
+    /// The process that holds the memory.
     pub fn peer(&self) -> &Arc<Peer> {
         &self.peer
     }
 
+    /// The peer's address of the first byte.
     pub fn address(&self) -> u64 {
         self.key.address
     }
 
+    /// The size in bytes.
     pub fn len(&self) -> usize {
         self.key.len as usize
     }
 
+    /// Whether the size is 0.
     pub fn is_empty(&self) -> bool {
         self.key.len == 0
     }
 
+    /// Writes `data` at `address`.
     pub fn put(&self, data: &[u8], address: u64, idle: &mut dyn FnMut()) -> Result<()> {
         // SAFETY: `data` is borrowed until the operation is over.
         unsafe { self.run(Operation { action: Action::Put(data.as_ptr()), address, len: data.len() }, idle) }
     }
 
+    /// Fills `into` from `address`.
     pub fn get(&self, into: &mut [u8], address: u64, idle: &mut dyn FnMut()) -> Result<()> {
         // SAFETY: `into` is borrowed until the operation is over.
         unsafe { self.run(Operation { action: Action::Get(into.as_mut_ptr()), address, len: into.len() }, idle) }
     }
 
+    /// Applies `op` atomically to the aligned word at `address`, and fetches nothing.
     pub fn post<T: Word>(&self, op: AtomicOp, value: T, address: u64, idle: &mut dyn FnMut()) -> Result<()> {
         // SAFETY: there is no buffer.
         unsafe { self.run(atomic(op as _, value, value, address, ptr::null_mut())?, idle) }
     }
 
-    /// Returns the value before the operation.
+    /// As [`Self::post`], and returns the value before the operation.
     pub fn fetch<T: Word>(&self, op: AtomicOp, value: T, address: u64, idle: &mut dyn FnMut()) -> Result<T> {
         self.run_fetch(op as _, value, value, address, idle)
     }
@@ -76,6 +88,8 @@ impl RemoteMemory {
         self.run_fetch(UCP_ATOMIC_OP_CSWAP, expected, new, address, idle)
     }
 
+    /// Starts a [`Self::put`].
+    ///
     /// # Safety
     /// `data`, in host or device memory, is valid and unchanged until local completion.
     pub unsafe fn put_nb(
@@ -89,6 +103,8 @@ impl RemoteMemory {
         unsafe { self.start(Operation { action: Action::Put(data), address, len }, done, &mut std::thread::yield_now) }
     }
 
+    /// Starts a [`Self::get`].
+    ///
     /// # Safety
     /// `into`, in host or device memory, is valid and left alone until local completion.
     pub unsafe fn get_nb(&self, into: *mut u8, len: usize, address: u64, done: Option<Callback>) -> Result<Completion> {
@@ -96,11 +112,14 @@ impl RemoteMemory {
         unsafe { self.start(Operation { action: Action::Get(into), address, len }, done, &mut std::thread::yield_now) }
     }
 
+    /// Starts a [`Self::post`].
     pub fn post_nb<T: Word>(&self, op: AtomicOp, value: T, address: u64, done: Option<Callback>) -> Result<Completion> {
         // SAFETY: there is no buffer.
         unsafe { self.fetch_nb(op, value, address, ptr::null_mut(), done) }
     }
 
+    /// Starts a [`Self::fetch`], which leaves its result in `old`.
+    ///
     /// # Safety
     /// `old`, in host memory of any alignment, is valid and left alone until local completion.
     pub unsafe fn fetch_nb<T: Word>(
@@ -115,6 +134,8 @@ impl RemoteMemory {
         unsafe { self.start(atomic(op as _, value, value, address, old)?, done, &mut std::thread::yield_now) }
     }
 
+    /// Starts a [`Self::compare_swap`], which leaves its result in `old`.
+    ///
     /// # Safety
     /// As for [`Self::fetch_nb`].
     pub unsafe fn compare_swap_nb<T: Word>(

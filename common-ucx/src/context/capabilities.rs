@@ -1,7 +1,10 @@
-//! Reads UCX's printed descriptions, which alone give the role of each lane on every version.
+//! Finds out what the transports can do, from the descriptions that UCX prints. No query does so on every version.
+//!
+//! UCX calls a transport on one device a resource, and an endpoint's use of a resource a lane.
 
 use crate::Result;
 
+/// What the transports of a process, or those to one peer, can do.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Capabilities {
     /// A network adapter does put and get, without the target's CPU.

@@ -6,16 +6,18 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 /// Only the holder of the worker's lock starts operations and records flushes.
 pub(crate) struct Counters {
+    /// Puts, and atomic operations that fetch nothing. Only a flush shows that they have reached the target.
     writes: AtomicU64,
+    /// How many of the writes are known to have reached it.
     flushed: AtomicU64,
-    /// Tickets go to the operations that did not finish within their call.
+    /// Each operation that does not finish within its call gets the next number, its ticket.
     tickets: AtomicU64,
     /// Every ticket up to this one is finished.
     finished: AtomicU64,
     unfinished: Mutex<VecDeque<u64>>,
 }
 
-/// A point in an endpoint's history.
+/// The counts of writes and of tickets at one moment.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Snapshot {
     pub writes: u64,
@@ -49,7 +51,7 @@ impl Counters {
         self.finished.store(unfinished.front().map_or(self.tickets.load(Relaxed), |oldest| oldest - 1), Release);
     }
 
-    /// Records that the first `writes` writes have landed, and returns how many of them are news.
+    /// Records that the first `writes` writes have reached the target. Returns how many of them were not known to have.
     pub fn record_flush(&self, writes: u64) -> u64 {
         writes.saturating_sub(self.flushed.fetch_max(writes, Release))
     }

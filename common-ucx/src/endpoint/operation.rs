@@ -6,14 +6,19 @@ use ffi_headers::ucx::*;
 use std::ptr;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
 
+/// How an atomic operation combines its operand with the word at the target.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u32)]
 pub enum AtomicOp {
-    /// Wraps on overflow.
+    /// Adds, and wraps on overflow.
     Add = UCP_ATOMIC_OP_ADD,
+    /// Bitwise and.
     And = UCP_ATOMIC_OP_AND,
+    /// Bitwise or.
     Or = UCP_ATOMIC_OP_OR,
+    /// Bitwise exclusive or.
     Xor = UCP_ATOMIC_OP_XOR,
+    /// Replaces the word.
     Swap = UCP_ATOMIC_OP_SWAP,
 }
 
@@ -40,7 +45,7 @@ pub(crate) fn widen<T: Word>(word: T) -> u64 {
 pub(crate) enum Action {
     Put(*const u8),
     Get(*mut u8),
-    /// Posts if `result` is null. Compare-and-swap compares with `operand` and stores `swap`.
+    /// With a null `result` it fetches nothing. Compare-and-swap compares with `operand` and stores `swap`.
     Atomic {
         opcode: ucp_atomic_op_t,
         operand: u64,

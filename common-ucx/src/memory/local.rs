@@ -8,6 +8,7 @@ use ffi_headers::ucx::*;
 use std::ptr;
 use std::sync::Arc;
 
+/// How memory is registered.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct MapOptions {
     /// Registers pages on first access, where the transport can.
@@ -16,24 +17,32 @@ pub struct MapOptions {
     pub memory_type: Option<MemoryType>,
 }
 
-/// An integer, since newer libraries have types that older headers lack.
+/// The kind of device that holds some memory. It is an integer, since newer libraries have types that older headers
+/// lack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct MemoryType(pub u32);
 
 impl MemoryType {
+    /// Ordinary memory, which the CPU can access.
     pub const HOST: Self = Self(UCS_MEMORY_TYPE_HOST);
+    /// Memory of an NVIDIA GPU.
     pub const CUDA: Self = Self(UCS_MEMORY_TYPE_CUDA);
+    /// Memory of an AMD GPU.
     pub const ROCM: Self = Self(UCS_MEMORY_TYPE_ROCM);
 }
 
+/// How registered memory is going to be used; see [`Memory::advise`].
 #[derive(Clone, Copy, Debug)]
 #[repr(u32)]
 pub enum Advice {
+    /// In no special way.
     Normal = UCP_MADV_NORMAL,
+    /// Soon, so that its pages are worth registering now.
     WillNeed = UCP_MADV_WILLNEED,
 }
 
-/// A registration, which ends on drop. Peers must have finished with it by then.
+/// Local memory that is registered with UCX, so that peers can access it. The registration ends on drop, and peers must
+/// have finished with it by then.
 pub struct Memory {
     registration: Registration,
     address: usize,
@@ -138,7 +147,7 @@ impl Memory {
         Ok(Self { registration, address, len, memory_type, packed_key })
     }
 
-    /// Null for an empty allocation.
+    /// The first byte. It is null for an empty allocation.
     pub fn as_ptr(&self) -> *mut u8 {
         self.address as *mut u8
     }
@@ -148,14 +157,17 @@ impl Memory {
         self.address as u64
     }
 
+    /// The size in bytes.
     pub fn len(&self) -> usize {
         self.len
     }
 
+    /// Whether the size is 0.
     pub fn is_empty(&self) -> bool {
         self.len == 0
     }
 
+    /// Which kind of device holds the memory.
     pub fn memory_type(&self) -> MemoryType {
         self.memory_type
     }
@@ -165,6 +177,7 @@ impl Memory {
         &self.packed_key
     }
 
+    /// Tells UCX how `len` bytes at `offset` are going to be used.
     pub fn advise(&self, offset: usize, len: usize, advice: Advice) -> Result<()> {
         let address = self.address.wrapping_add(offset);
         if offset.checked_add(len).is_none_or(|end| end > self.len) {

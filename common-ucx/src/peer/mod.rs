@@ -16,12 +16,15 @@ pub type Lookup = Arc<dyn Fn(u64) -> Result<Vec<u8>> + Send + Sync>;
 /// Where a peer's address, the result of its [`Pool::address`](crate::Pool::address), comes from.
 #[derive(Clone)]
 pub enum Address<'a> {
+    /// These bytes.
     Known(&'a [u8]),
+    /// This callback, when the peer is first used.
     Lookup(Lookup),
     /// From [`Pool::exchange`](crate::Pool::exchange) or [`Peer::set_address`].
     Later,
 }
 
+/// Another process, or another pool of this one. [`Pool::peer`](crate::Pool::peer) makes it.
 pub struct Peer {
     id: u64,
     detect_failure: bool,
@@ -38,15 +41,17 @@ impl Peer {
         Self { id, detect_failure, address, lookup, failure, endpoints: AppendList::new(), workers }
     }
 
+    /// The identity that [`Pool::peer`](crate::Pool::peer) was given.
     pub fn id(&self) -> u64 {
         self.id
     }
 
+    /// Whether the address is known, with no look-up still to make.
     pub fn has_address(&self) -> bool {
         self.address.get().is_some()
     }
 
-    /// The first address, and the first look-up callback, stay.
+    /// Says where the address comes from. The first address, and the first look-up callback, stay.
     pub fn set_address(&self, address: Address) {
         match address {
             Address::Known(bytes) => _ = self.address.get_or_init(|| bytes.into()),

@@ -89,6 +89,8 @@ impl Pool {
         }
     }
 
+    /// As [`Self::copy_from_device`], in the other direction.
+    ///
     /// # Safety
     /// As for [`Self::copy_from_device`].
     pub unsafe fn copy_to_device(&self, device: *mut u8, host: &[u8]) -> Result<()> {

@@ -15,6 +15,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::Duration;
 
+/// One UCP context, with its workers and its peers. Any thread may use it.
 pub struct Pool {
     workers: Arc<WorkerSet>,
     peers: Mutex<FxHashMap<u64, Arc<Peer>>>,
@@ -105,6 +106,7 @@ impl Pool {
         peer
     }
 
+    /// The handle that [`Self::peer`] has made for `id`, if it has.
     pub fn find_peer(&self, id: u64) -> Option<Arc<Peer>> {
         self.peers.lock().get(&id).cloned()
     }
@@ -157,15 +159,17 @@ impl Pool {
         self.workers.common.panics.load(Relaxed)
     }
 
-    /// The service worker and the thread workers, leased or idle.
+    /// How many workers there are: the service worker, and the thread workers whether in use or idle.
     pub fn worker_count(&self) -> usize {
         self.workers.context().map_or(0, |_| self.workers.all().len())
     }
 
+    /// How many thread workers wait for a new thread, since their own has exited.
     pub fn idle_worker_count(&self) -> usize {
         self.workers.free_list.idle_count()
     }
 
+    /// How many endpoints have been opened, over all workers.
     pub fn endpoint_count(&self) -> usize {
         self.workers.all().iter().map(|worker| worker.endpoints.lock().len()).sum()
     }
