@@ -3,7 +3,7 @@
 use std::arch::x86_64::{__m256i, _MM_HINT_T0, _mm_prefetch, _mm_sfence, _mm256_storeu_si256, _mm256_stream_si256};
 use std::sync::atomic::compiler_fence;
 
-use super::Blocks;
+use super::blocks::Blocks;
 
 const VECTOR: usize = size_of::<__m256i>();
 const STEP: usize = 4 * VECTOR;

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use super::part::{Part, within_limit};
+use super::limits::within_limit;
+use super::part::Part;
 use super::{Layout, LayoutError};
 use crate::run::hull;
 use crate::{Element, Run};
@@ -20,6 +21,15 @@ pub struct Builder {
     element: Option<Element>,
     bounds: Option<Range<i64>>,
     copied_deep_list: bool,
+}
+
+impl Layout {
+    /// Blocks of consecutive items, each given as (displacement in items, number of items).
+    pub fn indexed(&self, blocks: impl IntoIterator<Item = (i64, usize)>) -> Result<Self, LayoutError> {
+        let mut builder = Builder::default();
+        blocks.into_iter().try_for_each(|(index, count)| builder.push(self.displacement(index)?, count, self))?;
+        builder.finish()
+    }
 }
 
 impl Builder {

@@ -1,30 +1,20 @@
 //! Where the bytes of a datatype lie, as nested loops.
 
 mod builder;
+mod limits;
 mod part;
 mod slice;
 
 use std::ops::Range;
 
 pub use builder::Builder;
-use part::{Part, within_limit};
+use limits::within_limit;
+pub use limits::{LayoutError, MAX_BYTES, MAX_DEPTH};
+use part::Part;
 pub(crate) use slice::Items;
 pub use slice::Slice;
 
 use crate::{Element, Run};
-
-/// The most levels of loops and lists that a layout may have, once those that add nothing are gone.
-pub const MAX_DEPTH: usize = 128;
-/// The most packed bytes in one transfer.
-pub const MAX_BYTES: usize = (1 << 62) - 1;
-
-#[derive(Clone, Copy, Debug, Eq, PartialEq, thiserror::Error)]
-pub enum LayoutError {
-    #[error("its size passes 2^62 bytes, or an offset in it does not fit in 64 bits")]
-    Overflow,
-    #[error("it nests more than {MAX_DEPTH} levels deep")]
-    TooDeep,
-}
 
 /// One item of a datatype. Immutable; a clone, and a layout built from this one, share its memory.
 #[derive(Clone, Debug, Default)]
@@ -69,13 +59,6 @@ impl Layout {
     /// `count` blocks of `block` consecutive items, `stride` items apart.
     pub fn vector(&self, count: usize, block: usize, stride: i64) -> Result<Self, LayoutError> {
         self.contiguous(block)?.repeated(count, self.displacement(stride)?)
-    }
-
-    /// Blocks of consecutive items, each given as (displacement in items, number of items).
-    pub fn indexed(&self, blocks: impl IntoIterator<Item = (i64, usize)>) -> Result<Self, LayoutError> {
-        let mut builder = Builder::default();
-        blocks.into_iter().try_for_each(|(index, count)| builder.push(self.displacement(index)?, count, self))?;
-        builder.finish()
     }
 
     /// The same data, `by` bytes further from the origin and within the same bounds.

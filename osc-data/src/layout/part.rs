@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{LayoutError, MAX_BYTES, MAX_DEPTH};
+use super::limits::{LayoutError, MAX_DEPTH, within_limit};
 use crate::Run;
 use crate::run::hull;
 
@@ -125,9 +125,4 @@ impl Part {
     pub fn has_same_item(&self, other: &Self) -> bool {
         self.run.len == other.run.len && self.list.as_ref().map(Arc::as_ptr) == other.list.as_ref().map(Arc::as_ptr)
     }
-}
-
-#[inline]
-pub fn within_limit(bytes: Option<usize>) -> Result<usize, LayoutError> {
-    bytes.filter(|&bytes| bytes <= MAX_BYTES).ok_or(LayoutError::Overflow)
 }
