@@ -12,7 +12,15 @@ pub struct Run {
 }
 
 /// Places in memory, relative to a buffer's origin, in the order in which their bytes are packed.
-pub trait Runs {
+///
+/// # Safety
+/// Callers check an access by [`span`](Self::span) and size a buffer by [`bytes`](Self::bytes), and then copy with no
+/// further check. So an implementation gives the same answers on every call, and:
+/// - every block that it visits lies within `span`;
+/// - the blocks add up to `bytes`, or `bytes` is `usize::MAX` and they add up to more;
+/// - [`for_each_placed`](Self::for_each_placed) visits the blocks of `for_each`, each with its place in that order;
+/// - [`grain`](Self::grain) divides the length of every block.
+pub unsafe trait Runs {
     /// The packed size.
     fn bytes(&self) -> usize;
 
@@ -108,7 +116,8 @@ impl Run {
     }
 }
 
-impl Runs for Run {
+// SAFETY: `sweep` covers the first and the last block, and the others lie between them.
+unsafe impl Runs for Run {
     #[inline]
     fn bytes(&self) -> usize {
         self.len.saturating_mul(self.count)

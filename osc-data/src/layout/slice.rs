@@ -62,7 +62,8 @@ impl<'a> Slice<'a> {
     }
 }
 
-impl Runs for Slice<'_> {
+// SAFETY: `Layout::slice` has measured the items and checked the range, and a layout never changes.
+unsafe impl Runs for Slice<'_> {
     #[inline]
     fn bytes(&self) -> usize {
         self.len

@@ -91,7 +91,8 @@ fn walk_body<'a, const ORDERED: bool>(
     }
 }
 
-impl Runs for Shape<'_> {
+// SAFETY: `Shape::parse` has measured the very tokens that `walk_body` reads.
+unsafe impl Runs for Shape<'_> {
     #[inline]
     fn bytes(&self) -> usize {
         self.bytes
