@@ -42,7 +42,8 @@ pub enum Piece<'a> {
     Typed(Slice<'a>),
 }
 
-impl Runs for Piece<'_> {
+// SAFETY: every method forwards to a `Run` or a `Slice`, and a `Block` is made only of a run of one block.
+unsafe impl Runs for Piece<'_> {
     #[inline]
     fn bytes(&self) -> usize {
         match self {
