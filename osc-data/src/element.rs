@@ -13,11 +13,13 @@ macro_rules! coded_enum {
             /// Every value, in the order of their codes.
             pub const ALL: [Self; [$(Self::$variant),*].len()] = [$(Self::$variant),*];
 
+            /// The number that stands for this value in a message.
             #[inline]
             pub const fn code(self) -> u8 {
                 self as u8
             }
 
+            /// The value that `code` stands for, if any.
             #[inline]
             pub const fn from_code(code: u8) -> Option<Self> {
                 if (code as usize) < Self::ALL.len() { Some(Self::ALL[code as usize]) } else { None }
@@ -29,26 +31,119 @@ macro_rules! coded_enum {
 coded_enum! {
     /// The arithmetic kind behind a predefined MPI datatype.
     Element {
-        I8, U8, I16, U16, I32, U32, I64, U64, I128,
-        /// Logicals, by size in bits: zero is false, and a reduction writes 1 for true.
-        Bool8, Bool16, Bool32, Bool64, Bool128,
-        F16, F32, F64,
-        /// IEEE binary128: Fortran's `REAL*16`.
+        /// A signed integer of 8 bits.
+        I8,
+        /// An unsigned integer of 8 bits.
+        U8,
+        /// A signed integer of 16 bits.
+        I16,
+        /// An unsigned integer of 16 bits.
+        U16,
+        /// A signed integer of 32 bits.
+        I32,
+        /// An unsigned integer of 32 bits.
+        U32,
+        /// A signed integer of 64 bits.
+        I64,
+        /// An unsigned integer of 64 bits.
+        U64,
+        /// A signed integer of 128 bits.
+        I128,
+        /// A logical of 8 bits. In every logical, zero is false, and a reduction writes 1 for true.
+        Bool8,
+        /// A logical of 16 bits.
+        Bool16,
+        /// A logical of 32 bits.
+        Bool32,
+        /// A logical of 64 bits.
+        Bool64,
+        /// A logical of 128 bits.
+        Bool128,
+        /// IEEE half precision.
+        F16,
+        /// C's `float`.
+        F32,
+        /// C's `double`.
+        F64,
+        /// IEEE quadruple precision: Fortran's `REAL*16`.
         F128,
         /// C's `long double`.
         LongDouble,
-        /// Complex numbers, by the type of each half.
-        ComplexF16, ComplexF32, ComplexF64, ComplexF128, ComplexLongDouble,
-        /// A value and its index, for `MaxLoc` and `MinLoc`.
-        ShortInt, TwoInt, LongInt, FloatInt, DoubleInt, LongDoubleInt, TwoLong, TwoFloat, TwoDouble,
-        /// Data with no arithmetic, by size in bits.
-        Opaque8, Opaque16, Opaque32, Opaque64, Opaque128, Opaque256,
+        /// A complex number made of two `F16`.
+        ComplexF16,
+        /// A complex number made of two `F32`.
+        ComplexF32,
+        /// A complex number made of two `F64`.
+        ComplexF64,
+        /// A complex number made of two `F128`.
+        ComplexF128,
+        /// A complex number made of two `LongDouble`.
+        ComplexLongDouble,
+        /// `MPI_SHORT_INT`. Like the pairs after it, it is a value and its index, for `MaxLoc` and `MinLoc`.
+        ShortInt,
+        /// `MPI_2INT`.
+        TwoInt,
+        /// `MPI_LONG_INT`.
+        LongInt,
+        /// `MPI_FLOAT_INT`.
+        FloatInt,
+        /// `MPI_DOUBLE_INT`.
+        DoubleInt,
+        /// `MPI_LONG_DOUBLE_INT`.
+        LongDoubleInt,
+        /// `MPI_2INTEGER`, where a Fortran integer has 64 bits.
+        TwoLong,
+        /// `MPI_2REAL`.
+        TwoFloat,
+        /// `MPI_2DOUBLE_PRECISION`.
+        TwoDouble,
+        /// 8 bits that have no arithmetic.
+        Opaque8,
+        /// 16 bits that have no arithmetic.
+        Opaque16,
+        /// 32 bits that have no arithmetic.
+        Opaque32,
+        /// 64 bits that have no arithmetic.
+        Opaque64,
+        /// 128 bits that have no arithmetic.
+        Opaque128,
+        /// 256 bits that have no arithmetic.
+        Opaque256,
     }
 }
 
 coded_enum! {
     /// A predefined MPI operation.
-    Op { Sum, Prod, Max, Min, Land, Lor, Lxor, Band, Bor, Bxor, MaxLoc, MinLoc, Replace, NoOp, }
+    Op {
+        /// `MPI_SUM`.
+        Sum,
+        /// `MPI_PROD`.
+        Prod,
+        /// `MPI_MAX`.
+        Max,
+        /// `MPI_MIN`.
+        Min,
+        /// `MPI_LAND`.
+        Land,
+        /// `MPI_LOR`.
+        Lor,
+        /// `MPI_LXOR`.
+        Lxor,
+        /// `MPI_BAND`.
+        Band,
+        /// `MPI_BOR`.
+        Bor,
+        /// `MPI_BXOR`.
+        Bxor,
+        /// `MPI_MAXLOC`.
+        MaxLoc,
+        /// `MPI_MINLOC`.
+        MinLoc,
+        /// `MPI_REPLACE`.
+        Replace,
+        /// `MPI_NO_OP`.
+        NoOp,
+    }
 }
 
 impl Element {
@@ -78,12 +173,13 @@ impl Element {
         self.size().next_power_of_two()
     }
 
+    /// True for integers, with bytes and characters among them.
     #[inline]
     pub const fn is_integer(self) -> bool {
         self.code() <= Self::I128.code()
     }
 
-    /// True for integers (bytes and characters among them) and logicals.
+    /// True for integers and logicals.
     #[inline]
     pub const fn allows_compare_and_swap(self) -> bool {
         self.code() <= Self::Bool128.code()

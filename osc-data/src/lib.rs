@@ -1,8 +1,19 @@
 //! Datatype layouts and reductions, with no knowledge of MPI's handles or of any transport.
 //!
-//! A [`Layout`] says where the bytes of a datatype lie. A range of it, in packed order, is a [`Slice`] at the origin
-//! and, after [`Layout::describe`] and [`Shape::parse`], a [`Shape`] at the target. Both are [`Runs`], which
-//! [`gather`], [`scatter`] and [`reduce`] move to and from packed buffers.
+//! | term | meaning |
+//! |---|---|
+//! | element | one value of a predefined datatype |
+//! | item | one value of any datatype: what MPI's `count` counts |
+//! | block | bytes that are adjacent in memory |
+//! | run | blocks of one length, evenly spaced |
+//! | packed | with the gaps left out, in the order that `MPI_Pack` gives |
+//!
+//! A [`Layout`] says where the bytes of an item lie. A range of the packed bytes of some items is a [`Slice`] at the
+//! origin. [`Layout::describe`] writes it into a message, from which [`Shape::parse`] makes a [`Shape`] at the target.
+//! Both are [`Runs`], which [`gather`], [`scatter`] and [`reduce`] move to and from packed buffers.
+//!
+//! The crate is internal to osc-ucx, and its API may change in any release.
+#![deny(missing_docs)]
 
 mod copy;
 mod element;

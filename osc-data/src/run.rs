@@ -5,9 +5,13 @@ use std::ops::Range;
 /// `count` blocks of `len` bytes, the first at `offset` and each `stride` after the one before.
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
 pub struct Run {
+    /// Where the first block starts, in bytes from the buffer's origin.
     pub offset: i64,
+    /// The bytes in each block.
     pub len: usize,
+    /// How many blocks there are.
     pub count: usize,
+    /// The bytes from the start of one block to the start of the next. It may be negative.
     pub stride: i64,
 }
 
@@ -30,8 +34,8 @@ pub unsafe trait Runs {
     /// Visits the runs, none of them empty, in packed order.
     fn for_each(&self, f: impl FnMut(Run));
 
-    /// Visits every block once, in any order, with its place among the packed bytes. That freedom lets one member of
-    /// many structs be a single run.
+    /// Visits every block once, in any order, with its place among the packed bytes. So the same member of each struct
+    /// in an array can be visited as one run.
     #[inline]
     fn for_each_placed(&self, mut f: impl FnMut(Run, Packed)) {
         let mut offset = 0;
@@ -51,7 +55,9 @@ pub unsafe trait Runs {
 /// Where the blocks of a run lie in a packed buffer.
 #[derive(Clone, Copy, Debug)]
 pub struct Packed {
+    /// Where the first block starts.
     pub offset: usize,
+    /// The bytes from the start of one block to the start of the next.
     pub stride: usize,
 }
 
@@ -68,6 +74,7 @@ pub(crate) fn grain_of(lengths: usize) -> usize {
 }
 
 impl Run {
+    /// A run of one block.
     #[inline]
     pub const fn block(offset: i64, len: usize) -> Self {
         Self { offset, len, count: 1, stride: 0 }
@@ -84,7 +91,8 @@ impl Run {
         Self { offset: self.offset.wrapping_add(by), ..self }
     }
 
-    /// Visits `member`, a run within an item, for each of this run's items. `packed` is for the first item's.
+    /// Takes this run's blocks for items, and visits the run `member` within each of them. `packed` is the packed
+    /// offset of the member in the first item.
     #[inline(always)]
     pub(crate) fn for_each_member(&self, member: Run, packed: usize, f: &mut impl FnMut(Run, Packed)) {
         if member.count == 1 {
@@ -106,9 +114,10 @@ impl Run {
         })
     }
 
-    /// What is covered if each of the (at least one) blocks covers `item` from its start. `None` on overflow.
+    /// The range that the run touches, if each block touches the range `item` from its own start. There must be at
+    /// least one block. `None` on overflow.
     #[inline]
-    pub(crate) fn sweep(&self, item: Range<i64>) -> Option<Range<i64>> {
+    pub(crate) fn span_of_items(&self, item: Range<i64>) -> Option<Range<i64>> {
         let reach = i64::try_from(self.count - 1).ok()?.checked_mul(self.stride)?;
         let start = self.offset.checked_add(item.start)?.checked_add(reach.min(0))?;
         let end = self.offset.checked_add(item.end)?.checked_add(reach.max(0))?;
@@ -116,7 +125,7 @@ impl Run {
     }
 }
 
-// SAFETY: `sweep` covers the first and the last block, and the others lie between them.
+// SAFETY: `span_of_items` covers the first and the last block, and the others lie between them.
 unsafe impl Runs for Run {
     #[inline]
     fn bytes(&self) -> usize {
@@ -129,7 +138,7 @@ unsafe impl Runs for Run {
         if self.bytes() == 0 {
             return self.offset..self.offset;
         }
-        i64::try_from(self.len).ok().and_then(|len| self.sweep(0..len)).unwrap_or(i64::MIN..i64::MAX)
+        i64::try_from(self.len).ok().and_then(|len| self.span_of_items(0..len)).unwrap_or(i64::MIN..i64::MAX)
     }
 
     #[inline]

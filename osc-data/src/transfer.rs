@@ -74,10 +74,10 @@ pub unsafe fn reduce(base: *mut u8, runs: &impl Runs, reduction: Reduction, sour
                 move |run, place| operands.run(run, place),
             );
         } else {
-            let mut joiner = Joiner { operands, done: 0, split: 0, places: [base; Element::MAX_SIZE] };
-            runs.for_each(|run| joiner.run(run));
+            let mut elements = SplitElements { operands, done: 0, split: 0, places: [base; Element::MAX_SIZE] };
+            runs.for_each(|run| elements.run(run));
             if !result.is_null() {
-                joiner.load_split(result.add(joiner.done));
+                elements.load_split(result.add(elements.done));
             }
         }
     }
@@ -140,7 +140,7 @@ impl Operands {
 }
 
 /// Takes runs in packed order, and puts together the elements that are split between them.
-struct Joiner {
+struct SplitElements {
     operands: Operands,
     /// Packed bytes reduced so far.
     done: usize,
@@ -149,7 +149,7 @@ struct Joiner {
     places: [*mut u8; Element::MAX_SIZE],
 }
 
-impl Joiner {
+impl SplitElements {
     unsafe fn run(&mut self, run: Run) {
         // SAFETY: as for `reduce`.
         unsafe {

@@ -40,7 +40,8 @@ impl Builder {
             return Ok(());
         }
         let items = Run { offset: displacement, len: 0, count, stride: layout.extent() };
-        self.bounds = Some(hull(self.bounds.take(), items.sweep(layout.bounds.clone()).ok_or(LayoutError::Overflow)?));
+        self.bounds =
+            Some(hull(self.bounds.take(), items.span_of_items(layout.bounds.clone()).ok_or(LayoutError::Overflow)?));
         self.element = if self.size == 0 || self.element == layout.element { layout.element } else { None };
         self.size = within_limit(self.size.checked_add(part.size()))?;
         if self.should_copy_list(&part) {

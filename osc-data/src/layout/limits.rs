@@ -5,10 +5,13 @@ pub const MAX_DEPTH: usize = 128;
 /// The most packed bytes in one transfer.
 pub const MAX_BYTES: usize = (1 << 62) - 1;
 
+/// Why a datatype has no layout.
 #[derive(Clone, Copy, Debug, Eq, PartialEq, thiserror::Error)]
 pub enum LayoutError {
+    /// It is larger than [`MAX_BYTES`], or an offset overflows.
     #[error("its size passes 2^62 bytes, or an offset in it does not fit in 64 bits")]
     Overflow,
+    /// It is deeper than [`MAX_DEPTH`].
     #[error("it nests more than {MAX_DEPTH} levels deep")]
     TooDeep,
 }

@@ -47,7 +47,7 @@ impl Layout {
         if count == 0 {
             return Ok(Self::default());
         }
-        let bounds = Run { offset: 0, len: 0, count, stride }.sweep(self.bounds.clone());
+        let bounds = Run { offset: 0, len: 0, count, stride }.span_of_items(self.bounds.clone());
         Self::new(self.root.repeated(count, stride)?, self.element, bounds.ok_or(LayoutError::Overflow)?)
     }
 
@@ -110,7 +110,9 @@ impl Layout {
     pub fn measure(&self, count: usize) -> Option<(usize, Range<i64>)> {
         match within_limit(self.size().checked_mul(count)).ok()? {
             0 => Some((0, 0..0)),
-            bytes => Some((bytes, Run { offset: 0, len: 0, count, stride: self.extent() }.sweep(self.span.clone())?)),
+            bytes => {
+                Some((bytes, Run { offset: 0, len: 0, count, stride: self.extent() }.span_of_items(self.span.clone())?))
+            }
         }
     }
 }

@@ -11,7 +11,7 @@ use crate::run::hull;
 #[derive(Clone, Debug, Default)]
 pub struct Part {
     pub run: Run,
-    /// Packed bytes before this part in its list: the key for seeking.
+    /// The packed bytes before this part in its list, by which a slice finds its first part.
     pub start: usize,
     /// What an item consists of, unless it is a plain block.
     pub list: Option<Arc<List>>,
@@ -85,7 +85,7 @@ impl Part {
             return Ok(0..0);
         }
         let item = self.list.as_ref().map_or(0..self.run.len as i64, |list| list.span.clone());
-        self.run.sweep(item).ok_or(LayoutError::Overflow)
+        self.run.span_of_items(item).ok_or(LayoutError::Overflow)
     }
 
     pub fn shifted(mut self, by: i64) -> Result<Self, LayoutError> {

@@ -13,7 +13,7 @@ use crate::{Element, Op, copy};
 
 /// An operation that is defined on an element type. Integers wrap.
 #[derive(Clone, Copy)]
-pub struct Reduction(&'static table::Entry);
+pub struct Reduction(&'static table::Definition);
 
 impl Reduction {
     /// `None` where MPI does not define `op` on `element`.
@@ -22,11 +22,13 @@ impl Reduction {
         table::TABLE[element as usize][op as usize].as_ref().map(Self)
     }
 
+    /// The operation.
     #[inline]
     pub fn op(self) -> Op {
         self.0.op
     }
 
+    /// The type that it works on.
     #[inline]
     pub fn element(self) -> Element {
         self.0.element

@@ -9,13 +9,13 @@ use super::operators::{self, Complex, Pair};
 use super::wide::{LongDouble, Quad};
 use crate::{Element, Op};
 
-pub struct Entry {
+pub struct Definition {
     pub op: Op,
     pub element: Element,
     pub kernel: Kernel,
 }
 
-type Row = [Option<Entry>; Op::ALL.len()];
+type Row = [Option<Definition>; Op::ALL.len()];
 
 /// Indexed by the codes of the element and the operation.
 pub static TABLE: [Row; Element::ALL.len()] = {
@@ -31,7 +31,7 @@ pub static TABLE: [Row; Element::ALL.len()] = {
                 (Op::Sum, Element::F64) => Shortcut::SumF64,
                 _ => Shortcut::None,
             };
-            table[element as usize][op as usize] = Some(Entry { op, element, kernel });
+            table[element as usize][op as usize] = Some(Definition { op, element, kernel });
         }
         index += 1;
     }
@@ -54,7 +54,7 @@ const fn kernel(op: Op, element: Element) -> Option<Kernel> {
         };
     }
     if matches!(op, Op::Replace | Op::NoOp) {
-        return Some(moving(op, element.size()));
+        return Some(copying_kernel(op, element.size()));
     }
     use Element as E;
     match element {
@@ -96,7 +96,7 @@ const fn kernel(op: Op, element: Element) -> Option<Kernel> {
 }
 
 /// `Replace` and `NoOp` need only the size.
-const fn moving(op: Op, size: usize) -> Kernel {
+const fn copying_kernel(op: Op, size: usize) -> Kernel {
     macro_rules! by_size {
         ($($size:literal)*) => {
             match (op, size) {

@@ -9,10 +9,13 @@ use crate::{MAX_BYTES, Packed, Run, Runs};
 /// Every loop at least doubles the size, so no valid description nests deeper.
 const MAX_LOOPS: u32 = MAX_BYTES.ilog2();
 
+/// Why a description from another process is refused.
 #[derive(Clone, Copy, Debug, Eq, PartialEq, thiserror::Error)]
 pub enum ShapeError {
+    /// It is cut short, or breaks the format.
     #[error("the layout description is cut short or malformed")]
     Malformed,
+    /// It is larger than [`MAX_BYTES`], or an offset overflows.
     #[error("a size or an offset in the layout description overflows")]
     Overflow,
 }
@@ -57,7 +60,7 @@ fn measure_body(rest: &mut &[u8], depth: u32, lengths: &mut usize) -> Result<(us
         *lengths |= run.len;
         let total = run.len.checked_mul(run.count).and_then(|more| bytes.checked_add(more));
         bytes = total.filter(|&total| total <= MAX_BYTES).ok_or(ShapeError::Overflow)?;
-        span = Some(hull(span, run.sweep(item_span).ok_or(ShapeError::Overflow)?));
+        span = Some(hull(span, run.span_of_items(item_span).ok_or(ShapeError::Overflow)?));
     }
     Ok((bytes, span.unwrap_or(0..0)))
 }
