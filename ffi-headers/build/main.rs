@@ -1,6 +1,7 @@
 //! Generates the bindings from the headers of the site's own UCX and Open MPI.
 
 mod mpi;
+mod setting;
 mod ucx;
 
 use std::{env, path::PathBuf};
@@ -26,9 +27,4 @@ fn generate(file: &str, builder: bindgen::Builder) {
         .unwrap_or_else(|error| panic!("cannot generate {file}: {error}"))
         .write_to_file(out.join(file))
         .expect("OUT_DIR is writable");
-}
-
-fn setting(name: &str) -> Option<PathBuf> {
-    println!("cargo::rerun-if-env-changed={name}");
-    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
 }

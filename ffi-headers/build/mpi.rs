@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::{self, Command};
 
 pub fn bindings() -> bindgen::Builder {
-    let prefix = crate::setting("OSC_UCX_WITH_OMPI");
+    let prefix = crate::setting::directory("OSC_UCX_WITH_OMPI");
     let [includes, libraries] = prefix.as_deref().and_then(plain_layout).unwrap_or_else(|| {
         ["incdirs", "libdirs"].map(|what| ask_wrapper(prefix.as_deref(), what).unwrap_or_else(|| not_found()))
     });

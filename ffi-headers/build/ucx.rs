@@ -11,7 +11,7 @@ struct Installation {
 }
 
 pub fn bindings() -> bindgen::Builder {
-    let found = crate::setting("OSC_UCX_WITH_UCX").map_or_else(by_pkg_config, |prefix| under(&prefix));
+    let found = crate::setting::directory("OSC_UCX_WITH_UCX").map_or_else(by_pkg_config, |prefix| under(&prefix));
     let Installation { includes, libraries } = found.unwrap_or_else(|problem| {
         eprintln!("error: {problem}");
         std::process::exit(1)

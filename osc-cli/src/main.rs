@@ -1,4 +1,7 @@
 //! The `osc-ucx` command. It links neither Open MPI nor UCX, so that it runs where they are missing or broken.
+//!
+//! The crate is internal to osc-ucx: only the command line is meant to be used.
+#![deny(missing_docs)]
 
 mod doctor;
 mod install;
@@ -7,6 +10,7 @@ mod options;
 mod probe;
 mod tool;
 mod ucx;
+mod version;
 
 use std::env;
 use std::process::ExitCode;
@@ -14,8 +18,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use options::{Action, Options};
-
-const VERSION: &str = env!("CARGO_PKG_VERSION");
+use version::VERSION;
 
 fn main() -> ExitCode {
     let options = match Options::parse(env::args_os().skip(1), |name| env::var_os(name)) {

@@ -6,6 +6,7 @@ use std::process::Command;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use crate::tool;
+use crate::version::VERSION;
 
 pub const COMPONENT_PATH: &str = "OMPI_MCA_mca_base_component_path";
 const CURE: &str = "give --with-ompi the prefix of Open MPI 4.1 or 5.0, which holds bin/ompi_info";
@@ -80,7 +81,7 @@ impl OpenMpi {
 
     /// Names an install for this Open MPI.
     pub fn title(&self) -> String {
-        format!("osc-ucx {} for Open MPI {} in {}", crate::VERSION, self.version, self.prefix.display())
+        format!("osc-ucx {} for Open MPI {} in {}", VERSION, self.version, self.prefix.display())
     }
 
     /// The file name under which it loads the component.

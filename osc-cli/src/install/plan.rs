@@ -8,9 +8,9 @@ use anyhow::{Result, ensure};
 use super::environment::Environment;
 use super::file::Content;
 use super::site::{Files, STATE};
-use crate::VERSION;
 use crate::ompi::{Line, OpenMpi};
 use crate::ucx::Ucx;
+use crate::version::VERSION;
 
 pub const SCRIPT: &str = "env.sh";
 pub const MODULES: &str = "modulefiles";

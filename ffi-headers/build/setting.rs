@@ -1,0 +1,9 @@
+//! The environment variables that steer the build.
+
+use std::{env, path::PathBuf};
+
+/// The directory that the variable names. A change of it makes cargo run the build script again.
+pub fn directory(name: &str) -> Option<PathBuf> {
+    println!("cargo::rerun-if-env-changed={name}");
+    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
