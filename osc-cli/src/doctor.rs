@@ -182,19 +182,15 @@ impl Doctor {
     }
 
     fn memlock(&mut self, loaded: Option<&LoadedUcx>) {
-        let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-        // SAFETY: it writes only to `limit`.
-        unsafe { libc::getrlimit(libc::RLIMIT_MEMLOCK, &mut limit) };
-        if limit.rlim_cur == libc::RLIM_INFINITY {
+        let Some(limit) = rustix::process::getrlimit(rustix::process::Resource::Memlock).current else {
             return row("memlock limit", "unlimited");
-        }
-        let (size, matters) =
-            (format!("{} KiB", limit.rlim_cur / 1024), loaded.is_some_and(|ucx| has_transport(ucx, RDMA)));
+        };
+        let (size, matters) = (format!("{} KiB", limit / 1024), loaded.is_some_and(|ucx| has_transport(ucx, RDMA)));
         row(
             "memlock limit",
             format_args!("{size}{}", if matters { "" } else { ", which matters only with an RDMA device" }),
         );
-        if matters && limit.rlim_cur < AMPLE_MEMLOCK {
+        if matters && limit < AMPLE_MEMLOCK {
             self.findings.push(format!(
                 "The memlock limit of {size} bounds the memory that RDMA can reach: set `ulimit -l unlimited` for jobs."
             ));

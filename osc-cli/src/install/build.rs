@@ -1,10 +1,9 @@
 //! Gets the component's library: the one named, the one in the archive, or one built from the checkout.
 
+use std::env;
 use std::fs::{self, File};
-use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::{env, io};
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -33,8 +32,7 @@ fn build_component(source: &Path, ompi: &OpenMpi, ucx: &Ucx) -> Result<Vec<u8>> 
     // The scripts take the same lock, since builds for different hosts write the same file.
     fs::create_dir_all(&target)?;
     let lock = File::create(target.join("build.lock"))?;
-    // SAFETY: the descriptor is open.
-    ensure!(unsafe { libc::flock(lock.as_raw_fd(), libc::LOCK_EX) } == 0, io::Error::last_os_error());
+    lock.lock()?;
     ensure!(
         command.status().context("cannot run cargo")?.success(),
         "the build failed; it needs a C compiler, libclang (libclang-dev) and Open MPI's headers (libopenmpi-dev)"

@@ -4,9 +4,7 @@
 //! short, the next one finds all that it has to undo.
 
 use std::collections::BTreeSet;
-use std::ffi::CString;
-use std::fs::{self, File, Permissions};
-use std::os::fd::AsRawFd;
+use std::fs::{self, File, Permissions, TryLockError};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -30,11 +28,11 @@ pub struct Manifest {
     pub finished: bool,
     /// Those that the install created.
     directories: BTreeSet<PathBuf>,
-    files: Vec<Entry>,
+    files: Vec<InstalledFile>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Entry {
+struct InstalledFile {
     path: PathBuf,
     fingerprint: String,
     /// Where the file that it replaced is kept.
@@ -43,6 +41,7 @@ struct Entry {
 
 pub type Files = Vec<(PathBuf, Content)>;
 
+/// The directory that holds an install: a prefix of its own, or that of Open MPI.
 pub struct Site {
     base: PathBuf,
     destdir: Option<PathBuf>,
@@ -87,7 +86,7 @@ impl Site {
         manifest.files.iter().filter(|entry| self.intact(entry).is_none()).map(|entry| self.real(&entry.path)).collect()
     }
 
-    fn intact(&self, entry: &Entry) -> Option<Content> {
+    fn intact(&self, entry: &InstalledFile) -> Option<Content> {
         Content::read(&self.real(&entry.path)).ok().filter(|content| content.fingerprint() == entry.fingerprint)
     }
 
@@ -96,11 +95,8 @@ impl Site {
         for wanted in [self.real(STATE), self.real(directory)] {
             let nearest = wanted.ancestors().find(|directory| directory.exists()).unwrap_or(&wanted);
             ensure!(nearest.is_dir(), "{} is not a directory; choose another --prefix", nearest.display());
-            let name = CString::new(nearest.as_os_str().as_encoded_bytes())?;
-            // SAFETY: `name` is a C string.
-            let writable = unsafe { libc::access(name.as_ptr(), libc::W_OK) } == 0;
             ensure!(
-                writable,
+                rustix::fs::access(nearest, rustix::fs::Access::WRITE_OK).is_ok(),
                 "{} is not writable; run as its owner, or use --prefix=DIR with a directory of your own",
                 nearest.display()
             );
@@ -113,10 +109,8 @@ impl Site {
         let created = self.missing_directories(&self.base.join(MANIFEST));
         self.create_directories(&created)?;
         let lock = File::open(self.real(STATE))?;
-        // SAFETY: the descriptor is open.
-        let failed = unsafe { libc::flock(lock.as_raw_fd(), libc::LOCK_EX | libc::LOCK_NB) } != 0;
         // Some cluster file systems have no locks; that is no reason to stop.
-        let is_held = failed && std::io::Error::last_os_error().kind() == std::io::ErrorKind::WouldBlock;
+        let is_held = matches!(lock.try_lock(), Err(TryLockError::WouldBlock));
         ensure!(!is_held, "another install is changing {}; wait for it to end", self.real("").display());
         let mut manifest = self.manifest()?.unwrap_or(Manifest { format: FORMAT, ..Manifest::default() });
         manifest.directories.extend(created.into_iter().chain([STATE.into()]));
@@ -153,7 +147,7 @@ pub struct Change<'a> {
 impl Change<'_> {
     /// What a finished install has put here, to bring it back with.
     pub fn installed(&self) -> Option<(String, Files)> {
-        let read = |entry: &Entry| Some((self.site.base.join(&entry.path), self.site.intact(entry)?));
+        let read = |entry: &InstalledFile| Some((self.site.base.join(&entry.path), self.site.intact(entry)?));
         self.manifest
             .finished
             .then(|| (self.manifest.about.clone(), self.manifest.files.iter().filter_map(read).collect()))
@@ -174,7 +168,11 @@ impl Change<'_> {
             for needed in saved.iter().chain([path]) {
                 self.manifest.directories.extend(site.missing_directories(&site.base.join(needed)));
             }
-            self.manifest.files.push(Entry { path: site.relative(path), fingerprint: content.fingerprint(), saved });
+            self.manifest.files.push(InstalledFile {
+                path: site.relative(path),
+                fingerprint: content.fingerprint(),
+                saved,
+            });
         }
         self.manifest.about = about.into();
         self.save()?;
@@ -222,7 +220,7 @@ impl Change<'_> {
     }
 
     /// Puts back what `entry` replaced. It is harmless to repeat, and leaves a file that someone else put there.
-    fn restore(&self, entry: &Entry, was_written: bool) -> std::io::Result<()> {
+    fn restore(&self, entry: &InstalledFile, was_written: bool) -> std::io::Result<()> {
         let path = self.site.real(&entry.path);
         let saved = entry.saved.as_ref().map(|saved| self.site.real(saved));
         let is_foreign = file::exists(&path) && self.site.intact(entry).is_none();

@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use anyhow::{Context, Result, bail};
+use rustix::process::{Pid, Signal, kill_process};
 use serde::{Deserialize, Serialize};
 
 use crate::ompi::OpenMpi;
@@ -104,8 +105,7 @@ fn wait(child: &mut Child, limit: Duration, interrupted: &AtomicBool) -> Result<
 
 /// Asks first, so that mpirun ends its ranks.
 fn end(child: &mut Child) -> Result<()> {
-    // SAFETY: the child has not been waited for, so the id is still its own.
-    unsafe { libc::kill(child.id() as i32, libc::SIGTERM) };
+    let _ = kill_process(Pid::from_child(child), Signal::TERM);
     if wait(child, Duration::from_secs(5), &AtomicBool::new(false))?.is_none() {
         child.kill()?;
         child.wait()?;
