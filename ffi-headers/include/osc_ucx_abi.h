@@ -19,26 +19,77 @@ struct opal_info_t;
  * The head of every component. A version is major, minor, release; a name ends in a zero byte.
  */
 typedef struct {
+  /**
+   * The version of MCA that this structure follows.
+   */
   int mca_version[3];
+  /**
+   * The part of Open MPI that has the framework: `ompi`.
+   */
   uint8_t mca_project_name[16];
+  /**
+   * The version of Open MPI that the component was built against.
+   */
   int mca_project_version[3];
+  /**
+   * The framework.
+   */
   uint8_t mca_type_name[32];
+  /**
+   * The version of the framework's interface.
+   */
   int mca_type_version[3];
+  /**
+   * The name by which users select the component.
+   */
   uint8_t mca_component_name[64];
+  /**
+   * The component's own version.
+   */
   int mca_component_version[3];
+  /**
+   * Called when the framework opens.
+   */
   int (*mca_open_component)(void);
+  /**
+   * Called when the framework closes.
+   */
   int (*mca_close_component)(void);
+  /**
+   * For frameworks that choose one component for the whole process, which osc does not.
+   */
   int (*mca_query_component)(void **module, int *priority);
+  /**
+   * Registers the MCA parameters. It is called first.
+   */
   int (*mca_register_component_params)(void);
+  /**
+   * Bits of `MCA_BASE_COMPONENT_FLAG_*`.
+   */
   int32_t mca_component_flags;
+  /**
+   * Zeros.
+   */
   uint8_t reserved[28];
 } osc_ucx_mca_base_component_t;
 
+/**
+ * What follows the head of every component.
+ */
 typedef struct {
+  /**
+   * Bits of `MCA_BASE_METADATA_PARAM_*`.
+   */
   uint32_t param_field;
+  /**
+   * Zeros.
+   */
   uint8_t reserved[32];
 } osc_ucx_mca_base_component_data_t;
 
+/**
+ * Returns a component's priority for a new window, or a negative number to decline it.
+ */
 typedef int (*osc_ucx_ompi_osc_base_component_query_fn_t)(struct ompi_win_t *win,
                                                           void **base,
                                                           size_t size,
@@ -47,11 +98,29 @@ typedef int (*osc_ucx_ompi_osc_base_component_query_fn_t)(struct ompi_win_t *win
                                                           struct opal_info_t *info,
                                                           int flavor);
 
+/**
+ * An osc component.
+ */
 typedef struct {
+  /**
+   * Its name and versions.
+   */
   osc_ucx_mca_base_component_t osc_version;
+  /**
+   * Its flags.
+   */
   osc_ucx_mca_base_component_data_t osc_data;
+  /**
+   * Called while MPI starts.
+   */
   int (*osc_init)(bool progress_threads, bool mpi_threads);
+  /**
+   * Called on every component for each new window.
+   */
   osc_ucx_ompi_osc_base_component_query_fn_t osc_query;
+  /**
+   * Makes the window. It is called on the component with the highest priority.
+   */
   int (*osc_select)(struct ompi_win_t *win,
                     void **base,
                     size_t size,
@@ -60,6 +129,9 @@ typedef struct {
                     struct opal_info_t *info,
                     int flavor,
                     int *model);
+  /**
+   * Called while MPI ends.
+   */
   int (*osc_finalize)(void);
 } osc_ucx_ompi_osc_base_component_t;
 
@@ -67,10 +139,25 @@ typedef struct {
  * The function table at the start of a window's module. osc/monitoring overwrites it in place.
  */
 typedef struct {
+  /**
+   * `MPI_Win_shared_query`.
+   */
   int (*osc_win_shared_query)(struct ompi_win_t *win, int rank, size_t *size, int *disp_unit, void *base);
+  /**
+   * `MPI_Win_attach`.
+   */
   int (*osc_win_attach)(struct ompi_win_t *win, void *base, size_t size);
+  /**
+   * `MPI_Win_detach`.
+   */
   int (*osc_win_detach)(struct ompi_win_t *win, const void *base);
+  /**
+   * `MPI_Win_free`.
+   */
   int (*osc_free)(struct ompi_win_t *win);
+  /**
+   * `MPI_Put`.
+   */
   int (*osc_put)(const void *origin_addr,
                  int origin_count,
                  struct ompi_datatype_t *origin_type,
@@ -79,6 +166,9 @@ typedef struct {
                  int target_count,
                  struct ompi_datatype_t *target_type,
                  struct ompi_win_t *win);
+  /**
+   * `MPI_Get`.
+   */
   int (*osc_get)(void *origin_addr,
                  int origin_count,
                  struct ompi_datatype_t *origin_type,
@@ -87,6 +177,9 @@ typedef struct {
                  int target_count,
                  struct ompi_datatype_t *target_type,
                  struct ompi_win_t *win);
+  /**
+   * `MPI_Accumulate`.
+   */
   int (*osc_accumulate)(const void *origin_addr,
                         int origin_count,
                         struct ompi_datatype_t *origin_type,
@@ -96,6 +189,9 @@ typedef struct {
                         struct ompi_datatype_t *target_type,
                         struct ompi_op_t *op,
                         struct ompi_win_t *win);
+  /**
+   * `MPI_Compare_and_swap`.
+   */
   int (*osc_compare_and_swap)(const void *origin_addr,
                               const void *compare_addr,
                               void *result_addr,
@@ -103,6 +199,9 @@ typedef struct {
                               int target,
                               ptrdiff_t target_disp,
                               struct ompi_win_t *win);
+  /**
+   * `MPI_Fetch_and_op`.
+   */
   int (*osc_fetch_and_op)(const void *origin_addr,
                           void *result_addr,
                           struct ompi_datatype_t *datatype,
@@ -110,6 +209,9 @@ typedef struct {
                           ptrdiff_t target_disp,
                           struct ompi_op_t *op,
                           struct ompi_win_t *win);
+  /**
+   * `MPI_Get_accumulate`.
+   */
   int (*osc_get_accumulate)(const void *origin_addr,
                             int origin_count,
                             struct ompi_datatype_t *origin_type,
@@ -122,6 +224,9 @@ typedef struct {
                             struct ompi_datatype_t *target_type,
                             struct ompi_op_t *op,
                             struct ompi_win_t *win);
+  /**
+   * `MPI_Rput`.
+   */
   int (*osc_rput)(const void *origin_addr,
                   int origin_count,
                   struct ompi_datatype_t *origin_type,
@@ -131,6 +236,9 @@ typedef struct {
                   struct ompi_datatype_t *target_type,
                   struct ompi_win_t *win,
                   struct ompi_request_t **request);
+  /**
+   * `MPI_Rget`.
+   */
   int (*osc_rget)(void *origin_addr,
                   int origin_count,
                   struct ompi_datatype_t *origin_type,
@@ -140,6 +248,9 @@ typedef struct {
                   struct ompi_datatype_t *target_type,
                   struct ompi_win_t *win,
                   struct ompi_request_t **request);
+  /**
+   * `MPI_Raccumulate`.
+   */
   int (*osc_raccumulate)(const void *origin_addr,
                          int origin_count,
                          struct ompi_datatype_t *origin_type,
@@ -150,6 +261,9 @@ typedef struct {
                          struct ompi_op_t *op,
                          struct ompi_win_t *win,
                          struct ompi_request_t **request);
+  /**
+   * `MPI_Rget_accumulate`.
+   */
   int (*osc_rget_accumulate)(const void *origin_addr,
                              int origin_count,
                              struct ompi_datatype_t *origin_type,
@@ -163,25 +277,79 @@ typedef struct {
                              struct ompi_op_t *op,
                              struct ompi_win_t *win,
                              struct ompi_request_t **request);
+  /**
+   * `MPI_Win_fence`.
+   */
   int (*osc_fence)(int assertions, struct ompi_win_t *win);
+  /**
+   * `MPI_Win_start`.
+   */
   int (*osc_start)(struct ompi_group_t *group, int assertions, struct ompi_win_t *win);
+  /**
+   * `MPI_Win_complete`.
+   */
   int (*osc_complete)(struct ompi_win_t *win);
+  /**
+   * `MPI_Win_post`.
+   */
   int (*osc_post)(struct ompi_group_t *group, int assertions, struct ompi_win_t *win);
+  /**
+   * `MPI_Win_wait`.
+   */
   int (*osc_wait)(struct ompi_win_t *win);
+  /**
+   * `MPI_Win_test`.
+   */
   int (*osc_test)(struct ompi_win_t *win, int *flag);
+  /**
+   * `MPI_Win_lock`.
+   */
   int (*osc_lock)(int lock_type, int target, int assertions, struct ompi_win_t *win);
+  /**
+   * `MPI_Win_unlock`.
+   */
   int (*osc_unlock)(int target, struct ompi_win_t *win);
+  /**
+   * `MPI_Win_lock_all`.
+   */
   int (*osc_lock_all)(int assertions, struct ompi_win_t *win);
+  /**
+   * `MPI_Win_unlock_all`.
+   */
   int (*osc_unlock_all)(struct ompi_win_t *win);
+  /**
+   * `MPI_Win_sync`.
+   */
   int (*osc_sync)(struct ompi_win_t *win);
+  /**
+   * `MPI_Win_flush`.
+   */
   int (*osc_flush)(int target, struct ompi_win_t *win);
+  /**
+   * `MPI_Win_flush_all`.
+   */
   int (*osc_flush_all)(struct ompi_win_t *win);
+  /**
+   * `MPI_Win_flush_local`.
+   */
   int (*osc_flush_local)(int target, struct ompi_win_t *win);
+  /**
+   * `MPI_Win_flush_local_all`.
+   */
   int (*osc_flush_local_all)(struct ompi_win_t *win);
 } osc_ucx_ompi_osc_base_module_t;
 
+/**
+ * A hook component. Open MPI loads these before it opens the osc framework.
+ */
 typedef struct {
+  /**
+   * Its name and versions.
+   */
   osc_ucx_mca_base_component_t hookm_version;
+  /**
+   * Its flags.
+   */
   osc_ucx_mca_base_component_data_t hookm_data;
   /**
    * Called around `MPI_Init`, `MPI_Finalize` and their queries, each with its own arguments.
