@@ -3,13 +3,11 @@
 use osc_data::Layout;
 use smallvec::SmallVec;
 
+use super::combiner;
+use super::error::{DatatypeError, MAX_CONSTRUCTORS};
 use super::query::{Contents, Type};
-use super::{DatatypeError, combiner};
 
-/// The most derived types in one tree. The host hands out a fresh copy for each use of a child, so sharing cannot be
-/// seen, and a type that doubles at every level would take exponential time.
-pub const MAX_CONSTRUCTORS: usize = 1 << 18;
-/// On top of that, for each member of the widest struct: the user paid for those one by one.
+/// Allowed beyond `MAX_CONSTRUCTORS` for each member of the widest struct, since the user made those one by one.
 const CONSTRUCTORS_PER_MEMBER: usize = 16;
 /// One constructor with this few arguments is decoded faster than an attribute is set and deleted.
 const FEW_ARGUMENTS: usize = 32;

@@ -2,38 +2,16 @@
 //!
 //! Such a handle is the address of a global in the host, so the table holds for the life of the process.
 
-use std::ffi::CStr;
-use std::sync::Once;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use ffi_headers::mpi::{MPI_Datatype, MPI_Op};
 use osc_data::{Element, Op};
 
-use super::family::{Family, TYPES};
-use super::query::Type;
-
-const OPS: [(&CStr, Op); Op::ALL.len()] = [
-    (c"ompi_mpi_op_sum", Op::Sum),
-    (c"ompi_mpi_op_prod", Op::Prod),
-    (c"ompi_mpi_op_max", Op::Max),
-    (c"ompi_mpi_op_min", Op::Min),
-    (c"ompi_mpi_op_land", Op::Land),
-    (c"ompi_mpi_op_lor", Op::Lor),
-    (c"ompi_mpi_op_lxor", Op::Lxor),
-    (c"ompi_mpi_op_band", Op::Band),
-    (c"ompi_mpi_op_bor", Op::Bor),
-    (c"ompi_mpi_op_bxor", Op::Bxor),
-    (c"ompi_mpi_op_maxloc", Op::MaxLoc),
-    (c"ompi_mpi_op_minloc", Op::MinLoc),
-    (c"ompi_mpi_op_replace", Op::Replace),
-    (c"ompi_mpi_op_no_op", Op::NoOp),
-];
-
 /// A slot holds `address << 8 | (class + code)`. No class is 0, so an empty slot does not match a null handle.
-const DENSE: u8 = 64;
-const PADDED: u8 = 128;
-const OPERATION: u8 = 192;
+pub(super) const DENSE: u8 = 64;
+pub(super) const PADDED: u8 = 128;
+pub(super) const OPERATION: u8 = 192;
 const _: () = assert!(Element::ALL.len() <= 64);
 
 /// With about 90 handles, one multiplier in 50 spreads them without a collision.
@@ -74,34 +52,15 @@ pub fn op(handle: MPI_Op) -> Option<Op> {
     Op::from_code(probe(handle.addr(), OPERATION, Op::ALL.len())?)
 }
 
-pub(super) fn init() {
-    static FILLED: Once = Once::new();
-    FILLED.call_once(|| {
-        let types = TYPES.iter().flat_map(|&(family, names)| names.iter().filter_map(move |name| named(name, family)));
-        let ops = OPS.iter().filter_map(|(name, op)| Some((symbol(name)?.addr() as u64, OPERATION + op.code())));
-        let mut entries: Vec<_> = types.chain(ops).collect();
-        entries.sort_unstable();
-        entries.dedup_by_key(|entry| entry.0);
-        let multiplier = perfect_multiplier(&entries);
-        MULTIPLIER.store(multiplier, Relaxed);
-        for (address, value) in entries {
-            SLOTS[slot(address, multiplier)].store(address << 8 | u64::from(value), Relaxed);
-        }
-    });
-}
-
-fn symbol(name: &CStr) -> Option<*mut libc::c_void> {
-    // SAFETY: the name is a C string.
-    Some(unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) }).filter(|address| !address.is_null())
-}
-
-/// `None` for a type that this host lacks, or was built without.
-fn named(name: &CStr, family: Family) -> Option<(u64, u8)> {
-    let handle: MPI_Datatype = symbol(name)?.cast();
-    let datatype = Type::new(handle)?;
-    let element = family.element(datatype.size().ok()?)?;
-    let class = if element.extent() == element.size() { DENSE } else { PADDED };
-    (datatype.bounds().ok()? == (0, element.extent() as i64)).then_some((handle.addr() as u64, class + element.code()))
+/// Fills the table with addresses, each with its class plus its code.
+pub(super) fn fill(mut entries: Vec<(u64, u8)>) {
+    entries.sort_unstable();
+    entries.dedup_by_key(|entry| entry.0);
+    let multiplier = perfect_multiplier(&entries);
+    MULTIPLIER.store(multiplier, Relaxed);
+    for (address, value) in entries {
+        SLOTS[slot(address, multiplier)].store(address << 8 | u64::from(value), Relaxed);
+    }
 }
 
 fn perfect_multiplier(entries: &[(u64, u8)]) -> u64 {
