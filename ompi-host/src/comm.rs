@@ -5,6 +5,7 @@
 
 use std::any::Any;
 use std::ffi::{c_int, c_void};
+use std::marker::PhantomData;
 use std::ptr;
 use std::sync::Arc;
 
@@ -28,15 +29,16 @@ type Cache = Mutex<Vec<Arc<dyn Any + Send + Sync>>>;
 static CACHE_KEY: Mutex<Option<c_int>> = Mutex::new(None);
 
 #[derive(Clone, Copy, Debug)]
-pub struct Comm {
+pub struct Comm<'a> {
     handle: MPI_Comm,
     rank: usize,
     size: usize,
+    life: PhantomData<&'a ()>,
 }
 
-impl Comm {
+impl Comm<'_> {
     /// # Safety
-    /// `handle` is an intracommunicator that outlives every copy of the result.
+    /// `handle` is an intracommunicator that is not freed during the result's lifetime.
     pub unsafe fn from_raw(handle: MPI_Comm) -> Self {
         let (mut rank, mut size) = (0, 0);
         // SAFETY: the communicator is live.
@@ -44,7 +46,7 @@ impl Comm {
             mpi::PMPI_Comm_rank(handle, &mut rank);
             mpi::PMPI_Comm_size(handle, &mut size);
         }
-        Self { handle, rank: rank as usize, size: size as usize }
+        Self { handle, rank: rank as usize, size: size as usize, life: PhantomData }
     }
 
     pub fn rank(&self) -> usize {
@@ -79,7 +81,7 @@ impl Comm {
     /// Every rank's bytes, joined in rank order. All ranks pass the same `lengths`, one for each rank.
     pub fn allgatherv(&self, mine: &[u8], lengths: &[usize]) -> Result<Vec<u8>, CommError> {
         assert!(lengths.len() == self.size && lengths[self.rank] == mine.len(), "one true length for each rank");
-        let total = count(lengths.iter().sum())?;
+        let total = count(lengths.iter().copied().fold(0, usize::saturating_add))?;
         let counts: Vec<c_int> = lengths.iter().map(|&length| length as c_int).collect();
         let starts: Vec<c_int> =
             counts.iter().scan(0, |end, length| Some(std::mem::replace(end, *end + length))).collect();

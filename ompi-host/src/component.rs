@@ -22,10 +22,10 @@ pub enum Flavor {
 
 /// The arguments of a call that makes a window. `comm` and `info` live only for that call.
 #[derive(Clone, Copy, Debug)]
-pub struct Creation {
+pub struct Creation<'a> {
     pub win: Win,
-    pub comm: Comm,
-    pub info: Info,
+    pub comm: Comm<'a>,
+    pub info: Info<'a>,
     pub flavor: Flavor,
     /// The user's memory for [`Flavor::Create`], else null.
     pub base: *mut c_void,
@@ -35,7 +35,11 @@ pub struct Creation {
 }
 
 /// An osc component. With sessions, all of these can run again after `finalize`.
-pub trait Component {
+///
+/// # Safety
+/// When `select` succeeds, it has installed a module, and what it returns holds the window's size if the flavor
+/// allocates. The component uses no [`Win`] after `select` has failed for it, or after its free has succeeded.
+pub unsafe trait Component {
     /// Registers performance variables. The MCA parameters are registered already. `ompi_info` calls only this.
     fn register();
 
@@ -174,7 +178,8 @@ extern "C" fn register<C: Component>() -> c_int {
 
 extern "C" fn init<C: Component>(_progress_threads: bool, _mpi_threads: bool) -> c_int {
     guard(|| {
-        silence_stock();
+        // SAFETY: only the host calls this function, as it initialises the osc components.
+        unsafe { silence_stock() };
         C::init();
     });
     OMPI_SUCCESS
@@ -191,7 +196,10 @@ extern "C" fn finalize<C: Component>() -> c_int {
 /// Makes the stock component decline every window, where the host has opened it beside this one.
 ///
 /// Its query would start a second UCX context, print an error where there is no RDMA device, and win a tie.
-fn silence_stock() {
+///
+/// # Safety
+/// The host is initialising the osc components, which it does one at a time.
+unsafe fn silence_stock() {
     extern "C" fn decline(
         _: MPI_Win,
         _: *mut *mut c_void,
@@ -203,7 +211,7 @@ fn silence_stock() {
     ) -> c_int {
         OMPI_ERR_NOT_AVAILABLE
     }
-    // SAFETY: the host is initialising the osc components, one at a time, and their structures are writable.
+    // SAFETY: the caller's promise; the components' structures are writable.
     unsafe {
         let components = object::osc_components();
         let named = |name: &CStr| {

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::cell::{Cell, RefCell};
 use std::ffi::{CStr, c_char};
+use std::marker::PhantomData;
 use std::ptr;
 
 use ffi_headers::{mca, mpi};
@@ -11,13 +12,13 @@ use crate::{Win, guard, version};
 
 /// The info argument of query and select. It is not an `MPI_Info` on 5.0.
 #[derive(Clone, Copy, Debug)]
-pub struct Info(*mut mca::opal_info_t);
+pub struct Info<'a>(*mut mca::opal_info_t, PhantomData<&'a ()>);
 
-impl Info {
+impl Info<'_> {
     /// # Safety
-    /// `info` is null, or an info object that outlives every copy of the result.
+    /// `info` is null, or an info object that is not freed during the result's lifetime.
     pub unsafe fn from_raw(info: *mut mca::opal_info_t) -> Self {
-        Self(info)
+        Self(info, PhantomData)
     }
 
     pub fn get_string(self, key: &CStr) -> Option<String> {

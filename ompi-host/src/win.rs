@@ -115,7 +115,10 @@ impl Win {
     ///
     /// The host releases a window's info and Fortran handle even if that fails. This keeps both, so that the window
     /// can be used and freed again.
-    pub fn free_with(self, free: impl FnOnce() -> c_int) -> c_int {
+    ///
+    /// # Safety
+    /// The host is calling the free slot of this window's module.
+    pub unsafe fn free_with(self, free: impl FnOnce() -> c_int) -> c_int {
         let class = free();
         let mut hidden = HIDDEN_HANDLES.lock();
         // SAFETY: the window and its info live until the slot returns, and no other thread may use them now.

@@ -12,7 +12,7 @@ use ffi_headers::mpi::{MPI_Datatype, MPI_KEYVAL_INVALID};
 use osc_data::{Element, Layout};
 use parking_lot::Mutex;
 
-use super::query::{self, Type};
+use super::query::{self, Datatype, Type};
 use super::{DatatypeError, decode};
 
 const SET_BITS: u32 = 6;
@@ -67,20 +67,21 @@ fn set_of(handle: MPI_Datatype) -> usize {
 
 /// The layout of any datatype. It outlives the type, which the user may free as soon as the call returns.
 #[inline]
-pub fn layout(handle: MPI_Datatype) -> Result<Arc<Layout>, DatatypeError> {
+pub fn layout(datatype: Datatype) -> Result<Arc<Layout>, DatatypeError> {
+    let handle = datatype.raw();
     let set = set_of(handle);
     let deletions = DELETIONS[set].load(Ordering::Acquire);
     let current = |entry: &Entry| entry.handle == handle.addr() && entry.deletions == deletions;
     match FRONT.with(|front| front.sets[set].iter().map(Cell::get).find(current)) {
         // SAFETY: the entry's owner has not let go, and cannot while the caller is using the type.
         Some(entry) => Ok(unsafe { share(entry.layout) }),
-        None => miss(handle, set, deletions),
+        None => miss(datatype, set, deletions),
     }
 }
 
 #[inline(never)]
-fn miss(handle: MPI_Datatype, set: usize, deletions: u64) -> Result<Arc<Layout>, DatatypeError> {
-    let datatype = Type::new(handle).ok_or(DatatypeError::Null)?;
+fn miss(datatype: Datatype, set: usize, deletions: u64) -> Result<Arc<Layout>, DatatypeError> {
+    let (handle, datatype) = (datatype.raw(), Type::new(datatype).ok_or(DatatypeError::Null)?);
     let key = KEY.load(Ordering::Acquire);
     let layout = if let Some(element) = datatype.named_element() {
         Arc::as_ptr(of_element(element))
@@ -119,7 +120,8 @@ fn attach(datatype: Type, key: c_int, layout: Arc<Layout>) -> Result<*const Layo
     if let Some(value) = datatype.attribute(key)? {
         return Ok(value.cast_const().cast());
     }
-    datatype.set_attribute(key, Arc::as_ptr(&layout).cast_mut().cast())?;
+    // SAFETY: the attribute gets the count of `layout` that `delete` drops.
+    unsafe { datatype.set_attribute(key, Arc::as_ptr(&layout).cast_mut().cast()) }?;
     Ok(Arc::into_raw(layout))
 }
 

@@ -8,7 +8,7 @@ use osc_data::Op;
 
 use super::family::{Family, TYPES};
 use super::named::{self, DENSE, OPERATION, PADDED};
-use super::query::Type;
+use super::query::{Datatype, Type};
 
 const OPS: [(&CStr, Op); Op::ALL.len()] = [
     (c"ompi_mpi_op_sum", Op::Sum),
@@ -45,7 +45,8 @@ fn symbol(name: &CStr) -> Option<*mut libc::c_void> {
 /// `None` for a type that this host lacks, or was built without.
 fn named_type(name: &CStr, family: Family) -> Option<(u64, u8)> {
     let handle: MPI_Datatype = symbol(name)?.cast();
-    let datatype = Type::new(handle)?;
+    // SAFETY: the symbol is that of a predefined datatype, which is never freed.
+    let datatype = Type::new(unsafe { Datatype::from_raw(handle) })?;
     let element = family.element(datatype.size().ok()?)?;
     let class = if element.extent() == element.size() { DENSE } else { PADDED };
     (datatype.bounds().ok()? == (0, element.extent() as i64)).then_some((handle.addr() as u64, class + element.code()))

@@ -1,6 +1,6 @@
 //! Turns the host's datatype and operation handles into [`osc_data`]'s layouts, elements and operations.
 //!
-//! A handle given to this module must be null, `MPI_DATATYPE_NULL`, or one that MPI would accept.
+//! [`dense`] and [`op`] only compare addresses, so they take any pointer. The rest take a [`Datatype`].
 
 mod cache;
 mod combiner;
@@ -13,9 +13,9 @@ mod query;
 
 pub use cache::layout;
 pub use error::{DatatypeError, MAX_CONSTRUCTORS};
-use ffi_headers::mpi::MPI_Datatype;
 pub use named::{dense, op};
 use osc_data::Element;
+pub use query::Datatype;
 
 /// Must precede any look-up in each MPI session. Any thread may call it, any number of times.
 pub fn init() {
@@ -30,9 +30,9 @@ pub fn reset() {
 
 /// The element of any predefined type: [`dense`] ones, padded pairs, and those from `MPI_Type_create_f90_*`.
 #[inline]
-pub fn predefined(handle: MPI_Datatype) -> Option<Element> {
-    named::element(handle).or_else(|| {
-        let datatype = query::Type::new(handle)?;
+pub fn predefined(datatype: Datatype) -> Option<Element> {
+    named::element(datatype.raw()).or_else(|| {
+        let datatype = query::Type::new(datatype)?;
         datatype.unlisted_element(&datatype.envelope().ok()?)
     })
 }

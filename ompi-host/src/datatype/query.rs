@@ -1,6 +1,7 @@
 //! What the host can say about a datatype, and the attribute calls: this module's only use of PMPI.
 
 use std::ffi::{c_int, c_void};
+use std::marker::PhantomData;
 use std::ptr::null_mut;
 
 use ffi_headers::mpi::{self, MPI_Datatype};
@@ -10,10 +11,16 @@ use smallvec::{SmallVec, smallvec};
 use super::family::Family;
 use super::{DatatypeError, named};
 
-/// A handle that is not null. It stays valid for the MPI call that passed it, and no longer.
-#[derive(Clone, Copy)]
-pub struct Type(MPI_Datatype);
+/// A datatype handle that MPI would accept during `'a`, or a null one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(transparent)]
+pub struct Datatype<'a>(MPI_Datatype, PhantomData<&'a ()>);
 
+/// A [`Datatype`] that is not null.
+#[derive(Clone, Copy)]
+pub struct Type<'a>(MPI_Datatype, PhantomData<&'a ()>);
+
+/// Which constructor made a type, and how many arguments of each kind it had.
 pub struct Envelope {
     pub combiner: u32,
     integers: c_int,
@@ -34,10 +41,25 @@ fn check(call: &'static str, code: c_int) -> Result<(), DatatypeError> {
     if code == 0 { Ok(()) } else { Err(DatatypeError::Host { call, code }) }
 }
 
-impl Type {
+impl Datatype<'_> {
+    /// # Safety
+    /// `handle` is null, `MPI_DATATYPE_NULL`, or a datatype that is not freed during the result's lifetime.
+    #[inline(always)]
+    pub unsafe fn from_raw(handle: MPI_Datatype) -> Self {
+        Self(handle, PhantomData)
+    }
+
+    /// The handle.
+    #[inline(always)]
+    pub fn raw(self) -> MPI_Datatype {
+        self.0
+    }
+}
+
+impl<'a> Type<'a> {
     #[inline]
-    pub fn new(handle: MPI_Datatype) -> Option<Self> {
-        (!handle.is_null() && handle != (&raw mut mpi::ompi_mpi_datatype_null).cast()).then_some(Self(handle))
+    pub fn new(Datatype(handle, life): Datatype<'a>) -> Option<Self> {
+        (!handle.is_null() && handle != (&raw mut mpi::ompi_mpi_datatype_null).cast()).then_some(Self(handle, life))
     }
 
     pub fn size(self) -> Result<usize, DatatypeError> {
@@ -124,7 +146,9 @@ impl Type {
         check("MPI_Type_get_attr", code).map(|()| (found != 0).then_some(value))
     }
 
-    pub fn set_attribute(self, key: c_int, value: *mut c_void) -> Result<(), DatatypeError> {
+    /// # Safety
+    /// `value` is one that the delete callback of `key` can take.
+    pub unsafe fn set_attribute(self, key: c_int, value: *mut c_void) -> Result<(), DatatypeError> {
         // SAFETY: the handle is valid, and the host only stores the value.
         check("MPI_Type_set_attr", unsafe { mpi::PMPI_Type_set_attr(self.0, key, value) })
     }
@@ -160,9 +184,8 @@ impl Contents {
         self.children.len()
     }
 
-    /// Valid until `release(index)`.
-    pub fn child(&self, index: usize) -> Option<Type> {
-        Type::new(self.children[index])
+    pub fn child(&self, index: usize) -> Option<Type<'_>> {
+        Type::new(Datatype(self.children[index], PhantomData))
     }
 
     pub fn release(&mut self, index: usize) {

@@ -1,7 +1,7 @@
 //! Every constructor, against `MPI_Pack`.
 
 use ffi_headers::mpi::{self, MPI_Datatype};
-use ompi_host::datatype::{self, DatatypeError};
+use ompi_host::datatype::DatatypeError;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
@@ -181,7 +181,7 @@ pub fn random_types_pack_alike() {
 
 pub fn markers_set_the_extent() {
     let marked = host::structure(&[(-8, 1, handle("lb")), (4, 2, handle("int")), (40, 1, handle("ub"))]);
-    let layout = datatype::layout(marked).unwrap();
+    let layout = host::layout(marked).unwrap();
     assert_eq!((layout.extent(), layout.element()), (48, Some(osc_data::Element::I32)));
     assert_packs_alike(marked, 3);
     host::free(marked);
@@ -214,6 +214,6 @@ pub fn exponential_types_are_refused() {
     let (small, huge) = (doubled(10), doubled(30));
     assert_packs_alike(small, 1);
     assert_packs_alike(unused, 1);
-    assert_eq!(datatype::layout(huge).unwrap_err(), DatatypeError::TooManyConstructors);
+    assert_eq!(host::layout(huge).unwrap_err(), DatatypeError::TooManyConstructors);
     [small, unused, huge].into_iter().for_each(host::free);
 }

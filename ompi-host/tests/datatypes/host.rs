@@ -2,9 +2,11 @@
 
 use std::ffi::CString;
 use std::ptr::null_mut;
+use std::sync::Arc;
 
 use ffi_headers::mpi::{self, MPI_Datatype};
-use osc_data::Element;
+use ompi_host::datatype::{self, Datatype, DatatypeError};
+use osc_data::{Element, Layout};
 
 /// Calls a constructor, whose last argument is the new handle, and commits the result.
 macro_rules! create {
@@ -73,7 +75,7 @@ pub fn structure(members: &[(isize, i32, MPI_Datatype)]) -> MPI_Datatype {
 /// Packs `count` items from patterned memory, by the host and by the decoded layout, and compares.
 pub fn assert_packs_alike(datatype: MPI_Datatype, count: usize) {
     const MARGIN: i64 = 4096;
-    let layout = ompi_host::datatype::layout(datatype).unwrap();
+    let layout = layout(datatype).unwrap();
     let (bytes, span) = layout.measure(count).unwrap();
     assert_eq!(bytes, size(datatype) * count);
     let memory: Vec<_> =
@@ -93,4 +95,14 @@ pub fn assert_packs_alike(datatype: MPI_Datatype, count: usize) {
         }
     }
     assert!(ours == theirs, "{count} of {layout:?} packs differently");
+}
+
+pub fn layout(handle: MPI_Datatype) -> Result<Arc<Layout>, DatatypeError> {
+    // SAFETY: the tests pass only null handles and live datatypes.
+    datatype::layout(unsafe { Datatype::from_raw(handle) })
+}
+
+pub fn predefined(handle: MPI_Datatype) -> Option<Element> {
+    // SAFETY: as in `layout`.
+    datatype::predefined(unsafe { Datatype::from_raw(handle) })
 }

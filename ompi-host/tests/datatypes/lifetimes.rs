@@ -4,7 +4,6 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use ffi_headers::mpi::MPI_Datatype;
-use ompi_host::datatype;
 use osc_data::Layout;
 
 use crate::host::{self, create, handle};
@@ -15,8 +14,8 @@ fn vector(count: usize) -> MPI_Datatype {
 
 /// Looks a type up often enough for it to be cached, however cheap it is.
 fn settled(datatype: MPI_Datatype) -> Arc<Layout> {
-    (0..40).for_each(|_| drop(datatype::layout(datatype)));
-    datatype::layout(datatype).unwrap()
+    (0..40).for_each(|_| drop(host::layout(datatype)));
+    host::layout(datatype).unwrap()
 }
 
 pub fn a_reused_handle_is_not_confused() {
@@ -24,7 +23,7 @@ pub fn a_reused_handle_is_not_confused() {
     for count in 1..1000 {
         let datatype = vector(count);
         addresses.insert(datatype);
-        assert_eq!(datatype::layout(datatype).unwrap().size(), 4 * count);
+        assert_eq!(host::layout(datatype).unwrap().size(), 4 * count);
         assert_eq!(settled(datatype).size(), 4 * count);
         host::free(datatype);
     }
@@ -34,7 +33,7 @@ pub fn a_reused_handle_is_not_confused() {
 pub fn a_layout_is_kept_until_its_type_is_freed() {
     let datatype = vector(5);
     let layout = settled(datatype);
-    assert!(Arc::ptr_eq(&layout, &datatype::layout(datatype).unwrap()));
+    assert!(Arc::ptr_eq(&layout, &host::layout(datatype).unwrap()));
     host::free(create!(PMPI_Type_dup(datatype)));
     assert_eq!(Arc::strong_count(&layout), 2);
     host::free(datatype);

@@ -58,7 +58,7 @@ fn named_types() -> impl Iterator<Item = (&'static str, MPI_Datatype, Element)> 
 pub fn every_named_type_has_its_element() {
     assert!(named_types().count() >= 60);
     for (name, datatype, element) in named_types() {
-        assert_eq!(datatype::predefined(datatype), Some(element), "{name}");
+        assert_eq!(host::predefined(datatype), Some(element), "{name}");
         assert_eq!(datatype::dense(datatype), (element.size() == element.extent()).then_some(element), "{name}");
         host::assert_packs_alike(datatype, 3);
     }
@@ -97,7 +97,7 @@ pub fn reductions_match_the_host() {
         assert_eq!(datatype::op(op_handle), Some(op));
         for (name, datatype, element) in named_types().filter(|&(name, _, element)| !host_differs(name, element, op)) {
             let Some(reduction) = Reduction::new(op, element) else { continue };
-            let layout = datatype::layout(datatype).unwrap();
+            let layout = host::layout(datatype).unwrap();
             let slice = layout.slice(8, 0, 8 * element.size());
             let packed = |memory: &[u8]| {
                 let mut packed = vec![0; 8 * element.size()];
@@ -129,9 +129,9 @@ pub fn fortran_kinds_are_predefined() {
         (create!(PMPI_Type_create_f90_real(18, mpi::MPI_UNDEFINED)), LongDouble),
         (create!(PMPI_Type_create_f90_complex(15, mpi::MPI_UNDEFINED)), ComplexF64),
     ] {
-        assert_eq!(datatype::predefined(datatype), Some(element));
+        assert_eq!(host::predefined(datatype), Some(element));
         let vector = create!(PMPI_Type_vector(3, 2, 5, datatype));
-        assert_eq!(datatype::layout(vector).unwrap().element(), Some(element));
+        assert_eq!(host::layout(vector).unwrap().element(), Some(element));
         host::assert_packs_alike(vector, 2);
         host::free(vector);
     }
@@ -140,14 +140,14 @@ pub fn fortran_kinds_are_predefined() {
 pub fn other_handles_are_not_predefined() {
     let duplicate = create!(PMPI_Type_dup(handle("int")));
     for other in [null_mut(), handle("datatype_null"), handle("lb"), duplicate] {
-        assert_eq!((datatype::dense(other), datatype::predefined(other)), (None, None));
+        assert_eq!((datatype::dense(other), host::predefined(other)), (None, None));
     }
     for other in [null_mut(), handle("op_null"), handle("int")] {
         assert_eq!(datatype::op(other), None);
     }
     assert_eq!(datatype::dense(handle("op_sum")), None);
     for null in [null_mut(), handle("datatype_null")] {
-        assert_eq!(datatype::layout(null).unwrap_err(), DatatypeError::Null);
+        assert_eq!(host::layout(null).unwrap_err(), DatatypeError::Null);
     }
     host::free(duplicate);
 }
