@@ -20,7 +20,8 @@ use std::ffi::{c_int, c_void};
 
 struct OscUcx;
 
-impl Component for OscUcx {
+// SAFETY: `setup::create` installs the module, and each `Win` that it keeps goes with that module.
+unsafe impl Component for OscUcx {
     fn register() {
         summary::register_variables();
     }
