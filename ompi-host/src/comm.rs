@@ -15,10 +15,18 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::guard;
 
+/// Why a collective failed.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum CommError {
+    /// MPI returned an error.
     #[error("{call} failed with MPI error {code}")]
-    Failed { call: &'static str, code: c_int },
+    Failed {
+        /// The MPI function.
+        call: &'static str,
+        /// Its error code.
+        code: c_int,
+    },
+    /// This many bytes do not fit in an `int` count.
     #[error("{0} bytes are more than one collective can carry")]
     TooLarge(usize),
 }
@@ -28,6 +36,7 @@ type Cache = Mutex<Vec<Arc<dyn Any + Send + Sync>>>;
 /// The attribute key of the caches. Keys die with the last session.
 static CACHE_KEY: Mutex<Option<c_int>> = Mutex::new(None);
 
+/// The communicator over which a window is being made.
 #[derive(Clone, Copy, Debug)]
 pub struct Comm<'a> {
     handle: MPI_Comm,
@@ -37,6 +46,8 @@ pub struct Comm<'a> {
 }
 
 impl Comm<'_> {
+    /// Wraps a handle.
+    ///
     /// # Safety
     /// `handle` is an intracommunicator that is not freed during the result's lifetime.
     pub unsafe fn from_raw(handle: MPI_Comm) -> Self {
@@ -49,10 +60,12 @@ impl Comm<'_> {
         Self { handle, rank: rank as usize, size: size as usize, life: PhantomData }
     }
 
+    /// This process's rank.
     pub fn rank(&self) -> usize {
         self.rank
     }
 
+    /// The number of ranks.
     pub fn size(&self) -> usize {
         self.size
     }

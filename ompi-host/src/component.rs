@@ -12,29 +12,40 @@ use ffi_headers::mpi::{self, MPI_Comm, MPI_Win};
 
 use crate::{Comm, Info, Win, comm, guard, object, params, report, version};
 
+/// Which call makes a window.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flavor {
+    /// `MPI_Win_create`.
     Create,
+    /// `MPI_Win_allocate`.
     Allocate,
+    /// `MPI_Win_create_dynamic`.
     Dynamic,
+    /// `MPI_Win_allocate_shared`.
     Shared,
 }
 
-/// The arguments of a call that makes a window. `comm` and `info` live only for that call.
+/// The arguments of a call that makes a window.
 #[derive(Clone, Copy, Debug)]
 pub struct Creation<'a> {
+    /// The new window, which has no module yet.
     pub win: Win,
+    /// The user's communicator.
     pub comm: Comm<'a>,
+    /// The user's hints.
     pub info: Info<'a>,
+    /// Which call it is.
     pub flavor: Flavor,
     /// The user's memory for [`Flavor::Create`], else null.
     pub base: *mut c_void,
+    /// The bytes of this rank's part of the window.
     pub size: usize,
-    /// Not checked by the host for [`Flavor::Shared`].
+    /// The bytes in one unit of displacement. The host does not check it for [`Flavor::Shared`].
     pub disp_unit: c_int,
 }
 
-/// An osc component. With sessions, all of these can run again after `finalize`.
+/// An osc component: a plug-in that serves one-sided communication. For each window it makes a module, the object whose
+/// functions the host calls. With MPI sessions, all of these can run again after `finalize`.
 ///
 /// # Safety
 /// When `select` succeeds, it has installed a module, and what it returns holds the window's size if the flavor
@@ -246,7 +257,7 @@ extern "C" fn query(
     _info: *mut opal_info_t,
     flavor: c_int,
 ) -> c_int {
-    /// The bid of osc/rdma on 4.1.
+    /// The priority of osc/rdma on 4.1.
     const HIGHEST_RIVAL: c_int = 101;
     guard(|| {
         if Flavor::of(flavor).is_none() {

@@ -13,21 +13,24 @@ use crate::{Win, is_finalized, object};
 /// How many groups a window remembers. A halo exchange uses two for each dimension or colour.
 const REMEMBERED: usize = 16;
 
+/// Why a group names no ranks of the window.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum GroupError {
+    /// It is `MPI_GROUP_NULL`.
     #[error("the group is MPI_GROUP_NULL")]
     Null,
+    /// The member with this rank in the group has no part in the window.
     #[error("member {0} of the group is not in the window's group")]
     NotInWindow(usize),
 }
 
 /// One reference to a group. While it is held, no other group can get the same address.
-struct Held(MPI_Group);
+struct OwnedGroup(MPI_Group);
 
 // SAFETY: MPI handles may be used from any thread.
-unsafe impl Send for Held {}
+unsafe impl Send for OwnedGroup {}
 
-impl Drop for Held {
+impl Drop for OwnedGroup {
     fn drop(&mut self) {
         if !is_finalized() {
             // SAFETY: this gives up the one reference that `self` owns.
@@ -39,10 +42,11 @@ impl Drop for Held {
 /// Translates groups for one window, and remembers the latest: the host's translation takes quadratic time.
 pub struct Groups {
     win: Win,
-    recent: Mutex<Vec<(Held, Arc<[u32]>)>>,
+    recent: Mutex<Vec<(OwnedGroup, Arc<[u32]>)>>,
 }
 
 impl Groups {
+    /// Starts with no group remembered.
     pub fn new(win: Win) -> Self {
         Self { win, recent: Mutex::default() }
     }
@@ -68,7 +72,7 @@ impl Groups {
         // SAFETY: as above.
         let held = unsafe {
             object::references(group.cast()).fetch_add(1, Ordering::Relaxed);
-            Held(group)
+            OwnedGroup(group)
         };
         let ranks = self.ask_host(&held, size)?;
         if recent.len() == REMEMBERED {
@@ -78,10 +82,10 @@ impl Groups {
         Ok(ranks)
     }
 
-    fn ask_host(&self, group: &Held, size: c_int) -> Result<Arc<[u32]>, GroupError> {
+    fn ask_host(&self, group: &OwnedGroup, size: c_int) -> Result<Arc<[u32]>, GroupError> {
         let members: Vec<c_int> = (0..size).collect();
         let mut ranks = vec![mpi::MPI_UNDEFINED; members.len()];
-        let mut whole = Held(ptr::null_mut());
+        let mut whole = OwnedGroup(ptr::null_mut());
         // SAFETY: the window keeps its group even if the communicator is gone, and both arrays hold `size` ranks.
         unsafe {
             mpi::PMPI_Win_get_group(self.win.raw(), &mut whole.0);

@@ -10,17 +10,20 @@ use ffi_headers::{mca, mpi};
 
 use crate::{Win, guard, version};
 
-/// The info argument of query and select. It is not an `MPI_Info` on 5.0.
+/// The info argument of a call that makes a window. It is the host's inner object, which on 5.0 is not an `MPI_Info`.
 #[derive(Clone, Copy, Debug)]
 pub struct Info<'a>(*mut mca::opal_info_t, PhantomData<&'a ()>);
 
 impl Info<'_> {
+    /// Wraps a pointer.
+    ///
     /// # Safety
     /// `info` is null, or an info object that is not freed during the result's lifetime.
     pub unsafe fn from_raw(info: *mut mca::opal_info_t) -> Self {
         Self(info, PhantomData)
     }
 
+    /// The value of `key`, if it is set.
     pub fn get_string(self, key: &CStr) -> Option<String> {
         // SAFETY: a non-null info is live.
         (!self.0.is_null()).then(|| unsafe { version::info_value(self.0, key) })?

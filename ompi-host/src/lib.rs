@@ -2,6 +2,12 @@
 //!
 //! One binary serves Open MPI 4.1 and 5.0. What differs between them is confined to the `version` module, and what
 //! depends on the layout of the host's private objects to `object` and `win`.
+//!
+//! The *host* is the Open MPI that has loaded this library. Everything here is for code that the host has called, or
+//! for threads that such code has started. A function that calls MPI has MPI's rules on when, and on which thread.
+//!
+//! The crate is internal to osc-ucx, and its API may change in any release.
+#![deny(missing_docs)]
 
 mod comm;
 pub mod component;

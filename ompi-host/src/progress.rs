@@ -6,12 +6,14 @@ use ffi_headers::mca;
 /// just after [`unregister`]. It must not call [`drive`] or wait in MPI.
 pub type Callback = mca::opal_progress_callback_t;
 
-/// Registering twice is harmless. Do it early: the host grows its table without regard for other threads.
+/// Has the host's progress call `callback`. Registering twice is harmless. Do it early: the host grows its table
+/// without regard for other threads.
 pub fn register(callback: Callback) {
     // SAFETY: this library is never unloaded.
     unsafe { mca::opal_progress_register(callback) };
 }
 
+/// Undoes [`register`].
 pub fn unregister(callback: Callback) {
     // SAFETY: an unknown callback is ignored.
     unsafe { mca::opal_progress_unregister(callback) };

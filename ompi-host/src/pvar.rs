@@ -7,6 +7,7 @@ use std::sync::Arc;
 use ffi_headers::mca;
 use parking_lot::Mutex;
 
+/// What kind of number a performance variable is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(i32)]
 pub enum Class {

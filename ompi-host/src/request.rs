@@ -1,4 +1,4 @@
-//! Requests for the R-forms of the data calls.
+//! The requests that `MPI_Rput` and the other request-based calls return.
 
 use std::ffi::{c_int, c_void};
 use std::ptr;
@@ -30,6 +30,7 @@ unsafe impl Send for Request {}
 unsafe impl Sync for Request {}
 
 impl Request {
+    /// Makes a request.
     pub fn start() -> Self {
         let class = Arc::new(AtomicI32::new(0));
         let state = Arc::into_raw(class.clone()).cast_mut().cast();
@@ -39,6 +40,7 @@ impl Request {
         Self { handle, class }
     }
 
+    /// What the user waits on.
     pub fn handle(&self) -> MPI_Request {
         self.handle
     }

@@ -10,9 +10,12 @@ use ffi_headers::mpi;
 
 use crate::object;
 
+/// The release lines of Open MPI that are supported.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Version {
+    /// Open MPI 4.1.
     V4_1,
+    /// Open MPI 5.0.
     V5_0,
 }
 

@@ -27,6 +27,7 @@ static TAIL_OFFSET: AtomicUsize = AtomicUsize::new(0);
 /// The Fortran handles of windows whose last free failed.
 static HIDDEN_HANDLES: Mutex<Vec<(Win, c_int)>> = Mutex::new(Vec::new());
 
+/// The host's object for a window.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(transparent)]
 pub struct Win(mpi::MPI_Win);
@@ -37,6 +38,8 @@ unsafe impl Send for Win {}
 unsafe impl Sync for Win {}
 
 impl Win {
+    /// Wraps a handle.
+    ///
     /// # Safety
     /// `handle` is a window that the host passed to this component, and no copy is used after its free succeeds.
     #[inline]
@@ -44,6 +47,7 @@ impl Win {
         Self(handle)
     }
 
+    /// The handle.
     #[inline]
     pub fn raw(self) -> mpi::MPI_Win {
         self.0
@@ -106,6 +110,7 @@ impl Win {
         CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned()
     }
 
+    /// Sets what `MPI_Win_get_name` returns.
     pub fn set_name(self, name: &str) {
         // SAFETY: the host copies the string.
         unsafe { mpi::PMPI_Win_set_name(self.0, CString::new(name).unwrap_or_default().as_ptr()) };

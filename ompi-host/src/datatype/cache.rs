@@ -1,7 +1,8 @@
-//! Keeps each layout in an attribute of its datatype, and the latest ones in front of that for each thread.
+//! Keeps each decoded layout in an attribute of its datatype. Since reading an attribute is slow, each thread also has a
+//! small cache of the latest ones, with two entries for each hash of a handle.
 //!
-//! The attribute owns one count of the `Arc`. A front entry owns none: it is trusted only while no attribute has been
-//! deleted from a handle that hashes alike, which also tells a reused address from the type that had it before.
+//! The attribute owns one count of the `Arc`, and a thread's entry owns none. So an entry is trusted only while no
+//! attribute has been deleted from a handle with the same hash. That also tells a new type from an old one at its address.
 
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
@@ -27,22 +28,22 @@ static WRITING: Mutex<()> = Mutex::new(());
 static DELETIONS: [AtomicU64; SETS] = [const { AtomicU64::new(0) }; SETS];
 
 #[derive(Clone, Copy)]
-struct Entry {
+struct CachedLayout {
     handle: usize,
     deletions: u64,
     layout: *const Layout,
 }
 
-struct Front {
+struct ThreadCache {
     /// Two entries a set, the newer first, so that the origin and target types of one call never evict each other.
-    sets: [[Cell<Entry>; 2]; SETS],
+    sets: [[Cell<CachedLayout>; 2]; SETS],
     cheap_misses: Cell<u8>,
 }
 
 thread_local! {
-    static FRONT: Front = const {
-        const EMPTY: Entry = Entry { handle: 0, deletions: u64::MAX, layout: std::ptr::null() };
-        Front { sets: [const { [const { Cell::new(EMPTY) }; 2] }; SETS], cheap_misses: Cell::new(0) }
+    static THREAD_CACHE: ThreadCache = const {
+        const EMPTY: CachedLayout = CachedLayout { handle: 0, deletions: u64::MAX, layout: std::ptr::null() };
+        ThreadCache { sets: [const { [const { Cell::new(EMPTY) }; 2] }; SETS], cheap_misses: Cell::new(0) }
     };
 }
 
@@ -71,9 +72,9 @@ pub fn layout(datatype: Datatype) -> Result<Arc<Layout>, DatatypeError> {
     let handle = datatype.raw();
     let set = set_of(handle);
     let deletions = DELETIONS[set].load(Ordering::Acquire);
-    let current = |entry: &Entry| entry.handle == handle.addr() && entry.deletions == deletions;
-    match FRONT.with(|front| front.sets[set].iter().map(Cell::get).find(current)) {
-        // SAFETY: the entry's owner has not let go, and cannot while the caller is using the type.
+    let current = |entry: &CachedLayout| entry.handle == handle.addr() && entry.deletions == deletions;
+    match THREAD_CACHE.with(|cache| cache.sets[set].iter().map(Cell::get).find(current)) {
+        // SAFETY: the attribute has not been deleted, and cannot be while the caller is using the type.
         Some(entry) => Ok(unsafe { share(entry.layout) }),
         None => miss(datatype, set, deletions),
     }
@@ -97,16 +98,17 @@ fn miss(datatype: Datatype, set: usize, deletions: u64) -> Result<Arc<Layout>, D
         }
         attach(datatype, key, layout)?
     };
-    FRONT.with(|front| {
-        let [newer, older] = &front.sets[set];
-        older.set(newer.replace(Entry { handle: handle.addr(), deletions, layout }));
+    THREAD_CACHE.with(|cache| {
+        let [newer, older] = &cache.sets[set];
+        older.set(newer.replace(CachedLayout { handle: handle.addr(), deletions, layout }));
     });
     // SAFETY: the attribute, or the table of elements, owns a count.
     Ok(unsafe { share(layout) })
 }
 
 fn cheap_miss_is_due() -> bool {
-    FRONT.with(|front| front.cheap_misses.replace((front.cheap_misses.get() + 1) % CHEAP_MISSES) == CHEAP_MISSES - 1)
+    THREAD_CACHE
+        .with(|cache| cache.cheap_misses.replace((cache.cheap_misses.get() + 1) % CHEAP_MISSES) == CHEAP_MISSES - 1)
 }
 
 fn of_element(element: Element) -> &'static Arc<Layout> {

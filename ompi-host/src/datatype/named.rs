@@ -8,7 +8,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use ffi_headers::mpi::{MPI_Datatype, MPI_Op};
 use osc_data::{Element, Op};
 
-/// A slot holds `address << 8 | (class + code)`. No class is 0, so an empty slot does not match a null handle.
+// The classes of handle: a type without padding, a type with padding, and an operation. A slot of the table holds
+// `address << 8 | (class + code)`. No class is 0, so an empty slot does not match a null handle.
 pub(super) const DENSE: u8 = 64;
 pub(super) const PADDED: u8 = 128;
 pub(super) const OPERATION: u8 = 192;

@@ -42,6 +42,8 @@ fn check(call: &'static str, code: c_int) -> Result<(), DatatypeError> {
 }
 
 impl Datatype<'_> {
+    /// Wraps a handle.
+    ///
     /// # Safety
     /// `handle` is null, `MPI_DATATYPE_NULL`, or a datatype that is not freed during the result's lifetime.
     #[inline(always)]

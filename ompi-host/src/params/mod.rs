@@ -11,24 +11,36 @@ use table::{COMMON, DEFAULT_PRIORITY, Kind, OSC, Parameter};
 
 pub(crate) use registry::register;
 
+/// How the user wants other ranks to be reached: `osc_ucx_route`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Route {
+    /// The component chooses for each target.
     Auto,
+    /// Always by UCX active messages.
     Message,
+    /// Always by UCX's own put and get.
     Rdma,
 }
 
+/// Who performs atomic operations and takes locks: `osc_ucx_atomic_domain`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum AtomicDomain {
+    /// The component chooses for each window.
     Auto,
+    /// A CPU of the target's host.
     Cpu,
+    /// UCX's atomic operations, which a network adapter may perform.
     Nic,
 }
 
+/// The form in which a rank's counters are printed at finalize: `osc_ucx_summary`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Summary {
+    /// They are not printed.
     None,
+    /// For people.
     Text,
+    /// For programs.
     Json,
 }
 
@@ -43,28 +55,40 @@ pub enum Rules {
     Tolerant,
 }
 
+/// The values of the MCA parameters, which docs/parameters.md describes.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
-    /// `Rdma` whenever the atomic domain is `Nic`.
+    /// How other ranks are reached. It is `Rdma` whenever the atomic domain is `Nic`.
     pub route: Route,
+    /// Who performs atomic operations.
     pub atomic_domain: AtomicDomain,
+    /// Whether a thread serves other ranks while this one computes.
     pub async_progress: bool,
+    /// The value of `osc_ucx_eager_locks`: whether a lock is taken within the call that asks for it.
     pub eager_locks: bool,
+    /// What becomes of a call that MPI forbids.
     pub rules: Rules,
+    /// Whether ranks of one host may reach each other through shared memory.
     pub shared_memory: bool,
+    /// Whether they may use cross-memory attach: the kernel's copy between processes.
     pub cross_memory: bool,
+    /// From 1 on, each window reports its routes.
     pub verbose: u32,
     /// How long one wait lasts before it is reported; `None` for never.
     pub stall: Option<Duration>,
-    /// `Text` if only a file is given.
+    /// The form of the summary. It is `Text` if only a file is given.
     pub summary: Summary,
+    /// Where the summary is appended, instead of standard error.
     pub summary_file: Option<PathBuf>,
+    /// The user's promise that no window is locked.
     pub no_locks: bool,
+    /// The user's promise that each accumulate is on one element of a predefined type.
     pub acc_single_intrinsic: bool,
     /// Whether threads get their own workers, where there are threads.
     pub worker_per_thread: bool,
     /// The bound on outstanding native operations of an endpoint, if the user chose one.
     pub flush_threshold: Option<u32>,
+    /// Where the files behind shared memory lie, instead of in anonymous memory.
     pub backing_directory: Option<PathBuf>,
     /// Polls of UCX for each `progress::drive`; at least 1.
     pub progress_iterations: u32,
