@@ -2,6 +2,7 @@
 //!
 //! Nothing here knows UCX or Open MPI. The surroundings come in through [`platform`], so the same code runs in the
 //! component and in a simulator.
+#![allow(unsafe_code)]
 
 pub mod agenda;
 pub mod counters;

@@ -1,6 +1,7 @@
 //! Model-checks the locks: `RUSTFLAGS="--cfg loom" cargo test -p osc-proto --release --test loom`.
 //!
 //! The product's `sync` module is compiled in as it is, with its memory orderings, over words that loom provides.
+#![allow(unsafe_code)]
 #![cfg(loom)]
 
 #[allow(dead_code, unused_imports)]

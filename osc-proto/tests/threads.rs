@@ -1,4 +1,5 @@
 //! One window shared by real threads, whose handlers collide, so that batches and replies come late.
+#![allow(unsafe_code)]
 
 mod pair;
 

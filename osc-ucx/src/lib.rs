@@ -1,6 +1,7 @@
 //! MPI one-sided communication for Open MPI over UCX.
 //!
 //! This crate joins the protocols of `osc-proto` to Open MPI (`ompi-host`), to UCX (`common-ucx`) and to shared memory.
+#![allow(unsafe_code)]
 
 mod abi;
 mod fabric;
