@@ -1,4 +1,5 @@
 //! Four threads count in another pool's memory, then tell it so with a message.
+#![allow(unsafe_code)]
 
 use common_ucx::{Address, AtomicOp, Config, MapOptions, Pool, RemoteMemory, Result};
 use std::sync::{Arc, OnceLock};

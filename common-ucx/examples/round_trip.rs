@@ -1,6 +1,7 @@
 //! Times a transfer by messages, with its acknowledgement, between two processes.
 //!
 //!     round_trip [CHUNK_BYTES]
+#![allow(unsafe_code)]
 
 use common_ucx::{Address, Config, Pool};
 use std::io::{BufRead, BufReader};

@@ -4,8 +4,11 @@
 // The layers, lowest first. A module uses only those of the groups above it in this list.
 mod checksum;
 mod config;
+#[allow(unsafe_code)]
 mod error;
+#[allow(unsafe_code)]
 mod ffi;
+#[allow(unsafe_code)]
 pub mod memory_hooks;
 mod sync;
 
@@ -18,12 +21,15 @@ mod endpoint;
 
 mod peer;
 
+#[allow(unsafe_code)]
 mod am;
+#[allow(unsafe_code)]
 mod rma;
 
 mod pool;
 
 #[cfg(all(test, loom))]
+#[allow(unsafe_code)]
 mod model;
 
 pub use config::{Config, Workers};

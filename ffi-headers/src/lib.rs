@@ -10,6 +10,7 @@ pub mod mca;
 /// Generated from the `mpi.h` of the Open MPI that the build finds.
 #[cfg(feature = "mpi")]
 #[allow(missing_docs, clippy::all, clippy::undocumented_unsafe_blocks)]
+#[allow(unsafe_code)]
 pub mod mpi {
     include!(concat!(env!("OUT_DIR"), "/mpi.rs"));
 }
@@ -17,6 +18,7 @@ pub mod mpi {
 /// Generated from the headers of the UCX that the build finds.
 #[cfg(feature = "ucx")]
 #[allow(missing_docs, clippy::all, clippy::undocumented_unsafe_blocks, unsafe_op_in_unsafe_fn, unnecessary_transmutes)]
+#[allow(unsafe_code)]
 pub mod ucx {
     include!(concat!(env!("OUT_DIR"), "/ucx.rs"));
 }

@@ -9,19 +9,31 @@
 //! The crate is internal to osc-ucx, and its API may change in any release.
 #![deny(missing_docs)]
 
+#[allow(unsafe_code)]
 mod comm;
+#[allow(unsafe_code)]
 pub mod component;
 pub mod datatype;
+#[allow(unsafe_code)]
 mod group;
+#[allow(unsafe_code)]
 pub mod info;
+#[allow(unsafe_code)]
 pub mod memory_hooks;
+#[allow(unsafe_code)]
 mod object;
 pub mod params;
+#[allow(unsafe_code)]
 mod process;
+#[allow(unsafe_code)]
 pub mod progress;
+#[allow(unsafe_code)]
 pub mod pvar;
+#[allow(unsafe_code)]
 mod request;
+#[allow(unsafe_code)]
 mod version;
+#[allow(unsafe_code)]
 mod win;
 
 pub use comm::{Comm, CommError};

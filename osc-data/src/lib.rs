@@ -15,11 +15,15 @@
 //! The crate is internal to osc-ucx, and its API may change in any release.
 #![deny(missing_docs)]
 
+#[allow(unsafe_code)]
 mod copy;
 mod element;
 mod layout;
+#[allow(unsafe_code)]
 mod reduction;
+#[allow(unsafe_code)]
 mod run;
+#[allow(unsafe_code)]
 mod transfer;
 mod wire;
 

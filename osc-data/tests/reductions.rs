@@ -1,4 +1,5 @@
 //! The kernels against plain arithmetic, and the vector loops against one element at a time.
+#![allow(unsafe_code)]
 
 mod model;
 

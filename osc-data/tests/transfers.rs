@@ -1,4 +1,5 @@
 //! Copies and reductions through runs, against byte-by-byte models.
+#![allow(unsafe_code)]
 
 mod model;
 

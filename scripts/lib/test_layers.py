@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Shows, on small crates, that layers.py finds each kind of cycle and accepts what is none."""
+"""Shows, on small crates, that layers.py finds each kind of cycle, and that unsafe_modules.py can fail."""
 
 import tempfile
 import unittest
@@ -7,6 +7,7 @@ from pathlib import Path
 
 from layers import cycles
 from rust_modules import read_crate
+from unsafe_modules import problems
 
 TWO = "mod a; mod b; pub use a::A; pub use b::B;"
 B_USES_A = "pub struct B(crate::A);"
@@ -68,6 +69,20 @@ class Layers(unittest.TestCase):
     def test_a_long_cycle_and_one_through_a_macro(self) -> None:
         a, b, c = "macro_rules! m { () => {} } use crate::b::B;", "pub struct B(crate::c::C);", "pub struct C; m!();"
         self.assertIn("3 modules", check(lib="#[macro_use] mod a; mod b; mod c;", a=a, b=b, c=c))
+
+
+class UnsafeModules(unittest.TestCase):
+    def test_the_attributes_must_match_the_list(self) -> None:
+        for source, listed, count in [
+            ("#[allow(unsafe_code)] pub mod a {}", {"demo::a"}, 0),
+            ("#[allow(unsafe_code)] pub mod a {}", set(), 1),
+            ("mod a { #![expect(dead_code, unsafe_code)] }", set(), 1),
+            ("mod a {}", {"demo::a"}, 1),
+            ("fn f() { #[allow(unsafe_code)] unsafe {} }", set(), 1),
+        ]:
+            with self.subTest(source), tempfile.NamedTemporaryFile() as file:
+                Path(file.name).write_text(source)
+                self.assertEqual(len(list(problems([read_crate("demo", Path(file.name))], listed))), count)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,9 @@
 //! The UCP context: UCX's settings, and the transports that they leave this process.
 
 mod capabilities;
+#[allow(unsafe_code)]
 mod settings;
+#[allow(unsafe_code)]
 mod ucp;
 
 pub use capabilities::Capabilities;

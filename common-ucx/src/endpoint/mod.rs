@@ -2,9 +2,13 @@
 
 mod completion;
 pub(crate) mod counters;
+#[allow(unsafe_code)]
 mod operation;
+#[allow(unsafe_code)]
 mod progress;
+#[allow(unsafe_code)]
 pub(crate) mod request;
+#[allow(unsafe_code)]
 mod ucp;
 
 pub use completion::Completion;

@@ -1,5 +1,6 @@
 //! Memory that is registered with UCX, and the key by which a peer may access it.
 
+#[allow(unsafe_code)]
 mod local;
 mod packed_key;
 

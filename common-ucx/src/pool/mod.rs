@@ -1,5 +1,6 @@
 //! The pool: one context, its workers and its peers.
 
+#[allow(unsafe_code)]
 mod memory;
 mod shutdown;
 mod sleep;

@@ -3,7 +3,9 @@
 pub(crate) mod callback;
 mod common;
 mod free_list;
+#[allow(unsafe_code)]
 mod handler;
+#[allow(unsafe_code)]
 mod ucp;
 mod wakeup;
 

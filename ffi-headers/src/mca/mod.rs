@@ -4,6 +4,7 @@
 //! component is a plug-in; and an osc module is what a component makes for one window.
 
 mod abi;
+#[allow(unsafe_code)]
 mod opal;
 
 pub use abi::*;

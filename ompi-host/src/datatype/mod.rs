@@ -2,13 +2,16 @@
 //!
 //! [`dense`] and [`op`] only compare addresses, so they take any pointer. The rest take a [`Datatype`].
 
+#[allow(unsafe_code)]
 mod cache;
 mod combiner;
 mod decode;
+#[allow(unsafe_code)]
 mod discover;
 mod error;
 mod family;
 mod named;
+#[allow(unsafe_code)]
 mod query;
 
 pub use cache::layout;

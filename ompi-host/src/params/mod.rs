@@ -1,5 +1,6 @@
 //! The MCA parameters, as typed and checked settings.
 
+#[allow(unsafe_code)]
 mod registry;
 mod table;
 
@@ -64,7 +65,7 @@ pub struct Settings {
     pub atomic_domain: AtomicDomain,
     /// Whether a thread serves other ranks while this one computes.
     pub async_progress: bool,
-    /// The value of `osc_ucx_eager_locks`: whether a lock is taken within the call that asks for it.
+    /// Whether `MPI_Win_lock` and `MPI_Win_lock_all` hold their locks on return.
     pub eager_locks: bool,
     /// What becomes of a call that MPI forbids.
     pub rules: Rules,

@@ -1,4 +1,5 @@
 //! The datatype decoder against the real host, in a singleton MPI process.
+#![allow(unsafe_code)]
 
 mod derived;
 mod host;

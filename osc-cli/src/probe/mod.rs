@@ -1,7 +1,10 @@
 //! A two-rank job that uses windows, checks the values, and reports what served it.
 
+#[allow(unsafe_code)]
 mod mpi;
+#[allow(unsafe_code)]
 pub mod rank;
+#[allow(unsafe_code)]
 mod transports;
 
 use std::io::{Read, Seek};

@@ -3,6 +3,7 @@
 mod builder;
 mod limits;
 mod part;
+#[allow(unsafe_code)]
 mod slice;
 
 use std::ops::Range;
