@@ -7,7 +7,7 @@ use super::{enter, plain};
 use crate::module::Module;
 use crate::progress::start_request;
 use ffi_headers::mpi::{MPI_Datatype, MPI_Op, MPI_Request, MPI_SUCCESS, MPI_Win};
-use ompi_host::datatype;
+use ompi_host::datatype::{self, Datatype};
 use osc_data::{Element, Op, Reduction};
 use osc_proto::window::Word;
 use osc_proto::{Habit, Result, error};
@@ -111,7 +111,7 @@ entry_point! {
     "MPI_Fetch_and_op", Some(rank), module,
     fetch_word(module, Side(origin, 1, datatype), Side(result, 1, datatype), Target { rank, displacement, count: 1, datatype }, op),
     {
-        if datatype::predefined(datatype).is_none() {
+        if datatype::predefined(Datatype::from_raw(datatype)).is_none() {
             module.window.excuse(Habit::DerivedTypeInAtomic, || error!(Type, "the datatype is not a predefined one"))?;
         }
         let target = Target { rank, displacement, count: 1, datatype };

@@ -2,7 +2,7 @@
 
 use crate::module::Module;
 use ffi_headers::mpi::{MPI_Datatype, MPI_Op};
-use ompi_host::datatype;
+use ompi_host::datatype::{self, Datatype};
 use osc_data::{Element, Op, Reduction};
 use osc_proto::memory::{Block, Buffer, Foreign, Place};
 use osc_proto::{Action, Habit, Operation, Result, error};
@@ -49,7 +49,8 @@ impl Data {
 
     #[inline(never)]
     fn derived(role: &str, at: u64, count: usize, handle: MPI_Datatype) -> Result<Self> {
-        let layout = datatype::layout(handle).map_err(|cause| error!(Type, "{role}: {cause}"))?;
+        // SAFETY: the handle is an argument of the call.
+        let layout = datatype::layout(unsafe { Datatype::from_raw(handle) }).map_err(|cause| error!(Type, "{role}: {cause}"))?;
         let (bytes, span) =
             layout.measure(count).ok_or_else(|| error!(Count, "{count} of the {role} datatype are too large"))?;
         let element = layout.element();
@@ -192,7 +193,8 @@ pub unsafe fn get_accumulate(module: &Module, origin: Side, into: Side, to: Targ
 /// The element of a compare-and-swap. Comparing bits has a meaning for any one that has no padding.
 fn swapped_element(module: &Module, to: Target) -> Result<Element> {
     let refusal = || error!(Type, "the datatype is no predefined integer, logical or byte type");
-    let predefined = datatype::predefined(to.datatype);
+    // SAFETY: the handle is an argument of the call.
+    let predefined = datatype::predefined(unsafe { Datatype::from_raw(to.datatype) });
     let is_one = |data: &Data| data.first == 0 && data.element.is_some_and(|element| element.size() == data.bytes);
     let element = predefined.or_else(|| Data::of_target(to).ok().filter(is_one)?.element);
     let is_plain = |element: &Element| element.size() == element.extent() && *element != Element::LongDouble;
