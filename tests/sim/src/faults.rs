@@ -5,11 +5,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-const CRATES: [&str; 3] = ["osc-data", "osc-proto", "osc-sim"];
+const CRATES: [&str; 3] = ["osc-ucx/data", "osc-ucx/proto", "tests/sim"];
 /// The unchanged source must pass these schedules, and each fault must show within them.
 const SCHEDULES: &str = "3000";
 
-/// Replaces the one occurrence of `right` in a file of `osc-proto/src`.
+/// Replaces the one occurrence of `right` in a file of `osc-ucx/proto/src`.
 pub struct Fault {
     pub name: &'static str,
     file: &'static str,
@@ -65,12 +65,12 @@ pub const FAULTS: &[Fault] = faults! {
 };
 
 fn repository() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the crate lies in the repository")
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("the crate lies in the repository")
 }
 
 impl Fault {
     fn path(&self, root: &Path) -> PathBuf {
-        root.join("osc-proto/src").join(self.file)
+        root.join("osc-ucx/proto/src").join(self.file)
     }
 
     fn planted_in(&self, source: &str) -> Result<String> {

@@ -1,6 +1,6 @@
 //! Two ranks whose windows lie between forbidden bytes. AddressSanitizer reports a read of those as well as a write.
 
-#[path = "../../osc-proto/tests/pair/mod.rs"]
+#[path = "../../../osc-ucx/proto/tests/pair/mod.rs"]
 pub mod pair;
 
 use osc_proto::memory::SharedWords;
