@@ -70,7 +70,7 @@ build_stage() {
     # shellcheck disable=SC2162 # The rule escapes spaces with backslashes.
     read -a rule <"$target/release/libosc_ucx.d"
     # Generated files change with every build for another host.
-    printf '%s\n' "${rule[@]:1}" "$root"/Cargo.{toml,lock} "$root"/*/Cargo.toml | grep -vF "$target/" >"$stage/inputs.new"
+    printf '%s\n' "${rule[@]:1}" "$root"/Cargo.{toml,lock} "$root"/{,osc-ucx/}*/Cargo.toml | grep -vF "$target/" >"$stage/inputs.new"
     touch -r "$stage/started" "$stage/inputs.new"
     mv -f "$stage/inputs.new" "$stage/inputs"
 }

@@ -5,16 +5,20 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 macro_rules! counters {
     ($($variant:ident $name:literal $help:literal,)+) => {
+        /// One quantity that the component counts.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub enum Counter { $($variant),+ }
+        pub enum Counter { $(#[doc = $help] $variant),+ }
 
         impl Counter {
+            /// Every counter.
             pub const ALL: &[Counter] = &[$(Counter::$variant),+];
 
+            /// Its name in MPI_T and in the summary.
             pub fn name(self) -> &'static str {
                 match self { $(Counter::$variant => $name),+ }
             }
 
+            /// What it counts.
             pub fn help(self) -> &'static str {
                 match self { $(Counter::$variant => $help),+ }
             }
@@ -58,7 +62,7 @@ impl Counter {
 
 /// One writer's share of the counters.
 #[repr(align(128))]
-pub struct Tally {
+pub(crate) struct Tally {
     counts: [AtomicU64; Counter::ALL.len()],
     calls_until_poll: AtomicU32,
 }

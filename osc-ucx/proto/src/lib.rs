@@ -1,24 +1,38 @@
-//! The one-sided protocols: windows, epochs, locks, routes and the message stream.
+//! The one-sided protocols: windows, epochs, locks, routes, rings and message streams.
 //!
-//! Nothing here knows UCX or Open MPI. The surroundings come in through [`platform`], so the same code runs in the
-//! component and in a simulator.
-#![allow(unsafe_code)]
+//! Nothing here knows UCX or Open MPI. They come in through [`platform`] and [`transport`], so the same code runs in
+//! the component and in the simulator. docs/architecture.md explains the terms, and docs/protocol.md the formats.
+//!
+//! Each layer uses only those before it:
+//!
+//! ```text
+//! memory < sync < format < policy < transport < regions < channel < platform < route < epoch < window
+//! ```
+//!
+//! The crate is internal to osc-ucx, and its API may change in any release.
+#![deny(missing_docs)]
 
-pub mod agenda;
+mod action;
+pub mod channel;
 pub mod counters;
-pub mod dynamic;
+pub mod epoch;
 mod error;
-pub mod exposure;
+pub mod format;
 mod habit;
+#[allow(unsafe_code)]
 pub mod memory;
-pub mod message;
-mod operation;
 pub mod platform;
+pub mod policy;
+pub mod regions;
 mod route;
 pub mod sync;
+pub mod transport;
+mod tuning;
 pub mod window;
+pub mod worklist;
 
+pub use action::Action;
 pub use error::{Error, ErrorClass, Result};
 pub use habit::Habit;
-pub use operation::{Action, Operation};
-pub use route::NativeWords;
+pub use memory::Operation;
+pub use tuning::Tuning;

@@ -11,16 +11,20 @@ mod sync;
 mod memory {
     pub use loom::sync::atomic::AtomicU64;
 
-    #[derive(Clone, Copy)]
-    pub struct SharedWords(pub &'static [AtomicU64]);
+    #[derive(Clone)]
+    pub struct SharedWords<const LEAST: usize = 0>(pub &'static [AtomicU64]);
 
-    impl SharedWords {
-        pub fn as_slice(self) -> &'static [AtomicU64] {
+    impl<const LEAST: usize> SharedWords<LEAST> {
+        pub fn at_least<const MORE: usize>(self) -> SharedWords<MORE> {
+            SharedWords(self.0)
+        }
+
+        pub fn head(&self) -> &[AtomicU64] {
             self.0
         }
     }
 
-    impl std::ops::Deref for SharedWords {
+    impl<const LEAST: usize> std::ops::Deref for SharedWords<LEAST> {
         type Target = [AtomicU64];
 
         fn deref(&self) -> &[AtomicU64] {
@@ -32,6 +36,7 @@ mod memory {
 use loom::cell::UnsafeCell;
 use loom::sync::atomic::AtomicU64;
 use loom::thread;
+use osc_proto::Tuning;
 use std::cell::Cell;
 use std::rc::Rc;
 use sync::LockKind::{self, Exclusive, Shared};

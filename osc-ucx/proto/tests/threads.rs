@@ -33,13 +33,13 @@ fn increment(pair: &Pair, action: fn(Reduction) -> Action, index: usize) {
 
 /// Runs `work` on each thread, inside one epoch of rank 0 whose lock on rank 1 is left to the threads.
 fn in_epoch<T: Send>(pair: &Pair, work: impl Fn(usize) -> T + Sync) -> Vec<T> {
-    pair.windows[0].lock_all(false).unwrap();
+    pair.windows[0].passive().lock_all(false).unwrap();
     let outcomes = thread::scope(|scope| {
         let work = &work;
         let threads: Vec<_> = (0..THREADS).map(|index| scope.spawn(move || work(index))).collect();
         threads.into_iter().map(|thread| thread.join().unwrap()).collect()
     });
-    pair.windows[0].unlock_all().unwrap();
+    pair.windows[0].passive().unlock_all().unwrap();
     outcomes
 }
 
@@ -52,10 +52,10 @@ fn a_flush_covers_the_operations_of_all_threads() {
                 increment(&pair, Action::Accumulate, index);
                 let covered = issued.fetch_add(1, SeqCst) + 1;
                 match (round + index) % 4 {
-                    0 => pair.windows[0].flush(1).unwrap(),
-                    1 => pair.windows[0].flush_all().unwrap(),
+                    0 => pair.windows[0].flushes().one(1, true).unwrap(),
+                    1 => pair.windows[0].flushes().all(true).unwrap(),
                     _ => {
-                        pair.windows[0].flush_local(1).unwrap();
+                        pair.windows[0].flushes().one(1, false).unwrap();
                         continue;
                     }
                 }
@@ -73,10 +73,10 @@ fn every_fetch_gets_its_own_result() {
         let fetch = |index, round: usize| {
             increment(&pair, Action::Fetch, index);
             if round.is_multiple_of(2) {
-                window.flush_local_all().unwrap();
-            } else if let Some(mut request) = window.request(1).unwrap() {
-                while !window.is_complete(&mut request).unwrap() {
-                    window.sync();
+                window.flushes().all(false).unwrap();
+            } else if let Some(mut request) = window.flushes().request(1).unwrap() {
+                while !window.flushes().is_complete(&mut request).unwrap() {
+                    window.flushes().sync();
                     thread::yield_now();
                 }
             }

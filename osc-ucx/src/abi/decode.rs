@@ -1,11 +1,11 @@
 //! The general path of the data calls: checks any datatypes and buffers, and issues the operation.
 
-use crate::module::Module;
+use super::module::Module;
 use ffi_headers::mpi::{MPI_Datatype, MPI_Op};
 use ompi_host::datatype::{self, Datatype};
 use osc_data::{Element, Op, Reduction};
 use osc_proto::memory::{Block, Buffer, Foreign, Place};
-use osc_proto::{Action, Habit, Operation, Result, error};
+use osc_proto::{Action, Error, Habit, Operation, Result, error};
 use std::ffi::{c_int, c_void};
 
 /// No buffer starts this low. It catches null and `MPI_IN_PLACE`.
@@ -13,13 +13,18 @@ pub const LOWEST_ADDRESS: u64 = 4096;
 
 /// The origin or result arguments of a call.
 #[derive(Clone, Copy)]
-pub struct Side(pub *const c_void, pub c_int, pub MPI_Datatype);
+pub struct Side {
+    pub address: *const c_void,
+    pub count: i64,
+    pub datatype: MPI_Datatype,
+}
 
+/// The target arguments of a call.
 #[derive(Clone, Copy)]
 pub struct Target {
     pub rank: c_int,
-    pub displacement: isize,
-    pub count: c_int,
+    pub displacement: i64,
+    pub count: i64,
     pub datatype: MPI_Datatype,
 }
 
@@ -35,12 +40,14 @@ struct Data {
 
 impl Data {
     #[inline(always)]
-    fn new(role: &str, Side(address, count, handle): Side) -> Result<Self> {
+    fn new(role: &str, Side { address, count, datatype: handle }: Side) -> Result<Self> {
         let at = address as u64;
         let count = usize::try_from(count).map_err(|_| error!(Count, "the {role} count is {count}"))?;
         match datatype::dense(handle) {
             Some(element) => {
-                Ok(Self { place: Place::block(at), bytes: count * element.size(), element: Some(element), first: at })
+                let bytes = count.checked_mul(element.size()).filter(|&bytes| bytes <= isize::MAX as usize);
+                let bytes = bytes.ok_or_else(|| too_large(role, count))?;
+                Ok(Self { place: Place::block(at), bytes, element: Some(element), first: at })
             }
             None if count == 0 => Ok(Self::default()),
             None => Self::derived(role, at, count, handle),
@@ -50,9 +57,9 @@ impl Data {
     #[inline(never)]
     fn derived(role: &str, at: u64, count: usize, handle: MPI_Datatype) -> Result<Self> {
         // SAFETY: the handle is an argument of the call.
-        let layout = datatype::layout(unsafe { Datatype::from_raw(handle) }).map_err(|cause| error!(Type, "{role}: {cause}"))?;
-        let (bytes, span) =
-            layout.measure(count).ok_or_else(|| error!(Count, "{count} of the {role} datatype are too large"))?;
+        let layout =
+            datatype::layout(unsafe { Datatype::from_raw(handle) }).map_err(|cause| error!(Type, "{role}: {cause}"))?;
+        let (bytes, span) = layout.measure(count).ok_or_else(|| too_large(role, count))?;
         let element = layout.element();
         Ok(Self { place: Place::typed(at, layout, count), bytes, element, first: at.wrapping_add_signed(span.start) })
     }
@@ -68,7 +75,7 @@ impl Data {
 
     #[inline(always)]
     fn of_target(target: Target) -> Result<Self> {
-        Self::new("target", Side(std::ptr::null(), target.count, target.datatype))
+        Self::new("target", Side { address: std::ptr::null(), count: target.count, datatype: target.datatype })
     }
 
     /// # Safety
@@ -78,6 +85,11 @@ impl Data {
         // SAFETY: MPI obliges the user to keep a buffer until its operation is complete at the origin.
         unsafe { Buffer::new(self.place, self.bytes) }
     }
+}
+
+#[cold]
+fn too_large(role: &str, count: usize) -> Error {
+    error!(Count, "{count} of the {role} datatype are too large")
 }
 
 /// As for send and receive, the receiving side may be the longer one.
@@ -105,7 +117,7 @@ unsafe fn issue(
     // SAFETY: both are buffers of the call.
     let mut operation =
         unsafe { Operation { action, target, range, source: source.into_buffer(), result: result.into_buffer() } };
-    let (rank, displacement) = (to.rank as u32, to.displacement as i64);
+    let (rank, displacement) = (to.rank as u32, to.displacement);
     match device.filter(|_| on_device != [false; 2]) {
         None => module.window.issue(rank, displacement, &mut operation),
         Some(device) => module.window.issue_staged(rank, displacement, operation, device, on_device),
@@ -218,7 +230,7 @@ pub unsafe fn compare_and_swap(
     let element = swapped_element(module, to)?;
     let (bytes, mut packed) = (element.size(), [0u8; 32]);
     for ((role, address), copy) in ["origin", "compare"].into_iter().zip(operands).zip(packed.chunks_mut(bytes)) {
-        let address = Data::of_buffer(role, Side(address, 1, to.datatype))?.first;
+        let address = Data::of_buffer(role, Side { address, count: 1, datatype: to.datatype })?.first;
         // SAFETY: the operand is a buffer of the call, of one element.
         unsafe {
             match module.device.as_ref().filter(|device| device.holds(address, bytes)) {
@@ -229,7 +241,7 @@ pub unsafe fn compare_and_swap(
     }
     let first = packed.as_ptr() as u64;
     let source = Data { place: Place::block(first), bytes: 2 * bytes, element: Some(element), first };
-    let result = Data::of_buffer("result", Side(result, 1, to.datatype))?;
+    let result = Data::of_buffer("result", Side { address: result, count: 1, datatype: to.datatype })?;
     // SAFETY: every route is done with so small a source when `issue` returns.
     unsafe { issue(module, Action::CompareSwap(element), to, Place::block(0), 0..bytes, [source, result]) }
 }

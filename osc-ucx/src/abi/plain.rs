@@ -3,14 +3,14 @@
 //! Anything else, and every mistake in the arguments, is left to [`decode`].
 
 use super::decode::{self, LOWEST_ADDRESS, Side, Target};
-use crate::module::Module;
+use super::module::Module;
 use ffi_headers::mpi::MPI_Op;
 use ompi_host::datatype;
 use osc_data::{Element, Op, Reduction};
 use osc_proto::{Action, Result};
 
 #[inline(always)]
-fn matches(Side(address, count, handle): Side, target: Target) -> bool {
+fn matches(Side { address, count, datatype: handle }: Side, target: Target) -> bool {
     handle == target.datatype && count == target.count && address as u64 >= LOWEST_ADDRESS
 }
 
@@ -29,7 +29,7 @@ pub fn fetching(origin: Side, target: Target, op: MPI_Op, element: Element) -> O
 #[inline(always)]
 fn measure(module: &Module, side: Side, target: Target) -> Option<(Element, usize)> {
     let element = element(side, target).filter(|_| module.device.is_none() && target.count > 0)?;
-    Some((element, target.count as usize * element.size()))
+    Some((element, target.count.checked_mul(element.size() as i64)? as usize))
 }
 
 #[inline(always)]
@@ -41,9 +41,18 @@ unsafe fn issue(
     source: Side,
     result: Side,
 ) -> Result<()> {
-    let (rank, displacement) = (target.rank as u32, target.displacement as i64);
+    let (rank, displacement) = (target.rank as u32, target.displacement);
     // SAFETY: the buffers that the action uses hold `bytes`, and MPI obliges the user to keep them.
-    unsafe { module.window.issue_plain(rank, displacement, action, bytes, source.0.cast(), result.0.cast_mut().cast()) }
+    unsafe {
+        module.window.issue_plain(
+            rank,
+            displacement,
+            action,
+            bytes,
+            source.address.cast(),
+            result.address.cast_mut().cast(),
+        )
+    }
 }
 
 #[inline(always)]

@@ -5,7 +5,7 @@
 
 use osc_fuzz::Guarded;
 use osc_fuzz::pair::{Setup, WINDOW_BYTES};
-use osc_proto::message::wire::{Header, Records, kind};
+use osc_proto::format::{Header, Records, kind};
 use zerocopy::IntoBytes;
 
 /// A record's codes; its length, else that of its bytes; an offset near the window or anywhere; the bytes that follow.

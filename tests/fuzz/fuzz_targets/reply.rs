@@ -3,7 +3,7 @@
 
 use osc_fuzz::Guarded;
 use osc_fuzz::pair::Setup;
-use osc_proto::message::wire::{Header, kind};
+use osc_proto::format::{Header, kind};
 
 /// A reply's source, sequence number and cursor, its result bytes, and its body.
 type Reply<'a> = ([u8; 3], u32, &'a [u8]);
@@ -17,6 +17,6 @@ libfuzzer_sys::fuzz_target!(|input: ([u8; 4], Vec<Reply<'_>>)| {
         let header = Header { kind: kind::REPLY, source, sequence, cursor, result_bytes, ..Header::default() };
         pair.windows[0].receive_reply(header, body);
         pair.ends[0].progress();
-        requests.retain_mut(|request| !pair.windows[0].is_complete(request).unwrap());
+        requests.retain_mut(|request| !pair.windows[0].flushes().is_complete(request).unwrap());
     }
 });

@@ -9,7 +9,7 @@ libfuzzer_sys::fuzz_target!(|input: (bool, [u8; 4], Vec<[Vec<(u8, u8)>; 2]>, Vec
     let mut pair = Guarded::new(Setup { uses_ring: true, is_dynamic, ..Setup::default() });
     let displacement = if is_dynamic { pair.ends[1].base() as i64 } else { 0 };
     let mut requests = pair.start_gets(sizes, displacement);
-    let ring = pair.ends[1].incoming_ring.words();
+    let ring = &pair.ends[1].incoming_ring.words();
     damage(ring, &anywhere);
     // The first bytes hold the consumer word, and the first slot's header and records.
     let damage_start = |changes: &[(u8, u8)]| changes.iter().for_each(|&(at, byte)| damage(ring, &[(at.into(), byte)]));
@@ -18,6 +18,6 @@ libfuzzer_sys::fuzz_target!(|input: (bool, [u8; 4], Vec<[Vec<(u8, u8)>; 2]>, Vec
         pair.ends[1].progress();
         damage_start(&before_origin);
         pair.ends[0].progress();
-        requests.retain_mut(|request| !pair.windows[0].is_complete(request).unwrap());
+        requests.retain_mut(|request| !pair.windows[0].flushes().is_complete(request).unwrap());
     }
 });

@@ -3,8 +3,8 @@
 #[path = "../../../osc-ucx/proto/tests/pair/mod.rs"]
 pub mod pair;
 
+use osc_proto::epoch::Completion;
 use osc_proto::memory::SharedWords;
-use osc_proto::window::Completion;
 use pair::{MARGIN_BYTES, Pair, Setup, WINDOW_BYTES};
 use std::ops::{Deref, Range};
 use std::sync::atomic::Ordering::Relaxed;
@@ -34,11 +34,11 @@ impl Guarded {
         if setup.is_dynamic {
             let base = this.ends[1].base();
             for region in [0..HOLE.start, HOLE.end..HOLE.end + 64, HOLE.end + 64..WINDOW_BYTES] {
-                this.windows[1].attach(base + region.start as u64, region.len() as u64).unwrap();
+                this.windows[1].attach(this.ends[1].window().part(region.start as u64, region.len() as u64)).unwrap();
             }
             this.forbid(base + HOLE.start as u64, HOLE.len());
         }
-        this.windows[0].lock_all(true).unwrap();
+        this.windows[0].passive().lock_all(true).unwrap();
         this
     }
 
@@ -63,7 +63,7 @@ impl Guarded {
             self.forbid(self.ends[0].base() + (at + bytes) as u64, QUARTER - bytes);
             let mut get = self.ends[0].operation(osc_proto::Action::Get, at, bytes);
             self.windows[0].issue(1, displacement, &mut get).unwrap();
-            self.windows[0].request(1).unwrap()
+            self.windows[0].flushes().request(1).unwrap()
         };
         sizes.into_iter().enumerate().filter_map(start).collect()
     }
@@ -91,7 +91,7 @@ impl Drop for Guarded {
 }
 
 /// Overwrites single bytes of shared memory, each given by its position.
-pub fn damage(words: SharedWords, changes: &[(u16, u8)]) {
+pub fn damage(words: &SharedWords, changes: &[(u16, u8)]) {
     for &(at, byte) in changes {
         let word = &words[usize::from(at) / 8 % words.len()];
         let mut bytes = word.load(Relaxed).to_ne_bytes();

@@ -30,37 +30,37 @@ pub const FAULTS: &[Fault] = faults! {
         "Step::ReaderCounted if seen & WRITER == 0" => "Step::ReaderCounted";
     "readers never let a writer in" in "sync/lock.rs":
         "_ => hold_back(words, now())?" => "_ => Step::Granted";
-    "an acknowledgement comes one batch early" in "message/inbox.rs":
+    "an acknowledgement comes one batch early" in "channel/stream/inbox.rs":
         "cursor: receiver.batches.next" => "cursor: 1 + receiver.batches.next";
-    "batches ignore their sequence numbers" in "message/inbox.rs":
+    "batches ignore their sequence numbers" in "channel/stream/inbox.rs":
         "header.sequence == receiver.batches.next" => "true";
-    "replies ignore their sequence numbers" in "message/stream.rs":
+    "replies ignore their sequence numbers" in "channel/stream/origin.rs":
         "header.sequence != self.replies.next" => "false";
-    "credit is dropped" in "message/stream.rs":
+    "credit is dropped" in "channel/stream/origin.rs":
         "self.unacknowledged -= released" => "self.unacknowledged -= released / 2";
-    "the backlog has no bound" in "message/sender.rs":
-        "self.queued_bytes > BACKLOG_BYTES" => "false";
-    "a large source counts as copied" in "message/sender.rs":
+    "the backlog has no bound" in "channel/sender.rs":
+        "self.queued_bytes > Tuning::BACKLOG_BYTES" => "false";
+    "a large source counts as copied" in "channel/sender.rs":
         "(self.tickets.local, self.tickets.asked) =" => "(_, self.tickets.asked) =";
-    "an unlock overtakes a lent reply" in "message/outbox.rs":
+    "an unlock overtakes a lent reply" in "channel/outbox.rs":
         "=> sender.tickets.lent" => "=> 0";
-    "a batch goes on without the accumulate lock" in "message/execute.rs":
+    "a batch goes on without the accumulate lock" in "channel/execute.rs":
         "is_atomic && guard.is_none()" => "false";
-    "a failed probe stops nothing" in "message/execute.rs":
+    "a failed probe stops nothing" in "channel/execute.rs":
         "outcome.probe_failed |= is_probe" => "outcome.probe_failed = false";
     "cross-memory attach overtakes the ring" in "route/ring.rs":
-        "self.flush_link(link, Level::Drained)?" => "()";
-    "a native accumulate takes no lock" in "route/native.rs":
-        "self.try_wait(Cause::AccumulateLock, Some(link.rank), || try_lock_accumulate(&words))?" => "()";
-    "an origin keeps a stale map of regions" in "dynamic/replica.rs":
-        "0 => self.regions.0.remove(&base)" => "0 => None";
-    "an access does not wait for the post" in "window/epoch.rs":
+        "<dyn Route>::flush(self, origin, self.queue.rank, Level::Drained)?" => "()";
+    "a native accumulate takes no lock" in "route/atomics.rs":
+        "origin.try_wait(Cause::AccumulateLock, Some(native.rank), || try_lock_accumulate(words))?" => "()";
+    "an origin keeps a stale map of regions" in "regions/replica.rs":
+        "0 => drop(self.regions.remove(base))" => "0 => {}";
+    "an access does not wait for the post" in "epoch/active.rs":
         "posts() != link.posts.load(Relaxed)" => "true";
-    "a fence completes only locally" in "window/active.rs":
-        "self.flush_touched(Level::Remote)" => "self.flush_touched(Level::Local)";
-    "the barrier is a round short" in "window/active.rs":
+    "a fence completes only locally" in "epoch/barrier.rs":
+        "targets.flush_touched(Level::Remote)" => "targets.flush_touched(Level::Local)";
+    "the barrier is a round short" in "epoch/barrier.rs":
         "ranks.next_power_of_two().ilog2()" => "ranks.ilog2()";
-    "free waits for nobody" in "window/active.rs":
+    "free waits for nobody" in "epoch/barrier.rs":
         "self.barrier(Calls::FREE)? != Calls::FREE" => "false";
 };
 

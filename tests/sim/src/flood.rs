@@ -55,7 +55,7 @@ impl Flood {
             let process = cluster.process(rank);
             let outcome =
                 if rank == 0 { self.pour(cluster, &source, operations) } else { self.obstruct(cluster, rank) };
-            outcome.and_then(|()| process.window(0).close()).expect("the program is legal");
+            outcome.and_then(|()| process.window(0).barrier().close()).expect("the program is legal");
             let is_exact = |total| total == if rank == 0 { 0 } else { operations as u64 };
             assert!(cluster.site(0, rank).memory.contents().chunks(8).map(integer).all(is_exact), "wrong total");
             process.free(cluster, 0);
@@ -72,21 +72,21 @@ impl Flood {
         let (target, result) = Default::default();
         let operation = Operation { action, target, range: 0..self.bytes, source: source.clone(), result };
         // With no grant to wait for, only the credit holds the origin back.
-        window.lock_all(!matches!(self.obstacle, Obstacle::Locked))?;
+        window.passive().lock_all(!matches!(self.obstacle, Obstacle::Locked))?;
         for _ in 0..operations {
             (1..=self.targets).try_for_each(|target| window.issue(target, 0, &mut operation.clone()))?;
             cluster.note_advance();
         }
-        window.unlock_all()
+        window.passive().unlock_all()
     }
 
     fn obstruct(self, cluster: &Cluster, rank: u32) -> Result<()> {
         let (process, window) = (cluster.process(rank), cluster.process(rank).window(0));
         let until = now() + SLEEP_NS;
         if let Obstacle::Locked = self.obstacle {
-            window.lock(rank, LockKind::Exclusive, false)?;
+            window.passive().lock(rank, LockKind::Exclusive, false)?;
             process.serve_until(cluster, || now() > until);
-            return window.unlock(rank);
+            return window.passive().unlock(rank);
         }
         pause(SLEEP_NS);
         Ok(())

@@ -2,13 +2,14 @@
 //!
 //! Each virtual rank is a coroutine that runs the real protocol code on a simulated cluster, in virtual time. A seed
 //! fixes the machine, a legal MPI program and the schedule; a model of MPI's rules judges the run.
-#![allow(unsafe_code)]
 
 mod cluster;
 pub mod coverage;
 pub mod faults;
 pub mod flood;
+#[allow(unsafe_code)]
 mod heap;
+#[allow(unsafe_code)]
 mod memory;
 mod model;
 mod program;

@@ -1,6 +1,7 @@
 //! Memory that the protocol reaches by address, and the model by offset.
 
-use osc_proto::memory::{Buffer, Mapping, Place, SharedWords};
+use osc_proto::channel::Ring;
+use osc_proto::memory::{Area, Backing, Buffer, Place, SharedWords};
 use std::ops::Range;
 use std::ptr::NonNull;
 
@@ -65,14 +66,19 @@ impl Memory {
         self.contents() == vec![POISON; self.bytes]
     }
 
-    pub fn words(&self) -> SharedWords {
-        // SAFETY: the memory is aligned, and outlives the run.
-        unsafe { SharedWords::new(self.pointer(0, 0), self.bytes / 8) }
+    pub fn area(&self) -> Area {
+        // SAFETY: the memory outlives the run.
+        unsafe { Area::new(self.pointer(0, 0), self.bytes, Backing::Private, None) }
     }
 
-    pub fn mapping(&self) -> Mapping {
-        // SAFETY: the memory outlives the run.
-        unsafe { Mapping::new(self.pointer(0, 0)) }
+    pub fn words(&self) -> SharedWords {
+        self.area().words()
+    }
+
+    /// A view of the ring that this memory holds.
+    pub fn ring(&self) -> Ring {
+        // SAFETY: a process makes such memory for one ring and one sender.
+        unsafe { Ring::new(self.words()) }
     }
 
     /// The `bytes` at `place`, which is relative to the start of this memory.

@@ -57,16 +57,18 @@ impl Report {
                 let messages = (cluster.messages.get() - before) as f64 / f64::from(ranks);
                 Cost { messages, steps: (end.get() - start) / STEP_NS }
             };
-            let idle_fence = phase(|window, _| window.fence(false));
-            let fence = phase(|window, source| put(window, source).and_then(|()| window.fence(true)));
+            let idle_fence = phase(|window, _| window.barrier().fence(false));
+            let fence = phase(|window, source| put(window, source).and_then(|()| window.barrier().fence(true)));
             check_puts(cluster);
-            let idle_lock_all =
-                phase(|window, _| window.lock_all(false).and(window.flush_all()).and(window.unlock_all()));
-            let lock_all =
-                phase(|window, source| window.lock_all(false).and(put(window, source)).and(window.flush_all()));
+            let idle_lock_all = phase(|window, _| {
+                window.passive().lock_all(false).and(window.flushes().all(true)).and(window.passive().unlock_all())
+            });
+            let lock_all = phase(|window, source| {
+                window.passive().lock_all(false).and(put(window, source)).and(window.flushes().all(true))
+            });
             check_puts(cluster);
-            let unlock_all = phase(|window, _| window.unlock_all());
-            let free = phase(|window, _| window.close());
+            let unlock_all = phase(|window, _| window.passive().unlock_all());
+            let free = phase(|window, _| window.barrier().close());
             let heap = heap::freed_by(|| (0..ranks).for_each(|rank| release(cluster, rank)));
             let window_bytes = heap as f64 / f64::from(ranks) + cluster.site(0, 0).state_bytes() as f64;
             let connections = cluster.connections.get() as f64 / f64::from(ranks);

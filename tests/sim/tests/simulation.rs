@@ -30,8 +30,8 @@ fn costs_on_1024_ranks_are_logarithmic() {
     assert!(is_within(report.unlock_all, 2 * touched, 2), "{report:?}");
     assert!(is_within(report.free, rounds, rounds), "{report:?}");
     assert_eq!(report.connections, f64::from(TOUCHED));
-    // With the 32 bytes of a peer's descriptor, which the component keeps, this makes 64.
-    assert!(report.bytes_per_untouched_peer() <= 32.0, "{report:?}");
+    // A pointer in the table of links, and a bit for its posts.
+    assert!(report.bytes_per_untouched_peer() <= 8.25, "{report:?}");
 }
 
 #[test]

@@ -45,6 +45,16 @@ impl Layout {
 }
 
 impl<'a> Slice<'a> {
+    /// Packed bytes `from..from + len` of this slice, with the same span.
+    ///
+    /// # Panics
+    /// If the range passes the end.
+    #[inline]
+    pub fn part(&self, from: usize, len: usize) -> Self {
+        assert!(from <= self.len && len <= self.len - from, "a part lies within its slice");
+        Self { from: self.from + from, len, lengths: self.lengths | from | len, ..self.clone() }
+    }
+
     /// Visits the largest whole pieces that make up the slice.
     #[inline]
     pub(crate) fn pieces(&self, visit: &mut impl FnMut(Items<'a>) -> ControlFlow<()>) -> ControlFlow<()> {

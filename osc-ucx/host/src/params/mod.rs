@@ -95,12 +95,27 @@ pub struct Settings {
     pub progress_iterations: u32,
     /// Whether to call `memory_hooks::install`.
     pub opal_mem_hooks: bool,
+    /// The bytes that one message stream may have unacknowledged.
+    pub stream_credit: u32,
+    /// The same for all streams of the process together.
+    pub process_credit: u32,
+    /// The shortest blocks that go as one native operation each, in bytes.
+    pub native_block_size: u32,
+    /// How long a batch in a ring is left to its target.
+    pub ring_patience_ns: u32,
+    /// How long a wait spins before it gives up the CPU now and then.
+    pub spin_ns: u32,
 }
 
 impl Settings {
     /// The current values, or a message that names the first bad one.
     pub fn read() -> Result<Self, String> {
         Self::parse(&Values(registry::given))
+    }
+
+    /// The values when the user gives none. It needs no MPI.
+    pub fn defaults() -> Result<Self, String> {
+        Self::parse(&Values(|_: &Parameter| None))
     }
 
     fn parse(values: &Values<impl Fn(&Parameter) -> Option<String>>) -> Result<Self, String> {
@@ -138,6 +153,11 @@ impl Settings {
             backing_directory: values.path("backing_directory"),
             progress_iterations: values.number("progress_iterations", 1)?,
             opal_mem_hooks: values.flag("opal_mem_hooks")?,
+            stream_credit: values.number("stream_credit", 1)?,
+            process_credit: values.number("process_credit", 1)?,
+            native_block_size: values.number("native_block_size", 0)?,
+            ring_patience_ns: values.number("ring_patience_ns", 0)?,
+            spin_ns: values.number("spin_ns", 0)?,
         })
     }
 }

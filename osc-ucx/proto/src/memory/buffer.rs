@@ -1,89 +1,6 @@
-//! Where the bytes of an operation lie.
+//! The caller's memory.
 
-use super::{Cells, Space};
-use osc_data::{Layout, Packed, Run, Runs, Slice};
-use std::ops::Range;
-use std::sync::Arc;
-
-/// A position and the arrangement of data around it. It says nothing about whether memory is there.
-#[derive(Clone, Default)]
-pub struct Place {
-    /// An address or an offset. It wraps, as a layout's offsets may be absolute or negative.
-    pub at: u64,
-    /// A layout and its count, or None for one contiguous block.
-    pub typed: Option<(Arc<Layout>, usize)>,
-}
-
-impl Place {
-    #[inline]
-    pub fn block(at: u64) -> Self {
-        Self { at, typed: None }
-    }
-
-    pub fn typed(at: u64, layout: Arc<Layout>, count: usize) -> Self {
-        match layout.as_block(count) {
-            Some(offset) => Self::block(at.wrapping_add_signed(offset)),
-            None => Self { at, typed: Some((layout, count)) },
-        }
-    }
-
-    /// The runs, relative to `at`, of a part of the packed stream.
-    #[inline]
-    pub fn piece(&self, from: usize, bytes: usize) -> Piece<'_> {
-        match &self.typed {
-            None => Piece::Block(Run::block(from as i64, bytes)),
-            Some((layout, count)) => Piece::Typed(layout.slice(*count, from, bytes)),
-        }
-    }
-}
-
-pub enum Piece<'a> {
-    Block(Run),
-    Typed(Slice<'a>),
-}
-
-// SAFETY: every method forwards to a `Run` or a `Slice`, and a `Block` is made only of a run of one block.
-unsafe impl Runs for Piece<'_> {
-    #[inline]
-    fn bytes(&self) -> usize {
-        match self {
-            Self::Block(run) => run.len,
-            Self::Typed(slice) => slice.bytes(),
-        }
-    }
-
-    #[inline]
-    fn span(&self) -> Range<i64> {
-        match self {
-            Self::Block(run) => run.span(),
-            Self::Typed(slice) => slice.span(),
-        }
-    }
-
-    #[inline]
-    fn for_each(&self, mut visit: impl FnMut(Run)) {
-        match self {
-            Self::Block(run) => visit(*run),
-            Self::Typed(slice) => slice.for_each(visit),
-        }
-    }
-
-    #[inline]
-    fn for_each_placed(&self, visit: impl FnMut(Run, Packed)) {
-        match self {
-            Self::Block(run) => run.for_each_placed(visit),
-            Self::Typed(slice) => slice.for_each_placed(visit),
-        }
-    }
-
-    #[inline]
-    fn grain(&self) -> usize {
-        match self {
-            Self::Block(run) => run.grain(),
-            Self::Typed(slice) => slice.grain(),
-        }
-    }
-}
+use super::{Checked, Piece, Place, Space};
 
 /// Memory of the caller that an operation reads or writes. The default is empty.
 #[derive(Clone, Default)]
@@ -93,44 +10,52 @@ pub struct Buffer {
 }
 
 impl Buffer {
+    /// A buffer of `bytes` packed bytes.
+    ///
     /// # Safety
-    /// The parts of the first `bytes` of the packed stream at `place` that an operation moves stay valid, for reading
+    /// The parts of the first `bytes` at `place` that an operation moves stay valid, for reading
     /// as a source and for writing as a result, until that operation is complete at the origin.
     #[inline]
     pub unsafe fn new(place: Place, bytes: usize) -> Self {
         Self { place, bytes }
     }
 
+    /// Where it lies.
     #[inline]
     pub fn place(&self) -> &Place {
         &self.place
     }
 
+    /// Its packed size.
     #[inline]
     pub fn bytes(&self) -> usize {
         self.bytes
     }
 
-    /// The address of a part of the packed stream, if the buffer is contiguous.
+    /// The address of some of the packed bytes, if the buffer is contiguous.
     #[inline]
     pub(crate) fn block(&self, from: usize, bytes: usize) -> Option<*mut u8> {
-        assert!(from + bytes <= self.bytes, "an operation runs past its buffer");
+        self.check(from, bytes);
         self.place.typed.is_none().then_some(self.place.at.wrapping_add(from as u64) as *mut u8)
     }
 
-    /// As [`Self::block`], for a source.
     #[inline]
-    pub(crate) fn as_slice(&self, from: usize, bytes: usize) -> Option<&[u8]> {
-        // SAFETY: the range is within the buffer, which `new` vouches for.
-        self.block(from, bytes).map(|first| unsafe { std::slice::from_raw_parts(first, bytes) })
+    fn check(&self, from: usize, bytes: usize) {
+        assert!(from <= self.bytes && bytes <= self.bytes - from, "an operation runs past its buffer");
+    }
+
+    /// As [`Self::block`], for a source that is sent from where it lies.
+    #[inline]
+    pub(crate) fn lend(&self, from: usize, bytes: usize) -> Option<Lent> {
+        self.block(from, bytes).map(|first| Lent { first, bytes })
     }
 
     /// A part of the buffer, which lies in `space`.
     #[inline]
-    pub(crate) fn cells<'a>(&'a self, space: Space<'a>, from: usize, bytes: usize) -> Cells<'a, Piece<'a>> {
-        assert!(from + bytes <= self.bytes, "an operation runs past its buffer");
+    pub(crate) fn part<'a>(&'a self, space: Space<'a>, from: usize, bytes: usize) -> Checked<'a, Piece<'a>> {
+        self.check(from, bytes);
         // SAFETY: the range is within the buffer, which `new` vouches for.
-        unsafe { Cells::new(space, self.place.at, self.place.piece(from, bytes)) }
+        unsafe { Checked::new(space, self.place.at, self.place.piece(from, bytes)) }
     }
 
     /// # Safety
@@ -176,19 +101,22 @@ impl Buffer {
     }
 }
 
-/// The address at which a window's memory lies in this process.
+/// Bytes that a message is sent from without a copy. They are a source buffer's, which lasts until its operation is
+/// complete, or a window's, which may not change while a get reads them. Both follow the receipt of the message.
 #[derive(Clone, Copy)]
-pub struct Mapping(u64);
+pub struct Lent {
+    first: *const u8,
+    bytes: usize,
+}
 
-impl Mapping {
-    /// # Safety
-    /// The window's whole size from `base` stays valid until the window is closed.
-    pub unsafe fn new(base: *mut u8) -> Self {
-        Self(base as u64)
+impl Lent {
+    /// The target's bytes, if they are one block that this CPU can address.
+    pub(crate) fn of_window(target: &Checked<'_, osc_data::Run>) -> Option<Self> {
+        target.as_local_block().map(|first| Self { first, bytes: target.bytes() })
     }
 
-    #[inline(always)]
-    pub fn address(self) -> u64 {
-        self.0
+    /// The bytes, which stay valid until the receiver's handler has run.
+    pub fn as_ptr(self) -> *const [u8] {
+        std::ptr::slice_from_raw_parts(self.first, self.bytes)
     }
 }

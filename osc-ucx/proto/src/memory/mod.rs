@@ -1,13 +1,31 @@
 //! Raw memory behind safe types: user buffers, window memory and words that processes share.
+//!
+//! A promise about memory enters through [`Buffer::new`] or [`Area::new`]. A range check turns an area into a
+//! [`Checked`] target, and only that can be read or written.
 
+mod apply;
+mod area;
 mod buffer;
-mod cells;
+mod checked;
+mod native;
+mod operation;
+mod place;
+mod regions;
 mod table;
 mod words;
 
-pub use buffer::{Buffer, Mapping, Piece, Place};
-pub use cells::{Block, Cells, Foreign, Space, for_each_block};
+pub(crate) use area::is_within;
+pub use area::{Area, Backing};
+pub use buffer::{Buffer, Lent};
+pub use checked::{Block, Foreign, Remote};
+pub(crate) use checked::{Checked, Space, for_each_block};
+pub use native::{Atomic, NativeMemory, NativeWords};
+pub(crate) use native::{NativeRegions, NativeSpace};
+pub use operation::Operation;
+pub use place::{Piece, Place};
+pub use regions::Registration;
+pub(crate) use regions::{KnownRegion, OwnRegions, RegionMap};
 // `sync` takes its atomics from here, so that the model check can give it loom's.
 pub(crate) use std::sync::atomic::AtomicU64;
 pub(crate) use table::LazyTable;
-pub use words::SharedWords;
+pub use words::{ReadWords, SharedWords};

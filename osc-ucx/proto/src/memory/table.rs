@@ -32,11 +32,14 @@ impl<T: Send + Sync> LazyTable<T> {
     /// Fills the entry, unless another thread was first, and returns it. `make` runs under the table's lock.
     pub fn get_or_make<E>(&self, index: u32, make: impl FnOnce() -> Result<T, E>) -> Result<&T, E> {
         let mut filled = self.filled.lock();
-        if self.get(index).is_none() {
-            self.slots[index as usize].store(Box::into_raw(Box::new(make()?)), Release);
-            filled.push(index);
+        if let Some(entry) = self.get(index) {
+            return Ok(entry);
         }
-        Ok(self.get(index).expect("the entry was just filled"))
+        let (slot, entry) = (&self.slots[index as usize], Box::into_raw(Box::new(make()?)));
+        slot.store(entry, Release);
+        filled.push(index);
+        // SAFETY: as in `get`.
+        Ok(unsafe { &*entry })
     }
 }
 

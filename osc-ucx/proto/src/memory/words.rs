@@ -1,41 +1,64 @@
 //! Atomic words in memory that other processes may map.
 
-use crate::platform::ReadWords;
 use crate::{Result, error};
+use std::any::Any;
 use std::ops::Deref;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Acquire};
 
-#[derive(Clone, Copy)]
-pub struct SharedWords(&'static [AtomicU64]);
+/// Words that another process publishes.
+pub trait ReadWords: Send + Sync {
+    /// Fills `words` with those from number `first` on.
+    fn read(&self, first: usize, words: &mut [u64]) -> Result<()>;
+}
+
+/// At least `LEAST` words, which stay mapped while this lives.
+#[derive(Clone)]
+pub struct SharedWords<const LEAST: usize = 0> {
+    /// Lent out only for as long as `self` is borrowed.
+    words: &'static [AtomicU64],
+    _owner: Option<Arc<dyn Any + Send + Sync>>,
+}
 
 impl SharedWords {
     /// # Safety
-    /// `first` is aligned, and `count` words from it stay mapped for as long as any copy of the result is used.
-    pub unsafe fn new(first: *mut u8, count: usize) -> Self {
+    /// `first` is aligned, and `count` words from it are valid as for [`Area::new`](super::Area::new).
+    pub(super) unsafe fn new(first: *mut u8, count: usize, owner: Option<Arc<dyn Any + Send + Sync>>) -> Self {
         // SAFETY: the caller vouches for the range, and atomics tolerate other writers.
-        Self(unsafe { std::slice::from_raw_parts(first.cast(), count) })
+        Self { words: unsafe { std::slice::from_raw_parts(first.cast(), count) }, _owner: owner }
     }
 
     /// The words from `first` on.
-    pub fn from(self, first: usize) -> Self {
-        Self(&self.0[first..])
+    pub fn from(&self, first: usize) -> Self {
+        Self { words: &self.words[first..], ..self.clone() }
     }
 
-    pub(crate) fn as_slice(self) -> &'static [AtomicU64] {
-        self.0
+    /// Checks the length once, so that [`SharedWords::head`] need not.
+    pub(crate) fn at_least<const LEAST: usize>(self) -> SharedWords<LEAST> {
+        assert!(self.words.len() >= LEAST);
+        SharedWords { words: self.words, _owner: self._owner }
     }
 }
 
-impl Deref for SharedWords {
+impl<const LEAST: usize> SharedWords<LEAST> {
+    /// The first words, as an array, so that a constant index needs no check.
+    #[inline(always)]
+    pub(crate) fn head(&self) -> &[AtomicU64; LEAST] {
+        // SAFETY: `at_least` has checked the length.
+        unsafe { &*self.words.as_ptr().cast() }
+    }
+}
+
+impl<const LEAST: usize> Deref for SharedWords<LEAST> {
     type Target = [AtomicU64];
 
     #[inline(always)]
     fn deref(&self) -> &[AtomicU64] {
-        self.0
+        self.words
     }
 }
 
-impl ReadWords for SharedWords {
+impl<const LEAST: usize> ReadWords for SharedWords<LEAST> {
     fn read(&self, first: usize, words: &mut [u64]) -> Result<()> {
         let shared = self.get(first..).and_then(|rest| rest.get(..words.len()));
         let shared = shared.ok_or_else(|| error!(Other, "a peer's region log is shorter than it claims"))?;

@@ -3,47 +3,40 @@
 //! An adapter's atomics exclude only each other, and even its "add zero" writes the word back. So whether an element
 //! goes by them depends on its type and address alone, never on the operation or the count.
 
-use super::native::Target;
+use super::native::NativeTarget;
+use super::origin::Origin;
 use crate::counters::Counter;
-use crate::memory::{Block, for_each_block};
-use crate::platform::{Atomic, NativeMemory};
-use crate::window::{Domain, Link, Window};
+use crate::memory::{Atomic, Backing, Block, Checked, NativeMemory, NativeRegions, for_each_block};
 use crate::{Action, Operation, Result};
-use osc_data::Reduction;
+use osc_data::{Element, Reduction};
+use zerocopy::FromBytes;
 
-impl Window {
-    /// Whether the operation is on integers of a size that the adapter's atomics have, in host memory.
-    pub(super) fn is_intrinsic(&self, link: &Link, operation: &Operation) -> Result<bool> {
-        let element = match operation.action {
-            _ if !self.shape.single_intrinsic || self.shape.domain != Domain::Nic => return Ok(false),
-            Action::Accumulate(reduction) | Action::Fetch(reduction) => reduction.element(),
-            Action::CompareSwap(element) => element,
-            Action::Put | Action::Get => return Ok(false),
-        };
-        Ok(element.is_integer() && matches!(element.size(), 4 | 8) && !self.is_on_device(link, operation)?)
-    }
-
-    /// Applies the operation element by element. `under_lock` gets those that are misaligned or span two regions.
-    pub(super) fn apply_intrinsic(
-        &self,
-        link: &Link,
-        operation: &Operation,
-        under_lock: impl Fn(&Operation) -> Result<()>,
-    ) -> Result<()> {
-        let (bytes, target) = (operation.action.granule(), Target { link, is_dynamic: self.shape.is_dynamic });
-        operation.range.clone().step_by(bytes).try_for_each(|from| {
-            let element = Operation { range: from..from + bytes, ..operation.clone() };
-            let first = for_each_block(link.address.wrapping_add(element.target.at), &element.piece(), Err).err();
-            let aligned = first.filter(|block| block.address.is_multiple_of(bytes as u64));
-            match aligned.map(|block| target.open(block).map(|opened| (block, opened))).transpose()? {
-                Some((block, (in_region, memory))) if in_region == bytes => apply(&element, &*memory, block),
-                _ => under_lock(&element),
-            }
-        })
-    }
+/// Whether the operation is on integers of a size that the adapter's atomics have, in host memory.
+pub(super) fn applies(origin: &Origin, target: &NativeTarget, operation: &Operation) -> Result<bool> {
+    let fits = |element: Element| element.is_integer() && matches!(element.size(), 4 | 8);
+    let is_candidate = origin.plan.is_single_intrinsic() && operation.action.element().is_some_and(fits);
+    Ok(is_candidate && target.check(origin, operation)? != Backing::Device)
 }
 
-fn apply(element: &Operation, memory: &dyn NativeMemory, Block { address, bytes }: Block) -> Result<()> {
+/// Applies the operation element by element. `under_lock` gets those that are misaligned or span two regions.
+pub(super) fn apply(
+    target: &NativeTarget,
+    operation: &Operation,
+    under_lock: impl Fn(&Operation) -> Result<()>,
+) -> Result<()> {
+    let bytes = operation.action.granule();
+    operation.range.clone().step_by(bytes).try_for_each(|from| {
+        let element = Operation { range: from..from + bytes, ..operation.clone() };
+        let first = for_each_block(target.address.wrapping_add(element.target.at), &element.piece(), Err).err();
+        let aligned = first.filter(|block| block.address.is_multiple_of(bytes as u64));
+        match aligned.map(|block| NativeRegions::open(target, block).map(|opened| (block, opened))).transpose()? {
+            Some((block, (in_region, memory))) if in_region == bytes => apply_one(&element, &*memory, block),
+            _ => under_lock(&element),
+        }
+    })
+}
+
+fn apply_one(element: &Operation, memory: &dyn NativeMemory, Block { address, bytes }: Block) -> Result<()> {
     let atomic = |atomic, operand| {
         Counter::NicAtomics.add(1);
         memory.atomic(address, bytes, atomic, operand)
@@ -58,7 +51,9 @@ fn apply(element: &Operation, memory: &dyn NativeMemory, Block { address, bytes 
             Some(native) => atomic(native, operand(0))?,
             None => reduce_by_swapping(reduction, &source, atomic)?,
         },
-        _ => atomic(Atomic::SwapIfEqual(operand(1)), operand(0))?,
+        Action::CompareSwap(_) => atomic(Atomic::SwapIfEqual(operand(1)), operand(0))?,
+        Action::Put => atomic(Atomic::Swap, operand(0))?,
+        Action::Get => atomic(Atomic::Add, 0)?,
     };
     if element.action.result_bytes(bytes) != 0 {
         element.result.unpack(element.range.start, &stored(old, bytes)[..bytes]);
@@ -71,8 +66,7 @@ fn reduce_by_swapping(reduction: Reduction, source: &[u8], atomic: impl Fn(Atomi
     let (bytes, mut seen) = (source.len(), atomic(Atomic::Add, 0)?);
     loop {
         let mut value = stored(seen, bytes);
-        // SAFETY: both hold one element, of 4 or 8 bytes.
-        unsafe { reduction.apply(value.as_mut_ptr(), source.as_ptr(), bytes) };
+        Checked::of_slice(&mut value[..bytes]).perform(Action::Accumulate(reduction), source, &mut [])?;
         let new = integer(&value[..bytes]);
         match if new == seen { seen } else { atomic(Atomic::SwapIfEqual(seen), new)? } {
             found if found == seen => return Ok(seen),
@@ -81,11 +75,9 @@ fn reduce_by_swapping(reduction: Reduction, source: &[u8], atomic: impl Fn(Atomi
     }
 }
 
+/// The integer that 4 or 8 bytes hold.
 fn integer(bytes: &[u8]) -> u64 {
-    match <[u8; 4]>::try_from(bytes) {
-        Ok(four) => u32::from_ne_bytes(four).into(),
-        Err(_) => u64::from_ne_bytes(bytes.try_into().expect("an operand has 4 or 8 bytes")),
-    }
+    u32::read_from_bytes(bytes).map(u64::from).or(u64::read_from_bytes(bytes)).unwrap_or_default()
 }
 
 /// The value as an integer of `bytes` lies in memory, at the start of the result.

@@ -1,86 +1,84 @@
-//! The ring route: through the ring, or past it by cross-memory attach.
-//!
-//! Between cores that share a cache, two copies through the ring are quicker than the kernel's one; between distant
-//! cores they are slower. Ranks and virtual CPUs move, so the origin keeps timing both.
+//! The ring route: to a neighbour's private memory, through a ring or past it by cross-memory attach.
 
-use super::STEP_BYTES;
-use crate::memory::{Block, Buffer, Foreign, Place, Space};
-use crate::message::{Level, Outbox};
-use crate::platform::Cause;
-use crate::window::{Link, Window};
-use crate::{Action, ErrorClass, Operation, Result};
-use std::cell::Cell;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use super::atomics::Atomics;
+use super::interface::{Flush, Grant, Route, Shortcut};
+use super::origin::Origin;
+use super::queue::Queue;
+use super::regions::TargetRegions;
+use super::timing::is_ring_slower;
+use crate::channel::{Level, Producer, Reach, RingSender};
+use crate::counters::Counter;
+use crate::format::Flags;
+use crate::memory::{Backing, Checked, Remote};
+use crate::policy::is_open_to_cross_memory;
+use crate::sync::{LockKind, Signal, State};
+use crate::{ErrorClass, Operation, Result, Tuning};
+use std::sync::Arc;
 
-/// From this size an operation is worth a system call of its own.
-const LARGE_BYTES: usize = 1024;
-const LARGEST_TIMED_BYTES: usize = 64 << 10;
-/// Work is counted in operations and pages.
-const UNIT_BYTES: usize = 4096;
-/// The work between timings doubles from the first to the second, at which they cost about a hundredth of it.
-const UNITS_PER_TIMING: [usize; 2] = [1 << 10, 1 << 14];
-
-/// The ring against the system call, for one neighbour. It only chooses between correct ways, so threads may mix it up.
-#[derive(Default)]
-pub(crate) struct Race {
-    units: AtomicUsize,
-    next_timing: AtomicUsize,
-    /// How many timings in a row the ring has lost. One loss may be an interrupt.
-    losses: AtomicUsize,
+enum Memory {
+    Fixed(Backing),
+    Dynamic(TargetRegions),
 }
 
-impl Race {
-    /// Counts an operation, and says whether a timing is due.
-    #[inline]
-    fn count(&self, bytes: usize) -> bool {
-        let units = self.units.load(Relaxed) + 1 + bytes / UNIT_BYTES;
-        self.units.store(units, Relaxed);
-        units >= self.next_timing.load(Relaxed).max(UNITS_PER_TIMING[0])
-    }
-
-    fn record(&self, is_lost: bool) {
-        let units = self.units.load(Relaxed);
-        self.next_timing.store(units + units.min(UNITS_PER_TIMING[1]), Relaxed);
-        self.losses.store(if is_lost { self.losses.load(Relaxed) + 1 } else { 0 }, Relaxed);
-    }
-
-    #[inline]
-    fn is_lost(&self) -> bool {
-        self.losses.load(Relaxed) >= 2
-    }
+pub(super) struct RingRoute {
+    queue: Queue<Producer>,
+    sender: Arc<RingSender>,
+    /// The window's address in the target.
+    address: u64,
+    memory: Memory,
+    state: State,
+    atomics: Atomics,
 }
 
-impl Window {
-    #[inline]
-    pub(super) fn send_by_ring(&self, link: &Link, ring: &Outbox, operation: &Operation) -> Result<()> {
-        let on_device = self.is_on_device(link, operation)?;
-        let memory = ring.cross_memory().filter(|_| !on_device);
-        let may_pass = operation.range.len() >= LARGE_BYTES;
-        match memory.filter(|&memory| may_pass && self.should_pass(link, ring, operation, memory)) {
-            None => self.enqueue(link, operation, memory.is_some(), false),
-            Some(memory) => {
-                // Earlier epochs come first, and so do earlier accumulates.
-                if operation.action.is_atomic() || ring.has_unread_signal() {
-                    self.flush_link(link, Level::Drained)?;
-                }
-                self.pass(link, operation, memory)?;
+impl RingRoute {
+    pub fn open(origin: &Origin, rank: u32, backing: Backing) -> Result<Self> {
+        let (part, (state, sender)) = (origin.platform.part(rank), origin.platform.open_ring(rank)?);
+        let memory = match backing {
+            _ if origin.plan.is_dynamic() => Memory::Dynamic(TargetRegions::new(rank, true)),
+            Backing::Private if part.size != 0 && origin.platform.is_hidden(rank, part.address) => {
+                Memory::Fixed(Backing::Driver)
             }
+            backing => Memory::Fixed(backing),
+        };
+        sender.add_window(part.window, Reach { base: part.address, state: state.clone() });
+        let queue = Queue { outbox: sender.outbox.clone(), rank, window: part.window, is_reachable: true };
+        let atomics = Atomics::Cpu { rank, state: state.clone() };
+        Ok(Self { queue, sender, address: part.address, memory, state, atomics })
+    }
+
+    #[inline]
+    fn check(&self, origin: &Origin, operation: &Operation) -> Result<Backing> {
+        match &self.memory {
+            Memory::Fixed(backing) => Ok(*backing),
+            Memory::Dynamic(regions) => regions.check_mapped(origin, &self.state, operation),
         }
-        Ok(())
+    }
+
+    fn should_pass(&self, origin: &Origin, operation: &Operation, memory: &dyn Remote) -> bool {
+        let (is_one_copy, choice) =
+            (operation.target.typed.is_none() && !operation.action.is_atomic(), &self.sender.choice);
+        if is_one_copy && choice.count(operation.range.len()) && !self.queue.is_busy() {
+            choice.record(is_ring_slower(origin, &self.queue, operation, memory, self.address));
+        }
+        is_one_copy && choice.prefers_cross_memory() || self.sender.is_target_absent()
     }
 
     /// Applies an operation by cross-memory attach. If the kernel refuses, the ring takes what is left.
-    fn pass(&self, link: &Link, operation: &Operation, memory: &dyn Foreign) -> Result<()> {
+    fn pass(&self, origin: &Origin, operation: &Operation, memory: &dyn Remote) -> Result<()> {
+        // Earlier epochs come first, and so do earlier accumulates.
+        if operation.action.is_atomic() || self.queue.outbox.has_unread_signal() {
+            <dyn Route>::flush(self, origin, self.queue.rank, Level::Drained)?;
+        }
         // A put or a get can be repeated, but an accumulate only from the step that was refused.
-        let limit = if operation.action.is_atomic() { STEP_BYTES } else { usize::MAX };
+        let limit = if operation.action.is_atomic() { Tuning::STEP_BYTES } else { usize::MAX };
         let (mut step, end) = (operation.clone(), operation.range.end);
         while step.range.start < end {
             step.range.end = step.range.start + operation.action.piece_bytes(end - step.range.start, limit);
-            // SAFETY: the range was checked against the target's window, which lies at `link.address`.
-            match unsafe { self.apply_here(link, &step, Space::Foreign(memory), link.address) } {
+            let target = Checked::remote(memory, self.address.wrapping_add(step.target.at), step.piece());
+            match self.atomics.apply(origin, &target, &step) {
                 Err(error) if error.class() == ErrorClass::Refused => {
                     step.range.end = end;
-                    self.enqueue(link, &step, true, false);
+                    self.queue.push(origin, &step, true, false);
                 }
                 outcome => outcome?,
             }
@@ -88,45 +86,75 @@ impl Window {
         }
         Ok(())
     }
+}
 
-    fn should_pass(&self, link: &Link, ring: &Outbox, operation: &Operation, memory: &dyn Foreign) -> bool {
-        let is_one_copy = operation.target.typed.is_none() && !operation.action.is_atomic();
-        if is_one_copy && ring.race.count(operation.range.len()) && ring.is_settled(Level::Drained) {
-            ring.race.record(self.is_ring_slower(link, ring, operation, memory));
-        }
-        is_one_copy && ring.race.is_lost() || ring.is_target_absent()
+impl Drop for RingRoute {
+    fn drop(&mut self) {
+        self.sender.remove_window(self.queue.window);
+    }
+}
+
+impl Route for RingRoute {
+    fn shortcut(&self) -> Shortcut {
+        Shortcut { outbox: Some(self.queue.outbox.clone()), ..Shortcut::default() }
     }
 
-    /// Reads the start of a contiguous operation's target both ways. If the system call fails, the ring has won.
-    #[cold]
-    fn is_ring_slower(&self, link: &Link, ring: &Outbox, operation: &Operation, memory: &dyn Foreign) -> bool {
-        let time = |step: &dyn Fn()| {
-            // The first run warms the caches.
-            step();
-            let start = self.inbox.wire.now();
-            step();
-            self.inbox.wire.now() - start
-        };
-        let (from, bytes) = (operation.range.start as u64, operation.range.len().min(LARGEST_TIMED_BYTES));
-        let at = operation.target.at.wrapping_add(from);
-        let mut scratch = vec![0u8; bytes];
-        let into = scratch.as_mut_ptr();
-        // SAFETY: each run waits until its read is complete.
-        let result = unsafe { Buffer::new(Place::block(into as u64), bytes) };
-        let read = Operation {
-            action: Action::Get,
-            target: Place::block(at),
-            range: 0..bytes,
-            source: Buffer::default(),
-            result,
-        };
-        let by_ring = time(&|| {
-            self.enqueue(link, &read, true, false);
-            let ticket = ring.flush(link.destination(true), Level::Local);
-            self.wait(Cause::Completion, Some(link.rank), || ring.is_done(ticket));
-        });
-        let (block, works) = ([Block { address: link.address.wrapping_add(at), bytes }], Cell::new(true));
-        // SAFETY: the scratch buffer holds the block.
-        by_ring > time(&|| works.set(unsafe { memory.read(&block, into) }.is_ok())) && works.get()
+    fn issue(&self, origin: &Origin, operation: &Operation) -> Result<()> {
+        let is_open = is_open_to_cross_memory(self.check(origin, operation)?);
+        let memory = self.sender.cross_memory.as_deref().filter(|_| is_open);
+        let may_pass = operation.range.len() >= Tuning::RING_INLINE_BYTES;
+        match memory.filter(|&memory| may_pass && self.should_pass(origin, operation, memory)) {
+            None => self.queue.push(origin, operation, memory.is_some(), false),
+            Some(memory) => self.pass(origin, operation, memory)?,
+        }
+        origin.count((Counter::RingOperations, Counter::RingBytes), operation.range.len());
+        Ok(())
+    }
+
+    fn check_attached(&self, origin: &Origin, operation: &Operation) -> Result<()> {
+        self.check(origin, operation).map(drop)
+    }
+
+    fn begin_flush(&self, level: Level) -> Result<Option<Flush>> {
+        Ok(self.queue.begin_flush(level))
+    }
+
+    fn is_complete(&self, flush: &mut Flush) -> Result<bool> {
+        Ok(self.queue.outbox.is_done(flush.ticket))
+    }
+
+    fn take_fault(&self) -> Result<()> {
+        self.queue.take_fault()
+    }
+
+    fn is_busy(&self) -> bool {
+        self.queue.is_busy()
+    }
+
+    fn lock(&self, origin: &Origin, kind: LockKind) -> Result<Grant> {
+        self.atomics.lock(origin, kind).map(|()| Grant::Held)
+    }
+
+    fn unlock(&self, _: &Origin, kind: LockKind) -> Result<bool> {
+        self.atomics.unlock(kind).map(|()| false)
+    }
+
+    fn signal(&self, origin: &Origin, signal: Signal) {
+        self.state.raise(signal, origin.rank());
+    }
+
+    fn level_before_signal(&self) -> Level {
+        Level::Returned
+    }
+
+    fn signal_behind_operations(&self, origin: &Origin, signal: Flags) {
+        match signal.signal().filter(|_| !self.queue.is_busy()) {
+            Some(signal) => self.signal(origin, signal),
+            None => self.queue.signal(origin, signal),
+        }
+    }
+
+    fn await_signals_sent(&self, origin: &Origin) {
+        self.queue.await_signals_sent(origin);
     }
 }

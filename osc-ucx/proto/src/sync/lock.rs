@@ -1,33 +1,36 @@
-//! The window lock and the accumulate lock, on any words that can be changed atomically: by a CPU or by a NIC.
+//! The window lock and the accumulate lock, on any words that can be changed atomically: by a CPU or by an adapter.
 //!
 //! Readers are preferred, since two shared epochs may depend on each other. A writer that has waited a while joins a
 //! queue; new readers then hold back for a bounded time, and new writers stay behind it.
 
 use super::word::{ACCUMULATE, COURTESIES, LOCK, NEXT_TICKET, SERVED_TICKET};
+use crate::Tuning;
 
 const READER: u64 = 1;
 const WRITER: u64 = 1 << 32;
 const QUEUED_WRITER: u64 = 1 << 33;
 const HOLDERS: u64 = QUEUED_WRITER - 1;
 
-/// How long a writer races for the lock before it queues. A strict queue is slow when its head is not running.
-const WRITER_PATIENCE_NS: u64 = 200_000;
-const SHORTEST_COURTESY_NS: u64 = 250_000;
-const LONGEST_COURTESY_DOUBLINGS: u32 = 12;
-
-/// Loads acquire, stores release, and the others do both.
+/// The lock words of one target, by number. Loads acquire, stores release, and the others do both.
 pub trait Words {
+    /// How an access can fail.
     type Error;
+    /// Reads a word.
     fn load(&self, word: usize) -> Result<u64, Self::Error>;
+    /// Writes a word.
     fn store(&self, word: usize, value: u64) -> Result<(), Self::Error>;
-    /// Wraps, and returns the old value.
+    /// Adds, wraps, and returns the old value.
     fn add(&self, word: usize, amount: u64) -> Result<u64, Self::Error>;
+    /// Writes `value` if the word holds `expected`, and says whether it did.
     fn replace_if(&self, word: usize, expected: u64, value: u64) -> Result<bool, Self::Error>;
 }
 
+/// The lock types of `MPI_Win_lock`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LockKind {
+    /// Any number of readers hold it together.
     Shared,
+    /// One writer holds it.
     Exclusive,
 }
 
@@ -38,7 +41,7 @@ impl LockKind {
         words.replace_if(LOCK, 0, if self == Self::Shared { READER } else { WRITER })
     }
 
-    /// Subtracts, since a store would lose the readers and writers that have announced themselves meanwhile.
+    /// Gives the lock up. It subtracts, since a store would lose the readers and writers that have announced themselves meanwhile.
     #[inline]
     pub fn release<W: Words>(self, words: &W) -> Result<(), W::Error> {
         let share = if self == Self::Shared { READER } else { WRITER };
@@ -62,6 +65,7 @@ enum Step {
 }
 
 impl LockRequest {
+    /// A request that has changed nothing yet.
     #[inline]
     pub fn new(kind: LockKind) -> Self {
         Self(Step::Fresh(kind))
@@ -72,7 +76,7 @@ impl LockRequest {
     pub fn poll<W: Words>(&mut self, words: &W, now: impl Fn() -> u64) -> Result<bool, W::Error> {
         self.0 = match self.0 {
             Step::Fresh(LockKind::Exclusive) if words.replace_if(LOCK, 0, WRITER)? => Step::Granted,
-            Step::Fresh(LockKind::Exclusive) => Step::WriterRaces { until: now() + WRITER_PATIENCE_NS },
+            Step::Fresh(LockKind::Exclusive) => Step::WriterRaces { until: now() + Tuning::WRITER_PATIENCE_NS },
             Step::Fresh(LockKind::Shared) => match words.add(LOCK, READER)? {
                 seen if seen < WRITER => Step::Granted,
                 seen if seen & WRITER != 0 => Step::ReaderCounted,
@@ -84,13 +88,13 @@ impl LockRequest {
     }
 }
 
-/// Courtesies follow the ruler sequence 1 2 1 4 1 2 1 8: short on average, for readers that depend on each other, and
-/// now and then long enough for slow readers to drain.
+/// A reader steps back for a queued writer. The lengths of these courtesies go 1 2 1 4 1 2 1 8: short on average, for
+/// readers that depend on each other, and now and then long enough for slow readers to leave.
 #[cold]
 fn hold_back<W: Words>(words: &W, now: u64) -> Result<Step, W::Error> {
     LockKind::Shared.release(words)?;
-    let doublings = words.load(COURTESIES)?.trailing_ones().min(LONGEST_COURTESY_DOUBLINGS);
-    Ok(Step::ReaderHoldsBack { until: now + (SHORTEST_COURTESY_NS << doublings) })
+    let doublings = words.load(COURTESIES)?.trailing_ones().min(Tuning::COURTESY_DOUBLINGS);
+    Ok(Step::ReaderHoldsBack { until: now + (Tuning::SHORTEST_COURTESY_NS << doublings) })
 }
 
 #[inline(never)]
@@ -124,11 +128,13 @@ fn contend<W: Words>(step: Step, words: &W, now: impl Fn() -> u64) -> Result<Ste
     })
 }
 
+/// Takes the accumulate lock, if it is free.
 #[inline(always)]
 pub fn try_lock_accumulate<W: Words>(words: &W) -> Result<bool, W::Error> {
     words.replace_if(ACCUMULATE, 0, 1)
 }
 
+/// Releases the accumulate lock.
 #[inline(always)]
 pub fn unlock_accumulate<W: Words>(words: &W) -> Result<(), W::Error> {
     words.store(ACCUMULATE, 0)

@@ -2,7 +2,7 @@
 
 mod lock;
 mod state;
+pub(crate) mod word;
 
 pub use lock::{LockKind, LockRequest, Words, try_lock_accumulate, unlock_accumulate};
-pub(crate) use state::word;
 pub use state::{AccumulateGuard, Arrival, Calls, Signal, State};

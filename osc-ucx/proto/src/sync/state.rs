@@ -1,33 +1,17 @@
 //! The state region: what other ranks change, besides window memory.
 
-use super::{Words, try_lock_accumulate, unlock_accumulate};
+use super::{Words, try_lock_accumulate, unlock_accumulate, word};
+use crate::Tuning;
 use crate::memory::{AtomicU64, SharedWords};
 use std::convert::Infallible;
 use std::sync::atomic::Ordering::*;
 
-/// Word numbers. Groups lie 128 bytes apart, since CPUs fetch cache lines in pairs.
-pub(crate) mod word {
-    pub const LOCK: usize = 0;
-    pub const NEXT_TICKET: usize = 1;
-    pub const SERVED_TICKET: usize = 2;
-    pub const COURTESIES: usize = 3;
-    pub const ACCUMULATE: usize = 16;
-    pub const COMPLETES: usize = 32;
-    pub const PAIR_FENCES: usize = 33;
-    /// Two for each round: a rank can be one barrier ahead, and its signals may overtake each other.
-    pub const ROUNDS: usize = 34;
-    pub const MAX_ROUNDS: usize = 32;
-    pub const LOG_VERSION: usize = 112;
-    /// A length in bytes, then that many bytes.
-    pub const LOG_LOCATOR: usize = 113;
-    /// One bit for each rank, flipped by each of its posts.
-    pub const POSTS: usize = 176;
-}
-
 /// An event of active-target synchronisation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Signal {
+    /// The sender has called `MPI_Win_post`.
     Post,
+    /// The sender has called `MPI_Win_complete`, and its operations are applied.
     Complete,
     /// The other of two ranks has entered a fence, and its operations are applied.
     PairFence,
@@ -39,7 +23,9 @@ bitflags::bitflags! {
     /// The calls by which ranks have entered a barrier. In a correct program they are all the same.
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
     pub struct Calls: u32 {
+        /// `MPI_Win_fence`.
         const FENCE = 1;
+        /// `MPI_Win_free`.
         const FREE = 1 << 1;
     }
 }
@@ -51,18 +37,16 @@ pub struct Arrival(pub u32);
 impl Arrival {
     const NUMBER_SHIFT: u32 = 2;
 
+    /// The signal of barrier `number`.
     #[inline]
     pub fn new(number: u32, calls: Calls) -> Self {
         Self(number << Self::NUMBER_SHIFT | calls.bits())
     }
 }
 
-#[derive(Clone, Copy)]
-pub struct State {
-    /// The words before the posts, in an array so that a constant index needs no check.
-    fixed: &'static [AtomicU64; word::POSTS],
-    words: SharedWords,
-}
+/// A state region that is mapped in this process.
+#[derive(Clone)]
+pub struct State(SharedWords<{ word::POSTS }>);
 
 impl State {
     /// The size of the state region of a window with `ranks` ranks.
@@ -70,20 +54,25 @@ impl State {
         word::POSTS + ranks.div_ceil(64)
     }
 
-    /// The words are zero before any rank uses them.
+    /// At least [`Self::words_for`] words, which are zero before any rank uses them.
     pub fn new(words: SharedWords) -> Self {
-        Self { fixed: words.as_slice().first_chunk().expect("a state region has `words_for` words"), words }
+        Self(words.at_least())
     }
 
     #[inline(always)]
-    pub(crate) fn words(&self) -> &SharedWords {
-        &self.words
+    pub(crate) fn words(&self) -> &SharedWords<{ word::POSTS }> {
+        &self.0
+    }
+
+    #[inline(always)]
+    fn word(&self, word: usize) -> &AtomicU64 {
+        &self.0.head()[word]
     }
 
     /// Returns false, and does nothing, if the signal or its sender is out of range.
     #[inline]
     pub(crate) fn raise(&self, signal: Signal, from: u32) -> bool {
-        let Some(word) = Self::word_of(signal, from).and_then(|index| self.words.get(index)) else { return false };
+        let Some(word) = self.word_of(signal, from) else { return false };
         match signal {
             Signal::Post => word.fetch_xor(1 << (from % 64), SeqCst),
             Signal::Round(_, Arrival(arrival)) => word.swap(arrival.into(), SeqCst),
@@ -95,7 +84,7 @@ impl State {
     /// How often the signal was raised; for a post, that count modulo two.
     #[inline]
     pub(crate) fn count(&self, signal: Signal, from: u32) -> u64 {
-        let value = self.words[Self::word_of(signal, from).expect("ranks fit 32 bits")].load(Acquire);
+        let value = self.word_of(signal, from).map_or(0, |word| word.load(Acquire));
         if signal == Signal::Post { value >> (from % 64) & 1 } else { value }
     }
 
@@ -108,16 +97,18 @@ impl State {
     }
 
     #[inline]
-    fn word_of(signal: Signal, from: u32) -> Option<usize> {
+    fn word_of(&self, signal: Signal, from: u32) -> Option<&AtomicU64> {
         match signal {
-            Signal::Post => Some(word::POSTS + from as usize / 64),
-            Signal::Complete => Some(word::COMPLETES),
-            Signal::PairFence => Some(word::PAIR_FENCES),
-            Signal::Round(round, Arrival(arrival)) => (usize::from(round) < word::MAX_ROUNDS)
-                .then(|| word::ROUNDS + 2 * usize::from(round) + (arrival >> Arrival::NUMBER_SHIFT & 1) as usize),
+            Signal::Post => self.0.get(word::POSTS + from as usize / 64),
+            Signal::Complete => Some(self.word(word::COMPLETES)),
+            Signal::PairFence => Some(self.word(word::PAIR_FENCES)),
+            Signal::Round(round, Arrival(arrival)) => (usize::from(round) < word::MAX_ROUNDS).then(|| {
+                self.word(word::ROUNDS + 2 * usize::from(round) + (arrival >> Arrival::NUMBER_SHIFT & 1) as usize)
+            }),
         }
     }
 
+    /// Takes the accumulate lock, if it is free.
     #[inline(always)]
     pub fn try_lock_accumulate(&self) -> Option<AccumulateGuard<'_>> {
         let Ok(taken) = try_lock_accumulate(self);
@@ -127,9 +118,8 @@ impl State {
     /// Tries for about as long as a small operation holds the lock, so that a handler rarely has to park.
     #[inline]
     pub(crate) fn try_lock_accumulate_briefly(&self) -> Option<AccumulateGuard<'_>> {
-        const TRIES: u32 = 32;
         self.try_lock_accumulate().or_else(|| {
-            (0..TRIES).find_map(|_| {
+            (0..Tuning::ACCUMULATE_LOCK_TRIES).find_map(|_| {
                 std::hint::spin_loop();
                 self.try_lock_accumulate_if_free()
             })
@@ -139,10 +129,11 @@ impl State {
     /// Reads first, so that a waiter does not take the cache line from the holder.
     #[inline]
     pub(crate) fn try_lock_accumulate_if_free(&self) -> Option<AccumulateGuard<'_>> {
-        if self.fixed[word::ACCUMULATE].load(Relaxed) == 0 { self.try_lock_accumulate() } else { None }
+        if self.word(word::ACCUMULATE).load(Relaxed) == 0 { self.try_lock_accumulate() } else { None }
     }
 }
 
+/// Holds the accumulate lock until it is dropped.
 pub struct AccumulateGuard<'a>(&'a State);
 
 impl Drop for AccumulateGuard<'_> {
@@ -157,22 +148,22 @@ impl Words for State {
 
     #[inline(always)]
     fn load(&self, word: usize) -> Result<u64, Infallible> {
-        Ok(self.fixed[word].load(Acquire))
+        Ok(self.word(word).load(Acquire))
     }
 
     #[inline(always)]
     fn store(&self, word: usize, value: u64) -> Result<(), Infallible> {
-        self.fixed[word].store(value, Release);
+        self.word(word).store(value, Release);
         Ok(())
     }
 
     #[inline(always)]
     fn add(&self, word: usize, amount: u64) -> Result<u64, Infallible> {
-        Ok(self.fixed[word].fetch_add(amount, SeqCst))
+        Ok(self.word(word).fetch_add(amount, SeqCst))
     }
 
     #[inline(always)]
     fn replace_if(&self, word: usize, expected: u64, value: u64) -> Result<bool, Infallible> {
-        Ok(self.fixed[word].compare_exchange(expected, value, SeqCst, Relaxed).is_ok())
+        Ok(self.word(word).compare_exchange(expected, value, SeqCst, Relaxed).is_ok())
     }
 }

@@ -1,14 +1,16 @@
 //! Two ranks of one window in one process, for real threads and for the fuzz targets.
 
-use osc_proto::agenda::Agenda;
-use osc_proto::exposure::{Exposure, Extent};
-use osc_proto::memory::{Buffer, Mapping, Place, SharedWords};
-use osc_proto::message::wire::{Header, Records, kind};
-use osc_proto::message::{Inbox, Neighbour, Outbox, Ring};
-use osc_proto::platform::{Connection, Path, Payload, Platform, ReadWords, Registration, Waiting, Wire};
+use osc_proto::channel::{Inbox, Ring, RingSender, RingTarget};
+use osc_proto::format::{Header, Records, kind};
+use osc_proto::memory::{Area, Backing, Buffer, Place, ReadWords, Registration, SharedWords};
+use osc_proto::platform::{Part, Platform};
+use osc_proto::policy::{Flavor, PartFlags, Plan, Proximity, Target, Traits};
+use osc_proto::regions::Exposure;
 use osc_proto::sync::State;
-use osc_proto::window::{Domain, Shape, Window};
-use osc_proto::{Action, Operation, Result};
+use osc_proto::transport::{NativeAccess, Payload, Waiter, Waiting, Wire};
+use osc_proto::window::Window;
+use osc_proto::worklist::Worklist;
+use osc_proto::{Action, Operation, Result, Tuning, error};
 use parking_lot::Mutex;
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -32,9 +34,13 @@ impl Block {
         Self(Box::into_raw(vec![0; words].into_boxed_slice()))
     }
 
-    pub fn words(&self) -> SharedWords {
+    pub fn area(&self) -> Area {
         // SAFETY: the ends, which own the blocks, outlive the windows.
-        unsafe { SharedWords::new(self.0.cast(), self.0.len()) }
+        unsafe { Area::new(self.0.cast(), 8 * self.0.len(), Backing::Private, None) }
+    }
+
+    pub fn words(&self) -> SharedWords {
+        self.area().words()
     }
 }
 
@@ -62,7 +68,7 @@ pub struct End {
     pub incoming_ring: Block,
     pub mail: Mutex<VecDeque<Vec<u8>>>,
     heartbeat: Block,
-    agenda: Agenda,
+    worklist: Worklist,
     handlers: OnceLock<(Weak<Window>, Weak<Inbox>)>,
 }
 
@@ -75,7 +81,7 @@ impl End {
             incoming_ring: Block::new(if has_ring { Ring::BYTES / 8 } else { 0 }),
             mail: Mutex::default(),
             heartbeat: Block::new(1),
-            agenda: Agenda::default(),
+            worklist: Worklist::default(),
             handlers: OnceLock::new(),
         }
     }
@@ -83,6 +89,15 @@ impl End {
     /// The address of the window.
     pub fn base(&self) -> u64 {
         self.memory.words().as_ptr() as u64 + MARGIN_BYTES as u64
+    }
+
+    pub fn window(&self) -> Area {
+        self.memory.area().part(MARGIN_BYTES as u64, WINDOW_BYTES as u64)
+    }
+
+    fn ring(&self) -> Option<Ring> {
+        // SAFETY: the block serves only the ring, on which rank 0 alone sends.
+        Some(self.incoming_ring.words()).filter(|words| !words.is_empty()).map(|words| unsafe { Ring::new(words) })
     }
 
     /// An operation on `bytes` of the target, whose source or result lies at `at` in this end's window.
@@ -108,11 +123,11 @@ impl End {
 
     pub fn progress(&self) {
         self.handle_one();
-        if !self.incoming_ring.words().is_empty() {
+        if let Some(ring) = self.ring() {
             let inbox = self.inbox();
-            Ring::new(self.incoming_ring.words()).serve(|_| Some(&inbox.exposure));
+            ring.serve(|_| Some(&inbox.exposure));
         }
-        self.agenda.advance();
+        self.worklist.advance();
     }
 }
 
@@ -125,16 +140,19 @@ impl Pair {
     pub fn new(setup: Setup) -> Self {
         let ends = Arc::new([End::new(false), End::new(setup.uses_ring)]);
         let windows = [0, 1].map(|rank| {
-            let (end, side) = (&ends[rank as usize], || Side { ends: ends.clone(), rank, setup, sends: 0.into() });
-            // SAFETY: the window's platform keeps the ends alive.
-            let base = unsafe { Mapping::new(end.base() as *mut u8) };
-            let fixed = Extent::Fixed { base, size: WINDOW_BYTES as u64, on_device: false };
-            let extent = if setup.is_dynamic { Extent::Dynamic } else { fixed };
-            let inbox =
-                Inbox::new(Exposure::new(State::new(end.state.words()), extent, None), Arc::new(side()), rank, 2);
-            let shape =
-                Shape { domain: Domain::Cpu, is_dynamic: setup.is_dynamic, single_intrinsic: false, is_threaded: true };
-            let window = Arc::new(Window::new(inbox.clone(), Box::new(side()), shape));
+            let (end, side) = (&ends[rank as usize], || Side {
+                ends: ends.clone(),
+                rank,
+                setup,
+                sends: 0.into(),
+                tuning: Tuning::default(),
+            });
+            let exposure =
+                Exposure::new(State::new(end.state.words()), (!setup.is_dynamic).then(|| end.window()), None);
+            let inbox = Inbox::new(exposure, Arc::new(side()), rank, 2);
+            let flavor = if setup.is_dynamic { Flavor::Dynamic } else { Flavor::Create };
+            let plan = Plan::new(Traits::HAS_STRANGERS, flavor, PartFlags::ANY_ACCUMULATE, 2);
+            let window = Arc::new(Window::new(inbox.clone(), Box::new(side()), plan, true, Arc::default()));
             end.handlers.get_or_init(|| (Arc::downgrade(&window), Arc::downgrade(&inbox)));
             window
         });
@@ -144,7 +162,7 @@ impl Pair {
 
 impl Drop for Pair {
     fn drop(&mut self) {
-        self.ends.iter().for_each(|end| end.agenda.clear());
+        self.ends.iter().for_each(|end| end.worklist.clear());
     }
 }
 
@@ -153,10 +171,16 @@ struct Side {
     rank: u32,
     setup: Setup,
     sends: AtomicU32,
+    tuning: Tuning,
 }
 
 impl Wire for Side {
-    fn send(&self, rank: u32, header: &[u8], (Payload::Copied(body) | Payload::Lent(body)): Payload<'_>) {
+    fn send(&self, rank: u32, header: &[u8], payload: Payload<'_>) {
+        let body = match payload {
+            Payload::Copied(body) => body,
+            // SAFETY: the receiver's handler has not run yet.
+            Payload::Lent(lent) => unsafe { &*lent.as_ptr() },
+        };
         self.ends[rank as usize].mail.lock().push_back([header, body].concat());
         if self.setup.is_reentrant && self.sends.fetch_add(1, Relaxed).is_multiple_of(3) {
             self.ends.iter().for_each(End::handle_one);
@@ -175,14 +199,18 @@ impl Wire for Side {
         0
     }
 
-    fn agenda(&self) -> &Agenda {
-        &self.ends[self.rank as usize].agenda
+    fn worklist(&self) -> &Worklist {
+        &self.ends[self.rank as usize].worklist
+    }
+
+    fn tuning(&self) -> &Tuning {
+        &self.tuning
     }
 
     fn wake(&self) {}
 }
 
-impl Platform for Side {
+impl Waiter for Side {
     /// Every waiting thread serves both ranks.
     fn relax(&self, waiting: &mut Waiting) {
         waiting.turns += 1;
@@ -199,36 +227,52 @@ impl Platform for Side {
         self.ends.iter().for_each(End::progress);
         2
     }
+}
+
+impl Platform for Side {
+    fn neighbours(&self) -> &[u32] {
+        std::slice::from_ref(&self.rank)
+    }
 
     fn is_neighbour(&self, rank: u32) -> bool {
         rank == self.rank
     }
 
-    fn locked_at_once(&self) -> &[u32] {
-        std::slice::from_ref(&self.rank)
+    fn part(&self, rank: u32) -> Part {
+        let (address, size) =
+            if self.setup.is_dynamic { (0, 0) } else { (self.ends[rank as usize].base(), WINDOW_BYTES as u64) };
+        Part { window: rank, address, size, unit: 1 }
     }
 
-    fn window_id(&self, rank: u32) -> u32 {
-        rank
-    }
-
-    fn connect(&self, rank: u32) -> Result<Connection> {
-        let end = &self.ends[rank as usize];
-        let path = if rank == self.rank {
-            Path::Own
-        } else if end.incoming_ring.words().is_empty() {
-            Path::Message
-        } else {
-            let (ring, heartbeat) = (Ring::new(end.incoming_ring.words()), end.heartbeat.words());
-            Path::Ring(Outbox::for_ring(Neighbour { ring, heartbeat, memory: None, clock: || 0, owner: None }))
+    fn target(&self, rank: u32) -> Target {
+        let proximity = match self.ends[rank as usize].ring() {
+            _ if rank == self.rank => Proximity::Own,
+            Some(_) => Proximity::Neighbour { has_cross_memory: false },
+            None => Proximity::OtherHost,
         };
-        let state = (!matches!(path, Path::Message)).then(|| State::new(end.state.words()));
-        let (address, size) = if self.setup.is_dynamic { (0, 0) } else { (end.base(), WINDOW_BYTES as u64) };
-        Ok(Connection { address, size, unit: 1, on_device: false, state, path, native: None })
+        Target { proximity, backing: Backing::Private, mapping_failure: None }
     }
 
-    fn register(&self, _: u64, _: u64) -> Result<Registration> {
-        Ok(Registration::default())
+    fn has_rdma(&self, _: u32) -> Result<bool> {
+        Ok(false)
+    }
+
+    fn map_memory(&self, _: u32) -> Result<(State, Area)> {
+        Err(error!(Other, "the pair maps no window"))
+    }
+
+    fn open_ring(&self, rank: u32) -> Result<(State, Arc<RingSender>)> {
+        let end = &self.ends[rank as usize];
+        let target = RingTarget { heartbeat: end.heartbeat.words(), memory: None, clock: || 0, patience_ns: 0 };
+        Ok((State::new(end.state.words()), RingSender::new(end.ring().expect("the rank has a ring"), target)))
+    }
+
+    fn open_native(&self, _: u32) -> Result<NativeAccess> {
+        Err(error!(Other, "the pair has no adapter"))
+    }
+
+    fn register(&self, area: Area) -> Result<Registration> {
+        Ok(Registration { area, ..Registration::default() })
     }
 
     fn allocate_log(&self, words: usize) -> Result<(SharedWords, Vec<u8>)> {

@@ -1,31 +1,16 @@
 //! What is simulated: hosts, transports, their timing, and the windows on them.
 
-use osc_proto::window::Domain;
+use osc_proto::policy::{Domain, Flavor, PartFlags, Plan, Proximity, RouteKind, Target, Traits};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Transport {
     Message,
     /// Between hosts, in the Cpu domain.
     Rdma,
-    /// Also in place of rings.
+    /// Also in place of rings, for which there is no room.
     RdmaEverywhere,
+    /// With hardware atomics, on one host too.
     Nic,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Flavor {
-    Allocate,
-    Create,
-    Dynamic,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Route {
-    Own,
-    Mapped,
-    Ring,
-    Message,
-    Rdma,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -81,30 +66,52 @@ impl Machine {
         self.hosts.len() as u32
     }
 
-    pub fn domain(&self) -> Domain {
-        if self.transport == Transport::Nic { Domain::Nic } else { Domain::Cpu }
+    /// What the ranks would tell each other, given to the component's own policy.
+    pub fn plan(&self, spec: WindowSpec) -> Plan {
+        let mut traits = match self.transport {
+            Transport::Message | Transport::Rdma => Traits::empty(),
+            Transport::RdmaEverywhere => Traits::LACKS_RINGS,
+            Transport::Nic => Traits::FORCES_NIC | Traits::LACKS_RINGS,
+        };
+        traits.set(Traits::SPANS_HOSTS | Traits::HAS_STRANGERS, self.hosts.iter().any(|&host| host != self.hosts[0]));
+        traits.set(Traits::NO_SHARING, !self.shared_memory);
+        traits.set(Traits::LACKS_CROSS_MEMORY, !self.cross_memory);
+        let mut any = PartFlags::READY;
+        any.set(PartFlags::ASYNC_PROGRESS, self.progress_thread);
+        any.set(PartFlags::ANY_ACCUMULATE, !spec.single_intrinsic);
+        let plan = Plan::new(traits, spec.flavor, any, self.hosts.len());
+        if plan.uses_ucx { plan.on_fabric(self.has_rdma(), self.transport == Transport::Nic) } else { plan }
     }
 
-    pub fn are_neighbours(&self, one: u32, other: u32) -> bool {
-        one == other || self.shared_memory && self.hosts[one as usize] == self.hosts[other as usize]
+    pub fn has_rdma(&self) -> bool {
+        self.transport != Transport::Message
     }
 
-    pub fn route(&self, flavor: Flavor, origin: u32, target: u32) -> Route {
-        match (self.are_neighbours(origin, target), self.transport) {
-            _ if origin == target => Route::Own,
-            (true, _) if flavor == Flavor::Allocate => Route::Mapped,
-            (true, Transport::Message | Transport::Rdma) => Route::Ring,
-            (false, Transport::Message) => Route::Message,
-            _ => Route::Rdma,
-        }
+    pub fn are_on_one_host(&self, one: u32, other: u32) -> bool {
+        self.hosts[one as usize] == self.hosts[other as usize]
+    }
+
+    /// What `origin` knows of `target`.
+    pub fn target(&self, flavor: Flavor, origin: u32, target: u32) -> Target {
+        let proximity = match self.are_on_one_host(origin, target) {
+            _ if origin == target => Proximity::Own,
+            true => Proximity::Neighbour { has_cross_memory: self.cross_memory },
+            false => Proximity::OtherHost,
+        };
+        Target { proximity, backing: PartFlags::READY.backing(flavor), mapping_failure: None }
+    }
+
+    pub fn route(&self, spec: WindowSpec, origin: u32, target: u32) -> RouteKind {
+        let choice = self.plan(spec).choose(&self.target(spec.flavor, origin, target), || Ok(self.has_rdma()));
+        choice.expect("every target has a route").route
     }
 
     /// Whether passive epochs on `target` must finish while it stays out of MPI.
-    pub fn spares(&self, flavor: Flavor, target: u32) -> bool {
-        (0..self.ranks()).all(|origin| match self.route(flavor, origin, target) {
-            Route::Own | Route::Mapped => true,
-            Route::Ring => self.cross_memory,
-            Route::Message | Route::Rdma => self.progress_thread || self.transport == Transport::Nic,
+    pub fn spares(&self, spec: WindowSpec, target: u32) -> bool {
+        (0..self.ranks()).all(|origin| match self.route(spec, origin, target) {
+            RouteKind::Own | RouteKind::Mapped => true,
+            RouteKind::Ring => self.cross_memory,
+            RouteKind::Message | RouteKind::Rdma => self.progress_thread || self.plan(spec).domain == Domain::Nic,
         })
     }
 }

@@ -1,22 +1,12 @@
 //! Active messages: reliable, but late, out of order, and sometimes handled inside the send.
 
-use super::{Cluster, cluster, now};
+use super::now;
+use super::state::{Body, Cluster, Message, cluster};
 use crate::coverage::Seen;
-use osc_proto::agenda::Agenda;
-use osc_proto::platform::{Payload, Wire};
+use osc_proto::Tuning;
+use osc_proto::transport::{Payload, Wire};
+use osc_proto::worklist::Worklist;
 use std::sync::Arc;
-
-enum Body {
-    Copied(Vec<u8>),
-    /// Read at delivery, so that early reuse shows.
-    Lent(*const [u8]),
-}
-
-pub(super) struct Message {
-    pub to: u32,
-    pub header: Vec<u8>,
-    body: Body,
-}
 
 impl Message {
     pub fn into_parts(self) -> (Vec<u8>, Vec<u8>) {
@@ -30,7 +20,8 @@ impl Message {
 
 pub(super) struct Network {
     pub rank: u32,
-    pub agenda: Arc<Agenda>,
+    pub tuning: Tuning,
+    pub worklist: Arc<Worklist>,
 }
 
 impl Wire for Network {
@@ -40,7 +31,7 @@ impl Wire for Network {
             Payload::Copied(bytes) => Body::Copied(bytes.to_vec()),
             Payload::Lent(bytes) => {
                 Seen::LentMessage.note();
-                Body::Lent(bytes)
+                Body::Lent(bytes.as_ptr())
             }
         };
         let (message, sender) = (Message { to: rank, header: header.to_vec(), body }, cluster.process(self.rank));
@@ -70,8 +61,12 @@ impl Wire for Network {
         now()
     }
 
-    fn agenda(&self) -> &Agenda {
-        &self.agenda
+    fn worklist(&self) -> &Worklist {
+        &self.worklist
+    }
+
+    fn tuning(&self) -> &Tuning {
+        &self.tuning
     }
 
     fn wake(&self) {

@@ -1,22 +1,23 @@
 //! Access that bypasses the target's CPU: a NIC, and cross-memory attach. Both take time, so races show.
 
-use super::{Cluster, cluster, pause};
+use super::pause;
+use super::state::{Cluster, cluster};
 use crate::coverage::Seen;
 use crate::memory::{Memory, integer};
 use osc_proto::Result;
-use osc_proto::memory::{Block, Foreign};
-use osc_proto::platform::{Atomic, NativeFlush, NativeMemory, NativePeer};
+use osc_proto::memory::{Atomic, Block, Foreign, NativeMemory, Remote};
+use osc_proto::transport::{NativeFlush, NativePeer};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// What a remote key gives access to.
 #[derive(Clone, Copy)]
-pub(super) struct Area {
+pub(super) struct KeyRange {
     pub address: u64,
     pub bytes: u64,
 }
 
-impl Area {
+impl KeyRange {
     pub fn of(memory: &Memory) -> Self {
         Self { address: memory.address(), bytes: memory.len() as u64 }
     }
@@ -39,8 +40,8 @@ impl Peer {
         Self { origin, window, target, pending: Arc::default() }
     }
 
-    pub fn reach(&self, area: Area) -> Arc<dyn NativeMemory> {
-        Arc::new(Registered { peer: self.clone(), area })
+    pub fn reach(&self, range: KeyRange) -> Arc<dyn NativeMemory> {
+        Arc::new(Registered { peer: self.clone(), range })
     }
 
     fn check_alive(&self, cluster: &Cluster) {
@@ -58,7 +59,7 @@ impl Peer {
 
 impl NativePeer for Peer {
     fn open(&self, key: &[u8]) -> Result<Arc<dyn NativeMemory>> {
-        Ok(self.reach(Area { address: integer(&key[..8]), bytes: integer(&key[8..16]) }))
+        Ok(self.reach(KeyRange { address: integer(&key[..8]), bytes: integer(&key[8..16]) }))
     }
 
     fn is_busy(&self) -> bool {
@@ -73,12 +74,13 @@ impl NativePeer for Peer {
 
 struct Registered {
     peer: Peer,
-    area: Area,
+    range: KeyRange,
 }
 
 impl Registered {
     fn pointer(&self, address: u64, bytes: usize) -> *mut u8 {
-        let is_inside = address >= self.area.address && address + bytes as u64 <= self.area.address + self.area.bytes;
+        let is_inside =
+            address >= self.range.address && address + bytes as u64 <= self.range.address + self.range.bytes;
         assert!(is_inside, "a native operation goes beyond its remote key");
         address as *mut u8
     }
@@ -98,7 +100,8 @@ impl Registered {
     }
 }
 
-impl NativeMemory for Registered {
+// SAFETY: `pointer` checks every address against the key, and `settle` waits for every copy.
+unsafe impl NativeMemory for Registered {
     unsafe fn put(&self, address: u64, from: *const u8, bytes: usize) -> Result<()> {
         // SAFETY: `pointer` checks the remote side, and the caller vouches for the other.
         unsafe { self.copy_later(self.pointer(address, bytes), from, bytes) }
@@ -172,3 +175,6 @@ impl Foreign for CrossMemory {
         self.for_each(blocks, |block, done, bytes| unsafe { block.copy_from(packed.add(done), bytes) })
     }
 }
+
+// SAFETY: `for_each` refuses blocks outside the windows of the target.
+unsafe impl Remote for CrossMemory {}

@@ -1,14 +1,18 @@
 //! The services of one window on one virtual process.
 
-use super::nic::{Area, Peer};
-use super::{Flavor, MOST_SKIPPED_POLLS, Route, Transport, cluster};
+use super::Flavor;
+use super::nic::{KeyRange, Peer};
+use super::state::{MOST_SKIPPED_POLLS, cluster};
 use crate::coverage::Seen;
 use crate::memory::{Memory, integer};
-use osc_proto::memory::SharedWords;
-use osc_proto::platform::{Connection, NativeAccess, Path, Platform, ReadWords, Registration, Waiting};
+use osc_proto::Result;
+use osc_proto::channel::RingSender;
+use osc_proto::memory::{Area, NativeWords, ReadWords, Registration, SharedWords};
+use osc_proto::platform::{Part, Platform};
+use osc_proto::policy::{Choice, RouteKind, Target};
 use osc_proto::sync::State;
-use osc_proto::{NativeWords, Result};
-use std::sync::OnceLock;
+use osc_proto::transport::{NativeAccess, Waiter, Waiting};
+use std::sync::{Arc, OnceLock};
 
 const MOST_WINDOWS: u32 = 8;
 /// Keys differ in length, and are long enough to fill a region log soon.
@@ -27,32 +31,16 @@ pub(super) fn window_index(rank: u32, id: u32) -> usize {
 pub(super) struct Services {
     window: usize,
     rank: u32,
-    locked_at_once: OnceLock<Vec<u32>>,
+    neighbours: OnceLock<Vec<u32>>,
 }
 
 impl Services {
     pub fn new(window: usize, rank: u32) -> Self {
-        Self { window, rank, locked_at_once: OnceLock::new() }
-    }
-
-    fn route(&self, target: u32) -> Route {
-        let cluster = cluster();
-        cluster.machine.route(cluster.specs[self.window].flavor, self.rank, target)
-    }
-
-    fn native_access(&self, rank: u32) -> NativeAccess {
-        let (cluster, peer) = (cluster(), Peer::new(self.rank, self.window, rank));
-        let (site, is_fixed) = (cluster.site(self.window, rank), cluster.specs[self.window].flavor != Flavor::Dynamic);
-        NativeAccess {
-            data: is_fixed.then(|| peer.reach(Area::of(&site.memory))),
-            state: peer.reach(Area::of(&site.state)),
-            state_address: site.state.address(),
-            peer: Box::new(peer),
-        }
+        Self { window, rank, neighbours: OnceLock::new() }
     }
 }
 
-impl Platform for Services {
+impl Waiter for Services {
     fn relax(&self, waiting: &mut Waiting) {
         let cluster = cluster();
         cluster.process(self.rank).relax(&cluster, waiting);
@@ -70,56 +58,63 @@ impl Platform for Services {
         cluster.process(self.rank).progress(&cluster);
         cluster.below(MOST_SKIPPED_POLLS + 1) as u32
     }
+}
+
+impl Platform for Services {
+    fn neighbours(&self) -> &[u32] {
+        self.neighbours.get_or_init(|| (0..cluster().machine.ranks()).filter(|&rank| self.is_neighbour(rank)).collect())
+    }
 
     fn is_neighbour(&self, rank: u32) -> bool {
-        cluster().machine.are_neighbours(self.rank, rank)
+        cluster().machine.are_on_one_host(self.rank, rank)
     }
 
-    fn locked_at_once(&self) -> &[u32] {
-        self.locked_at_once.get_or_init(|| {
-            let machine = &cluster().machine;
-            match machine.transport {
-                Transport::Nic => vec![self.rank],
-                Transport::Rdma | Transport::RdmaEverywhere if !machine.progress_thread => {
-                    (0..machine.ranks()).collect()
-                }
-                _ if !machine.shared_memory => vec![self.rank],
-                _ => (0..machine.ranks()).filter(|&rank| self.is_neighbour(rank)).collect(),
-            }
-        })
-    }
-
-    fn window_id(&self, rank: u32) -> u32 {
-        window_id(rank, self.window)
-    }
-
-    fn connect(&self, rank: u32) -> Result<Connection> {
-        let (cluster, route) = (cluster(), self.route(rank));
+    fn part(&self, rank: u32) -> Part {
+        let cluster = cluster();
         let (site, spec) = (cluster.site(self.window, rank), cluster.specs[self.window]);
-        let is_fixed = spec.flavor != Flavor::Dynamic;
-        let is_native = route == Route::Rdma || cluster.machine.transport == Transport::Nic;
-        cluster.connections.set(cluster.connections.get() + u64::from(route != Route::Own));
-        Ok(Connection {
-            address: if is_fixed { site.memory.address() } else { 0 },
-            size: if is_fixed { spec.bytes as u64 } else { 0 },
-            unit: spec.unit,
-            on_device: false,
-            state: (!matches!(route, Route::Message | Route::Rdma)).then(|| State::new(site.state.words())),
-            path: match route {
-                Route::Own => Path::Own,
-                Route::Mapped => Path::Mapped(site.memory.mapping()),
-                Route::Ring => Path::Ring(cluster.process(self.rank).ring_to(&cluster, rank)),
-                Route::Message => Path::Message,
-                Route::Rdma => Path::Rdma,
-            },
-            native: is_native.then(|| self.native_access(rank)),
+        let (address, size) =
+            if spec.flavor == Flavor::Dynamic { (0, 0) } else { (site.memory.address(), spec.bytes as u64) };
+        Part { window: window_id(rank, self.window), address, size, unit: spec.unit.into() }
+    }
+
+    fn target(&self, rank: u32) -> Target {
+        let cluster = cluster();
+        cluster.machine.target(cluster.specs[self.window].flavor, self.rank, rank)
+    }
+
+    fn has_rdma(&self, _: u32) -> Result<bool> {
+        Ok(cluster().machine.has_rdma())
+    }
+
+    fn map_memory(&self, rank: u32) -> Result<(State, Area)> {
+        let cluster = cluster();
+        let site = cluster.site(self.window, rank);
+        Ok((State::new(site.state.words()), site.memory.area()))
+    }
+
+    fn open_ring(&self, rank: u32) -> Result<(State, Arc<RingSender>)> {
+        let cluster = cluster();
+        Ok((self.map_memory(rank)?.0, cluster.process(self.rank).ring_to(&cluster, rank)))
+    }
+
+    fn open_native(&self, rank: u32) -> Result<NativeAccess> {
+        let (cluster, peer) = (cluster(), Peer::new(self.rank, self.window, rank));
+        let (site, is_fixed) = (cluster.site(self.window, rank), cluster.specs[self.window].flavor != Flavor::Dynamic);
+        Ok(NativeAccess {
+            data: is_fixed.then(|| peer.reach(KeyRange::of(&site.memory))),
+            state: NativeWords { memory: peer.reach(KeyRange::of(&site.state)), address: site.state.address() },
+            peer: Box::new(peer),
         })
     }
 
-    fn register(&self, base: u64, bytes: u64) -> Result<Registration> {
-        let mut key = Area { address: base, bytes }.key();
+    fn explain(&self, _: u32, choice: &Choice) {
+        cluster().connections.update(|connections| connections + u64::from(choice.route != RouteKind::Own));
+    }
+
+    fn register(&self, area: Area) -> Result<Registration> {
+        let mut key = KeyRange { address: area.address(), bytes: area.bytes() }.key();
         key.resize(key.len() + cluster().below(LONGEST_KEY_PADDING) as usize, 0);
-        Ok(Registration { key, ..Registration::default() })
+        Ok(Registration { key, handle: None, area })
     }
 
     fn allocate_log(&self, words: usize) -> Result<(SharedWords, Vec<u8>)> {
@@ -134,10 +129,10 @@ impl Platform for Services {
         Seen::LogOpened.note();
         let cluster = cluster();
         let log = &cluster.site(self.window, rank).logs.borrow()[integer(locator) as usize];
-        if self.route(rank) != Route::Rdma {
+        if cluster.machine.route(cluster.specs[self.window], self.rank, rank) != RouteKind::Rdma {
             return Ok(Box::new(log.words()));
         }
-        let memory = Peer::new(self.rank, self.window, rank).reach(Area::of(log));
+        let memory = Peer::new(self.rank, self.window, rank).reach(KeyRange::of(log));
         Ok(Box::new(NativeWords { memory, address: log.address() }))
     }
 }

@@ -1,50 +1,32 @@
 //! One virtual process: its windows, its queues and its progress engine.
 
-use super::network::{Message, Network};
+use super::network::Network;
 use super::nic::CrossMemory;
 use super::platform::{Services, window_index};
-use super::{Cluster, Flavor, now, pause};
+use super::state::{Cluster, Message, Process, Registered};
+use super::{Flavor, now, pause};
 use crate::memory::Memory;
-use osc_proto::agenda::Agenda;
-use osc_proto::exposure::{Exposure, Extent};
-use osc_proto::memory::Foreign;
-use osc_proto::message::wire::{Header, Records, kind};
-use osc_proto::message::{Inbox, Neighbour, Outbox, Ring};
-use osc_proto::platform::{Cause, Waiting};
+use osc_proto::Tuning;
+use osc_proto::channel::{Inbox, Ring, RingSender, RingTarget};
+use osc_proto::format::{Header, Records, kind};
+use osc_proto::memory::Remote;
+use osc_proto::regions::Exposure;
 use osc_proto::sync::State;
-use osc_proto::window::{Shape, Window};
+use osc_proto::transport::Waiting;
+use osc_proto::window::Window;
 use std::cell::{Cell, RefCell};
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use zerocopy::FromBytes;
 
-#[derive(Clone)]
-struct Registered {
-    window: Rc<Window>,
-    inbox: Arc<Inbox>,
-}
-
-pub struct Process {
-    rank: u32,
-    agenda: Arc<Agenda>,
-    windows: RefCell<Vec<Option<Registered>>>,
-    arrived: RefCell<VecDeque<Message>>,
-    held_back: RefCell<VecDeque<Message>>,
-    outgoing_rings: RefCell<BTreeMap<u32, Arc<Outbox>>>,
-    incoming_rings: RefCell<Vec<Memory>>,
-    heartbeat: Memory,
-    thread_is_due: Cell<bool>,
-    pub(super) nic_is_busy: Cell<bool>,
-    pub(super) waits_for: Cell<Option<(Cause, Option<u32>)>>,
-}
-
 impl Process {
     pub(super) fn new(rank: u32) -> Self {
         Self {
             rank,
-            agenda: Arc::default(),
+            worklist: Arc::default(),
+            pending_locks: Arc::default(),
             windows: RefCell::default(),
             arrived: RefCell::default(),
             held_back: RefCell::default(),
@@ -59,15 +41,13 @@ impl Process {
 
     pub(super) fn create_windows(&self, cluster: &Cluster) {
         for (index, spec) in cluster.specs.iter().enumerate() {
-            let (site, is_dynamic) = (cluster.site(index, self.rank), spec.flavor == Flavor::Dynamic);
-            let fixed = Extent::Fixed { base: site.memory.mapping(), size: spec.bytes as u64, on_device: false };
-            let extent = if is_dynamic { Extent::Dynamic } else { fixed };
-            let exposure = Exposure::new(State::new(site.state.words()), extent, None);
-            let network = Arc::new(Network { rank: self.rank, agenda: self.agenda.clone() });
-            let inbox = Inbox::new(exposure, network, self.rank, cluster.machine.ranks());
-            let (single_intrinsic, is_threaded) = (spec.single_intrinsic, spec.is_threaded);
-            let shape = Shape { domain: cluster.machine.domain(), is_dynamic, single_intrinsic, is_threaded };
-            let window = Window::new(inbox.clone(), Box::new(Services::new(index, self.rank)), shape);
+            let site = cluster.site(index, self.rank);
+            let memory = (spec.flavor != Flavor::Dynamic).then(|| site.memory.area());
+            let exposure = Exposure::new(State::new(site.state.words()), memory, None);
+            let network = Network { rank: self.rank, tuning: Tuning::default(), worklist: self.worklist.clone() };
+            let inbox = Inbox::new(exposure, Arc::new(network), self.rank, cluster.machine.ranks());
+            let (services, plan) = (Box::new(Services::new(index, self.rank)), cluster.machine.plan(*spec));
+            let window = Window::new(inbox.clone(), services, plan, spec.is_threaded, self.pending_locks.clone());
             self.windows.borrow_mut().push(Some(Registered { window: Rc::new(window), inbox }));
         }
     }
@@ -83,12 +63,12 @@ impl Process {
         cluster.site(index, self.rank).free();
     }
 
-    /// Looks at the messages that nobody has read, and empties the agenda, whose tasks refer back to it.
+    /// Looks at the messages that nobody has read, and empties the worklist, whose tasks refer back to it.
     pub fn exit(&self) {
         self.arrived.take().into_iter().for_each(|message| self.handle(message));
         self.outgoing_rings.take();
         for _ in 0..2 {
-            assert!(!self.agenda.advance(), "rank {} has work left after it freed its windows", self.rank);
+            assert!(!self.worklist.advance(), "rank {} has work left after it freed its windows", self.rank);
         }
     }
 
@@ -144,7 +124,7 @@ impl Process {
         self.heartbeat.words()[0].fetch_add(1, Relaxed);
         let mut served = false;
         for memory in self.incoming_rings.borrow().iter() {
-            let (ring, windows) = (Ring::new(memory.words()), self.windows.borrow());
+            let (ring, windows) = (memory.ring(), self.windows.borrow());
             let find = |id| {
                 let found = windows[window_index(self.rank, id)].as_ref();
                 Some(&found.expect("a ring holds no batch for a window that was freed").inbox.exposure)
@@ -159,7 +139,7 @@ impl Process {
     /// Returns whether anything came or went.
     pub(super) fn progress(&self, cluster: &Cluster) -> bool {
         let moved = self.progress_network(cluster) | self.serve_rings(cluster);
-        self.agenda.advance();
+        self.worklist.advance();
         moved
     }
 
@@ -179,7 +159,7 @@ impl Process {
         }
     }
 
-    /// The progress thread sleeps unless the network or the agenda has work. It does not see rings.
+    /// The progress thread sleeps unless the network or the worklist has work. It does not see rings.
     pub(super) fn wake_thread(&self, cluster: &Cluster, idle_turns: u64) {
         if !cluster.machine.progress_thread || self.thread_is_due.replace(true) {
             return;
@@ -189,19 +169,20 @@ impl Process {
             let process = cluster.process(rank);
             process.thread_is_due.set(false);
             let moved = process.progress_network(cluster);
-            if process.agenda.advance() || moved {
+            if process.worklist.advance() || moved {
                 process.wake_thread(cluster, if moved { 0 } else { idle_turns + 1 });
             }
         });
     }
 
-    pub(super) fn ring_to(&self, cluster: &Cluster, target: u32) -> Arc<Outbox> {
+    pub(super) fn ring_to(&self, cluster: &Cluster, target: u32) -> Arc<RingSender> {
         let open = || {
             let (memory, process) = (Memory::zeroed(Ring::BYTES), cluster.process(target));
-            let ring = Ring::new(memory.words());
+            let ring = memory.ring();
             process.incoming_rings.borrow_mut().push(memory);
-            let memory = cluster.machine.cross_memory.then(|| Arc::new(CrossMemory { target }) as Arc<dyn Foreign>);
-            Outbox::for_ring(Neighbour { ring, heartbeat: process.heartbeat.words(), memory, clock: now, owner: None })
+            let memory = cluster.machine.cross_memory.then(|| Arc::new(CrossMemory { target }) as Arc<dyn Remote>);
+            let (heartbeat, patience_ns) = (process.heartbeat.words(), Tuning::default().ring_patience_ns);
+            RingSender::new(ring, RingTarget { heartbeat, memory, clock: now, patience_ns })
         };
         self.outgoing_rings.borrow_mut().entry(target).or_insert_with(open).clone()
     }

@@ -1,18 +1,11 @@
 //! Synchronisation calls: what each completes, and which errors it may and must report.
 
-use super::Rank;
+use super::rank::{Debt, Rank};
 use crate::cluster::pause;
 use crate::coverage::Seen;
 use crate::program::Call;
 use osc_proto::window::Window;
 use osc_proto::{ErrorClass, Result};
-
-/// A bad access that its own call has not refused.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Debt {
-    Owed,
-    Reported,
-}
 
 /// The operations that a call completes: on one target or on all, and at the origin only or at the target too.
 struct Scope {
@@ -24,10 +17,10 @@ impl Call {
     /// As the component's entry points do before the ordinary call.
     fn try_short_path(&self, window: &Window) -> bool {
         match *self {
-            Self::Lock { target, kind, unchecked: false } => window.try_lock(target, kind),
-            Self::Unlock(target) => window.try_unlock(target),
-            Self::Flush { target: Some(target), is_local } => window.try_flush(target, !is_local),
-            Self::Flush { target: None, is_local } => window.try_flush_all(!is_local),
+            Self::Lock { target, kind, unchecked: false } => window.fast().lock(target, kind),
+            Self::Unlock(target) => window.fast().unlock(target),
+            Self::Flush { target: Some(target), is_local } => window.fast().flush(target, !is_local),
+            Self::Flush { target: None, is_local } => window.fast().flush_all(!is_local),
             _ => false,
         }
     }
@@ -79,34 +72,36 @@ impl Rank<'_> {
             return Ok(());
         }
         match *call {
-            Call::Fence { is_last } => window.fence(is_last),
-            Call::Post { ref origins, unchecked } => window.post(origins, unchecked),
-            Call::Start { ref targets, unchecked } => window.start(targets, unchecked),
-            Call::Complete => window.complete(),
-            Call::Wait => window.wait_for_origins(),
+            Call::Fence { is_last } => window.barrier().fence(is_last),
+            Call::Post { ref origins, unchecked } => window.active().post(origins, unchecked),
+            Call::Start { ref targets, unchecked } => window.active().start(targets, unchecked),
+            Call::Complete => window.active().complete(),
+            Call::Wait => window.active().wait(),
             Call::TestUntilDone => {
                 let mut turns = 0;
-                while !window.test_origins()? {
+                while !window.active().test()? {
                     pause(self.cluster.turn(turns));
                     turns += 1;
                 }
                 Ok(())
             }
-            Call::Lock { target, kind, unchecked } => window.lock(target, kind, unchecked),
-            Call::Unlock(target) => window.unlock(target),
-            Call::LockAll { unchecked } => window.lock_all(unchecked),
-            Call::UnlockAll => window.unlock_all(),
-            Call::Flush { target: Some(target), is_local: false } => window.flush(target),
-            Call::Flush { target: Some(target), is_local: true } => window.flush_local(target),
-            Call::Flush { target: None, is_local: false } => window.flush_all(),
-            Call::Flush { target: None, is_local: true } => window.flush_local_all(),
+            Call::Lock { target, kind, unchecked } => window.passive().lock(target, kind, unchecked),
+            Call::Unlock(target) => window.passive().unlock(target),
+            Call::LockAll { unchecked } => window.passive().lock_all(unchecked),
+            Call::UnlockAll => window.passive().unlock_all(),
+            Call::Flush { target: Some(target), is_local: false } => window.flushes().one(target, true),
+            Call::Flush { target: Some(target), is_local: true } => window.flushes().one(target, false),
+            Call::Flush { target: None, is_local: false } => window.flushes().all(true),
+            Call::Flush { target: None, is_local: true } => window.flushes().all(false),
             Call::Sync => {
-                window.sync();
+                window.flushes().sync();
                 Ok(())
             }
-            Call::Attach(ref region) => window.attach(base + region.start as u64, region.len() as u64),
+            Call::Attach(ref region) => {
+                window.attach(self.memory(self.rank).area().part(region.start as u64, region.len() as u64))
+            }
             Call::Detach(at) => window.detach(base + at as u64),
-            Call::Close => window.check_may_close().and_then(|()| window.close()),
+            Call::Close => window.barrier().check_may_close().and_then(|()| window.barrier().close()),
         }
     }
 }

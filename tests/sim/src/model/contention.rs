@@ -1,7 +1,6 @@
 //! What ranks contend for: counters that show atomicity, and a record that shows exclusion.
 
-use super::Rank;
-use super::operations::Expected;
+use super::rank::{Contested, Expected, Rank};
 use crate::cluster::{now, pause};
 use crate::coverage::Seen;
 use crate::memory::integer;
@@ -9,27 +8,11 @@ use crate::program::{Access, COUNTERS, Call, Count, Visit};
 use osc_data::{Element, Op, Reduction};
 use osc_proto::Action;
 use osc_proto::sync::LockKind;
-use std::cell::{Cell, RefCell};
-use std::collections::BTreeSet;
 
 /// A request that one rival overtakes this often is starving.
 const MOST_OVERTAKES: u32 = 2000;
 /// How long a rival reader keeps its lock in the hope that another joins it.
 const HANDOVER_NS: u64 = 400_000;
-
-/// The truth about one target.
-#[derive(Default)]
-pub(super) struct Contested {
-    /// How many counters each increment has covered.
-    increments: RefCell<Vec<usize>>,
-    /// Each counter and value that an increment has fetched.
-    tickets: RefCell<BTreeSet<(usize, u64)>>,
-    /// What every word of the record holds once its last writer has unlocked.
-    version: Cell<u64>,
-    readers: Cell<u32>,
-    has_writer: Cell<bool>,
-    grants: Cell<u64>,
-}
 
 fn reduction(op: Op) -> Reduction {
     Reduction::new(op, Element::U64).expect("integers have this operation")

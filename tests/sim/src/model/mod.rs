@@ -2,50 +2,20 @@
 
 mod calls;
 mod contention;
+#[allow(unsafe_code)]
+mod contiguous;
 mod operations;
+mod rank;
 #[cfg(test)]
 mod tests;
 
 use crate::cluster::{Cluster, pause, simulate};
 use crate::coverage::Seen;
 use crate::memory::Memory;
-use crate::program::{Map, Program, Step};
-use calls::Debt;
-use contention::Contested;
-use operations::InFlight;
-use osc_proto::sync::LockKind;
-use osc_proto::window::Window;
+use crate::program::{Program, Step};
+use rank::{Contested, Model, Rank};
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
-use std::fmt::Display;
 use std::rc::Rc;
-
-/// What is known of all ranks together.
-struct Model {
-    maps: Vec<Map>,
-    /// By window, then by target.
-    contested: Vec<Vec<Contested>>,
-    reliefs: Vec<Cell<u32>>,
-    barrier_arrivals: Cell<u32>,
-    /// The poisoned buffers of operations that are complete at their origin.
-    released: RefCell<Vec<Memory>>,
-}
-
-/// One rank on its way through its script.
-struct Rank<'a> {
-    cluster: &'a Cluster,
-    model: &'a Model,
-    rank: u32,
-    /// The number of the current step, and its window.
-    step: usize,
-    window: usize,
-    barriers: u32,
-    in_flight: Vec<InFlight>,
-    /// By window and target, as is `held`.
-    debts: BTreeMap<(usize, u32), Debt>,
-    /// The locks that are known to be granted.
-    held: BTreeMap<(usize, u32), LockKind>,
-}
 
 /// Panics if a rule is broken. Returns the virtual time that the program took.
 pub fn check(Program { seed, machine, specs, maps, scripts }: Program) -> u64 {
@@ -113,34 +83,5 @@ impl Rank<'_> {
             (0..).take_while(|_| !is_over()).for_each(|turns| pause(self.cluster.turn(turns)));
         }
         self.serve_until(is_over);
-    }
-
-    fn serve_until(&self, is_over: impl FnMut() -> bool) {
-        self.cluster.process(self.rank).serve_until(self.cluster, is_over);
-    }
-
-    fn window(&self) -> Rc<Window> {
-        self.cluster.process(self.rank).window(self.window)
-    }
-
-    fn memory(&self, rank: u32) -> &Memory {
-        &self.cluster.site(self.window, rank).memory
-    }
-
-    fn compare(&self, found: &[u8], expected: &[u8], what: impl Display) {
-        if found != expected {
-            let at = found.iter().zip(expected).position(|(found, expected)| found != expected).unwrap_or(0);
-            self.fail(format_args!("wrong value: {what} differs at byte {at}"));
-        }
-    }
-
-    fn demand(&self, holds: bool, complaint: impl Display) {
-        if !holds {
-            self.fail(complaint);
-        }
-    }
-
-    fn fail(&self, complaint: impl Display) -> ! {
-        panic!("{complaint} (rank {}, step {})", self.rank, self.step)
     }
 }

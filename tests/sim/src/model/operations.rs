@@ -1,38 +1,14 @@
 //! Operations from their call to their local completion, when results are checked and buffers are poisoned.
 
-use super::Rank;
-use super::calls::Debt;
-use crate::cluster::{Flavor, Route, Transport};
+use super::contiguous::issue_contiguous;
+use super::rank::{Debt, Expected, InFlight, Rank};
+use crate::cluster::Flavor;
 use crate::coverage::Seen;
 use crate::memory::Memory;
 use crate::program::Access;
 use osc_proto::memory::Place;
-use osc_proto::window::{Completion, Window};
-use osc_proto::{Action, ErrorClass, Operation, Result};
-
-const CREDIT_BYTES: usize = 4 << 20;
-
-/// What the result of an operation must be.
-pub(super) enum Expected {
-    Bytes(Vec<u8>),
-    /// Values of the counters that no other increment has seen.
-    Tickets,
-    /// As `Tickets`, if the first counter had this value.
-    TicketIf(u64),
-    /// A whole version of the record, and none older than this.
-    Record(u64),
-}
-
-pub(super) struct InFlight {
-    pub window: usize,
-    pub target: u32,
-    source: Memory,
-    result: Memory,
-    expected: Expected,
-    step: usize,
-    /// Some if there is a request; that holds None if it was complete from the start.
-    request: Option<Option<Completion>>,
-}
+use osc_proto::policy::{Domain, RouteKind};
+use osc_proto::{ErrorClass, Operation, Result, Tuning};
 
 impl Rank<'_> {
     pub(super) fn access(&mut self, mut access: Access) {
@@ -53,7 +29,8 @@ impl Rank<'_> {
             Err(error) if access.is_out_of_range && error.class() == ErrorClass::Range => Seen::RefusedAtOnce.note(),
             Err(error) => self.fail(format_args!("{access:?} failed: {error}")),
         }
-        let request = access.has_request.then(|| self.window().request(target).unwrap_or_else(|e| self.fail(e)));
+        let request =
+            access.has_request.then(|| self.window().flushes().request(target).unwrap_or_else(|e| self.fail(e)));
         self.in_flight.push(InFlight { window, target, source, result, expected, step: self.step, request });
     }
 
@@ -81,17 +58,17 @@ impl Rank<'_> {
 
     fn note_route(&self, access: &Access) {
         let machine = &self.cluster.machine;
-        let seen = match machine.route(self.cluster.specs[self.window].flavor, self.rank, access.target) {
-            Route::Own => Seen::OwnAccess,
-            Route::Mapped => Seen::MappedAccess,
-            Route::Ring if machine.cross_memory => Seen::CrossMemoryAccess,
-            Route::Ring => Seen::RingAccess,
-            Route::Message => Seen::MessageAccess,
-            Route::Rdma if machine.transport == Transport::Nic => Seen::NicAccess,
-            Route::Rdma => Seen::RdmaAccess,
+        let seen = match machine.route(self.cluster.specs[self.window], self.rank, access.target) {
+            RouteKind::Own => Seen::OwnAccess,
+            RouteKind::Mapped => Seen::MappedAccess,
+            RouteKind::Ring if machine.cross_memory => Seen::CrossMemoryAccess,
+            RouteKind::Ring => Seen::RingAccess,
+            RouteKind::Message => Seen::MessageAccess,
+            RouteKind::Rdma if self.window().plan().domain == Domain::Nic => Seen::NicAccess,
+            RouteKind::Rdma => Seen::RdmaAccess,
         };
         seen.note();
-        if access.bytes > CREDIT_BYTES && matches!(seen, Seen::MessageAccess) {
+        if access.bytes > Tuning::default().stream_credit_bytes && matches!(seen, Seen::MessageAccess) {
             Seen::HugeAccess.note();
         }
     }
@@ -102,7 +79,7 @@ impl Rank<'_> {
         while let Some(at) = self.in_flight.iter().rposition(|it| it.window == self.window && it.request.is_some()) {
             let mut operation = self.in_flight.remove(at);
             if let Some(Some(completion)) = &mut operation.request {
-                self.serve_until(|| window.is_complete(completion).unwrap_or_else(|error| self.fail(error)));
+                self.serve_until(|| window.flushes().is_complete(completion).unwrap_or_else(|error| self.fail(error)));
             }
             self.release(operation);
         }
@@ -125,27 +102,4 @@ impl Rank<'_> {
         result.poison();
         self.model.released.borrow_mut().extend([source, result]);
     }
-}
-
-/// Tries the shorter paths first, as the component's entry points do.
-fn issue_contiguous(window: &Window, target: u32, displacement: i64, operation: &mut Operation) -> Result<()> {
-    let (action, bytes) = (operation.action, operation.range.len());
-    let (source, result) = (operation.source.place().at as *const u8, operation.result.place().at as *mut u8);
-    let word = window.word(target, displacement, bytes).filter(|_| !action.is_atomic() || bytes == action.granule());
-    // SAFETY: the buffers are contiguous, were checked for the operation's size, and outlive the run.
-    unsafe {
-        let is_done = word.is_some_and(|word| match action {
-            Action::Put => word.put(source),
-            Action::Get => word.get(result),
-            Action::Accumulate(reduction) => word.reduce(reduction, source, None),
-            Action::Fetch(reduction) => word.reduce(reduction, source, Some(result)),
-            Action::CompareSwap(_) => word.compare_swap(source, source.add(bytes), result),
-        });
-        match action {
-            _ if is_done => Seen::ShortAccess.note(),
-            Action::CompareSwap(_) => window.issue(target, displacement, operation)?,
-            _ => window.issue_plain(target, displacement, action, bytes, source, result)?,
-        }
-    }
-    Ok(())
 }

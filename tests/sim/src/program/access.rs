@@ -1,5 +1,6 @@
 //! The operations inside an epoch, and a naive account of what each does.
 
+use super::lease::{Lease, Use};
 use super::scatter::Scatter;
 use super::writer::Writer;
 use super::{Access, COUNTERS, Call, Count, Image, Step, pick};
@@ -7,37 +8,9 @@ use crate::cluster::Flavor;
 use crate::memory::integer;
 use osc_data::{Element, Op, Reduction};
 use osc_proto::Action;
-use std::ops::Range;
 
 /// Sizes at which the protocol changes its ways.
 const THRESHOLDS: [usize; 9] = [1024, 2048, 4096, 7168, 8192, 16 << 10, 32 << 10, 256 << 10, 1 << 20];
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Use {
-    Read,
-    Write,
-    Atomic,
-}
-
-/// A lane that one origin uses.
-pub(super) struct Lease {
-    target: u32,
-    lane: usize,
-    element: Element,
-    /// The parts with operations that are not complete.
-    pending: Vec<(Range<usize>, Use)>,
-}
-
-impl Lease {
-    pub fn new(target: u32, lane: usize, element: Element) -> Self {
-        Self { target, lane, element, pending: Vec::new() }
-    }
-
-    fn conflicts(&self, span: &Range<usize>, new: Use) -> bool {
-        let overlaps = |other: &Range<usize>| other.start < span.end && span.start < other.end;
-        self.pending.iter().any(|(other, old)| overlaps(other) && (*old != new || new == Use::Write))
-    }
-}
 
 impl Writer<'_> {
     /// Some operations on `targets`, to which `origin` has an epoch open.

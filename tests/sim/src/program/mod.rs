@@ -6,57 +6,22 @@
 
 mod access;
 mod active;
+mod lease;
+mod map;
 mod passive;
+mod random;
 mod scatter;
 mod step;
 mod writer;
 
+pub use map::{COUNTERS, Map};
 pub use step::{Access, Call, Count, Image, Step, Visit};
 
 use crate::cluster::{Flavor, Machine, Timing, Transport, WindowSpec};
 use fastrand::Rng;
+use random::pick;
 use std::fmt;
-use std::ops::Range;
 use writer::Writer;
-
-pub const COUNTERS: usize = 160;
-/// Attached and detached over and over, to fill the region log.
-const SPARE_BYTES: usize = 64;
-
-/// The parts of a window's memory: the counters, the record, the spare bytes, then the lanes.
-#[derive(Clone, Copy, Debug)]
-pub struct Map {
-    record_bytes: usize,
-    lanes: usize,
-    lane_bytes: usize,
-}
-
-impl Map {
-    #[cfg(test)]
-    pub const SMALL: Self = Self { record_bytes: 8, lanes: 2, lane_bytes: 16 << 10 };
-
-    pub fn record(self) -> Range<usize> {
-        8 * COUNTERS..8 * COUNTERS + self.record_bytes
-    }
-
-    fn spare(self) -> Range<usize> {
-        self.record().end..self.record().end + SPARE_BYTES
-    }
-
-    pub fn lane(self, index: usize) -> Range<usize> {
-        let start = self.spare().end + index * self.lane_bytes;
-        start..start + self.lane_bytes
-    }
-
-    /// On a dynamic window, the end of a lane is a region of its own, and is sometimes detached.
-    fn tail(self, index: usize) -> Range<usize> {
-        self.lane(index).end - self.lane_bytes / 4..self.lane(index).end
-    }
-
-    pub fn bytes(self) -> usize {
-        self.lane(self.lanes).start
-    }
-}
 
 pub struct Program {
     pub seed: u64,
@@ -100,10 +65,6 @@ impl Program {
         }
         Self { seed, machine, specs, maps, scripts }
     }
-}
-
-fn pick<T: Copy, const N: usize>(rng: &mut Rng, choices: [T; N]) -> T {
-    choices[rng.usize(..N)]
 }
 
 fn machine(rng: &mut Rng, most_ranks: u32) -> Machine {

@@ -2,8 +2,8 @@
 
 use super::writer::Writer;
 use super::{Access, Call, Image, Step, Visit, pick};
-use crate::cluster::Route;
 use osc_proto::Action;
+use osc_proto::policy::RouteKind;
 use osc_proto::sync::LockKind::{self, Exclusive, Shared};
 
 impl Writer<'_> {
@@ -37,7 +37,7 @@ impl Writer<'_> {
     /// rounds, while the lanes are zero.
     pub fn warm_up_round(&mut self) {
         let (origin, target) = (self.rng.u32(self.ranks()), self.rng.u32(self.ranks()));
-        if self.machine.route(self.spec.flavor, origin, target) != Route::Ring {
+        if self.machine.route(self.spec, origin, target) != RouteKind::Ring {
             return;
         }
         self.barrier();
@@ -54,7 +54,7 @@ impl Writer<'_> {
     /// Readers and writers, mostly on one target, which may sleep through it all.
     pub fn contended_round(&mut self) {
         let hot = self.rng.u32(self.ranks());
-        let hot_sleeps = self.machine.spares(self.spec.flavor, hot) && self.one_in(3);
+        let hot_sleeps = self.machine.spares(self.spec, hot) && self.one_in(3);
         // A rank that holds several locks could deadlock with `lock_all`, which takes its own in any order.
         let has_lock_all = self.rng.bool();
         let own_lanes = self.lease_to_anyone();

@@ -1,6 +1,6 @@
 //! Writes one window's part of a program, round by round, and keeps what each lane must hold.
 
-use super::access::Lease;
+use super::lease::Lease;
 use super::{Call, Image, Map, Step, pick};
 use crate::cluster::{Flavor, Machine, WindowSpec};
 use fastrand::Rng;

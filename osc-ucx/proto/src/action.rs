@@ -1,0 +1,68 @@
+//! What an operation does to its target.
+
+use osc_data::{Element, Op, Reduction};
+
+/// Every `match` on this names all cases, so that the compiler lists the places that a new one must reach.
+#[derive(Clone, Copy)]
+pub enum Action {
+    /// `MPI_Put`.
+    Put,
+    /// `MPI_Get`.
+    Get,
+    /// `MPI_Accumulate`.
+    Accumulate(Reduction),
+    /// `MPI_Get_accumulate` and `MPI_Fetch_and_op`.
+    Fetch(Reduction),
+    /// `MPI_Compare_and_swap`. The source holds the new value, then the one to compare with.
+    CompareSwap(Element),
+}
+
+impl Action {
+    /// The type of which it changes each element atomically. None for a put or a get, which move plain bytes.
+    #[inline]
+    pub fn element(self) -> Option<Element> {
+        match self {
+            Self::Put | Self::Get => None,
+            Self::Accumulate(reduction) | Self::Fetch(reduction) => Some(reduction.element()),
+            Self::CompareSwap(element) => Some(element),
+        }
+    }
+
+    /// Whether it runs under the target's accumulate lock.
+    #[inline]
+    pub fn is_atomic(self) -> bool {
+        self.element().is_some()
+    }
+
+    /// The bytes that the origin supplies for `bytes` of the target.
+    #[inline]
+    pub fn source_bytes(self, bytes: usize) -> usize {
+        match self {
+            Self::Get => 0,
+            Self::Fetch(reduction) | Self::Accumulate(reduction) if reduction.op() == Op::NoOp => 0,
+            Self::Put | Self::Fetch(_) | Self::Accumulate(_) => bytes,
+            Self::CompareSwap(_) => bytes.saturating_mul(2),
+        }
+    }
+
+    /// The bytes that the origin receives for `bytes` of the target.
+    #[inline]
+    pub fn result_bytes(self, bytes: usize) -> usize {
+        match self {
+            Self::Put | Self::Accumulate(_) => 0,
+            Self::Get | Self::Fetch(_) | Self::CompareSwap(_) => bytes,
+        }
+    }
+
+    /// How many of `left` bytes go into a piece of at most `limit`.
+    #[inline]
+    pub(crate) fn piece_bytes(self, left: usize, limit: usize) -> usize {
+        if left <= limit { left } else { limit - limit % self.granule() }
+    }
+
+    /// An operation may be cut only at multiples of this.
+    #[inline]
+    pub fn granule(self) -> usize {
+        self.element().map_or(1, Element::size)
+    }
+}

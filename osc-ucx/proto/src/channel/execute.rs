@@ -1,0 +1,126 @@
+//! Applies a batch to a window. Every record is checked before it touches memory.
+
+use crate::ErrorClass;
+use crate::format::record::{Record, RecordFlags};
+use crate::format::{Fault, Flags, Records};
+use crate::memory::{Checked, KnownRegion};
+use crate::regions::Exposure;
+use crate::sync::State;
+use osc_data::{Run, Runs};
+
+/// A window, as whoever applies a batch reaches it.
+pub trait Served {
+    fn state(&self) -> &State;
+    /// None if any byte of `runs` around `offset` is outside the window. `known` lasts for one batch.
+    fn check<R: Runs>(&self, offset: u64, runs: R, known: &mut KnownRegion) -> Option<Checked<'_, R>>;
+}
+
+impl Served for Exposure {
+    #[inline]
+    fn state(&self) -> &State {
+        &self.state
+    }
+
+    #[inline]
+    fn check<R: Runs>(&self, offset: u64, runs: R, known: &mut KnownRegion) -> Option<Checked<'_, R>> {
+        Exposure::check(self, offset, runs, known)
+    }
+}
+
+/// What has gone wrong on a stream since its last reply.
+#[derive(Default)]
+pub struct Outcome {
+    pub fault: Option<Fault>,
+    /// Where the results of failed records would have started.
+    pub missing_results: Vec<u32>,
+    probe_failed: bool,
+    is_refused: bool,
+    /// Where a refused copy has stopped the batch: the bytes of records that are left, and of results that are done.
+    pub stopped_at: Option<(usize, usize)>,
+}
+
+impl Outcome {
+    #[cold]
+    fn fail(&mut self, code: u32, offset: u64, bytes: usize) {
+        self.fault.get_or_insert(Fault { offset, bytes: bytes as u32, code });
+    }
+}
+
+/// Applies the records, and then raises the batch's signal. Returns false if the accumulate lock is taken, with nothing
+/// done, or if the outcome says where it stopped.
+#[inline]
+pub fn execute(
+    window: &impl Served,
+    flags: Flags,
+    mut records: Records,
+    results: &mut [u8],
+    outcome: &mut Outcome,
+) -> bool {
+    let is_atomic = flags.contains(Flags::ATOMIC);
+    let guard = if is_atomic { window.state().try_lock_accumulate_briefly() } else { None };
+    if is_atomic && guard.is_none() {
+        return false;
+    }
+    let (mut filled, mut known) = (0, KnownRegion::default());
+    while !records.is_empty() {
+        let left = records.0.len();
+        let checked = records.decode().filter(|record| is_atomic || !record.action.is_atomic()).and_then(|record| {
+            let bytes =
+                if record.flags.contains(RecordFlags::PROBE) { 0 } else { record.action.result_bytes(record.bytes) };
+            Some((record, results.get_mut(filled..filled + bytes)?))
+        });
+        let Some((mut record, result)) = checked else {
+            outcome.fault = Some(Fault::of(Fault::MALFORMED));
+            break;
+        };
+        let applied = match record.shape.take() {
+            None => apply(window, &record, Run::block(0, record.bytes), result, &mut known, outcome),
+            Some(shape) => apply(window, &record, shape, result, &mut known, outcome),
+        };
+        if !applied && outcome.is_refused {
+            outcome.stopped_at = Some((left, filled));
+            return false;
+        }
+        if !applied && !result.is_empty() {
+            outcome.missing_results.push(filled as u32);
+        }
+        filled += result.len();
+    }
+    // The signal comes last: once it is seen, the window may be freed.
+    drop(guard);
+    if let Some(signal) = flags.signal() {
+        window.state().raise(signal, 0);
+    }
+    true
+}
+
+#[inline]
+fn apply(
+    window: &impl Served,
+    record: &Record,
+    runs: impl Runs,
+    result: &mut [u8],
+    known: &mut KnownRegion,
+    outcome: &mut Outcome,
+) -> bool {
+    if record.flags.contains(RecordFlags::FIRST_PROBE) {
+        outcome.probe_failed = false;
+    }
+    if record.flags.contains(RecordFlags::GUARDED) && outcome.probe_failed {
+        return false;
+    }
+    let is_probe = record.flags.contains(RecordFlags::PROBE);
+    let Some(target) = window.check(record.offset, runs, known) else {
+        outcome.probe_failed |= is_probe;
+        outcome.fail(Fault::RANGE, record.offset, record.bytes);
+        return false;
+    };
+    let Some(Err(error)) = (!is_probe).then(|| target.perform(record.action, record.source, result)) else {
+        return true;
+    };
+    outcome.is_refused = error.class() == ErrorClass::Refused && outcome.fault.is_none();
+    if !outcome.is_refused {
+        outcome.fail(Fault::COPY, record.offset, record.bytes);
+    }
+    false
+}

@@ -1,0 +1,16 @@
+//! Operations that the target's CPU applies. The origin collects them in *batches*, and a *carrier* takes those to the
+//! target: a ring in shared memory, or a stream of messages.
+
+mod execute;
+mod outbox;
+mod ring;
+mod sender;
+mod sequence;
+mod stream;
+
+pub(crate) use outbox::{Level, Outbox};
+pub(crate) use ring::{Producer, Reach};
+pub use ring::{Ring, RingSender, RingTarget};
+pub(crate) use sender::{Carrier, Destination};
+pub use stream::Inbox;
+pub(crate) use stream::Stream;

@@ -1,0 +1,289 @@
+//! A sender and its carrier, shared by all threads of the origin.
+
+use super::sender::{Carrier, Destination, Receipt, Sender};
+use super::sequence::{Kept, Mailbox};
+use crate::Operation;
+use crate::format::{Fault, Flags, Header, Records};
+use crate::sync::LockKind;
+use crate::worklist::{Task, Worklist};
+use spin::{Yield, mutex::SpinMutex};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
+
+/// How complete operations must be.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Level {
+    /// As `Local`, but a batch may stay open while others are in flight, so that a burst of requests shares messages.
+    Request,
+    /// The caller's buffers are free.
+    Local,
+    /// As `Local`, and the open batch leaves if there is room. Programs count on that after `MPI_Win_flush_local`.
+    Sent,
+    /// No reply is being sent from the target's window any more.
+    Returned,
+    /// Applied at the target.
+    Remote,
+    /// As `Remote`, also for operations whose completion was left to the target's own synchronisation.
+    Drained,
+}
+
+struct Inner<C: ?Sized> {
+    sender: Sender,
+    carrier: C,
+}
+
+pub(crate) struct Outbox<C: ?Sized> {
+    /// Copies of the sender's state, for those who only ask.
+    done: AtomicU64,
+    remote: AtomicU64,
+    local: AtomicU64,
+    signalled: AtomicU64,
+    has_fault: AtomicBool,
+    needs_progress: AtomicBool,
+    holds_credit: AtomicBool,
+    listed: AtomicBool,
+    late_replies: Mailbox,
+    /// Its release is a plain store, where a parking mutex needs a second atomic. No holder waits for a peer.
+    inner: SpinMutex<Inner<C>, Yield>,
+}
+
+impl<C: ?Sized> Outbox<C> {
+    /// Whether a flush would have nothing to wait for and nothing to report.
+    #[inline]
+    pub fn is_settled(&self, level: Level) -> bool {
+        let wanted = match level {
+            Level::Sent | Level::Drained if self.needs_progress.load(Acquire) => return false,
+            Level::Request | Level::Local | Level::Sent | Level::Returned => &self.local,
+            Level::Remote | Level::Drained => &self.remote,
+        };
+        wanted.load(Relaxed) <= self.done.load(Acquire) && !self.has_fault.load(Relaxed)
+    }
+}
+
+impl<C: Carrier> Outbox<C> {
+    const IS_POLLED: bool = matches!(C::RECEIPT, Receipt::Polled);
+
+    pub fn new(carrier: C) -> Arc<Self> {
+        Arc::new(Self {
+            inner: SpinMutex::new(Inner { sender: Sender::new(carrier.limits()), carrier }),
+            done: AtomicU64::new(0),
+            remote: AtomicU64::new(0),
+            local: AtomicU64::new(0),
+            signalled: AtomicU64::new(0),
+            has_fault: AtomicBool::new(false),
+            needs_progress: AtomicBool::new(false),
+            holds_credit: AtomicBool::new(false),
+            listed: AtomicBool::new(false),
+            late_replies: Mailbox::default(),
+        })
+    }
+
+    #[inline]
+    fn with<T>(&self, act: impl FnOnce(&mut Sender, &mut C) -> T) -> T {
+        let mut inner = self.inner.lock();
+        let Inner { sender, carrier } = &mut *inner;
+        let value = act(sender, carrier);
+        self.mirror(sender, carrier);
+        value
+    }
+
+    #[inline]
+    fn mirror(&self, sender: &Sender, carrier: &C) {
+        // Set before the other flag is cleared, so that the worklist does not see a moment without work.
+        if carrier.holds_credit() != self.holds_credit.load(Relaxed) {
+            self.holds_credit.store(carrier.holds_credit(), SeqCst);
+        }
+        let tickets = &sender.tickets;
+        self.has_fault.store(!sender.faults.is_empty(), Relaxed);
+        self.remote.store(tickets.remote, Relaxed);
+        self.local.store(tickets.local, Relaxed);
+        self.done.store(tickets.done, Release);
+        let needs_progress = tickets.issued != if Self::IS_POLLED { tickets.done } else { tickets.sent };
+        if needs_progress != self.needs_progress.load(Relaxed) {
+            self.needs_progress.store(needs_progress, SeqCst);
+        }
+    }
+
+    /// Queues an operation. Returns true if the caller should now wait until there is no backlog.
+    #[inline]
+    pub fn push(
+        self: &Arc<Self>,
+        to: Destination,
+        operation: &Operation,
+        is_unchecked: bool,
+        worklist: &Worklist,
+    ) -> bool {
+        let is_backlogged = self.with(|sender, carrier| {
+            sender.push(to, operation, is_unchecked, carrier);
+            sender.is_backlogged()
+        });
+        worklist.enlist(self);
+        is_backlogged
+    }
+
+    /// Has the target only check the operation's range. A flush reports what it finds.
+    pub fn probe(self: &Arc<Self>, to: Destination, operation: &Operation, worklist: &Worklist) {
+        self.with(|sender, carrier| {
+            sender.probe(to, operation.clone(), carrier);
+            sender.tickets.remote = sender.tickets.issued;
+        });
+        worklist.enlist(self);
+    }
+
+    pub fn is_backlogged(&self) -> bool {
+        self.collect();
+        self.inner.lock().sender.is_backlogged()
+    }
+
+    /// Has the lock request ride with the next message, and returns that message's ticket.
+    pub fn request_lock(&self, kind: LockKind) -> u64 {
+        self.with(|sender, _| {
+            sender.leading = if kind == LockKind::Shared { Flags::LOCK_SHARED } else { Flags::LOCK_EXCLUSIVE };
+            // The next ticket carries the request, so a flush waits for the grant even with no operation.
+            sender.tickets.remote = sender.tickets.issued + 1;
+            sender.tickets.remote
+        })
+    }
+
+    /// Sends what `level` needs, and returns the ticket to wait for.
+    #[inline]
+    pub fn flush(&self, to: Destination, level: Level) -> u64 {
+        self.with(|sender, carrier| {
+            if level == Level::Sent {
+                self.send_open(sender, carrier);
+            }
+            let ticket = match level {
+                Level::Request | Level::Local | Level::Sent => sender.tickets.local,
+                Level::Returned if Self::IS_POLLED => 0,
+                Level::Returned => sender.tickets.lent,
+                Level::Drained if Self::IS_POLLED => sender.tickets.issued,
+                Level::Remote | Level::Drained => sender.tickets.remote,
+            };
+            let needs_asking = matches!(level, Level::Remote | Level::Drained) && !Self::IS_POLLED;
+            if needs_asking && ticket > sender.tickets.asked.max(sender.tickets.done) {
+                sender.finish(to, Flags::ACKNOWLEDGE, carrier);
+                // Even if an earlier answer covers the operations, this message must not outlive the window.
+                sender.tickets.remote = sender.tickets.issued;
+                return sender.tickets.issued;
+            }
+            if ticket > sender.tickets.sent && !(level == Level::Request && sender.has_flights()) {
+                sender.seal(carrier);
+            }
+            ticket
+        })
+    }
+
+    /// Releases the lock behind all operations. A flush waits for that.
+    pub fn unlock(self: &Arc<Self>, to: Destination, worklist: &Worklist) {
+        self.with(|sender, carrier| {
+            sender.finish(to, Flags::UNLOCK | Flags::ACKNOWLEDGE, carrier);
+            sender.tickets.remote = sender.tickets.issued;
+        });
+        worklist.enlist(self);
+    }
+
+    /// Sends a signal behind all operations. The target's wait for it completes them, so no flush needs to.
+    pub fn signal(self: &Arc<Self>, to: Destination, signal: Flags, worklist: &Worklist) {
+        self.with(|sender, carrier| {
+            sender.finish(to, signal, carrier);
+            self.signalled.store(sender.tickets.issued, Relaxed);
+            // A polled carrier also holds other windows' operations.
+            if !Self::IS_POLLED {
+                sender.tickets.remote = sender.tickets.local;
+            }
+        });
+        worklist.enlist(self);
+    }
+
+    #[inline]
+    pub fn is_done(&self, ticket: u64) -> bool {
+        self.done.load(Acquire) >= ticket || {
+            self.collect();
+            self.done.load(Acquire) >= ticket
+        }
+    }
+
+    #[inline]
+    pub fn has_unread_signal(&self) -> bool {
+        self.signalled.load(Relaxed) > self.done.load(Acquire)
+    }
+
+    pub fn are_signals_sent(&self) -> bool {
+        let is_sent = || self.inner.lock().sender.tickets.sent >= self.signalled.load(Relaxed);
+        is_sent() || {
+            self.collect();
+            is_sent()
+        }
+    }
+
+    #[inline]
+    pub fn take_fault(&self, window: u32) -> Option<Fault> {
+        if self.has_fault.load(Relaxed) { self.with(|sender, _| sender.faults.remove(&window)) } else { None }
+    }
+
+    pub(super) fn with_carrier<T>(&self, act: impl FnOnce(&mut C) -> T) -> T {
+        act(&mut self.inner.lock().carrier)
+    }
+
+    /// Takes in what the target has answered, and sends more.
+    #[inline]
+    fn collect(&self) {
+        if Self::IS_POLLED || self.late_replies.has_mail() {
+            self.with(|sender, carrier| self.exchange(sender, carrier));
+        }
+    }
+
+    #[inline]
+    fn exchange(&self, sender: &mut Sender, carrier: &mut C) {
+        carrier.collect(sender, &self.late_replies);
+        sender.pump(carrier);
+    }
+
+    #[inline]
+    fn send_open(&self, sender: &mut Sender, carrier: &mut C) {
+        self.exchange(sender, carrier);
+        // A batch that cannot leave yet had better go on filling.
+        if carrier.has_room() {
+            sender.seal(carrier);
+        }
+    }
+
+    /// The handler for replies, which `accept` gives to the carrier unless another thread is using that.
+    pub(super) fn receive(
+        self: &Arc<Self>,
+        header: Header,
+        body: &[u8],
+        worklist: &Worklist,
+        accept: impl FnOnce(&mut C, &mut Sender),
+    ) {
+        let Some(mut inner) = self.inner.try_lock() else {
+            self.late_replies.put(Kept::new(header, Records(body, &[])));
+            return worklist.enlist(self);
+        };
+        let Inner { sender, carrier } = &mut *inner;
+        accept(carrier, sender);
+        self.exchange(sender, carrier);
+        self.mirror(sender, carrier);
+        if self.holds_credit.load(Relaxed) {
+            worklist.enlist(self);
+        }
+    }
+}
+
+impl<C: Carrier> Task for Outbox<C> {
+    fn listed(&self) -> &AtomicBool {
+        &self.listed
+    }
+
+    fn has_work(&self) -> bool {
+        self.needs_progress.load(SeqCst) || self.holds_credit.load(SeqCst) || self.late_replies.has_mail()
+    }
+
+    fn advance(&self) {
+        let Some(mut inner) = self.inner.try_lock() else { return };
+        let Inner { sender, carrier } = &mut *inner;
+        self.send_open(sender, carrier);
+        carrier.rest(sender);
+        self.mirror(sender, carrier);
+    }
+}

@@ -1,0 +1,238 @@
+//! The memory of a ring, and whose turn it is to use each slot.
+
+use super::stores::Stores;
+use crate::Tuning;
+use crate::channel::execute::{Outcome, Served, execute};
+use crate::channel::sender::Outgoing;
+use crate::format::{Fault, Flags, Records};
+use crate::memory::SharedWords;
+use crate::regions::Exposure;
+use std::sync::atomic::{AtomicU64, Ordering::*};
+
+pub(super) const SLOTS: u64 = 8;
+/// A slot starts with its turn word and a word that describes the batch.
+const SLOT_HEADER_BYTES: usize = 16;
+/// The odd number of cache lines spreads the slots' first lines over the cache's sets.
+const SLOT_BYTES: usize = (32 << 10) + 192;
+/// The consumer word has these to itself.
+const CONTROL_BYTES: usize = 128;
+
+/// The most that the records and results of one batch may take.
+pub(super) const BATCH_BYTES: usize = SLOT_BYTES - SLOT_HEADER_BYTES - 64;
+
+/// The turn word holds a slot's number in the ring's history, counted from one, and these bits.
+mod turn {
+    pub const NUMBER_SHIFT: u32 = 16;
+    pub const APPLIED: u64 = 1 << 15;
+    /// The batch's flags until it is applied; then its fault code.
+    pub const DETAIL: u64 = APPLIED - 1;
+}
+
+/// One process's view of a ring.
+pub struct Ring(SharedWords);
+
+impl Ring {
+    /// The size of a ring.
+    pub const BYTES: usize = (CONTROL_BYTES + SLOTS as usize * SLOT_BYTES).next_multiple_of(4096);
+
+    /// A view of the ring in these words.
+    ///
+    /// # Safety
+    /// The words start as zeros and serve nothing else. Only one view of them, in any process, is given to a sender.
+    pub unsafe fn new(words: SharedWords) -> Self {
+        assert!(8 * words.len() >= Self::BYTES);
+        Self(words)
+    }
+
+    /// Twice the number of applied slots, plus one while someone is applying the next.
+    #[inline]
+    fn consumer(&self) -> &AtomicU64 {
+        &self.0[0]
+    }
+
+    /// How much of the next slot is applied: bytes of records in the low half, and of results in the high one. It belongs
+    /// to the holder of the consumer word.
+    #[inline]
+    fn partly_applied(&self) -> &AtomicU64 {
+        &self.0[1]
+    }
+
+    #[inline]
+    fn slot(&self, index: u64) -> Slot<'_> {
+        let first = (CONTROL_BYTES + (index % SLOTS) as usize * SLOT_BYTES) / 8;
+        Slot(&self.0[first..first + SLOT_BYTES / 8])
+    }
+
+    /// Whether a batch waits to be applied.
+    #[inline]
+    pub fn has_work(&self) -> bool {
+        let next = self.consumer().load(Relaxed) / 2;
+        self.slot(next).turn().load(Relaxed) >> turn::NUMBER_SHIFT == next + 1
+    }
+
+    /// Applies the next batch, if there is one and nothing stands in its way. `find` looks up a window by its number.
+    #[inline]
+    pub fn serve<'a>(&self, find: impl FnOnce(u32) -> Option<&'a Exposure>) -> bool {
+        self.serve_slot(self.consumer().load(Relaxed) / 2, find, &mut Outcome::default())
+    }
+
+    #[inline]
+    fn serve_slot<'a, W: Served + 'a>(
+        &self,
+        next: u64,
+        find: impl FnOnce(u32) -> Option<&'a W>,
+        outcome: &mut Outcome,
+    ) -> bool {
+        let slot = self.slot(next);
+        let seen = slot.turn().load(Acquire);
+        let is_due = seen >> turn::NUMBER_SHIFT == next + 1;
+        if !is_due || self.consumer().compare_exchange(2 * next, 2 * next + 1, Acquire, Relaxed).is_err() {
+            return false;
+        }
+        let flags = Flags::from_bits_truncate((seen & turn::DETAIL) as u16);
+        let done = self.partly_applied().load(Relaxed);
+        let (records_done, results_done) = (done as u32 as usize, (done >> 32) as usize);
+        // SAFETY: the slot is published and this thread holds the consumer word.
+        let rest = unsafe { slot.contents() }
+            .and_then(|(records, results)| Some((records.get(records_done..)?, results.get_mut(results_done..)?)));
+        let applied = match (find(slot.window()), rest) {
+            (Some(window), Some((records, results))) => {
+                let applied = execute(window, flags, Records(records, &[]), results, outcome);
+                if let Some((left, filled)) = outcome.stopped_at {
+                    self.partly_applied().store(done + (records.len() - left + (filled << 32)) as u64, Relaxed);
+                }
+                applied
+            }
+            _ => {
+                outcome.fault = Some(Fault::of(Fault::MALFORMED));
+                true
+            }
+        };
+        if applied {
+            self.partly_applied().store(0, Relaxed);
+            let code = outcome.fault.map_or(0, |fault| fault.code.into());
+            slot.turn().store(seen & !turn::DETAIL | turn::APPLIED | code, Release);
+        }
+        self.consumer().store(2 * (next + u64::from(applied)), Release);
+        applied
+    }
+}
+
+struct Slot<'a>(&'a [AtomicU64]);
+
+impl<'a> Slot<'a> {
+    #[inline]
+    fn turn(&self) -> &'a AtomicU64 {
+        &self.0[0]
+    }
+
+    #[inline]
+    fn window(&self) -> u32 {
+        self.0[1].load(Relaxed) as u32
+    }
+
+    #[inline]
+    fn describe(&self, window: u32, record_bytes: usize, result_bytes: usize) {
+        self.0[1].store(u64::from(window) | (record_bytes as u64) << 32 | (result_bytes as u64) << 48, Relaxed);
+    }
+
+    #[inline]
+    fn body(&self) -> *mut u8 {
+        self.0[SLOT_HEADER_BYTES / 8..].as_ptr().cast_mut().cast()
+    }
+
+    /// The records and the room for results, or None if their lengths are impossible.
+    ///
+    /// # Safety
+    /// It is the caller's turn to use the slot, for as long as the slices live.
+    #[inline]
+    unsafe fn contents(&self) -> Option<(&'a [u8], &'a mut [u8])> {
+        let description = self.0[1].load(Relaxed);
+        let (record_bytes, result_bytes) = (usize::from((description >> 32) as u16), (description >> 48) as usize);
+        let results_at = record_bytes.next_multiple_of(8);
+        (SLOT_HEADER_BYTES + results_at + result_bytes <= SLOT_BYTES).then(|| {
+            // SAFETY: both ranges lie within the slot, and apart.
+            unsafe {
+                let results = std::slice::from_raw_parts_mut(self.body().add(results_at), result_bytes);
+                (std::slice::from_raw_parts(self.body(), record_bytes), results)
+            }
+        })
+    }
+}
+
+/// The origin's view of a ring.
+pub(super) struct Writer {
+    ring: Ring,
+    published: u64,
+    collected: u64,
+    stores: Stores,
+}
+
+impl Writer {
+    pub fn new(ring: Ring) -> Self {
+        Self { ring, published: 0, collected: 0, stores: Stores::default() }
+    }
+
+    #[inline]
+    pub fn has_room(&self) -> bool {
+        self.published - self.collected < SLOTS
+    }
+
+    /// The index of the oldest slot that is published and not collected, if there is one.
+    #[inline]
+    pub fn oldest(&self) -> Option<usize> {
+        (self.collected != self.published).then_some((self.collected % SLOTS) as usize)
+    }
+
+    /// Fills the next slot, and returns its index.
+    #[inline]
+    pub fn publish(&mut self, message: &Outgoing<'_>, clock: fn() -> u64) -> usize {
+        let slot = self.ring.slot(self.published);
+        let record_bytes = message.source.map_or(0, |(_, _, bytes)| bytes).saturating_add(message.records.len());
+        assert!(self.has_room() && record_bytes.saturating_add(message.result_bytes) <= BATCH_BYTES);
+        // SAFETY: the slot was collected, so it is the origin's, and the bytes fit.
+        unsafe {
+            if let Some((buffer, from, bytes)) = message.source {
+                let to = slot.body().add(message.records.len());
+                match buffer.block(from, bytes).filter(|_| bytes >= Tuning::UNCACHED_STORE_BYTES) {
+                    Some(source) => self.stores.choose(bytes, clock, |past_cache| {
+                        if past_cache {
+                            osc_data::copy_past_cache(to, source, bytes)
+                        } else {
+                            osc_data::copy(to, source, bytes)
+                        }
+                    }),
+                    None => buffer.pack(from, bytes, to),
+                }
+            }
+            osc_data::copy(slot.body(), message.records.as_ptr(), message.records.len());
+        }
+        slot.describe(message.to.window, record_bytes, message.result_bytes);
+        slot.turn().store((self.published + 1) << turn::NUMBER_SHIFT | u64::from(message.flags.bits()), Release);
+        self.published += 1;
+        ((self.published - 1) % SLOTS) as usize
+    }
+
+    /// If the oldest slot is applied, hands its results and any fault to `take`, and frees it.
+    #[inline]
+    pub fn collect(&mut self, take: impl FnOnce(&[u8], Option<Fault>)) -> bool {
+        let slot = self.ring.slot(self.collected);
+        let seen = slot.turn().load(Acquire);
+        if self.collected == self.published || seen & turn::APPLIED == 0 {
+            return false;
+        }
+        let code = (seen & turn::DETAIL) as u32;
+        // SAFETY: an applied slot is the origin's again.
+        take(
+            unsafe { slot.contents() }.map_or(&[], |(_, results)| results),
+            (code != Fault::NONE).then(|| Fault::of(code)),
+        );
+        self.collected += 1;
+        true
+    }
+
+    /// Applies the oldest slot to `window`, unless the target is at it.
+    pub fn apply_oldest(&self, window: &impl Served, outcome: &mut Outcome) -> bool {
+        self.ring.serve_slot(self.collected, |_| Some(window), outcome)
+    }
+}

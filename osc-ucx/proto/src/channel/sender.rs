@@ -1,0 +1,425 @@
+//! The origin's queue for one ring or stream: small operations are copied into batches, large ones are cut up as room
+//! allows. Each batch or large operation has a ticket, and tickets complete in order.
+
+use super::sequence::Mailbox;
+use crate::format::record::{self, MAX_RECORD_BYTES, RecordFlags};
+use crate::format::{Fault, Flags};
+use crate::memory::Buffer;
+use crate::{Action, Operation, Tuning};
+use std::collections::{BTreeMap, VecDeque};
+
+/// What a result that is awaited counts for: its note, in a queue that grows by doubling.
+pub const FETCH_COST: usize = 2 * size_of::<Fetch>();
+
+/// The window that a batch is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Destination {
+    pub window: u32,
+    /// Whether cross-memory attach reaches what the batch touches, so that the origin may apply it itself.
+    pub is_reachable: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Limits {
+    /// Sources up to this size are copied into a batch.
+    pub inline_bytes: usize,
+    /// The most that the records and results of one message may take.
+    pub message_bytes: usize,
+    /// Whether a message's source and results share `message_bytes`.
+    pub is_half_duplex: bool,
+}
+
+impl Limits {
+    #[inline]
+    fn fits_a_batch(&self, operation: &Operation) -> bool {
+        let bytes = operation.range.len();
+        // A read adds only a record, so it may be larger.
+        bytes <= self.inline_bytes || operation.action.source_bytes(bytes) == 0 && bytes <= self.message_bytes / 3
+    }
+}
+
+/// A message on its way into a ring or stream.
+pub struct Outgoing<'a> {
+    pub to: Destination,
+    pub flags: Flags,
+    pub records: &'a [u8],
+    pub operations: u32,
+    /// The source bytes of the last record, still in the user's buffer: the buffer, a start and a length.
+    pub source: Option<(&'a Buffer, usize, usize)>,
+    pub result_bytes: usize,
+}
+
+/// How an origin learns that a batch is applied.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Receipt {
+    /// It sees that for every batch, whenever it looks, and must look to make room.
+    Polled,
+    /// A reply says so, if the batch has asked for one.
+    Acknowledged,
+}
+
+/// Takes batches to one target, in order.
+pub trait Carrier: Send + 'static {
+    const RECEIPT: Receipt;
+    fn limits(&self) -> Limits;
+    fn has_room(&self) -> bool;
+    fn send(&mut self, message: Outgoing<'_>);
+    /// Ends a series of sends from the queue. Only until then may messages with `LEND` be held back.
+    fn end_series(&mut self) {}
+    /// Tells `sender` of the batches that are applied. `late` has the replies that came while the outbox was locked.
+    fn collect(&mut self, sender: &mut Sender, late: &Mailbox);
+    /// Whether the process has credit tied up here that no reply is on its way to return.
+    fn holds_credit(&self) -> bool {
+        false
+    }
+    /// Returns that credit, if it can.
+    fn rest(&mut self, _: &mut Sender) {}
+}
+
+/// Where a part of a reply goes.
+struct Fetch {
+    buffer: Buffer,
+    from: usize,
+    bytes: usize,
+}
+
+#[derive(Default)]
+struct Batch {
+    records: Vec<u8>,
+    operations: u32,
+    fetches: Vec<Fetch>,
+    result_bytes: usize,
+}
+
+enum Content {
+    Batch(Batch),
+    Transfer(Operation, RecordFlags),
+}
+
+struct Item {
+    to: Destination,
+    /// For the item's last message.
+    flags: Flags,
+    content: Content,
+}
+
+/// A message that is sent and not known to be applied.
+struct Flight {
+    /// The last ticket that is complete once this message is.
+    ticket: u64,
+    window: u32,
+    fetches: usize,
+}
+
+/// The last ticket of each kind.
+#[derive(Default)]
+pub struct Tickets {
+    pub issued: u64,
+    pub sent: u64,
+    pub done: u64,
+    /// Whose completion a flush waits for.
+    pub remote: u64,
+    /// That still uses the caller's memory.
+    pub local: u64,
+    /// Whose reply may be sent straight from the window.
+    pub lent: u64,
+    /// For which an acknowledgement was asked.
+    pub asked: u64,
+}
+
+pub struct Sender {
+    limits: Limits,
+    pub tickets: Tickets,
+    /// The first unreported fault of each destination window.
+    pub faults: BTreeMap<u32, Fault>,
+    /// A lock request that rides with the next message.
+    pub leading: Flags,
+    queue: VecDeque<Item>,
+    /// The batch being filled, which comes after the queue, and its destination and flags while it is in use.
+    open: Batch,
+    opened: Option<(Destination, Flags)>,
+    queued_bytes: usize,
+    flights: VecDeque<Flight>,
+    fetches: VecDeque<Fetch>,
+    scratch: Vec<u8>,
+}
+
+impl Sender {
+    pub fn new(limits: Limits) -> Self {
+        Self {
+            limits,
+            tickets: Tickets::default(),
+            faults: BTreeMap::new(),
+            leading: Flags::empty(),
+            queue: VecDeque::new(),
+            open: Batch::default(),
+            opened: None,
+            queued_bytes: 0,
+            flights: VecDeque::new(),
+            fetches: VecDeque::new(),
+            scratch: Vec::new(),
+        }
+    }
+
+    #[inline]
+    pub fn is_backlogged(&self) -> bool {
+        self.queued_bytes > Tuning::BACKLOG_BYTES
+    }
+
+    #[inline]
+    pub fn has_flights(&self) -> bool {
+        !self.flights.is_empty()
+    }
+
+    /// Takes an operation. `is_unchecked` says that only the target can tell whether it is in range.
+    #[inline]
+    pub fn push(&mut self, to: Destination, operation: &Operation, is_unchecked: bool, carrier: &mut impl Carrier) {
+        if !self.limits.fits_a_batch(operation) || !self.append(to, operation, carrier) {
+            self.push_transfer(to, operation, is_unchecked, carrier);
+        }
+        self.tickets.remote = self.tickets.issued;
+    }
+
+    /// Copies a small operation into the open batch, unless its layout needs more than one record.
+    #[inline]
+    fn append(&mut self, to: Destination, operation: &Operation, carrier: &mut impl Carrier) -> bool {
+        let (action, from, bytes) = (operation.action, operation.range.start, operation.range.len());
+        let (source_bytes, result_bytes) = (action.source_bytes(bytes), action.result_bytes(bytes));
+        if operation.target.typed.is_some() {
+            self.scratch.clear();
+            if record::encode(operation, bytes, Tuning::DESCRIPTION_BYTES, RecordFlags::empty(), &mut self.scratch)
+                < bytes
+            {
+                return false;
+            }
+            self.make_room(to, self.scratch.len() + source_bytes + result_bytes, carrier);
+            self.open.records.extend_from_slice(&self.scratch);
+        } else {
+            self.make_room(to, record::RECORD_HEADER_BYTES + source_bytes + result_bytes, carrier);
+            record::encode(operation, bytes, 0, RecordFlags::empty(), &mut self.open.records);
+        }
+        self.open.operations += 1;
+        if source_bytes != 0 {
+            operation.source.append_to(from, source_bytes, &mut self.open.records);
+        }
+        if result_bytes != 0 {
+            self.open.fetches.push(Fetch { buffer: operation.result.clone(), from, bytes });
+            self.open.result_bytes += bytes;
+            self.tickets.local = self.tickets.issued;
+        }
+        if action.is_atomic() {
+            self.flag_open(Flags::ATOMIC);
+        }
+        true
+    }
+
+    /// Makes sure that a batch for `to` is open and can take `bytes` more.
+    #[inline]
+    fn make_room(&mut self, to: Destination, bytes: usize, carrier: &mut impl Carrier) {
+        if let Some((current, _)) = self.opened {
+            if current == to && self.open.records.len() + self.open.result_bytes + bytes <= self.limits.message_bytes {
+                return;
+            }
+            self.seal(carrier);
+        }
+        self.opened = Some((to, Flags::empty()));
+        self.tickets.issued += 1;
+    }
+
+    #[inline]
+    fn flag_open(&mut self, more: Flags) {
+        if let Some((_, flags)) = &mut self.opened {
+            *flags |= more;
+        }
+    }
+
+    #[inline(never)]
+    fn push_transfer(
+        &mut self,
+        to: Destination,
+        operation: &Operation,
+        is_unchecked: bool,
+        carrier: &mut impl Carrier,
+    ) {
+        let mut marks = RecordFlags::empty();
+        if is_unchecked && (operation.target.typed.is_some() || operation.range.len() > self.piece_bytes(operation)) {
+            self.probe(to, operation.clone(), carrier);
+            marks = RecordFlags::GUARDED;
+        }
+        self.seal(carrier);
+        self.queue.push_back(Item {
+            to,
+            flags: Flags::ACKNOWLEDGE,
+            content: Content::Transfer(operation.clone(), marks),
+        });
+        self.queued_bytes += Tuning::QUEUED_COST_BYTES;
+        self.tickets.issued += 1;
+        (self.tickets.local, self.tickets.asked) = (self.tickets.issued, self.tickets.issued);
+        if may_lend(operation) {
+            self.tickets.lent = self.tickets.issued;
+        }
+        self.pump(carrier);
+    }
+
+    pub fn probe(&mut self, to: Destination, mut operation: Operation, carrier: &mut impl Carrier) {
+        operation.action = Action::Put;
+        let mut marks = RecordFlags::PROBE | RecordFlags::FIRST_PROBE;
+        while !operation.range.is_empty() {
+            self.make_room(to, record::RECORD_HEADER_BYTES + Tuning::DESCRIPTION_BYTES, carrier);
+            let records = &mut self.open.records;
+            operation.range.start +=
+                record::encode(&operation, MAX_RECORD_BYTES, Tuning::DESCRIPTION_BYTES, marks, records);
+            marks = RecordFlags::PROBE;
+        }
+    }
+
+    /// Puts `flags` on the last message for `to`, which may have to be an empty one, and sends what it can.
+    #[inline]
+    pub fn finish(&mut self, to: Destination, flags: Flags, carrier: &mut impl Carrier) {
+        self.make_room(to, 0, carrier);
+        self.flag_open(flags);
+        self.seal(carrier);
+    }
+
+    /// Closes the open batch, and sends it if nothing is ahead of it.
+    #[inline]
+    pub fn seal(&mut self, carrier: &mut impl Carrier) {
+        let Some((to, flags)) = self.opened.take() else { return };
+        let mut batch = std::mem::take(&mut self.open);
+        if flags.contains(Flags::ACKNOWLEDGE) || batch.result_bytes != 0 {
+            self.tickets.asked = self.tickets.issued;
+        }
+        if self.queue.is_empty() && carrier.has_room() {
+            self.send_batch(to, flags, &mut batch, carrier);
+            self.open = batch;
+        } else {
+            self.queued_bytes += batch.cost();
+            self.queue.push_back(Item { to, flags, content: Content::Batch(batch) });
+        }
+    }
+
+    /// Sends from the queue while there is room.
+    #[inline]
+    pub fn pump(&mut self, carrier: &mut impl Carrier) {
+        if self.queue.is_empty() {
+            return;
+        }
+        while !self.queue.is_empty() && carrier.has_room() {
+            self.send_next(carrier);
+        }
+        carrier.end_series();
+    }
+
+    #[inline(never)]
+    fn send_next(&mut self, carrier: &mut impl Carrier) {
+        let Some(mut item) = self.queue.pop_front() else { return };
+        match &mut item.content {
+            Content::Batch(batch) => {
+                self.queued_bytes -= batch.cost();
+                self.send_batch(item.to, item.flags, batch, carrier);
+            }
+            Content::Transfer(operation, marks) => {
+                self.send_piece(item.to, item.flags, operation, *marks, carrier);
+                if operation.range.is_empty() {
+                    self.queued_bytes -= Tuning::QUEUED_COST_BYTES;
+                } else {
+                    self.queue.push_front(item);
+                }
+            }
+        }
+    }
+
+    #[inline]
+    fn send_batch(&mut self, to: Destination, flags: Flags, batch: &mut Batch, carrier: &mut impl Carrier) {
+        let flags = flags | std::mem::take(&mut self.leading);
+        let (operations, result_bytes) =
+            (std::mem::take(&mut batch.operations), std::mem::take(&mut batch.result_bytes));
+        carrier.send(Outgoing { to, flags, records: &batch.records, operations, source: None, result_bytes });
+        self.tickets.sent += 1;
+        self.flights.push_back(Flight { ticket: self.tickets.sent, window: to.window, fetches: batch.fetches.len() });
+        self.fetches.extend(batch.fetches.drain(..));
+        batch.records.clear();
+    }
+
+    fn piece_bytes(&self, operation: &Operation) -> usize {
+        let description = if operation.target.typed.is_some() { Tuning::DESCRIPTION_BYTES } else { 0 };
+        let both_ways = operation.action.source_bytes(1) + operation.action.result_bytes(1);
+        let share = if self.limits.is_half_duplex { both_ways.max(1) } else { 1 };
+        ((self.limits.message_bytes - record::RECORD_HEADER_BYTES - description) / share) & !63
+    }
+
+    fn send_piece(
+        &mut self,
+        to: Destination,
+        last: Flags,
+        operation: &mut Operation,
+        marks: RecordFlags,
+        carrier: &mut impl Carrier,
+    ) {
+        let (action, from) = (operation.action, operation.range.start);
+        self.scratch.clear();
+        let bytes =
+            record::encode(operation, self.piece_bytes(operation), Tuning::DESCRIPTION_BYTES, marks, &mut self.scratch);
+        operation.range.start += bytes;
+        let mut flags = std::mem::take(&mut self.leading);
+        flags.set(Flags::ATOMIC, action.is_atomic());
+        flags.set(Flags::LEND, may_lend(operation) && marks.is_empty());
+        if operation.range.is_empty() {
+            flags |= last;
+            self.tickets.sent += 1;
+        }
+        let source = (action.source_bytes(bytes) != 0).then_some((&operation.source, from, bytes));
+        let result_bytes = action.result_bytes(bytes);
+        carrier.send(Outgoing { to, flags, records: &self.scratch, operations: 1, source, result_bytes });
+        self.flights.push_back(Flight {
+            ticket: self.tickets.sent,
+            window: to.window,
+            fetches: usize::from(result_bytes != 0),
+        });
+        if result_bytes != 0 {
+            self.fetches.push_back(Fetch { buffer: operation.result.clone(), from, bytes });
+        }
+    }
+
+    /// Frees the room that a burst has left in the buffers.
+    pub fn trim(&mut self) {
+        macro_rules! trim {
+            ($($buffer:expr => $item:ty),+) => {$(
+                if $buffer.is_empty() && $buffer.capacity() * size_of::<$item>() > Tuning::IDLE_BUFFER_BYTES {
+                    $buffer = Default::default();
+                }
+            )+};
+        }
+        trim!(self.queue => Item, self.flights => Flight, self.fetches => Fetch);
+        trim!(self.open.records => u8, self.open.fetches => Fetch, self.scratch => u8);
+    }
+
+    /// The oldest message is applied. `is_missing` tells, by position, the results that the target could not supply.
+    #[inline]
+    pub fn land(&mut self, results: &[u8], mut fault: Option<Fault>, is_missing: impl Fn(usize) -> bool) {
+        let Some(flight) = self.flights.pop_front() else { return };
+        let mut position = 0;
+        for fetch in std::iter::from_fn(|| self.fetches.pop_front()).take(flight.fetches) {
+            match results.get(position..position + fetch.bytes) {
+                _ if is_missing(position) => {}
+                Some(packed) => fetch.buffer.unpack(fetch.from, packed),
+                None => fault = Some(Fault::of(Fault::MALFORMED)),
+            }
+            position += fetch.bytes;
+        }
+        if let Some(fault) = fault {
+            self.faults.entry(flight.window).or_insert(fault);
+        }
+        self.tickets.done = flight.ticket;
+    }
+}
+
+impl Batch {
+    fn cost(&self) -> usize {
+        Tuning::QUEUED_COST_BYTES + self.records.len() + self.fetches.len() * size_of::<Fetch>()
+    }
+}
+
+fn may_lend(operation: &Operation) -> bool {
+    matches!(operation.action, Action::Get) && operation.target.typed.is_none()
+}

@@ -1,0 +1,233 @@
+//! The target's end of a window's message streams. It never waits: a batch that needs a lock is *parked*, and tried again later.
+
+use super::scratch::with_scratch;
+use crate::Action;
+use crate::channel::execute::{Outcome, execute};
+use crate::channel::sequence::{Kept, Mailbox, Sequencer};
+use crate::format::{BUNDLED_BYTES, Fault, Flags, Header, MAX_RESULT_BYTES, Records, kind};
+use crate::memory::{KnownRegion, Lent};
+use crate::regions::Exposure;
+use crate::sync::{Arrival, LockKind, LockRequest, Signal};
+use crate::transport::{Payload, Wire};
+use crate::worklist::Task;
+use osc_data::Run;
+use parking_lot::Mutex;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::*};
+use zerocopy::{FromBytes, IntoBytes};
+
+#[derive(Default)]
+enum Lock {
+    #[default]
+    Free,
+    Requested(LockRequest),
+    Held(LockKind),
+}
+
+/// One origin's stream.
+#[derive(Default)]
+struct Receiver {
+    batches: Sequencer,
+    replies: u32,
+    lock: Lock,
+    outcome: Outcome,
+    is_parked: bool,
+}
+
+#[derive(Default)]
+struct Receivers {
+    by_origin: BTreeMap<u32, Receiver>,
+    /// Origins whose next batch waits for a lock.
+    parked: Vec<u32>,
+}
+
+/// A rank's side of a window as a target. It exists before the window does, since a quicker rank may already send.
+pub struct Inbox {
+    /// The rank's part of the window.
+    pub exposure: Exposure,
+    pub(crate) wire: Arc<dyn Wire>,
+    pub(crate) rank: u32,
+    pub(crate) ranks: u32,
+    receivers: Mutex<Receivers>,
+    late_batches: Mailbox,
+    has_parked: AtomicBool,
+    listed: AtomicBool,
+}
+
+impl Inbox {
+    /// The inbox of `rank` in a window of `ranks`.
+    pub fn new(exposure: Exposure, wire: Arc<dyn Wire>, rank: u32, ranks: u32) -> Arc<Self> {
+        Arc::new(Self {
+            exposure,
+            wire,
+            rank,
+            ranks,
+            receivers: Mutex::default(),
+            late_batches: Mailbox::default(),
+            has_parked: AtomicBool::new(false),
+            listed: AtomicBool::new(false),
+        })
+    }
+
+    /// The handler for everything but replies. Returns false for a message that makes no sense.
+    pub fn receive(self: &Arc<Self>, header: Header, records: Records) -> bool {
+        match header.kind {
+            _ if header.source >= self.ranks || header.result_bytes as usize > MAX_RESULT_BYTES => return false,
+            kind::POST => return self.exposure.state.raise(Signal::Post, header.source),
+            kind::ROUND => {
+                let signal = u8::try_from(header.sequence).map(|round| Signal::Round(round, Arrival(header.cursor)));
+                return signal.is_ok_and(|signal| self.exposure.state.raise(signal, header.source));
+            }
+            kind::BUNDLE => return self.unbundle(records.0) && self.unbundle(records.1),
+            kind::BATCH => {}
+            _ => return false,
+        }
+        match self.receivers.try_lock() {
+            Some(mut receivers) => self.accept(&mut receivers, header, records),
+            None => self.late_batches.put(Kept::new(header, records)),
+        }
+        if self.has_work() {
+            self.wire.worklist().enlist(self);
+            self.wire.wake();
+        }
+        true
+    }
+
+    fn unbundle(self: &Arc<Self>, bundle: &[u8]) -> bool {
+        bundle.chunks(BUNDLED_BYTES).all(|batch| {
+            Header::read_from_prefix(batch)
+                .is_ok_and(|(header, record)| header.kind == kind::BATCH && self.receive(header, Records(record, &[])))
+        })
+    }
+
+    fn accept(&self, receivers: &mut Receivers, header: Header, records: Records) {
+        let receiver = receivers.by_origin.entry(header.source).or_default();
+        let is_due = header.sequence == receiver.batches.next;
+        if !is_due || !self.serve(receiver, header, records) {
+            receiver.batches.keep(Kept::new(header, records));
+        }
+        if self.serve_kept(receiver) && !std::mem::replace(&mut receiver.is_parked, true) {
+            receivers.parked.push(header.source);
+            self.has_parked.store(true, SeqCst);
+        }
+    }
+
+    /// Returns whether a batch is left waiting for a lock.
+    fn serve_kept(&self, receiver: &mut Receiver) -> bool {
+        while let Some(batch) = receiver.batches.take_due() {
+            if !self.serve(receiver, batch.header, Records(&batch.body, &[])) {
+                receiver.batches.keep(batch);
+                return true;
+            }
+        }
+        false
+    }
+
+    /// Applies and answers the batch whose turn it is, unless it has to wait for a lock.
+    fn serve(&self, receiver: &mut Receiver, header: Header, records: Records) -> bool {
+        with_scratch(|reply| self.serve_into(reply, receiver, header, records))
+    }
+
+    fn serve_into(&self, reply: &mut Vec<u8>, receiver: &mut Receiver, header: Header, records: Records) -> bool {
+        let (flags, result_bytes) = (Flags::from_bits_truncate(header.flags), header.result_bytes as usize);
+        if flags.lock().is_some_and(|kind| !self.acquire(&mut receiver.lock, kind)) {
+            return false;
+        }
+        let lent = self.lend(flags, records, &receiver.outcome).filter(|lent| lent.as_ptr().len() == result_bytes);
+        if lent.is_none() {
+            reply.resize(reply.len().max(result_bytes), 0);
+            if !execute(&self.exposure, flags, records, &mut reply[..result_bytes], &mut receiver.outcome) {
+                return false;
+            }
+        }
+        if flags.contains(Flags::UNLOCK) {
+            match std::mem::take(&mut receiver.lock) {
+                Lock::Held(kind) => {
+                    let Ok(()) = kind.release(&self.exposure.state);
+                }
+                _ => receiver.outcome.fault = Some(Fault::of(Fault::MALFORMED)),
+            }
+        }
+        receiver.batches.advance();
+        if flags.contains(Flags::ACKNOWLEDGE) {
+            let payload =
+                lent.map_or_else(|| Payload::Copied(report(&mut receiver.outcome, result_bytes, reply)), Payload::Lent);
+            self.answer(receiver, header, payload);
+        }
+        receiver.outcome.missing_results.clear();
+        true
+    }
+
+    fn acquire(&self, lock: &mut Lock, kind: LockKind) -> bool {
+        if matches!(lock, Lock::Free) {
+            *lock = Lock::Requested(LockRequest::new(kind));
+        }
+        if let Lock::Requested(request) = lock {
+            let Ok(true) = request.poll(&self.exposure.state, || self.wire.now()) else { return false };
+            *lock = Lock::Held(kind);
+        }
+        true
+    }
+
+    /// The window memory that answers the batch, if it is one plain get and nothing has to be reported.
+    fn lend(&self, flags: Flags, mut records: Records, outcome: &Outcome) -> Option<Lent> {
+        if !flags.contains(Flags::LEND) || outcome.fault.is_some() {
+            return None;
+        }
+        let record =
+            records.decode().filter(|record| matches!(record.action, Action::Get) && record.flags.is_empty())?;
+        let target = self.exposure.check(record.offset, Run::block(0, record.bytes), &mut KnownRegion::default())?;
+        Lent::of_window(&target).filter(|_| records.is_empty())
+    }
+
+    fn answer(&self, receiver: &mut Receiver, batch: Header, payload: Payload<'_>) {
+        let header = Header {
+            kind: kind::REPLY,
+            flags: 0,
+            window: batch.cursor,
+            source: self.rank,
+            sequence: receiver.replies,
+            cursor: receiver.batches.next,
+            result_bytes: batch.result_bytes,
+        };
+        receiver.replies = receiver.replies.wrapping_add(1);
+        self.wire.send(batch.source, header.as_bytes(), payload);
+    }
+}
+
+/// The body of a reply: the results, then any fault and the positions of missing results.
+fn report<'a>(outcome: &mut Outcome, result_bytes: usize, reply: &'a mut Vec<u8>) -> &'a [u8] {
+    // The later records of an operation whose probe failed have no fault of their own.
+    let skipped = (!outcome.missing_results.is_empty()).then(|| Fault::of(Fault::NONE));
+    let Some(fault) = outcome.fault.take().or(skipped) else { return &reply[..result_bytes] };
+    reply.truncate(result_bytes);
+    reply.extend_from_slice(fault.as_bytes());
+    reply.extend_from_slice(outcome.missing_results.as_bytes());
+    reply
+}
+
+impl Task for Inbox {
+    fn listed(&self) -> &AtomicBool {
+        &self.listed
+    }
+
+    fn has_work(&self) -> bool {
+        self.has_parked.load(SeqCst) || self.late_batches.has_mail()
+    }
+
+    fn advance(&self) {
+        let Some(mut receivers) = self.receivers.try_lock() else { return };
+        for batch in self.late_batches.take() {
+            self.accept(&mut receivers, batch.header, Records(&batch.body, &[]));
+        }
+        let Receivers { by_origin, parked } = &mut *receivers;
+        parked.retain(|origin| {
+            by_origin.get_mut(origin).is_some_and(|receiver| {
+                receiver.is_parked = self.serve_kept(receiver);
+                receiver.is_parked
+            })
+        });
+        self.has_parked.store(!parked.is_empty(), SeqCst);
+    }
+}

@@ -1,0 +1,8 @@
+//! A stream of batches in active messages, from one origin to one target of one window.
+
+mod inbox;
+mod origin;
+mod scratch;
+
+pub use inbox::Inbox;
+pub(crate) use origin::Stream;

@@ -1,0 +1,178 @@
+//! Post, start, complete and wait, and the signals of all active-target epochs.
+
+use super::link::Link;
+use super::state::{Access, Mode};
+use super::targets::{Targets, all};
+use crate::channel::Level;
+use crate::format::Flags;
+use crate::route::send_signal;
+use crate::sync::Signal;
+use crate::transport::{Cause, Waiting};
+use crate::{Error, Result, error};
+use parking_lot::Mutex;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// The epoch of `start`.
+#[derive(Default)]
+struct StartEpoch {
+    targets: Vec<u32>,
+    /// False under `MPI_MODE_NOCHECK`.
+    uses_posts: bool,
+}
+
+/// The epoch of `post`.
+#[derive(Default)]
+struct PostEpoch {
+    origins: Vec<u32>,
+    is_open: bool,
+    /// The completes of all epochs so far.
+    expected: u64,
+}
+
+/// What a window keeps for these epochs.
+#[derive(Default)]
+pub(crate) struct Groups {
+    access: Mutex<StartEpoch>,
+    exposure: Mutex<PostEpoch>,
+}
+
+/// The calls of a window that synchronise with a group.
+#[derive(Clone, Copy)]
+pub struct Active<'a> {
+    pub(crate) targets: &'a Targets,
+    pub(crate) groups: &'a Groups,
+}
+
+impl Active<'_> {
+    /// `MPI_Win_post`, which never waits. `unchecked` is `MPI_MODE_NOCHECK`.
+    pub fn post(self, origins: &[u32], unchecked: bool) -> Result<()> {
+        let mut exposure = self.groups.exposure.lock();
+        if exposure.is_open {
+            return Err(error!(Sync, "the epoch of an earlier MPI_Win_post is still open"));
+        }
+        origins.iter().try_for_each(|&rank| self.targets.check_rank(rank))?;
+        exposure.is_open = true;
+        exposure.expected += origins.len() as u64;
+        origins.clone_into(&mut exposure.origins);
+        drop(exposure);
+        if unchecked { Ok(()) } else { all(origins, |&rank| self.signal(rank, Signal::Post)) }
+    }
+
+    /// `MPI_Win_start`, which never waits: the first operation on each target does.
+    pub fn start(self, targets: &[u32], unchecked: bool) -> Result<()> {
+        self.targets.check_no_access_epoch()?;
+        targets.iter().try_for_each(|&rank| self.targets.link(rank).map(drop))?;
+        let mut access = self.groups.access.lock();
+        targets.clone_into(&mut access.targets);
+        access.uses_posts = !unchecked;
+        let state = if unchecked { Access::Started } else { Access::AwaitsPost };
+        self.targets.links_to(targets).for_each(|link| link.access.set(state));
+        self.targets.mode.set(Mode::Start);
+        Ok(())
+    }
+
+    /// `MPI_Win_complete`.
+    pub fn complete(self) -> Result<()> {
+        if self.targets.mode.get() != Mode::Start {
+            return Err(error!(Sync, "no epoch of MPI_Win_start is open"));
+        }
+        let access = self.groups.access.lock();
+        let conclude = |link: &Link| {
+            // A complete that came before its post would be counted in the target's earlier epoch.
+            if link.access.get() == Access::AwaitsPost {
+                self.await_post(link);
+            }
+            link.posts.store(link.posts.load(Relaxed) ^ u64::from(access.uses_posts), Relaxed);
+            link.access.set(Access::Closed);
+            self.signal_behind_operations(link, Flags::COMPLETE);
+            Ok(())
+        };
+        let outcome = self.targets.flush_each(&access.targets, |link| link.route.level_before_signal(), conclude);
+        let outcome = outcome.and(all(self.targets.links_to(&access.targets), |link| self.finish_sending(link)));
+        self.targets.mode.set(Mode::Closed);
+        self.targets.origin.tick();
+        outcome
+    }
+
+    /// `MPI_Win_wait`.
+    pub fn wait(self) -> Result<()> {
+        let (expected, only) = self.awaited_completes()?;
+        self.targets
+            .origin
+            .wait(Cause::Complete, only, || self.targets.origin.state().count(Signal::Complete, 0) >= expected);
+        let mut exposure = self.groups.exposure.lock();
+        // Replies to gets must not be left waiting for this rank's next call.
+        exposure.origins.iter().for_each(|&rank| self.targets.origin.await_sends(rank));
+        exposure.is_open = false;
+        Ok(())
+    }
+
+    /// `MPI_Win_test`.
+    pub fn test(self) -> Result<bool> {
+        let (expected, _) = self.awaited_completes()?;
+        let is_drained =
+            || self.groups.exposure.lock().origins.iter().all(|&rank| self.targets.origin.wire().is_drained(rank));
+        let is_over = || self.targets.origin.state().count(Signal::Complete, 0) >= expected && is_drained();
+        if !is_over() {
+            self.targets.origin.platform.relax(&mut Waiting::new(Cause::Complete, None));
+            self.targets.origin.tick();
+        }
+        Ok(is_over().then(|| self.groups.exposure.lock().is_open = false).is_some())
+    }
+
+    /// The count to wait for, and the origin if there is only one.
+    fn awaited_completes(self) -> Result<(u64, Option<u32>)> {
+        let exposure = self.groups.exposure.lock();
+        let only = if let [origin] = exposure.origins[..] { Some(origin) } else { None };
+        exposure
+            .is_open
+            .then_some((exposure.expected, only))
+            .ok_or_else(|| error!(Sync, "no epoch of MPI_Win_post is open"))
+    }
+
+    /// Refuses, with nothing changed, if an epoch other than a fence's is open.
+    pub(super) fn check_no_epoch(self) -> Result<()> {
+        self.targets.check_no_access_epoch()?;
+        if self.groups.exposure.lock().is_open {
+            Err(error!(Sync, "the epoch of MPI_Win_post is still open"))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// What the first operation on a target does.
+    #[inline(never)]
+    pub(crate) fn await_post(self, link: &Link) {
+        let posts = || self.targets.origin.state().count(Signal::Post, link.rank);
+        self.targets.origin.wait(Cause::Post, Some(link.rank), || posts() != link.posts.load(Relaxed));
+        link.access.set(Access::Started);
+    }
+
+    /// A post, or a round of a barrier. Only a neighbour needs a link for it.
+    pub(super) fn signal(self, rank: u32, signal: Signal) -> Result<()> {
+        let origin = &self.targets.origin;
+        if rank == origin.rank() || origin.plan.shares_memory && origin.platform.is_neighbour(rank) {
+            self.targets.link(rank).map_err(Error::fatal)?.route.signal(origin, signal);
+        } else {
+            send_signal(origin, rank, signal);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn signal_behind_operations(self, link: &Link, signal: Flags) {
+        link.route.signal_behind_operations(&self.targets.origin, signal);
+        self.targets.touch(link);
+    }
+
+    /// Waits until the caller's buffers are free, and the target can end its epoch without this rank.
+    #[inline]
+    pub(super) fn finish_sending(self, link: &Link) -> Result<()> {
+        if link.is_immediate {
+            return Ok(());
+        }
+        let outcome = self.targets.flush_link(link, Level::Local);
+        link.route.await_signals_sent(&self.targets.origin);
+        outcome
+    }
+}

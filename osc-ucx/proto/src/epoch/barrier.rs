@@ -1,0 +1,119 @@
+//! The calls that all ranks of a window make together: fence and free.
+
+use super::active::Active;
+use super::passive::Passive;
+use super::state::Mode;
+use crate::channel::Level;
+use crate::format::Flags;
+use crate::route::Origin;
+use crate::sync::{Arrival, Calls, Signal};
+use crate::transport::Cause;
+use crate::{Error, Habit, Result, error};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+
+/// What a window keeps for these calls.
+#[derive(Default)]
+pub(crate) struct Barriers {
+    /// The fences and frees so far.
+    entered: AtomicU32,
+    /// The signals of two-rank fences that this rank has taken.
+    pair_fences: AtomicU64,
+}
+
+/// The collective calls of a window.
+#[derive(Clone, Copy)]
+pub struct Barrier<'a> {
+    pub(crate) active: Active<'a>,
+    pub(crate) passive: Passive<'a>,
+    pub(crate) counts: &'a Barriers,
+}
+
+impl<'a> Barrier<'a> {
+    #[inline(always)]
+    fn origin(self) -> &'a Origin {
+        &self.active.targets.origin
+    }
+
+    /// `MPI_Win_fence`. `is_last` is `MPI_MODE_NOSUCCEED`. No other assertion saves a step: even after `MPI_MODE_NOPRECEDE`, operations
+    /// must not reach a target that has not entered the fence.
+    pub fn fence(self, is_last: bool) -> Result<()> {
+        self.active.check_no_epoch().or_else(|error| self.origin().excuse(Habit::FenceInsideEpoch, || error))?;
+        let (outcome, calls) = if self.active.targets.ranks() == 2 {
+            self.fence_pair()?
+        } else {
+            (self.active.targets.flush_touched(Level::Remote), self.barrier(Calls::FENCE)?)
+        };
+        if self.active.targets.check_no_access_epoch().is_ok() {
+            self.active.targets.mode.set(if is_last { Mode::Closed } else { Mode::Fence });
+        }
+        self.origin().tick();
+        if calls.contains(Calls::FREE) {
+            return Err(error!(Sync, "another rank is in MPI_Win_free: it has called MPI_Win_fence less often"));
+        }
+        outcome
+    }
+
+    /// With two ranks, no third can overtake, so the signal travels behind the operations and nothing is acknowledged.
+    /// Returns the outcome of the operations, and the other rank's call.
+    fn fence_pair(self) -> Result<(Result<()>, Calls)> {
+        let (other, number) = (1 - self.origin().rank(), self.next_barrier());
+        let link = self.active.targets.link(other).map_err(Error::fatal)?;
+        // Results may land in this rank's window, where the other's next epoch must find them.
+        let level = if link.route.level_before_signal() == Level::Remote { Level::Remote } else { Level::Local };
+        let outcome = self.active.targets.flush_link(link, level);
+        self.active.signal_behind_operations(link, Flags::PAIR_FENCE);
+        let calls = self.origin().wait_for(Cause::Fence, Some(other), || self.take_arrival(0, number));
+        Ok((outcome.and(self.active.finish_sending(link)), calls))
+    }
+
+    /// Comes before [`Self::close`]. After an error, nothing has changed.
+    pub fn check_may_close(self) -> Result<()> {
+        self.active.check_no_epoch().or_else(|error| self.origin().excuse(Habit::FreeInsideEpoch, || error))
+    }
+
+    /// `MPI_Win_free`. When this returns, also with an error, no rank uses this rank's side of the window any more.
+    pub fn close(self) -> Result<()> {
+        let outcome = self.passive.unlock_everything().and(self.active.targets.flush_touched(Level::Drained));
+        // A warning may be on its way to rank 0.
+        self.origin().await_sends(0);
+        // A rank with a fence too many gets an error there, and may come here next.
+        while self.barrier(Calls::FREE)? != Calls::FREE {}
+        // Streams whose last message asked for no answer give their credit back here.
+        self.origin().worklist().advance();
+        outcome
+    }
+
+    fn next_barrier(self) -> u32 {
+        let number = self.counts.entered.load(Relaxed).wrapping_add(1);
+        self.counts.entered.store(number, Relaxed);
+        number
+    }
+
+    /// A dissemination barrier: in round `r`, each rank signals the one `2^r` ahead. Each signal tells which calls its sender has heard of, so all ranks return the same.
+    fn barrier(self, own: Calls) -> Result<Calls> {
+        let (rank, ranks, number) =
+            (u64::from(self.origin().rank()), u64::from(self.active.targets.ranks()), self.next_barrier());
+        let cause = if own == Calls::FREE { Cause::Free } else { Cause::Fence };
+        let rounds = 0..ranks.next_power_of_two().ilog2() as u8;
+        let ahead = |round: u8| ((rank + (1 << round)) % ranks) as u32;
+        let mut calls = own;
+        for round in rounds.clone() {
+            self.active.signal(ahead(round), Signal::Round(round, Arrival::new(number, calls)))?;
+            let behind = (rank + ranks - (1 << round)) % ranks;
+            calls |= self.origin().wait_for(cause, Some(behind as u32), || self.take_arrival(round, number));
+        }
+        rounds.for_each(|round| self.origin().await_sends(ahead(round)));
+        Ok(calls)
+    }
+
+    /// The calls that the rank behind reports for a barrier, once it has. Of two ranks, one in a fence only counts up.
+    #[inline]
+    fn take_arrival(self, round: u8, number: u32) -> Option<Calls> {
+        let (state, taken) = (self.origin().state(), self.counts.pair_fences.load(Relaxed));
+        if state.count(Signal::PairFence, 0) == taken {
+            return state.arrival(round, number);
+        }
+        self.counts.pair_fences.store(taken + 1, Relaxed);
+        Some(Calls::FENCE)
+    }
+}

@@ -1,0 +1,88 @@
+//! The calls that complete operations inside a passive-target epoch: flushes and requests.
+
+use super::passive::Passive;
+use super::state::Mode;
+use crate::channel::Level;
+use crate::route::Flush;
+use crate::{Habit, Result, error};
+use std::sync::atomic::Ordering::Relaxed;
+
+/// What a request waits for.
+pub struct Completion {
+    rank: u32,
+    flush: Flush,
+}
+
+/// The flushes and requests of a window.
+#[derive(Clone, Copy)]
+pub struct Flushes<'a>(pub(crate) Passive<'a>);
+
+impl Flushes<'_> {
+    /// `MPI_Win_flush`, or `MPI_Win_flush_local` unless `is_remote`.
+    #[inline(always)]
+    pub fn one(self, rank: u32, is_remote: bool) -> Result<()> {
+        let (targets, level) = (self.0.targets, level(is_remote));
+        if !targets.links.get(rank).is_some_and(|link| link.is_immediate && targets.is_locked(link)) {
+            return self.distant(rank, level);
+        }
+        targets.end_flush(level);
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn distant(self, rank: u32, level: Level) -> Result<()> {
+        let targets = self.0.targets;
+        targets.check_rank(rank)?;
+        if !targets.is_in_lock_all() && !targets.links.get(rank).is_some_and(|link| targets.is_locked(link)) {
+            targets.origin.excuse(Habit::FlushOutsideEpoch, || error!(Sync, "the target is not locked"))?;
+        }
+        // A program may take a flush to mean that the lock is held, which `lock_all` may have put off.
+        let link = match targets.links.get(rank) {
+            _ if level == Level::Remote && targets.mode.get() == Mode::LockAll => {
+                let link = targets.link(rank)?;
+                self.0.lock_for_lock_all(link)?;
+                Some(link)
+            }
+            link => link,
+        };
+        let outcome = link.map_or(Ok(()), |link| targets.flush_link(link, level));
+        targets.end_flush(level);
+        outcome
+    }
+
+    /// `MPI_Win_flush_all`, or `MPI_Win_flush_local_all` unless `is_remote`.
+    #[inline(always)]
+    pub fn all(self, is_remote: bool) -> Result<()> {
+        let targets = self.0.targets;
+        if targets.passive_epochs.load(Relaxed) == 0 {
+            targets.origin.excuse(Habit::FlushOutsideEpoch, || error!(Sync, "no target is locked"))?;
+        }
+        let outcome = targets.flush_touched(level(is_remote));
+        targets.end_flush(level(is_remote));
+        outcome
+    }
+
+    /// `MPI_Win_sync`.
+    #[inline]
+    pub fn sync(self) {
+        self.0.sync();
+    }
+
+    /// What a request for the operations issued so far must wait for. None if they are complete at the origin.
+    #[inline]
+    pub fn request(self, rank: u32) -> Result<Option<Completion>> {
+        let Some(link) = self.0.targets.links.get(rank).filter(|link| !link.is_immediate) else { return Ok(None) };
+        Ok(link.route.begin_flush(Level::Request)?.map(|flush| Completion { rank, flush }))
+    }
+
+    /// Never waits. A fault that the target has reported stays for the next flush.
+    #[inline]
+    pub fn is_complete(self, completion: &mut Completion) -> Result<bool> {
+        self.0.targets.links.get(completion.rank).map_or(Ok(true), |link| link.route.is_complete(&mut completion.flush))
+    }
+}
+
+#[inline(always)]
+fn level(is_remote: bool) -> Level {
+    if is_remote { Level::Remote } else { Level::Sent }
+}

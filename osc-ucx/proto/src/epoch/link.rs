@@ -1,0 +1,64 @@
+//! One target of a window: its route, and the epoch towards it.
+
+use super::state::{Access, AtomicState};
+use crate::Result;
+use crate::channel::Outbox;
+use crate::memory::Area;
+use crate::route::{self, Origin, Route, Shortcut};
+use crate::sync::State;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+/// Aligned, so that threads which only read a link share no cache line with anything that changes.
+#[repr(C, align(64))]
+pub(crate) struct Link {
+    pub unit: u64,
+    pub access: AtomicState<Access>,
+    /// Whether the fast path may use `memory`: it has no locks for threads, and takes every buffer for host memory.
+    pub is_fast: bool,
+    /// Every lock and operation is complete when it returns.
+    pub is_immediate: bool,
+    pub rank: u32,
+    /// The target's memory and locks, where this CPU uses both directly. Otherwise empty, and None.
+    pub memory: Area,
+    pub state: Option<State>,
+    /// The outbox, if a flush has nothing to do whenever that is settled.
+    pub outbox: Option<Arc<Outbox<dyn Send>>>,
+    pub size: u64,
+    pub route: Box<dyn Route>,
+    /// Whether it is on the window's list for `flush_all`.
+    pub(super) is_touched: AtomicBool,
+    /// Whether the program has locked the target inside `lock_all`.
+    pub(super) has_inner_lock: AtomicBool,
+    /// The target's posts that this rank has used, modulo two.
+    pub(super) posts: AtomicU64,
+}
+
+impl Link {
+    pub(super) fn connect(origin: &Origin, rank: u32) -> Result<Self> {
+        let (part, route) = (origin.platform.part(rank), route::connect(origin, rank)?);
+        let Shortcut { direct, outbox, is_immediate } = route.shortcut();
+        let (memory, state) = direct.unzip();
+        Ok(Self {
+            unit: part.unit,
+            access: AtomicState::default(),
+            is_fast: state.is_some() && !origin.is_threaded && origin.inbox.exposure.device.is_none(),
+            is_immediate,
+            rank,
+            memory: memory.unwrap_or_default(),
+            state,
+            outbox,
+            size: part.size,
+            route,
+            is_touched: AtomicBool::new(false),
+            has_inner_lock: AtomicBool::new(false),
+            posts: AtomicU64::new(0),
+        })
+    }
+
+    /// The address of `bytes`, which are not zero, if the target is mapped and they are inside it.
+    #[inline(always)]
+    pub fn direct_address(&self, displacement: i64, bytes: usize) -> Option<*mut u8> {
+        self.memory.block((displacement as u64).checked_mul(self.unit)?, bytes)
+    }
+}

@@ -1,0 +1,22 @@
+//! Epochs: which targets may be accessed now, and the calls that open, complete and close that access.
+
+mod active;
+mod barrier;
+mod flush;
+mod link;
+mod passive;
+mod pending;
+mod state;
+mod targets;
+
+pub use active::Active;
+pub(crate) use active::Groups;
+pub use barrier::Barrier;
+pub(crate) use barrier::Barriers;
+pub use flush::{Completion, Flushes};
+pub(crate) use link::Link;
+pub(crate) use passive::Locks;
+pub use passive::Passive;
+pub use pending::PendingLocks;
+pub(crate) use state::{Access, Mode};
+pub(crate) use targets::{Admission, Targets};

@@ -1,0 +1,253 @@
+//! Passive-target epochs: lock, lock_all and their unlocks.
+
+use super::link::Link;
+use super::pending::PendingLocks;
+use super::state::{Access, Mode};
+use super::targets::{Targets, all};
+use crate::channel::Level;
+use crate::policy::LockedAtOnce;
+use crate::route::Grant;
+use crate::sync::LockKind;
+use crate::transport::Cause;
+use crate::{Habit, Result, error};
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::*, fence};
+
+/// What a window keeps for these epochs.
+pub(crate) struct Locks {
+    pub are_forbidden: AtomicBool,
+    are_eager: AtomicBool,
+    pub pending: Arc<PendingLocks>,
+    /// The ranks that the open `lock_all` has locked.
+    locked: Mutex<Vec<u32>>,
+}
+
+impl Locks {
+    pub fn new(pending: Arc<PendingLocks>) -> Self {
+        Self { are_forbidden: false.into(), are_eager: false.into(), pending, locked: Mutex::default() }
+    }
+}
+
+/// The lock calls of a window.
+#[derive(Clone, Copy)]
+pub struct Passive<'a> {
+    pub(crate) targets: &'a Targets,
+    pub(crate) locks: &'a Locks,
+}
+
+impl Passive<'_> {
+    /// Follows the hints `no_locks` and `osc_ucx_eager_locks`.
+    pub fn configure(self, no_locks: bool, eager_locks: bool) {
+        self.locks.are_forbidden.store(no_locks, Relaxed);
+        self.locks.are_eager.store(eager_locks, Relaxed);
+    }
+
+    #[inline]
+    pub(super) fn sync(self) {
+        self.targets.origin.tick();
+        fence(SeqCst);
+    }
+
+    /// `MPI_Win_lock`. `unchecked` is `MPI_MODE_NOCHECK`.
+    #[inline]
+    pub fn lock(self, rank: u32, kind: LockKind, unchecked: bool) -> Result<()> {
+        self.check_locks_allowed()?;
+        if let Err(error) = self.targets.check_no_group_epoch() {
+            return self.lock_inside_lock_all(rank, kind, error);
+        }
+        let link = self.targets.link(rank)?;
+        let is_free =
+            if self.targets.origin.is_threaded { link.access.claim() } else { link.access.get() == Access::Closed };
+        if !is_free {
+            return Err(error!(Sync, "this process has locked the target already"));
+        }
+        self.targets.origin.tick();
+        if unchecked {
+            link.access.set(Access::Unchecked);
+        } else {
+            self.locks.pending.await_earlier(&self.targets.origin);
+            self.acquire(link, kind)?;
+        }
+        self.targets.mode.set(Mode::Closed);
+        self.count_passive_epochs(1);
+        Ok(())
+    }
+
+    /// `MPI_Win_unlock`.
+    #[inline]
+    pub fn unlock(self, rank: u32) -> Result<()> {
+        let is_locked = |link: &&Link| link.access.get().lock().is_some() || link.access.get() == Access::Unchecked;
+        let Some(link) =
+            self.targets.links.get(rank).filter(is_locked).filter(|_| self.targets.mode.get() == Mode::Closed)
+        else {
+            self.targets.check_rank(rank)?;
+            return match self.targets.links.get(rank).filter(|link| link.has_inner_lock.swap(false, Relaxed)) {
+                Some(link) => self.targets.complete_at(link),
+                None => Err(error!(Sync, "MPI_Win_lock has not locked the target")),
+            };
+        };
+        self.locks.pending.await_others(&self.targets.origin, rank);
+        let outcome = if link.is_immediate { self.release(link).map(drop) } else { self.unlock_each(&[rank]) };
+        self.count_passive_epochs(-1);
+        self.targets.origin.tick();
+        outcome
+    }
+
+    /// `MPI_Win_lock_all`.
+    pub fn lock_all(self, unchecked: bool) -> Result<()> {
+        self.check_locks_allowed()?;
+        self.targets.check_no_access_epoch()?;
+        self.targets.origin.tick();
+        if !unchecked {
+            self.locks.pending.await_earlier(&self.targets.origin);
+            let lock = |rank| self.lock_for_lock_all(self.targets.link(rank)?);
+            let locked = match self.targets.origin.plan.locked_at_once() {
+                _ if self.locks.are_eager.load(Relaxed) => (0..self.targets.ranks()).try_for_each(lock),
+                LockedAtOnce::All => (0..self.targets.ranks()).try_for_each(lock),
+                LockedAtOnce::Neighbours => {
+                    self.targets.origin.platform.neighbours().iter().copied().try_for_each(lock)
+                }
+                LockedAtOnce::Own => lock(self.targets.origin.rank()),
+            };
+            locked.inspect_err(|_| drop(self.unlock_locked()))?;
+        }
+        self.targets.mode.set(if unchecked { Mode::LockAllUnchecked } else { Mode::LockAll });
+        self.count_passive_epochs(1);
+        Ok(())
+    }
+
+    /// `MPI_Win_unlock_all`.
+    pub fn unlock_all(self) -> Result<()> {
+        let outcome = match self.targets.mode.get() {
+            Mode::LockAll => self.unlock_locked(),
+            Mode::LockAllUnchecked => {
+                self.locks.pending.await_earlier(&self.targets.origin);
+                self.targets.flush_touched(Level::Remote)
+            }
+            _ => return Err(error!(Sync, "no epoch of MPI_Win_lock_all is open")),
+        };
+        self.targets.mode.set(Mode::Closed);
+        self.count_passive_epochs(-1);
+        self.sync();
+        outcome
+    }
+
+    /// A shared lock asks for nothing that `lock_all` does not give. `error` is for anything else in a group epoch.
+    #[cold]
+    fn lock_inside_lock_all(self, rank: u32, kind: LockKind, error: crate::Error) -> Result<()> {
+        if kind != LockKind::Shared || !self.targets.is_in_lock_all() {
+            return Err(error);
+        }
+        self.targets.origin.excuse(Habit::LockInsideLockAll, || error)?;
+        let link = self.targets.link(rank)?;
+        if self.targets.mode.is(Mode::LockAll) {
+            self.lock_for_lock_all(link)?;
+        }
+        link.has_inner_lock.store(true, Relaxed);
+        Ok(())
+    }
+
+    /// Ends the passive epochs that a program has left open.
+    pub(super) fn unlock_everything(self) -> Result<()> {
+        match self.targets.passive_epochs.load(Relaxed) {
+            0 => Ok(()),
+            _ if self.targets.is_in_lock_all() => self.unlock_all(),
+            _ => {
+                let links = (0..self.targets.ranks()).filter_map(|rank| self.targets.links.get(rank));
+                all(links.filter(|link| self.targets.is_locked(link)), |link| self.unlock(link.rank))
+            }
+        }
+    }
+
+    /// Takes the shared lock that `lock_all` stands for, unless it is held. Another thread may be taking it.
+    #[inline]
+    pub(crate) fn lock_for_lock_all(self, link: &Link) -> Result<()> {
+        let is_ours = self.targets.origin.wait_for(Cause::Lock, Some(link.rank), || match link.access.get() {
+            Access::Shared => Some(false),
+            _ => link.access.claim().then_some(true),
+        });
+        if is_ours {
+            self.acquire(link, LockKind::Shared)?;
+            self.locks.locked.lock().push(link.rank);
+        }
+        Ok(())
+    }
+
+    fn unlock_locked(self) -> Result<()> {
+        let first = self.locks.pending.await_all_but_one(&self.targets.origin);
+        let mut locked = self.locks.locked.lock();
+        locked.retain(|&rank| Some(rank) != first);
+        let outcome = first.map_or(Ok(()), |rank| self.unlock_each(&[rank])).and(self.unlock_each(&locked));
+        locked.clear();
+        outcome
+    }
+
+    #[inline]
+    fn check_locks_allowed(self) -> Result<()> {
+        if self.locks.are_forbidden.load(Relaxed) {
+            self.targets
+                .origin
+                .excuse(Habit::LockDespiteNoLocks, || error!(Sync, "the window has the info key no_locks=true"))
+        } else {
+            Ok(())
+        }
+    }
+
+    #[inline(always)]
+    fn count_passive_epochs(self, change: i32) {
+        if self.targets.origin.is_threaded {
+            self.targets.passive_epochs.fetch_add(change as u32, Relaxed);
+        } else {
+            self.targets
+                .passive_epochs
+                .store(self.targets.passive_epochs.load(Relaxed).wrapping_add_signed(change), Relaxed);
+        }
+    }
+
+    #[inline]
+    fn acquire(self, link: &Link, kind: LockKind) -> Result<()> {
+        let origin = &self.targets.origin;
+        let acquired = link.route.lock(origin, kind).and_then(|grant| {
+            let Grant::Requested(ticket) = grant else { return Ok(()) };
+            self.targets.touch(link);
+            if self.locks.are_eager.load(Relaxed) {
+                return self.targets.flush_link(link, Level::Remote);
+            }
+            self.locks.pending.note(origin, link.rank, ticket);
+            Ok(())
+        });
+        link.access.set(if acquired.is_ok() { Access::of(kind) } else { Access::Closed });
+        acquired
+    }
+
+    /// Completes the operations on each target and releases its lock.
+    #[inline(never)]
+    fn unlock_each(self, ranks: &[u32]) -> Result<()> {
+        let targets = self.targets;
+        let level = |link: &Link| {
+            if link.access.get().lock().is_some() { link.route.level_before_unlock() } else { Level::Remote }
+        };
+        let mut on_their_way = SmallVec::<[u32; 8]>::new();
+        let release = |link: &Link| self.release(link).map(|is_sent| on_their_way.extend(is_sent.then_some(link.rank)));
+        let outcome = targets.flush_each(ranks, level, release);
+        let outcome = outcome.and(all(targets.links_to(&on_their_way), |link| targets.flush_link(link, Level::Remote)));
+        self.locks.pending.forget_granted();
+        outcome
+    }
+
+    /// Returns true if the release is only on its way.
+    #[inline]
+    fn release(self, link: &Link) -> Result<bool> {
+        let outcome = match link.access.get().lock() {
+            Some(kind) => link.route.unlock(&self.targets.origin, kind),
+            None => {
+                fence(SeqCst);
+                Ok(false)
+            }
+        };
+        link.access.set(Access::Closed);
+        outcome
+    }
+}

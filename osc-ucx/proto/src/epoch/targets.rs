@@ -1,0 +1,207 @@
+//! The targets of a window: a link to each that it has used, the access epoch, and completing their operations.
+
+use super::link::Link;
+use super::state::{Access, AtomicState, Mode};
+use crate::channel::Level;
+use crate::memory::LazyTable;
+use crate::route::Origin;
+use crate::{Habit, Result, error};
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::*, fence};
+
+/// When an operation may go.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Admission {
+    Now,
+    /// Once the lock is taken that `lock_all` has put off.
+    AfterLock,
+    /// Once the target has posted.
+    AfterPost,
+    /// Now, by tolerance.
+    OutsideEpoch,
+}
+
+/// Keeps the first error of steps that must all run.
+pub(super) fn all<T>(items: impl IntoIterator<Item = T>, mut step: impl FnMut(T) -> Result<()>) -> Result<()> {
+    let mut outcome = Ok(());
+    for item in items {
+        outcome = outcome.and(step(item));
+    }
+    outcome
+}
+
+pub(crate) struct Targets {
+    pub mode: AtomicState<Mode>,
+    /// The open `lock` and `lock_all` epochs.
+    pub passive_epochs: AtomicU32,
+    pub links: LazyTable<Link>,
+    /// The targets that may have operations pending, so that `flush_all` costs nothing for the others.
+    touched: Mutex<Vec<u32>>,
+    pub is_any_touched: AtomicBool,
+    /// Last, since its platform keeps UCX running for the links.
+    pub origin: Origin,
+}
+
+impl Targets {
+    pub fn new(origin: Origin) -> Self {
+        Self {
+            mode: AtomicState::default(),
+            passive_epochs: AtomicU32::new(0),
+            links: LazyTable::new(origin.inbox.ranks as usize),
+            touched: Mutex::default(),
+            is_any_touched: AtomicBool::new(false),
+            origin,
+        }
+    }
+
+    #[inline]
+    pub fn ranks(&self) -> u32 {
+        self.links.len() as u32
+    }
+
+    pub fn check_rank(&self, rank: u32) -> Result<()> {
+        if rank < self.ranks() { Ok(()) } else { Err(error!(Rank, "the window has ranks 0 to {}", self.ranks() - 1)) }
+    }
+
+    #[inline]
+    pub fn link(&self, rank: u32) -> Result<&Link> {
+        self.links.get(rank).map_or_else(|| self.connect(rank), Ok)
+    }
+
+    #[cold]
+    fn connect(&self, rank: u32) -> Result<&Link> {
+        self.check_rank(rank)?;
+        self.links.get_or_make(rank, || Link::connect(&self.origin, rank))
+    }
+
+    pub(super) fn links_to<'a>(&'a self, ranks: &'a [u32]) -> impl Iterator<Item = &'a Link> {
+        ranks.iter().filter_map(|&rank| self.links.get(rank))
+    }
+
+    /// Whether `lock` or `lock_all` covers the target.
+    #[inline(always)]
+    pub(super) fn is_locked(&self, link: &Link) -> bool {
+        self.passive_epochs.load(Relaxed) != 0 && link.access.is_open(&self.mode)
+    }
+
+    pub(super) fn is_in_lock_all(&self) -> bool {
+        matches!(self.mode.get(), Mode::LockAll | Mode::LockAllUnchecked)
+    }
+
+    #[inline]
+    pub fn check_epoch(&self, link: &Link) -> Result<Admission> {
+        match (link.access.get(), self.mode.get()) {
+            (access, _) if access.is_open() => Ok(Admission::Now),
+            (_, Mode::Fence | Mode::LockAllUnchecked) => Ok(Admission::Now),
+            (_, Mode::LockAll) => Ok(Admission::AfterLock),
+            (Access::AwaitsPost, _) => Ok(Admission::AfterPost),
+            _ => {
+                let refusal = || error!(Sync, "no access epoch to this target is open");
+                self.origin.excuse(Habit::AccessOutsideEpoch, refusal).map(|()| Admission::OutsideEpoch)
+            }
+        }
+    }
+
+    /// Refuses unless the access epoch is none or a fence, which any other epoch may follow.
+    #[inline]
+    pub(super) fn check_no_access_epoch(&self) -> Result<()> {
+        self.check_no_group_epoch()?;
+        match self.passive_epochs.load(Relaxed) {
+            0 => Ok(()),
+            locks => Err(error!(Sync, "{locks} targets are still locked")),
+        }
+    }
+
+    #[inline]
+    pub(super) fn check_no_group_epoch(&self) -> Result<()> {
+        match self.mode.get() {
+            Mode::Closed | Mode::Fence => Ok(()),
+            Mode::Start => Err(error!(Sync, "the epoch of MPI_Win_start is still open")),
+            Mode::LockAll | Mode::LockAllUnchecked => Err(error!(Sync, "the epoch of MPI_Win_lock_all is still open")),
+        }
+    }
+
+    #[inline]
+    pub(super) fn flush_link(&self, link: &Link, level: Level) -> Result<()> {
+        link.route.flush(&self.origin, link.rank, level)
+    }
+
+    /// Completes the operations on one target there, whatever the epoch.
+    #[cold]
+    pub fn complete_at(&self, link: &Link) -> Result<()> {
+        let outcome = self.flush_link(link, Level::Remote);
+        self.end_flush(Level::Remote);
+        outcome
+    }
+
+    #[inline(always)]
+    pub(super) fn end_flush(&self, level: Level) {
+        // Stores to mapped memory are complete only once later loads cannot pass them.
+        if level == Level::Remote {
+            fence(SeqCst);
+        }
+        self.origin.tick();
+    }
+
+    /// Flushes several links side by side, and calls `then` for each as soon as it is flushed, even after an error.
+    pub(super) fn flush_each(
+        &self,
+        ranks: &[u32],
+        level: impl Fn(&Link) -> Level,
+        mut then: impl FnMut(&Link) -> Result<()>,
+    ) -> Result<()> {
+        let links = self.links_to(ranks);
+        if let [_] = ranks {
+            return all(links, |link| self.flush_link(link, level(link)).and(then(link)));
+        }
+        let begun: SmallVec<[_; 8]> = links.map(|link| (link, link.route.begin_flush(level(link)))).collect();
+        all(begun, |(link, begun)| link.route.finish(&self.origin, link.rank, begun).and(then(link)))
+    }
+
+    /// Notes, after something was started on a link, that a flush of all targets must look at this one.
+    #[inline]
+    pub fn touch(&self, link: &Link) {
+        if link.is_immediate {
+            return;
+        }
+        if self.origin.is_threaded {
+            fence(SeqCst);
+        }
+        if !link.is_touched.load(SeqCst) {
+            let mut ranks = self.touched.lock();
+            if !link.is_touched.load(Relaxed) {
+                ranks.push(link.rank);
+                self.is_any_touched.store(true, Release);
+                // Last: a thread that sees this mark takes it that its flush will find the link.
+                link.is_touched.store(true, SeqCst);
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn flush_touched(&self, level: Level) -> Result<()> {
+        if self.is_any_touched.load(Acquire) { self.flush_listed(level) } else { Ok(()) }
+    }
+
+    #[inline(never)]
+    fn flush_listed(&self, level: Level) -> Result<()> {
+        let ranks = SmallVec::<[u32; 16]>::from_slice(&self.touched.lock());
+        let outcome = self.flush_each(&ranks, |_| level, |_| Ok(()));
+        let mut ranks = self.touched.lock();
+        ranks.retain(|&rank| self.links.get(rank).is_some_and(stays_touched));
+        self.is_any_touched.store(!ranks.is_empty(), Release);
+        outcome
+    }
+}
+
+/// Looks again after it has cleared the mark: an operation either sees the mark cleared, or is seen here.
+fn stays_touched(link: &Link) -> bool {
+    link.route.is_busy() || {
+        link.is_touched.store(false, SeqCst);
+        fence(SeqCst);
+        let stays = link.route.is_busy();
+        link.is_touched.store(stays, SeqCst);
+        stays
+    }
+}

@@ -1,0 +1,130 @@
+//! A record: one operation, or a part of one, inside a batch.
+
+use crate::{Action, Operation};
+use osc_data::{Element, Op, Reduction, Runs, Shape};
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+
+/// No record covers more bytes of the target.
+pub const MAX_RECORD_BYTES: usize = 16 << 20;
+
+#[repr(C)]
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable, KnownLayout)]
+struct RecordHeader {
+    verb: u8,
+    op: u8,
+    element: u8,
+    flags: u8,
+    /// The bytes of a contiguous target, or the length of the description that follows.
+    length: u32,
+    offset: u64,
+}
+
+pub const RECORD_HEADER_BYTES: usize = size_of::<RecordHeader>();
+
+mod verb {
+    pub const PUT: u8 = 0;
+    pub const GET: u8 = 1;
+    pub const ACCUMULATE: u8 = 2;
+    pub const FETCH: u8 = 3;
+    pub const COMPARE_SWAP: u8 = 4;
+}
+
+bitflags::bitflags! {
+    /// An operation of several records on a dynamic window is probed first, so that it is done wholly or not at all.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct RecordFlags: u8 {
+        const DESCRIBED = 1;
+        /// Only check the range.
+        const PROBE = 1 << 1;
+        const FIRST_PROBE = 1 << 2;
+        /// Skip this if a probe has failed.
+        const GUARDED = 1 << 3;
+    }
+}
+
+/// Appends a record, less its source bytes, for the next part of `operation`. Returns how many bytes it covers.
+#[inline]
+pub(crate) fn encode(
+    operation: &Operation,
+    limit: usize,
+    description_limit: usize,
+    flags: RecordFlags,
+    out: &mut Vec<u8>,
+) -> usize {
+    let (verb, op, element) = match operation.action {
+        Action::Put => (verb::PUT, 0, 0),
+        Action::Get => (verb::GET, 0, 0),
+        Action::Accumulate(reduction) => (verb::ACCUMULATE, reduction.op().code(), reduction.element().code()),
+        Action::Fetch(reduction) => (verb::FETCH, reduction.op().code(), reduction.element().code()),
+        Action::CompareSwap(element) => (verb::COMPARE_SWAP, 0, element.code()),
+    };
+    let (from, bytes) = (operation.range.start, operation.action.piece_bytes(operation.range.len(), limit));
+    let offset = operation.target.at;
+    let mut header = RecordHeader { verb, op, element, flags: flags.bits(), length: bytes as u32, offset };
+    let Some((layout, count)) = &operation.target.typed else {
+        header.offset = offset.wrapping_add(from as u64);
+        out.extend_from_slice(header.as_bytes());
+        return bytes;
+    };
+    let start = out.len();
+    out.extend_from_slice(header.as_bytes());
+    let covered = layout.describe(*count, from, bytes, operation.action.granule(), description_limit, out);
+    header.flags |= RecordFlags::DESCRIBED.bits();
+    header.length = (out.len() - start - RECORD_HEADER_BYTES) as u32;
+    out[start..][..RECORD_HEADER_BYTES].copy_from_slice(header.as_bytes());
+    covered
+}
+
+pub(crate) struct Record<'a> {
+    pub action: Action,
+    pub flags: RecordFlags,
+    pub offset: u64,
+    pub bytes: usize,
+    pub shape: Option<Shape<'a>>,
+    pub source: &'a [u8],
+}
+
+/// The records of a batch. They may come in two parts, so that a large source is sent from where it lies.
+#[derive(Clone, Copy)]
+pub struct Records<'a>(pub &'a [u8], pub &'a [u8]);
+
+impl<'a> Records<'a> {
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty() && self.1.is_empty()
+    }
+
+    #[inline]
+    fn take(&mut self, bytes: usize) -> Option<&'a [u8]> {
+        if self.0.is_empty() {
+            self.0 = std::mem::take(&mut self.1);
+        }
+        self.0.split_off(..bytes)
+    }
+
+    /// None if the next record is malformed.
+    #[inline]
+    pub(crate) fn decode(&mut self) -> Option<Record<'a>> {
+        let header = RecordHeader::read_from_bytes(self.take(RECORD_HEADER_BYTES)?).ok()?;
+        let reduction = || Reduction::new(Op::from_code(header.op)?, Element::from_code(header.element)?);
+        let action = match header.verb {
+            verb::PUT => Action::Put,
+            verb::GET => Action::Get,
+            verb::ACCUMULATE => Action::Accumulate(reduction()?),
+            verb::FETCH => Action::Fetch(reduction()?),
+            verb::COMPARE_SWAP => Action::CompareSwap(Element::from_code(header.element)?),
+            _ => return None,
+        };
+        let (flags, length) = (RecordFlags::from_bits(header.flags)?, header.length as usize);
+        let shape =
+            if flags.contains(RecordFlags::DESCRIBED) { Some(Shape::parse(self.take(length)?).ok()?) } else { None };
+        let bytes = shape.as_ref().map_or(length, Runs::bytes);
+        let granule = action.granule();
+        let is_whole = granule == 1 || bytes == granule || bytes.is_multiple_of(granule);
+        if bytes == 0 || bytes > MAX_RECORD_BYTES || !is_whole {
+            return None;
+        }
+        let source = self.take(if flags.contains(RecordFlags::PROBE) { 0 } else { action.source_bytes(bytes) })?;
+        Some(Record { action, flags, offset: header.offset, bytes, shape, source })
+    }
+}

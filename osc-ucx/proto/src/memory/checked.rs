@@ -1,0 +1,241 @@
+//! Acting on checked memory, whether this CPU can address it or not.
+
+use super::Piece;
+use crate::{Action, ErrorClass, Result};
+use osc_data::{Op, Run, Runs};
+use smallvec::SmallVec;
+
+/// The most blocks handed to [`Foreign`] memory at once; the kernel takes no more in a call.
+const BLOCKS_AT_ONCE: usize = 1024;
+
+/// Adjacent bytes. It is laid out as an `iovec`.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Block {
+    /// The first byte.
+    pub address: u64,
+    /// How many there are.
+    pub bytes: usize,
+}
+
+/// Memory that only copies reach: another process's, or a device's. Copies are complete when they return.
+pub trait Foreign: Send + Sync {
+    /// Copies the blocks to `packed`, one after another.
+    ///
+    /// # Safety
+    /// `packed` is writable for the sum of the blocks. Unless the memory is [`Remote`], the blocks are valid.
+    unsafe fn read(&self, blocks: &[Block], packed: *mut u8) -> Result<()>;
+    /// Fills the blocks from `packed`.
+    ///
+    /// # Safety
+    /// `packed` is readable for the sum of the blocks. Unless the memory is [`Remote`], the blocks may be overwritten.
+    unsafe fn write(&self, blocks: &[Block], packed: *const u8) -> Result<()>;
+}
+
+/// Foreign memory that something else guards: the kernel, or a network adapter with its keys.
+///
+/// # Safety
+/// No block, whatever its address, reaches memory of this process that it has not exposed in a window.
+pub unsafe trait Remote: Foreign {}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Space<'a> {
+    Local,
+    Foreign(&'a dyn Foreign),
+}
+
+/// Visits the blocks of `runs` around `at` in packed order, and stops at the first error.
+pub(crate) fn for_each_block<E>(
+    at: u64,
+    runs: &impl Runs,
+    mut visit: impl FnMut(Block) -> Result<(), E>,
+) -> Result<(), E> {
+    let mut outcome = Ok(());
+    runs.for_each(|run| {
+        let mut address = at.wrapping_add_signed(run.offset);
+        for _ in 0..run.count {
+            if outcome.is_err() || run.len == 0 {
+                return;
+            }
+            outcome = visit(Block { address, bytes: run.len });
+            address = address.wrapping_add_signed(run.stride);
+        }
+    });
+    outcome
+}
+
+/// Bytes that have passed their range check.
+pub(crate) struct Checked<'a, R> {
+    space: Space<'a>,
+    at: u64,
+    runs: R,
+}
+
+impl<'a> Checked<'a, Run> {
+    pub fn of_slice(bytes: &'a mut [u8]) -> Self {
+        Self { space: Space::Local, at: bytes.as_mut_ptr() as u64, runs: Run::block(0, bytes.len()) }
+    }
+
+    pub(super) fn as_local_block(&self) -> Option<*const u8> {
+        (self.is_local() && self.runs.count == 1).then(|| self.at.wrapping_add_signed(self.runs.offset) as *const u8)
+    }
+}
+
+impl<'a> Checked<'a, Piece<'a>> {
+    /// Some of its packed bytes.
+    #[inline]
+    pub fn part(&self, from: usize, bytes: usize) -> Self {
+        Self { space: self.space, at: self.at, runs: self.runs.part(from, bytes) }
+    }
+
+    /// Its address, if its place is one block.
+    #[inline]
+    pub(super) fn as_block(&self) -> Option<u64> {
+        self.runs.as_block().map(|offset| self.at.wrapping_add_signed(offset))
+    }
+}
+
+impl<'a, R: Runs> Checked<'a, R> {
+    /// # Safety
+    /// Every byte of `runs` around `at` is valid in `space` for what is done to it, while the result lives.
+    #[inline]
+    pub(super) unsafe fn new(space: Space<'a>, at: u64, runs: R) -> Self {
+        Self { space, at, runs }
+    }
+
+    /// A range that only the kernel or the adapter checks from here on.
+    #[inline]
+    pub fn remote(memory: &'a dyn Remote, at: u64, runs: R) -> Self {
+        Self { space: Space::Foreign(memory), at, runs }
+    }
+
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        self.runs.bytes()
+    }
+
+    #[inline]
+    pub(super) fn is_local(&self) -> bool {
+        matches!(self.space, Space::Local)
+    }
+
+    pub fn for_each_block<E>(&self, visit: impl FnMut(Block) -> Result<(), E>) -> Result<(), E> {
+        for_each_block(self.at, &self.runs, visit)
+    }
+
+    /// Does `action` with a packed source and result. For an atomic action, the caller holds the accumulate lock.
+    #[inline]
+    pub fn perform(&self, action: Action, source: &[u8], result: &mut [u8]) -> Result<()> {
+        let bytes = self.runs.bytes();
+        assert!(source.len() == action.source_bytes(bytes) && result.len() == action.result_bytes(bytes));
+        // SAFETY: the slices have the lengths that the action needs.
+        unsafe { self.perform_raw(action, source.as_ptr(), result.as_mut_ptr()) }
+    }
+
+    /// As [`Self::perform`], for user buffers, which may overlap each other and the target.
+    ///
+    /// # Safety
+    /// `source` and `result` are valid for the action's source and result bytes.
+    #[inline]
+    pub(super) unsafe fn perform_raw(&self, action: Action, source: *const u8, result: *mut u8) -> Result<()> {
+        let base = self.at as *mut u8;
+        // SAFETY: `new` vouches for the target, and the caller for the packed bytes.
+        unsafe {
+            match (action, self.space) {
+                (Action::Put, _) => return self.write(source),
+                (Action::Get, _) => return self.read(result),
+                (Action::Accumulate(reduction), Space::Local) => {
+                    osc_data::reduce(base, &self.runs, reduction, source, std::ptr::null_mut())
+                }
+                (Action::Fetch(reduction), Space::Local) => {
+                    osc_data::reduce(base, &self.runs, reduction, source, result)
+                }
+                (Action::Accumulate(_) | Action::Fetch(_), Space::Foreign(_)) | (Action::CompareSwap(_), _) => {
+                    return self.modify_a_copy(action, source, result);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads, changes and writes back.
+    unsafe fn modify_a_copy(&self, action: Action, source: *const u8, result: *mut u8) -> Result<()> {
+        let bytes = self.runs.bytes();
+        assert!(bytes == action.granule() || bytes.is_multiple_of(action.granule()), "a copy holds whole elements");
+        let mut copy = SmallVec::<[u8; 64]>::with_capacity(bytes);
+        let copy = copy.as_mut_ptr();
+        // SAFETY: `copy` holds `bytes` and is filled before it is read; the rest is as in `perform_raw`.
+        unsafe {
+            match action {
+                Action::Put => return self.write(source),
+                Action::Get => return self.read(result),
+                Action::Accumulate(reduction) if reduction.op() == Op::Replace => return self.write(source),
+                Action::Fetch(reduction) if reduction.op() == Op::NoOp => return self.read(result),
+                Action::Accumulate(reduction) => self.read(copy).map(|()| reduction.apply(copy, source, bytes))?,
+                Action::Fetch(reduction) => {
+                    self.read(copy).map(|()| reduction.fetch_apply(copy, source, result, bytes))?
+                }
+                Action::CompareSwap(_) => {
+                    self.read(copy)?;
+                    let value = |first: *const u8| std::slice::from_raw_parts(first, bytes);
+                    if value(copy) == value(source.add(bytes)) {
+                        self.write(source)?;
+                    }
+                    osc_data::copy(result, copy, bytes);
+                    return Ok(());
+                }
+            }
+            self.write(copy)
+                .map_err(|error| if self.is_one_copy() { error } else { error.with_class(ErrorClass::Other) })
+        }
+    }
+
+    /// If not, a write that was refused may be half done, and repeating the reduction would apply that half twice.
+    #[cold]
+    fn is_one_copy(&self) -> bool {
+        let mut blocks = 0;
+        self.runs.for_each(|run| blocks += run.count);
+        blocks <= BLOCKS_AT_ONCE
+    }
+
+    #[inline]
+    unsafe fn read(&self, packed: *mut u8) -> Result<()> {
+        // SAFETY: as in `perform_raw`; `done` counts the packed bytes of earlier blocks.
+        unsafe {
+            match self.space {
+                Space::Local => osc_data::gather(self.at as *const u8, &self.runs, packed),
+                Space::Foreign(memory) => self.in_groups(&mut |blocks, done| memory.read(blocks, packed.add(done)))?,
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    unsafe fn write(&self, packed: *const u8) -> Result<()> {
+        // SAFETY: as in `read`.
+        unsafe {
+            match self.space {
+                Space::Local => osc_data::scatter(self.at as *mut u8, &self.runs, packed),
+                Space::Foreign(memory) => self.in_groups(&mut |blocks, done| memory.write(blocks, packed.add(done)))?,
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn in_groups(&self, copy: &mut dyn FnMut(&[Block], usize) -> Result<()>) -> Result<()> {
+        let mut blocks = SmallVec::<[Block; 8]>::new();
+        let (mut done, mut seen) = (0, 0);
+        for_each_block(self.at, &self.runs, |block| {
+            if blocks.len() == BLOCKS_AT_ONCE {
+                copy(&blocks, done)?;
+                blocks.clear();
+                done = seen;
+            }
+            blocks.push(block);
+            seen += block.bytes;
+            Ok(())
+        })?;
+        copy(&blocks, done)
+    }
+}

@@ -1,0 +1,34 @@
+//! The memory that a rank exposes in a window: the one place where offsets become addresses of this process.
+
+use super::attached::Attached;
+use crate::memory::{Area, Checked, Foreign, KnownRegion, OwnRegions};
+use crate::sync::State;
+use osc_data::Runs;
+use parking_lot::{RwLock, RwLockReadGuard};
+use std::sync::Arc;
+
+/// A rank's part of a window.
+pub struct Exposure {
+    pub(crate) state: State,
+    /// None for a dynamic window.
+    pub(crate) fixed: Option<Area>,
+    pub(crate) attached: RwLock<Attached>,
+    pub(crate) device: Option<Arc<dyn Foreign>>,
+}
+
+impl Exposure {
+    /// `memory` is None for a dynamic window. `device` copies to and from device memory, if the process can have any.
+    pub fn new(state: State, memory: Option<Area>, device: Option<Arc<dyn Foreign>>) -> Self {
+        Self { state, fixed: memory, attached: RwLock::default(), device }
+    }
+
+    /// The target of `runs` around `offset`, if all of them are exposed. `known` may last for one batch.
+    #[inline]
+    pub(crate) fn check<R: Runs>(&self, offset: u64, runs: R, known: &mut KnownRegion) -> Option<Checked<'_, R>> {
+        let regions = || RwLockReadGuard::map(self.attached.read(), |attached| &attached.regions);
+        match &self.fixed {
+            Some(area) => area.check(offset, runs, self.device.as_deref()),
+            None => OwnRegions::check(regions, offset, runs, known, self.device.as_deref()),
+        }
+    }
+}

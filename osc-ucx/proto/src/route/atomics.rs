@@ -1,0 +1,80 @@
+//! A target's locks, where the origin takes them itself, and operations that it applies under them.
+
+use super::intrinsic;
+use super::native::NativeTarget;
+use super::origin::Origin;
+use crate::counters::Counter;
+use crate::memory::{Checked, Piece};
+use crate::sync::{LockKind, LockRequest, State, Words, try_lock_accumulate, unlock_accumulate};
+use crate::transport::Cause;
+use crate::{Operation, Result};
+use std::sync::Arc;
+use std::sync::atomic::{Ordering::SeqCst, fence};
+
+/// Who changes the target's lock words for this origin.
+pub(super) enum Atomics {
+    Cpu { rank: u32, state: State },
+    Nic(Arc<NativeTarget>),
+}
+
+impl Atomics {
+    #[inline]
+    pub fn lock(&self, origin: &Origin, kind: LockKind) -> Result<()> {
+        match self {
+            Self::Cpu { rank, state } => take(origin, *rank, kind, state).map_err(|never| match never {}),
+            Self::Nic(target) => take(origin, target.rank, kind, &target.access.state),
+        }
+    }
+
+    #[inline]
+    pub fn unlock(&self, kind: LockKind) -> Result<()> {
+        match self {
+            Self::Cpu { state, .. } => kind.release(state).map_err(|never| match never {}),
+            Self::Nic(target) => {
+                // The adapter must not release a lock before this CPU's stores are visible.
+                fence(SeqCst);
+                kind.release(&target.access.state)
+            }
+        }
+    }
+
+    /// Applies an operation with this CPU: an atomic one under the accumulate lock, or by the adapter's atomics.
+    #[inline]
+    pub fn apply<'a>(&self, origin: &Origin, target: &Checked<'a, Piece<'a>>, operation: &Operation) -> Result<()> {
+        let native = match self {
+            Self::Cpu { rank, state } => {
+                return target.apply(operation, &|step| origin.with_accumulate_lock(*rank, state, step));
+            }
+            Self::Nic(native) => native,
+        };
+        let under_lock = |part: &Operation| {
+            let words = &native.access.state;
+            target.part(part.range.start - operation.range.start, part.range.len()).apply(part, &|step| {
+                origin.try_wait(Cause::AccumulateLock, Some(native.rank), || try_lock_accumulate(words))?;
+                let outcome = step();
+                // As in `unlock`.
+                fence(SeqCst);
+                unlock_accumulate(words).and(outcome)
+            })
+        };
+        if intrinsic::applies(origin, native, operation)? {
+            intrinsic::apply(native, operation, under_lock)
+        } else {
+            under_lock(operation)
+        }
+    }
+}
+
+#[inline(always)]
+fn take<W: Words>(origin: &Origin, rank: u32, kind: LockKind, words: &W) -> Result<(), W::Error> {
+    let mut request = LockRequest::new(kind);
+    if request.poll(words, || origin.wire().now())? { Ok(()) } else { contend(origin, rank, request, words) }
+}
+
+#[cold]
+fn contend<W: Words>(origin: &Origin, rank: u32, mut request: LockRequest, words: &W) -> Result<(), W::Error> {
+    Counter::LockWaits.add(1);
+    origin.wait_for(Cause::Lock, Some(rank), || {
+        request.poll(words, || origin.wire().now()).map(|is_held| is_held.then_some(())).transpose()
+    })
+}

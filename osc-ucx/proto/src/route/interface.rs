@@ -1,0 +1,116 @@
+//! What every route does.
+
+use super::origin::Origin;
+use crate::channel::{Destination, Level, Outbox, Stream};
+use crate::format::{Flags, Header};
+use crate::memory::Area;
+use crate::sync::{LockKind, Signal, State};
+use crate::transport::{Cause, NativeFlush};
+use crate::{Operation, Result};
+use std::sync::Arc;
+
+/// A flush that has begun.
+#[derive(Default)]
+pub(crate) struct Flush {
+    /// The last batch that it waits for.
+    pub(super) ticket: u64,
+    pub(super) native: Option<NativeFlush>,
+}
+
+/// A lock that was asked for by message.
+#[derive(Clone)]
+pub(crate) struct LockTicket {
+    pub(super) outbox: Arc<Outbox<Stream>>,
+    pub(super) to: Destination,
+    pub(super) ticket: u64,
+}
+
+impl LockTicket {
+    pub fn is_granted(&self) -> bool {
+        self.outbox.is_done(self.ticket)
+    }
+
+    /// Sends the request, if no operation has taken it along yet.
+    pub fn send(&self) {
+        self.outbox.flush(self.to, Level::Remote);
+    }
+}
+
+/// How far a route has got with a lock.
+pub(crate) enum Grant {
+    Held,
+    /// The request travels with the first operation, and later ones queue behind it.
+    Requested(LockTicket),
+}
+
+/// What lets a window serve the commonest calls without calling the route. The default allows nothing.
+#[derive(Default)]
+pub(crate) struct Shortcut {
+    /// The target's memory and locks, if this CPU may use both directly.
+    pub direct: Option<(Area, State)>,
+    /// The outbox, if a flush has nothing to do whenever that is settled.
+    pub outbox: Option<Arc<Outbox<dyn Send>>>,
+    /// Every lock and every operation is complete when it returns.
+    pub is_immediate: bool,
+}
+
+/// The way to one target. The window has checked the epoch and, unless it is dynamic, the range.
+pub(crate) trait Route: Send + Sync {
+    /// Asked once, when the route is made.
+    fn shortcut(&self) -> Shortcut;
+
+    /// Starts an operation, whose target is relative to the start of the window.
+    fn issue(&self, origin: &Origin, operation: &Operation) -> Result<()>;
+    /// Checks that all of an operation's range on a dynamic window is attached, and moves nothing.
+    fn check_attached(&self, origin: &Origin, operation: &Operation) -> Result<()>;
+    /// Whether the operation may be issued as it is with its buffers in device memory.
+    fn takes_device_buffers(&self, _: &Operation) -> bool {
+        false
+    }
+
+    /// Sends what `level` needs. None if there is nothing to wait for and nothing to report.
+    fn begin_flush(&self, level: Level) -> Result<Option<Flush>>;
+    /// Never waits.
+    fn is_complete(&self, flush: &mut Flush) -> Result<bool>;
+    /// Reports, once, what the target could not do.
+    fn take_fault(&self) -> Result<()>;
+    /// Whether any thread may have anything under way.
+    fn is_busy(&self) -> bool;
+    /// The handler for replies. Returns false for one that answers nothing.
+    fn receive_reply(&self, _: &Origin, _: Header, _body: &[u8]) -> bool {
+        false
+    }
+
+    /// Takes the window lock, or asks for it.
+    fn lock(&self, origin: &Origin, kind: LockKind) -> Result<Grant>;
+    /// How complete operations must be before [`Self::unlock`].
+    fn level_before_unlock(&self) -> Level {
+        Level::Remote
+    }
+    /// Releases the window lock. Returns true if the release is only on its way, and a flush must wait for it.
+    fn unlock(&self, origin: &Origin, kind: LockKind) -> Result<bool>;
+
+    /// Sends a post or a round of a barrier, which is ordered after nothing but this CPU's stores.
+    fn signal(&self, origin: &Origin, signal: Signal);
+    /// How complete operations must be before [`Self::signal_behind_operations`].
+    fn level_before_signal(&self) -> Level;
+    /// Sends a complete or a fence of two ranks, which the target sees only once the operations are applied.
+    fn signal_behind_operations(&self, origin: &Origin, signal: Flags);
+    /// Waits until the target will get such signals without further help from this process.
+    fn await_signals_sent(&self, origin: &Origin);
+}
+
+impl dyn Route + '_ {
+    /// Waits for a flush of the route to `rank`, and reports what the target could not do.
+    #[inline]
+    pub fn finish(&self, origin: &Origin, rank: u32, begun: Result<Option<Flush>>) -> Result<()> {
+        let Some(mut flush) = begun? else { return Ok(()) };
+        origin.try_wait(Cause::Completion, Some(rank), || self.is_complete(&mut flush))?;
+        self.take_fault()
+    }
+
+    #[inline]
+    pub fn flush(&self, origin: &Origin, rank: u32, level: Level) -> Result<()> {
+        self.finish(origin, rank, self.begin_flush(level))
+    }
+}

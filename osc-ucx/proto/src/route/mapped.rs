@@ -1,0 +1,87 @@
+//! The mapped route: the origin loads and stores the target's memory, its own or a neighbour's.
+
+use super::atomics::Atomics;
+use super::interface::{Flush, Grant, Route, Shortcut};
+use super::origin::Origin;
+use super::regions::unattached;
+use crate::channel::Level;
+use crate::counters::Counter;
+use crate::format::Flags;
+use crate::memory::{Area, Backing, Checked, KnownRegion, Piece};
+use crate::sync::{LockKind, Signal, State};
+use crate::{Operation, Result};
+
+pub(super) struct MappedRoute {
+    /// None for the caller's own part of a dynamic window.
+    pub memory: Option<Area>,
+    pub state: State,
+    pub atomics: Atomics,
+}
+
+impl MappedRoute {
+    #[inline]
+    fn check<'a>(&'a self, origin: &'a Origin, operation: &'a Operation) -> Result<Checked<'a, Piece<'a>>> {
+        let (at, piece, own) = (operation.target.at, operation.piece(), &origin.inbox.exposure);
+        let target = match &self.memory {
+            Some(area) => area.check(at, piece, own.device.as_deref()),
+            None => own.check(at, piece, &mut KnownRegion::default()),
+        };
+        target.ok_or_else(|| unattached(operation))
+    }
+}
+
+impl Route for MappedRoute {
+    fn shortcut(&self) -> Shortcut {
+        let is_immediate = matches!(self.atomics, Atomics::Cpu { .. });
+        let memory = self.memory.clone().filter(|area| is_immediate && area.backing() != Backing::Device);
+        Shortcut { direct: memory.map(|area| (area, self.state.clone())), outbox: None, is_immediate }
+    }
+
+    fn issue(&self, origin: &Origin, operation: &Operation) -> Result<()> {
+        self.atomics.apply(origin, &self.check(origin, operation)?, operation)?;
+        origin.count((Counter::MappedOperations, Counter::MappedBytes), operation.range.len());
+        Ok(())
+    }
+
+    fn check_attached(&self, origin: &Origin, operation: &Operation) -> Result<()> {
+        self.check(origin, operation).map(drop)
+    }
+
+    fn begin_flush(&self, _: Level) -> Result<Option<Flush>> {
+        Ok(None)
+    }
+
+    fn is_complete(&self, _: &mut Flush) -> Result<bool> {
+        Ok(true)
+    }
+
+    fn take_fault(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn is_busy(&self) -> bool {
+        false
+    }
+
+    fn lock(&self, origin: &Origin, kind: LockKind) -> Result<Grant> {
+        self.atomics.lock(origin, kind).map(|()| Grant::Held)
+    }
+
+    fn unlock(&self, _: &Origin, kind: LockKind) -> Result<bool> {
+        self.atomics.unlock(kind).map(|()| false)
+    }
+
+    fn signal(&self, origin: &Origin, signal: Signal) {
+        self.state.raise(signal, origin.rank());
+    }
+
+    fn level_before_signal(&self) -> Level {
+        Level::Returned
+    }
+
+    fn signal_behind_operations(&self, origin: &Origin, signal: Flags) {
+        signal.signal().inspect(|&signal| self.signal(origin, signal));
+    }
+
+    fn await_signals_sent(&self, _: &Origin) {}
+}

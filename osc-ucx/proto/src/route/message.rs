@@ -1,0 +1,110 @@
+//! The message route: the target's CPU applies batches that come in active messages, and takes its own locks.
+
+use super::interface::{Flush, Grant, LockTicket, Route, Shortcut};
+use super::origin::Origin;
+use super::queue::Queue;
+use crate::channel::{Level, Outbox, Stream};
+use crate::counters::Counter;
+use crate::format::{Flags, Header, kind};
+use crate::sync::{Arrival, LockKind, Signal};
+use crate::transport::Payload;
+use crate::{Operation, Result};
+use std::sync::atomic::{Ordering::SeqCst, fence};
+use zerocopy::IntoBytes;
+
+pub(super) struct MessageRoute {
+    queue: Queue<Stream>,
+    /// Only the target knows its regions, so only it can check a range.
+    is_dynamic: bool,
+}
+
+impl MessageRoute {
+    pub fn open(origin: &Origin, rank: u32) -> Self {
+        let outbox = Outbox::new(Stream::new(origin.inbox.wire.clone(), rank, origin.rank(), origin.window()));
+        let queue = Queue { outbox, rank, window: origin.platform.part(rank).window, is_reachable: false };
+        Self { queue, is_dynamic: origin.plan.is_dynamic() }
+    }
+}
+
+/// Sends a post or a round of a barrier. That needs no route, so a barrier connects to nobody.
+pub(crate) fn send_signal(origin: &Origin, rank: u32, signal: Signal) {
+    let (kind, sequence, cursor) = match signal {
+        Signal::Round(round, Arrival(arrival)) => (kind::ROUND, round.into(), arrival),
+        _ => (kind::POST, 0, 0),
+    };
+    let (window, source) = (origin.platform.part(rank).window, origin.rank());
+    let header = Header { kind, sequence, cursor, window, source, ..Header::default() };
+    origin.wire().send(rank, header.as_bytes(), Payload::Copied(&[]));
+}
+
+impl Route for MessageRoute {
+    fn shortcut(&self) -> Shortcut {
+        Shortcut { outbox: Some(self.queue.outbox.clone()), ..Shortcut::default() }
+    }
+
+    fn issue(&self, origin: &Origin, operation: &Operation) -> Result<()> {
+        self.queue.push(origin, operation, false, self.is_dynamic);
+        origin.count((Counter::MessageOperations, Counter::MessageBytes), operation.range.len());
+        Ok(())
+    }
+
+    fn check_attached(&self, origin: &Origin, operation: &Operation) -> Result<()> {
+        self.queue.outbox.probe(self.queue.destination(), operation, origin.worklist());
+        <dyn Route>::flush(self, origin, self.queue.rank, Level::Remote)
+    }
+
+    fn begin_flush(&self, level: Level) -> Result<Option<Flush>> {
+        Ok(self.queue.begin_flush(level))
+    }
+
+    fn is_complete(&self, flush: &mut Flush) -> Result<bool> {
+        Ok(self.queue.outbox.is_done(flush.ticket))
+    }
+
+    fn take_fault(&self) -> Result<()> {
+        self.queue.take_fault()
+    }
+
+    fn is_busy(&self) -> bool {
+        self.queue.is_busy()
+    }
+
+    fn receive_reply(&self, origin: &Origin, header: Header, body: &[u8]) -> bool {
+        self.queue.outbox.receive_reply(header, body, origin.worklist());
+        true
+    }
+
+    fn lock(&self, _: &Origin, kind: LockKind) -> Result<Grant> {
+        let (outbox, to) = (self.queue.outbox.clone(), self.queue.destination());
+        Ok(Grant::Requested(LockTicket { ticket: outbox.request_lock(kind), outbox, to }))
+    }
+
+    /// The release travels behind the operations, so it need not wait for them.
+    fn level_before_unlock(&self) -> Level {
+        Level::Returned
+    }
+
+    fn unlock(&self, origin: &Origin, _: LockKind) -> Result<bool> {
+        fence(SeqCst);
+        self.queue.outbox.unlock(self.queue.destination(), origin.worklist());
+        Ok(true)
+    }
+
+    fn signal(&self, origin: &Origin, signal: Signal) {
+        send_signal(origin, self.queue.rank, signal);
+    }
+
+    /// Only an acknowledgement can report memory that is not attached.
+    fn level_before_signal(&self) -> Level {
+        if self.is_dynamic { Level::Remote } else { Level::Returned }
+    }
+
+    fn signal_behind_operations(&self, origin: &Origin, signal: Flags) {
+        self.queue.signal(origin, signal);
+    }
+
+    fn await_signals_sent(&self, origin: &Origin) {
+        self.queue.await_signals_sent(origin);
+        origin.await_sends(self.queue.rank);
+    }
+}

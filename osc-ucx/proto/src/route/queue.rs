@@ -1,0 +1,58 @@
+//! One window's use of an outbox: what the ring route and the message route have in common.
+
+use super::interface::Flush;
+use super::origin::Origin;
+use crate::channel::{Carrier, Destination, Level, Outbox};
+use crate::format::Flags;
+use crate::transport::Cause;
+use crate::{Operation, Result};
+use std::sync::Arc;
+
+pub(super) struct Queue<C> {
+    pub outbox: Arc<Outbox<C>>,
+    pub rank: u32,
+    /// The target's number for the window.
+    pub window: u32,
+    /// Whether the origin may apply a batch itself, unless one of its operations rules that out.
+    pub is_reachable: bool,
+}
+
+impl<C: Carrier> Queue<C> {
+    #[inline]
+    pub fn destination(&self) -> Destination {
+        Destination { window: self.window, is_reachable: self.is_reachable }
+    }
+
+    /// Waits while too much is queued. `is_unchecked` says that only the target can tell whether it is in range.
+    #[inline]
+    pub fn push(&self, origin: &Origin, operation: &Operation, is_reachable: bool, is_unchecked: bool) {
+        let to = Destination { window: self.window, is_reachable };
+        if self.outbox.push(to, operation, is_unchecked, origin.worklist()) {
+            origin.wait(Cause::Credit, Some(self.rank), || !self.outbox.is_backlogged());
+        }
+    }
+
+    #[inline]
+    pub fn begin_flush(&self, level: Level) -> Option<Flush> {
+        let flush = || Flush { ticket: self.outbox.flush(self.destination(), level), native: None };
+        (!self.outbox.is_settled(level)).then(flush)
+    }
+
+    #[inline]
+    pub fn take_fault(&self) -> Result<()> {
+        self.outbox.take_fault(self.window).map_or(Ok(()), |fault| Err(fault.into_error(self.rank)))
+    }
+
+    #[inline]
+    pub fn is_busy(&self) -> bool {
+        !self.outbox.is_settled(Level::Drained)
+    }
+
+    pub fn signal(&self, origin: &Origin, signal: Flags) {
+        self.outbox.signal(self.destination(), signal, origin.worklist());
+    }
+
+    pub fn await_signals_sent(&self, origin: &Origin) {
+        origin.wait(Cause::Credit, Some(self.rank), || self.outbox.are_signals_sent());
+    }
+}

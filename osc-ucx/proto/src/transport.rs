@@ -1,0 +1,112 @@
+//! What the protocols need of a network, and of the loop in which a rank waits.
+
+use crate::memory::{Lent, NativeMemory, NativeWords};
+use crate::worklist::Worklist;
+use crate::{Result, Tuning};
+use std::sync::Arc;
+
+/// Carries messages between the ranks of a window: reliably, in any order.
+pub trait Wire: Send + Sync {
+    /// Never waits. The receiver may run inside this call.
+    fn send(&self, rank: u32, header: &[u8], payload: Payload<'_>);
+    /// Whether everything sent to `rank` will arrive without further help from this process.
+    fn is_drained(&self, rank: u32) -> bool;
+    /// The largest payload worth sending at once.
+    fn message_bytes(&self) -> usize;
+    /// Nanoseconds on a monotonic clock.
+    fn now(&self) -> u64;
+    /// The process's list of unfinished work.
+    fn worklist(&self) -> &Worklist;
+    /// The process's sizes and times.
+    fn tuning(&self) -> &Tuning;
+    /// Tells a sleeping progress thread that a message was parked.
+    fn wake(&self);
+}
+
+/// What follows the header of a message.
+#[derive(Clone, Copy)]
+pub enum Payload<'a> {
+    /// Free again when the send returns.
+    Copied(&'a [u8]),
+    /// Sent from where it lies.
+    Lent(Lent),
+}
+
+/// What native put, get and atomics reach of one target.
+pub struct NativeAccess {
+    /// Its process.
+    pub peer: Box<dyn NativePeer>,
+    /// Its window memory. None for a dynamic or an empty window.
+    pub data: Option<Arc<dyn NativeMemory>>,
+    /// Its state region.
+    pub state: NativeWords,
+}
+
+/// A process that native operations reach.
+pub trait NativePeer: Send + Sync {
+    /// The memory of a key that the process has published.
+    fn open(&self, key: &[u8]) -> Result<Arc<dyn NativeMemory>>;
+    /// Whether any thread may have an operation pending.
+    fn is_busy(&self) -> bool;
+    /// Starts to complete the earlier operations of all threads. None if none is pending.
+    fn flush(&self) -> Result<Option<NativeFlush>>;
+}
+
+/// Polled until it returns true.
+pub type NativeFlush = Box<dyn FnMut() -> Result<bool> + Send>;
+
+/// Keeps a process useful to its peers while it waits.
+pub trait Waiter: Send + Sync {
+    /// One turn of a wait: serves the peers, and gives up the CPU if the wait grows long.
+    fn relax(&self, waiting: &mut Waiting);
+    /// Called once at the end of a wait that took a turn.
+    fn waited(&self, waiting: &Waiting);
+    /// Serves the peers once. Returns how many calls with nothing to wait for may pass before that is due again.
+    fn poll(&self) -> u32;
+}
+
+/// What a rank waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// A window lock.
+    Lock,
+    /// An accumulate lock.
+    AccumulateLock,
+    /// Its operations to complete.
+    Completion,
+    /// Room for more operations.
+    Credit,
+    /// A target to finish rewriting its region log.
+    RegionLog,
+    /// A target's `MPI_Win_post`.
+    Post,
+    /// An origin's `MPI_Win_complete`.
+    Complete,
+    /// Another rank's `MPI_Win_fence`.
+    Fence,
+    /// Another rank's `MPI_Win_free`.
+    Free,
+    /// Its messages to leave.
+    Send,
+}
+
+/// One wait. The counts start at zero, and belong to the [`Waiter`].
+pub struct Waiting {
+    /// What it is for.
+    pub cause: Cause,
+    /// The rank waited for, where it is a single known one.
+    pub rank: Option<u32>,
+    /// The turns so far.
+    pub turns: u64,
+    /// When the clock was first read.
+    pub since: u64,
+    /// How often it has been reported as stalled.
+    pub reports: u32,
+}
+
+impl Waiting {
+    /// A wait that is about to begin.
+    pub fn new(cause: Cause, rank: Option<u32>) -> Self {
+        Self { cause, rank, turns: 0, since: 0, reports: 0 }
+    }
+}

@@ -1,0 +1,131 @@
+//! Every size and time that trades speed against memory or fairness. Those that define a format live with the format.
+
+/// The fields are MCA parameters, since a cluster may need other values. The constants are fixed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tuning {
+    /// The bytes that one message stream may have sent and not seen acknowledged, results included.
+    pub stream_credit_bytes: usize,
+    /// Past this many such bytes in the whole process, each stream sends one message at a time.
+    pub process_credit_bytes: usize,
+    /// Blocks that are shorter than this, on average, cost more as one native operation each than packed.
+    pub native_block_bytes: usize,
+    /// How long an origin leaves a batch in a ring to the target, before it applies the batch itself.
+    pub ring_patience_ns: u64,
+    /// A wait that lasts this long gives up the CPU now and then, even on a host with cores to spare.
+    pub spin_ns: u64,
+}
+
+impl Default for Tuning {
+    fn default() -> Self {
+        Self {
+            stream_credit_bytes: 4 << 20,
+            process_credit_bytes: 32 << 20,
+            native_block_bytes: 2048,
+            ring_patience_ns: 4_000,
+            spin_ns: 100_000,
+        }
+    }
+}
+
+/// Copies and reductions.
+impl Tuning {
+    /// Scattered origin data passes through a buffer of this size, which stays in the first-level cache.
+    pub const PACKED_BYTES: usize = 16 << 10;
+    /// The accumulate lock is released this often, and foreign memory is copied in pieces of this size.
+    pub const STEP_BYTES: usize = 256 << 10;
+    /// Data of a device passes through host memory in pieces of this size.
+    pub const STAGE_BYTES: usize = 1 << 20;
+    /// How much of a layout is looked at to judge the length of its blocks.
+    pub const SAMPLE_BYTES: usize = 64 << 10;
+}
+
+/// Locks.
+impl Tuning {
+    /// How long a writer races for a window lock before it queues. A strict queue is slow when its head is not running.
+    pub const WRITER_PATIENCE_NS: u64 = 200_000;
+    /// The shortest time for which a new reader holds back for a queued writer.
+    pub const SHORTEST_COURTESY_NS: u64 = 250_000;
+    /// How often that time may double.
+    pub const COURTESY_DOUBLINGS: u32 = 12;
+    /// How often a target tries the accumulate lock before it parks a batch: about as long as a small operation takes.
+    pub const ACCUMULATE_LOCK_TRIES: u32 = 32;
+}
+
+/// Queues of rings and streams.
+impl Tuning {
+    /// Past this many queued bytes for one target, the caller waits.
+    pub const BACKLOG_BYTES: usize = 256 << 10;
+    /// What a queued operation counts for besides its bytes, so that their number is bounded too.
+    pub const QUEUED_COST_BYTES: usize = 128;
+    /// What each buffer of an idle stream may keep.
+    pub const IDLE_BUFFER_BYTES: usize = 4096;
+    /// The longest description of a layout in one record.
+    pub const DESCRIPTION_BYTES: usize = 4096;
+    /// Rounds that an idle task stays on the worklist, so that a steady flow of operations never takes the list's lock.
+    pub const IDLE_ROUNDS: u32 = 256;
+}
+
+/// Message streams.
+impl Tuning {
+    /// Sources up to this size are copied into a batch.
+    pub const STREAM_INLINE_BYTES: usize = 16 << 10;
+    /// Messages may be this long, whatever the transport prefers.
+    pub const SMALLEST_MESSAGE_BYTES: usize = 8 << 10;
+    /// The credit that a message takes besides its bytes.
+    pub const MESSAGE_COST_BYTES: usize = 1024;
+    /// An idle stream keeps room to note this many messages.
+    pub const IDLE_MESSAGES: usize = 128;
+}
+
+/// Rings.
+impl Tuning {
+    /// Sources up to this size are copied into a batch. From this size, an operation is worth a system call of its own.
+    pub const RING_INLINE_BYTES: usize = 1024;
+    /// Added to [`Self::ring_patience_ns`] for each operation of a batch: about what the origin's system call costs.
+    pub const RING_PATIENCE_PER_OPERATION_NS: u64 = 1_000;
+    /// An origin that waits for a ring reads the clock this often.
+    pub const POLLS_PER_CLOCK_READING: u32 = 8;
+    /// Smaller sources are not worth writing past the cache.
+    pub const UNCACHED_STORE_BYTES: usize = 4096;
+    /// Writing through the cache and writing past it are each timed once in this many copies.
+    pub const COPIES_PER_TIMING: u32 = 64;
+    /// The ring is timed against cross-memory attach after this many operations and pages. The interval doubles from
+    /// the first number to the second, at which the timings cost about a hundredth of the work.
+    pub const WORK_PER_TIMING: [usize; 2] = [1 << 10, 1 << 14];
+    /// The most that such a timing reads.
+    pub const LARGEST_TIMED_BYTES: usize = 64 << 10;
+}
+
+/// Waits and polls.
+impl Tuning {
+    /// The turns of a wait between looks at the worklist and the clock.
+    pub const TURNS_PER_LOOK: u64 = 16;
+    /// A target that takes this long to answer is counted as busy with something else.
+    pub const LATE_NS: u64 = 1_000_000;
+    /// The calls with nothing to wait for between two polls, while other ranks may be waiting for this one.
+    pub const CALLS_PER_POLL_WHEN_NEEDED: u32 = 31;
+    /// The same while only Open MPI itself could be.
+    pub const CALLS_PER_POLL: u32 = 1023;
+    /// Open MPI's progress can take system calls, so a loop of such calls runs it only this often.
+    pub const HOST_PROGRESS_PAUSE_NS: u64 = 15_000;
+    /// One call of progress gives up after this many requests that are not complete.
+    pub const MISSES_PER_POLL: usize = 4;
+    /// The progress thread's sleep while a batch waits for a lock, whose release raises no event.
+    pub const PARKED_NAP_NS: u64 = 200_000;
+    /// A broken connection ends the job only after this long: a peer that has freed its windows may leave first.
+    pub const FAILURE_GRACE_NS: u64 = 2_000_000_000;
+}
+
+/// A process's file of shared memory.
+impl Tuning {
+    /// It grows and shrinks in these steps.
+    pub const FILE_STEP_BYTES: u64 = 1 << 20;
+    /// Freed ranges and unused mappings up to this size are kept for the next window.
+    pub const LARGEST_KEPT_BYTES: usize = 4 << 20;
+    /// The kept ranges together.
+    pub const KEPT_BYTES: u64 = 32 << 20;
+    /// Under `ulimit -v`, they take at most one part in this many: the program's own `malloc` cannot reclaim them.
+    pub const KEPT_PART_OF_ADDRESS_SPACE: u64 = 128;
+    /// How many unused mappings of each file are kept.
+    pub const KEPT_MAPPINGS: usize = 4;
+}

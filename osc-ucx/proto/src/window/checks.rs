@@ -1,0 +1,195 @@
+//! The window, and the general path of an operation through its checks.
+
+use crate::channel::Inbox;
+use crate::epoch::{
+    Active, Admission, Barrier, Barriers, Flushes, Groups, Link, Locks, Passive, PendingLocks, Targets,
+};
+use crate::format::Header;
+use crate::memory::{Area, Foreign, is_within};
+use crate::platform::Platform;
+use crate::policy::Plan;
+use crate::regions::Publisher;
+use crate::route::{Origin, issue_staged};
+use crate::{Error, Habit, Operation, Result, error};
+use osc_data::Runs;
+use std::sync::Arc;
+
+/// One process's side of a window. Ranks are the window's.
+pub struct Window {
+    pub(super) locks: Locks,
+    groups: Groups,
+    barriers: Barriers,
+    pub(super) targets: Targets,
+}
+
+impl Window {
+    /// `is_threaded` says that calls may come from several threads at once. All windows of a process share `pending`.
+    pub fn new(
+        inbox: Arc<Inbox>,
+        platform: Box<dyn Platform>,
+        plan: Plan,
+        is_threaded: bool,
+        pending: Arc<PendingLocks>,
+    ) -> Self {
+        let targets = Targets::new(Origin { is_threaded, plan, inbox, platform });
+        Self { locks: Locks::new(pending), groups: Groups::default(), barriers: Barriers::default(), targets }
+    }
+
+    /// The caller's rank.
+    pub fn rank(&self) -> u32 {
+        self.targets.origin.rank()
+    }
+
+    /// How many ranks there are.
+    pub fn ranks(&self) -> u32 {
+        self.targets.ranks()
+    }
+
+    /// What all ranks have decided about it.
+    pub fn plan(&self) -> &Plan {
+        &self.targets.origin.plan
+    }
+
+    /// Lock and unlock.
+    #[inline(always)]
+    pub fn passive(&self) -> Passive<'_> {
+        Passive { targets: &self.targets, locks: &self.locks }
+    }
+
+    /// Flushes and requests.
+    #[inline(always)]
+    pub fn flushes(&self) -> Flushes<'_> {
+        Flushes(self.passive())
+    }
+
+    /// Post, start, complete and wait.
+    #[inline(always)]
+    pub fn active(&self) -> Active<'_> {
+        Active { targets: &self.targets, groups: &self.groups }
+    }
+
+    /// Fence and free.
+    #[inline(always)]
+    pub fn barrier(&self) -> Barrier<'_> {
+        Barrier { active: self.active(), passive: self.passive(), counts: &self.barriers }
+    }
+
+    /// Starts a put, a get or an accumulate-class operation. After an error, nothing has been written.
+    #[inline]
+    pub fn issue(&self, rank: u32, displacement: i64, operation: &mut Operation) -> Result<()> {
+        self.admit(rank, displacement, operation, |link, operation| link.route.issue(&self.targets.origin, operation))
+    }
+
+    /// As [`Self::issue`], where `on_device` says which of the source and the result are on `device`.
+    pub fn issue_staged(
+        &self,
+        rank: u32,
+        displacement: i64,
+        mut operation: Operation,
+        device: &dyn Foreign,
+        on_device: [bool; 2],
+    ) -> Result<()> {
+        self.admit(rank, displacement, &mut operation, |link, operation| {
+            issue_staged(&*link.route, &self.targets.origin, rank, operation, device, on_device)
+        })
+    }
+
+    /// Checks epoch and range, makes the target relative to the window, and has `send` move the data if there is any.
+    #[inline(always)]
+    fn admit(
+        &self,
+        rank: u32,
+        displacement: i64,
+        operation: &mut Operation,
+        send: impl FnOnce(&Link, &Operation) -> Result<()>,
+    ) -> Result<()> {
+        let link = self.targets.link(rank)?;
+        let admission = self.targets.check_epoch(link)?;
+        if operation.range.is_empty() {
+            return Ok(());
+        }
+        if self.targets.origin.plan.is_dynamic() {
+            operation.target.at = operation.target.at.wrapping_add_signed(displacement);
+        } else {
+            let at =
+                displacement.checked_mul(link.unit as i64).and_then(|at| at.checked_add(operation.target.at as i64));
+            let at = at.filter(|&at| is_within(link.size, at as u64, &operation.piece()));
+            operation.target.at = at.ok_or_else(|| out_of_range(link, displacement, operation))? as u64;
+        }
+        match admission {
+            Admission::AfterLock => self.passive().lock_for_lock_all(link)?,
+            Admission::AfterPost => self.active().await_post(link),
+            Admission::Now | Admission::OutsideEpoch => {}
+        }
+        let sent = send(link, operation);
+        self.targets.touch(link);
+        // No later call is bound to complete it.
+        if admission == Admission::OutsideEpoch && sent.is_ok() { self.targets.complete_at(link) } else { sent }
+    }
+
+    /// Lets a call go on that MPI forbids, or returns its error.
+    pub fn excuse(&self, habit: Habit, error: impl FnOnce() -> Error) -> Result<()> {
+        self.targets.origin.excuse(habit, error)
+    }
+
+    /// For calls with nothing to wait for: a rank that only polls must still serve its peers.
+    #[inline(always)]
+    pub fn tick(&self) {
+        self.targets.origin.tick();
+    }
+
+    /// The handler for replies. Returns false for one that answers nothing.
+    pub fn receive_reply(&self, header: Header, body: &[u8]) -> bool {
+        let link = self.targets.links.get(header.source);
+        link.is_some_and(|link| link.route.receive_reply(&self.targets.origin, header, body))
+    }
+
+    /// `MPI_Win_attach`, of the program's memory.
+    pub fn attach(&self, area: Area) -> Result<()> {
+        let (origin, base, bytes) = (&self.targets.origin, area.address(), area.bytes());
+        let attached = &origin.inbox.exposure.attached;
+        self.publishing(|publisher| {
+            let end = base.checked_add(bytes).filter(|&end| end <= i64::MAX as u64);
+            let end = end.ok_or_else(|| error!(Size, "{} bytes at {base:#x} are no valid region", bytes as i64))?;
+            let overlap = attached.read().check_free(base, end).err();
+            let may_overlap = overlap.is_some();
+            overlap.map_or(Ok(()), |error| self.excuse(Habit::OverlappingAttach, || error))?;
+            // If no region keeps it, it is dropped only here, with no lock held.
+            let registration = Arc::new(origin.platform.register(area)?);
+            attached.write().attach(base..end, &registration, may_overlap, publisher)
+        })
+    }
+
+    /// `MPI_Win_detach`.
+    pub fn detach(&self, base: u64) -> Result<()> {
+        self.publishing(|publisher| self.targets.origin.inbox.exposure.attached.write().detach(base, publisher))
+            .map(drop)
+    }
+
+    fn publishing<T>(&self, change: impl FnOnce(Publisher<'_>) -> Result<T>) -> Result<T> {
+        let origin = &self.targets.origin;
+        if !origin.plan.is_dynamic() {
+            return Err(error!(Flavor, "the window is not dynamic"));
+        }
+        change(Publisher { state: origin.state(), allocate_log: &|words| origin.platform.allocate_log(words) })
+    }
+}
+
+impl Drop for Window {
+    fn drop(&mut self) {
+        // The worklist may keep the inbox a little longer, but registrations must not outlive the user's memory.
+        drop(std::mem::take(&mut *self.targets.origin.inbox.exposure.attached.write()));
+    }
+}
+
+#[cold]
+fn out_of_range(link: &Link, displacement: i64, operation: &Operation) -> Error {
+    let span = operation.piece().span();
+    let at = i128::from(displacement) * i128::from(link.unit) + i128::from(operation.target.at as i64);
+    let (start, end) = (at + i128::from(span.start), at + i128::from(span.end));
+    let (unit, size) = (link.unit, link.size);
+    error!(
+        Range,
+        "bytes {start}..{end} (displacement {displacement}, unit {unit}) lie outside the target's {size} bytes"
+    )
+}

@@ -1,0 +1,86 @@
+//! Work that progress must come back to: unsent batches, unread rings and parked messages.
+
+use crate::Tuning;
+use parking_lot::Mutex;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::*};
+
+pub(crate) trait Task: Send + Sync {
+    /// Set while the task is on the worklist.
+    fn listed(&self) -> &AtomicBool;
+    /// Must see, with sequential consistency, all work for which [`Worklist::enlist`] was called.
+    fn has_work(&self) -> bool;
+    /// Does what it can without waiting.
+    fn advance(&self);
+}
+
+struct Listed {
+    task: Arc<dyn Task>,
+    idle_rounds: u32,
+}
+
+impl Listed {
+    fn stays_while_idle(&mut self) -> bool {
+        self.idle_rounds += 1;
+        if self.idle_rounds < Tuning::IDLE_ROUNDS && Arc::strong_count(&self.task) > 1 {
+            return true;
+        }
+        self.task.listed().store(false, SeqCst);
+        self.task.has_work() && !self.task.listed().swap(true, SeqCst)
+    }
+}
+
+/// The tasks of one process.
+#[derive(Default)]
+pub struct Worklist {
+    tasks: Mutex<Vec<Listed>>,
+    /// Apart from `tasks`, since a running task may cause a handler to enlist another.
+    arrivals: Mutex<Vec<Listed>>,
+    listed: AtomicUsize,
+    /// Bytes that all message streams together have sent and not seen acknowledged.
+    pub(crate) unacknowledged: Arc<AtomicUsize>,
+}
+
+impl Worklist {
+    #[inline]
+    pub(crate) fn enlist<T: Task + 'static>(&self, task: &Arc<T>) {
+        if !task.listed().load(SeqCst) && !task.listed().swap(true, SeqCst) {
+            self.listed.fetch_add(1, Relaxed);
+            self.arrivals.lock().push(Listed { task: task.clone(), idle_rounds: 0 });
+        }
+    }
+
+    /// Advances every task once. Returns whether any had work, or might have: another thread is at it.
+    #[inline]
+    pub fn advance(&self) -> bool {
+        self.listed.load(Relaxed) != 0 && self.advance_listed()
+    }
+
+    /// Drops every task, once no window is left.
+    pub fn clear(&self) {
+        let mut tasks = self.tasks.lock();
+        tasks.append(&mut self.arrivals.lock());
+        self.listed.fetch_sub(tasks.len(), Relaxed);
+        tasks.drain(..).for_each(|listed| listed.task.listed().store(false, SeqCst));
+    }
+
+    fn advance_listed(&self) -> bool {
+        let Some(mut tasks) = self.tasks.try_lock() else { return true };
+        if tasks.len() != self.listed.load(Relaxed) {
+            tasks.append(&mut self.arrivals.lock());
+        }
+        let (before, mut busy) = (tasks.len(), false);
+        tasks.retain_mut(|listed| {
+            if !listed.task.has_work() {
+                return listed.stays_while_idle();
+            }
+            (listed.idle_rounds, busy) = (0, true);
+            listed.task.advance();
+            true
+        });
+        if tasks.len() != before {
+            self.listed.fetch_sub(before - tasks.len(), Relaxed);
+        }
+        busy
+    }
+}

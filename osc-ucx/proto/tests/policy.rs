@@ -1,0 +1,63 @@
+//! The decisions of the policy, case by case.
+
+use osc_proto::error;
+use osc_proto::memory::Backing;
+use osc_proto::policy::{Domain, Flavor, Locking, PartFlags, Plan, Proximity, RouteKind, Target, Traits};
+
+const CLUSTER: Traits = Traits::SPANS_HOSTS.union(Traits::HAS_STRANGERS);
+const NEIGHBOUR: Proximity = Proximity::Neighbour { has_cross_memory: true };
+
+fn on_fabric(traits: Traits, any: PartFlags, rdma: bool, hardware_atomics: bool) -> (bool, Domain) {
+    let plan = Plan::new(traits, Flavor::Create, any, 4).on_fabric(rdma, hardware_atomics);
+    (plan.is_native, plan.domain)
+}
+
+#[test]
+fn the_nic_domain_needs_hosts_hardware_atomics_and_no_thread() {
+    assert_eq!(on_fabric(CLUSTER, PartFlags::READY, true, true), (true, Domain::Nic));
+    assert_eq!(on_fabric(CLUSTER, PartFlags::READY, true, false), (true, Domain::Cpu));
+    assert_eq!(on_fabric(CLUSTER, PartFlags::ASYNC_PROGRESS, true, true), (true, Domain::Cpu));
+    assert_eq!(on_fabric(Traits::NO_SHARING, PartFlags::READY, true, true), (true, Domain::Cpu));
+    assert_eq!(on_fabric(CLUSTER, PartFlags::READY, false, false), (false, Domain::Cpu));
+    assert_eq!(on_fabric(CLUSTER | Traits::FORCES_MESSAGE, PartFlags::READY, true, true), (false, Domain::Cpu));
+    assert_eq!(on_fabric(CLUSTER | Traits::FORCES_CPU, PartFlags::READY, true, true), (true, Domain::Cpu));
+}
+
+#[test]
+fn one_host_needs_ucx_only_to_wake_a_thread() {
+    let uses_ucx = |traits, flavor, any| Plan::new(traits, flavor, any, 2).uses_ucx;
+    let thread = PartFlags::ASYNC_PROGRESS;
+    assert!(!uses_ucx(Traits::empty(), Flavor::Create, thread));
+    assert!(!uses_ucx(Traits::LACKS_CROSS_MEMORY, Flavor::Create, PartFlags::READY));
+    assert!(uses_ucx(Traits::LACKS_CROSS_MEMORY, Flavor::Create, thread));
+    assert!(!uses_ucx(Traits::NO_SHARING, Flavor::Shared, PartFlags::READY));
+    assert!(!uses_ucx(Traits::LACKS_CROSS_MEMORY, Flavor::Allocate, thread));
+    assert!(uses_ucx(Traits::LACKS_CROSS_MEMORY, Flavor::Allocate, thread | PartFlags::PRIVATE_MEMORY));
+}
+
+#[test]
+fn ucx_stands_in_for_rings_that_have_no_room() {
+    let uses_ucx = |flavor, any| Plan::new(Traits::LACKS_RINGS, flavor, any, 2).uses_ucx;
+    assert!(uses_ucx(Flavor::Create, PartFlags::READY));
+    assert!(uses_ucx(Flavor::Allocate, PartFlags::PRIVATE_MEMORY));
+    assert!(!uses_ucx(Flavor::Allocate, PartFlags::READY));
+}
+
+#[test]
+fn a_route_that_fails_gives_way_to_the_next() {
+    let plan = Plan::new(CLUSTER, Flavor::Allocate, PartFlags::READY, 4).on_fabric(false, false);
+    let mut target = Target { proximity: NEIGHBOUR, backing: Backing::Shared, mapping_failure: None };
+    let mut tried = Vec::new();
+    loop {
+        let choice = plan.choose(&target, || Ok(false)).unwrap();
+        tried.push((choice.route, choice.locking, choice.reason.contains("no room")));
+        if target.rule_out(choice.route, error!(NoMemory, "no room")).is_err() {
+            break;
+        }
+    }
+    let (mapped, message) = (Locking::Mapped, Locking::Message);
+    assert_eq!(
+        tried,
+        [(RouteKind::Mapped, mapped, false), (RouteKind::Ring, mapped, true), (RouteKind::Message, message, true)]
+    );
+}

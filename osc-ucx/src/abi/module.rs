@@ -1,0 +1,103 @@
+//! The module: what Open MPI keeps for one window.
+
+use crate::runtime::Session;
+use crate::runtime::errors::fail;
+use crate::runtime::registry::Registered;
+use crate::transport::GroupWire;
+use crate::window::ServedWindow;
+use ffi_headers::mca::ompi_osc_base_module_t;
+use ffi_headers::mpi::{MPI_SUCCESS, MPI_Win};
+use ompi_host::Win;
+use ompi_host::info::Subscriber;
+use osc_proto::Result;
+use osc_proto::memory::Area;
+use osc_proto::window::Window;
+use std::borrow::Cow;
+use std::cell::UnsafeCell;
+use std::ffi::{c_int, c_void};
+use std::ops::Deref;
+use std::sync::Arc;
+
+#[repr(C)]
+pub struct Module {
+    /// First, where Open MPI expects it. osc/monitoring overwrites it.
+    table: UnsafeCell<ompi_osc_base_module_t>,
+    served: ServedWindow,
+}
+
+// SAFETY: only Open MPI touches the table, and the rest is `Sync`.
+unsafe impl Sync for Module {}
+
+impl Module {
+    /// # Safety
+    /// The caller hands the result to the registry, which keeps it until the window is freed.
+    pub unsafe fn install(table: ompi_osc_base_module_t, served: ServedWindow) -> Arc<Self> {
+        let module = Arc::new(Self { table: UnsafeCell::new(table), served });
+        // SAFETY: the module starts with its table, and lives until its free.
+        if let Err(cause) = unsafe { module.win.install_module(Arc::as_ptr(&module).cast_mut().cast()) } {
+            // The other ranks already count on this window.
+            ompi_host::abort(cause);
+        }
+        module
+    }
+
+    /// # Safety
+    /// `win` is a window of this component, and is not freed during `'a`.
+    #[inline(always)]
+    pub unsafe fn of<'a>(win: MPI_Win) -> &'a Self {
+        // SAFETY: `install` has stored a module, which the registry keeps.
+        unsafe { &*Win::from_raw(win).module().cast() }
+    }
+
+    pub fn share(&self) -> Arc<Self> {
+        // SAFETY: every module is made in an `Arc`, and this one is alive.
+        unsafe {
+            Arc::increment_strong_count(self);
+            Arc::from_raw(self)
+        }
+    }
+
+    /// Runs the body of an entry point: no panic leaves it, and an error becomes its line and its class.
+    /// It is a function of its own, so that a fast path before it does not pay for its stack frame.
+    #[inline(never)]
+    pub fn enter(&self, call: &'static str, target: Option<c_int>, body: impl FnOnce(&Self) -> Result<()>) -> c_int {
+        ompi_host::guard(|| body(self).map_or_else(|error| fail(self.win, call, target, error), |()| MPI_SUCCESS))
+    }
+}
+
+impl Deref for Module {
+    type Target = ServedWindow;
+
+    #[inline(always)]
+    fn deref(&self) -> &ServedWindow {
+        &self.served
+    }
+}
+
+impl Registered for Module {
+    fn window(&self) -> &Window {
+        &self.served.window
+    }
+
+    fn win(&self) -> Win {
+        self.served.win
+    }
+
+    fn wire(&self) -> &GroupWire {
+        &self.served.wire
+    }
+}
+
+impl Subscriber for Module {
+    fn set(win: Win, key: &str, value: &str) -> Option<Cow<'static, str>> {
+        // SAFETY: only windows of this component subscribe, once their module is installed.
+        unsafe { Self::of(win.raw()) }.set_hint(key, value)
+    }
+}
+
+/// # Safety
+/// The program has given this memory to `MPI_Win_create` or `MPI_Win_attach`.
+pub unsafe fn program_memory(session: &Session, base: *mut c_void, bytes: usize) -> Area {
+    // SAFETY: MPI obliges the program to keep it until it is detached or the window is freed.
+    unsafe { Area::new(base.cast(), bytes, session.backing_at(base as u64, bytes), None) }
+}

@@ -1,0 +1,62 @@
+//! Entry points for a window's memory: query, attach, detach and free.
+
+use crate::abi::module::{Module, program_memory};
+use crate::runtime::release_window;
+use ffi_headers::mpi::{MPI_SUCCESS, MPI_Win};
+use ompi_host::Win;
+use osc_proto::error;
+use std::ffi::{c_int, c_void};
+
+pub unsafe extern "C" fn shared_query(
+    win: MPI_Win,
+    rank: c_int,
+    size: *mut usize,
+    unit: *mut c_int,
+    base: *mut c_void,
+) -> c_int {
+    // SAFETY: the arguments are the call's.
+    unsafe {
+        Module::of(win).enter("MPI_Win_shared_query", Some(rank), |module| {
+            let part = module.shared_part(rank)?;
+            if size.is_null() || unit.is_null() || base.is_null() {
+                return Err(error!(Argument, "an output argument is null"));
+            }
+            size.write(part.size as usize);
+            unit.write(part.unit as c_int);
+            base.cast::<usize>().write(part.address as usize);
+            Ok(())
+        })
+    }
+}
+
+pub unsafe extern "C" fn attach(win: MPI_Win, base: *mut c_void, size: usize) -> c_int {
+    // SAFETY: the arguments are the call's.
+    unsafe {
+        let attach = |module: &Module| module.window.attach(program_memory(&module.session, base, size));
+        Module::of(win).enter("MPI_Win_attach", None, attach)
+    }
+}
+
+pub unsafe extern "C" fn detach(win: MPI_Win, base: *const c_void) -> c_int {
+    // SAFETY: the arguments are the call's.
+    unsafe { Module::of(win) }.enter("MPI_Win_detach", None, |module| module.window.detach(base as u64))
+}
+
+pub unsafe extern "C" fn free(win: MPI_Win) -> c_int {
+    ompi_host::guard(|| {
+        // Each rank frees its leaked windows in its own order, so none may wait. They go with the session.
+        if ompi_host::is_finalized() {
+            return MPI_SUCCESS;
+        }
+        // SAFETY: the argument is the call's. Nothing refers to the module when it is released.
+        unsafe {
+            Win::from_raw(win).free_with(|| {
+                let class = Module::of(win).enter("MPI_Win_free", None, |module| module.close());
+                if class == MPI_SUCCESS {
+                    release_window(Module::of(win).id);
+                }
+                class
+            })
+        }
+    })
+}

@@ -1,0 +1,207 @@
+//! This process's shared file: its header, the rings on which neighbours send, and the memory that windows take.
+
+use super::file::SharedFile;
+use super::home::{HEADER_BYTES, Header, MAX_RINGS};
+use super::map::no_memory;
+use super::ranges::{Lease, Ranges};
+use super::{ArenaAddress, capacity};
+use osc_proto::channel::Ring;
+use osc_proto::memory::{Area, Backing};
+use osc_proto::{Result, error};
+use parking_lot::Mutex;
+use std::collections::BTreeSet;
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+/// Every allocation is aligned to this.
+const ALIGNMENT: usize = 128;
+/// Under a file size limit, window memory may fill seven eighths of the file. The rest is for state regions, which
+/// cannot live elsewhere.
+const EIGHTHS_FOR_DATA: u64 = 7;
+const EIGHTHS_FOR_STATE: u64 = 8;
+
+pub struct Arena {
+    pub file: SharedFile,
+    directory: Option<PathBuf>,
+    header: Header,
+    /// This process's identity, then a word that neighbours may overwrite, to test cross-memory attach. Both are in
+    /// private memory: a neighbour that has the same process number and has mapped the file could find them in itself.
+    identity: [AtomicU64; 2],
+    /// Pages must be reserved when they are promised.
+    reserves: bool,
+    ranges: Mutex<Ranges>,
+    /// The identities of the processes for which a ring is ready.
+    senders: Mutex<BTreeSet<u64>>,
+    rings: Box<[OnceLock<Ring>]>,
+}
+
+static ARENA: OnceLock<Result<Arena, String>> = OnceLock::new();
+
+impl Arena {
+    /// The process's arena, which the first call makes and which is never dropped.
+    pub fn open(directory: Option<&Path>) -> Result<&'static Self> {
+        let arena = ARENA.get_or_init(|| Self::new(directory).map_err(|error| error.to_string()));
+        arena.as_ref().map_err(|cause| error!(NoMemory, "{cause}"))
+    }
+
+    #[inline]
+    pub fn get() -> Option<&'static Self> {
+        ARENA.get()?.as_ref().ok()
+    }
+
+    fn new(directory: Option<&Path>) -> Result<Self> {
+        let (file, mut ranges) = (SharedFile::create(directory)?, Ranges::default());
+        let home = ranges.lease(&file, HEADER_BYTES, EIGHTHS_FOR_STATE)?.ok_or_else(|| past_the_limit(HEADER_BYTES))?;
+        file.reserve(home.offset, HEADER_BYTES)?;
+        let header = Header::new(home.view.area().words());
+        Ok(Self {
+            identity: [crate::os::random_id().into(), 0.into()],
+            file,
+            directory: directory.map(Path::to_owned),
+            header,
+            reserves: directory.is_some() || capacity::is_commit_strict(),
+            ranges: Mutex::new(ranges),
+            senders: Mutex::default(),
+            rings: (0..MAX_RINGS).map(|_| OnceLock::new()).collect(),
+        })
+    }
+
+    /// What a neighbour needs to find this arena.
+    pub fn address(&'static self) -> ArenaAddress {
+        ArenaAddress {
+            identity: self.identity[0].load(Relaxed),
+            identity_address: self.identity.as_ptr() as u64,
+            file: self.file.id,
+            pid: std::process::id(),
+            descriptor: self.file.descriptor().as_raw_fd() as u32,
+            reserves: self.reserves.into(),
+        }
+    }
+
+    /// Makes sure that there is a ring for `sender` to claim. It takes no page until it is used. False if there is no room.
+    pub fn provide_ring(&self, sender: &ArenaAddress) -> bool {
+        let mut senders = self.senders.lock();
+        if senders.contains(&sender.identity) {
+            return true;
+        }
+        let Some(slot) = self.rings.get(senders.len()) else { return false };
+        let Ok(Some(lease)) = self.lease(Ring::BYTES, EIGHTHS_FOR_DATA) else { return false };
+        // SAFETY: the lease is zeroed and never ends, and only the neighbour that claims it sends on it.
+        slot.get_or_init(|| unsafe { Ring::new(lease.view.area().words()) });
+        self.header.provide_ring(senders.len(), lease.offset);
+        senders.insert(sender.identity)
+    }
+
+    #[inline]
+    pub fn has_rings(&self) -> bool {
+        self.header.has_rings()
+    }
+
+    /// Visits the rings on which neighbours send to this process.
+    #[inline]
+    pub fn for_each_ring(&self, mut visit: impl FnMut(&Ring)) {
+        self.header.for_each_ring(|index| self.rings[index].get().map_or((), &mut visit));
+    }
+
+    /// Zeroed memory that neighbours can map, for a state region or a region log.
+    pub fn allocate(&'static self, bytes: usize) -> Result<Allocation> {
+        self.allocate_within(bytes, EIGHTHS_FOR_STATE)?.ok_or_else(|| past_the_limit(bytes))
+    }
+
+    /// The same for window memory. None if the file size limit leaves no room for it.
+    pub fn allocate_data(&'static self, bytes: usize) -> Result<Option<Allocation>> {
+        self.allocate_within(bytes, EIGHTHS_FOR_DATA)
+    }
+
+    /// A file beside this one, for memory that must be shared and that [`Self::allocate_data`] has no room for.
+    pub fn separate_file(&self, bytes: usize) -> Result<SharedFile> {
+        let file = SharedFile::create(self.directory.as_deref())?;
+        file.grow(bytes as u64)?;
+        if self.reserves {
+            file.reserve(0, bytes)?;
+        }
+        Ok(file)
+    }
+
+    fn allocate_within(&'static self, bytes: usize, eighths: u64) -> Result<Option<Allocation>> {
+        check_capacity(bytes)?;
+        let Some(lease) = self.lease(bytes, eighths)? else { return Ok(None) };
+        let (start, offset) = (lease.view.start(), lease.offset);
+        // SAFETY: the lease keeps the range mapped, and nobody else in this process has it.
+        let area = unsafe { Area::new(start, bytes, Backing::Shared, Some(Arc::new(Leased(self, Some(lease))))) };
+        if self.reserves {
+            self.file.reserve(offset, bytes)?;
+        }
+        Ok(Some(Allocation { area, offset }))
+    }
+
+    /// Its first `bytes` are zero.
+    fn lease(&self, bytes: usize, eighths: u64) -> Result<Option<Lease>> {
+        let lease = self.ranges.lock().lease(&self.file, bytes, eighths)?;
+        Ok(lease.map(|lease| {
+            // SAFETY: the range is mapped, and nobody else has it.
+            unsafe { lease.view.start().write_bytes(0, lease.dirty_bytes.min(bytes)) };
+            Lease { dirty_bytes: lease.dirty_bytes.max(bytes), ..lease }
+        }))
+    }
+}
+
+fn past_the_limit(bytes: usize) -> osc_proto::Error {
+    no_memory("create", bytes, "the file size limit (ulimit -f) is too low")
+}
+
+fn check_capacity(bytes: usize) -> Result<()> {
+    match capacity::memory_limit() {
+        limit if bytes as u64 > limit => {
+            Err(error!(NoMemory, "{bytes} bytes are more than the {limit} that this process may use"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Zeroed memory for a state region, a window or a region log. It lasts while any part of its area is in use.
+pub struct Allocation {
+    pub area: Area,
+    /// Where shared memory lies in this process's file.
+    pub offset: u64,
+}
+
+impl Allocation {
+    /// Memory that no neighbour can map.
+    pub fn private(bytes: usize) -> Result<Self> {
+        check_capacity(bytes)?;
+        let refused = || error!(NoMemory, "cannot allocate {bytes} bytes");
+        // With a small alignment the allocator uses calloc, which leaves fresh pages untouched.
+        let layout = std::alloc::Layout::from_size_align(bytes + ALIGNMENT, 8).map_err(|_| refused())?;
+        // SAFETY: the size is not zero.
+        let start = Some(unsafe { std::alloc::alloc_zeroed(layout) } as usize).filter(|&start| start != 0);
+        let owner = Heap(layout, start.ok_or_else(refused)?);
+        let first = owner.1.next_multiple_of(ALIGNMENT) as *mut u8;
+        // SAFETY: the range lies in the allocation, which its owner keeps.
+        Ok(Self { area: unsafe { Area::new(first, bytes, Backing::Private, Some(Arc::new(owner))) }, offset: 0 })
+    }
+}
+
+/// The lease is None only during the drop.
+struct Leased(&'static Arena, Option<Lease>);
+
+impl Drop for Leased {
+    fn drop(&mut self) {
+        let Self(arena, lease) = self;
+        // Where pages are reserved, they are scarce, and the next user could not clear a hole safely.
+        if let Some(lease) = lease.take() {
+            arena.ranges.lock().give_back(&arena.file, lease, !arena.reserves);
+        }
+    }
+}
+
+struct Heap(std::alloc::Layout, usize);
+
+impl Drop for Heap {
+    fn drop(&mut self) {
+        // SAFETY: this is the allocation that `Allocation::private` made.
+        unsafe { std::alloc::dealloc(self.1 as *mut u8, self.0) }
+    }
+}

@@ -1,0 +1,109 @@
+//! Cross-memory attach: copies to and from another process, without its help.
+
+use osc_proto::counters::Counter;
+use osc_proto::memory::{Block, Foreign, Remote};
+use osc_proto::{Error, Result, error};
+use rangemap::RangeSet;
+use rustix::io::Errno;
+use std::ffi::{c_ulong, c_void};
+
+/// The kernel copies a little under 2 GiB at most in one call.
+const CALL_BYTES: usize = 1 << 30;
+
+type Call =
+    unsafe extern "C" fn(libc::pid_t, *const libc::iovec, c_ulong, *const libc::iovec, c_ulong, c_ulong) -> isize;
+
+pub struct CrossMemory(libc::pid_t);
+
+impl CrossMemory {
+    /// Lets the user's other processes attach where Yama restricts that, as UCX and Open MPI do.
+    pub fn permit() {
+        // SAFETY: this call takes no pointer. Without Yama it fails, and nothing needs permitting.
+        unsafe { libc::prctl(libc::PR_SET_PTRACER, libc::PR_SET_PTRACER_ANY, 0, 0, 0) };
+    }
+
+    /// Some if `pid` holds `identity` at `address`, and the spare word after it can be written.
+    pub fn probe(pid: u32, address: u64, identity: u64) -> Option<Self> {
+        let (process, mut found) = (Self(pid as libc::pid_t), [0; 8]);
+        let word = |address| [Block { address, bytes: 8 }];
+        // SAFETY: `found` holds a word, and the write goes only to a process that has proved to be the right one.
+        let works = unsafe {
+            process.copy(libc::process_vm_readv, &word(address), found.as_mut_ptr()).is_ok()
+                && found == identity.to_ne_bytes()
+                && process.copy(libc::process_vm_writev, &word(address + 8), found.as_mut_ptr()).is_ok()
+        };
+        works.then_some(process)
+    }
+
+    /// # Safety
+    /// `packed` is valid for the sum of the blocks.
+    unsafe fn copy(&self, call: Call, blocks: &[Block], packed: *mut u8) -> Result<()> {
+        let bytes: usize = blocks.iter().map(|block| block.bytes).sum();
+        if bytes > CALL_BYTES {
+            // SAFETY: the parts cover the same memory.
+            return unsafe { self.copy_in_parts(call, blocks, packed) };
+        }
+        let local = libc::iovec { iov_base: packed.cast::<c_void>(), iov_len: bytes };
+        // SAFETY: a block is laid out as an iovec, and the kernel checks the other process's addresses.
+        let copied = unsafe { call(self.0, &local, 1, blocks.as_ptr().cast(), blocks.len() as c_ulong, 0) };
+        if copied as usize == bytes { Ok(()) } else { Err(self.explain(copied, blocks)) }
+    }
+
+    /// A process can forbid this at any time, and some of its mappings are never reached. It can still copy for itself,
+    /// unless it has ended or the memory is gone.
+    #[cold]
+    fn explain(&self, copied: isize, blocks: &[Block]) -> Error {
+        let (cause, pid) = (
+            Errno::from_io_error(&std::io::Error::last_os_error()).filter(|_| copied < 0).unwrap_or(Errno::FAULT),
+            self.0,
+        );
+        match cause {
+            Errno::SRCH => error!(Other, "process {pid} has ended"),
+            Errno::FAULT if self.lacks(blocks) => error!(Other, "process {pid} has unmapped a part of its window"),
+            _ => error!(Refused, "cross-memory attach to process {pid}: {cause}"),
+        }
+    }
+
+    /// Whether the process's list of mappings shows that some byte is in none.
+    fn lacks(&self, blocks: &[Block]) -> bool {
+        let Ok(maps) = std::fs::read(format!("/proc/{}/maps", self.0)) else { return false };
+        let bounds = |line: &str| {
+            let (start, end) = line.split_once(' ')?.0.split_once('-')?;
+            Some(u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?)
+        };
+        let mapped: RangeSet<u64> = String::from_utf8_lossy(&maps).lines().filter_map(bounds).collect();
+        blocks.iter().any(|block| mapped.gaps(&(block.address..block.address + block.bytes as u64)).next().is_some())
+    }
+
+    #[cold]
+    unsafe fn copy_in_parts(&self, call: Call, blocks: &[Block], mut packed: *mut u8) -> Result<()> {
+        for block in blocks {
+            for from in (0..block.bytes).step_by(CALL_BYTES) {
+                let part = Block { address: block.address + from as u64, bytes: CALL_BYTES.min(block.bytes - from) };
+                // SAFETY: as for `copy`.
+                unsafe { self.copy(call, &[part], packed) }?;
+                packed = packed.wrapping_add(part.bytes);
+            }
+        }
+        Ok(())
+    }
+}
+
+const _: () = assert!(size_of::<Block>() == size_of::<libc::iovec>());
+
+impl Foreign for CrossMemory {
+    unsafe fn read(&self, blocks: &[Block], packed: *mut u8) -> Result<()> {
+        Counter::CrossMemoryCalls.add(1);
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.copy(libc::process_vm_readv, blocks, packed) }
+    }
+
+    unsafe fn write(&self, blocks: &[Block], packed: *const u8) -> Result<()> {
+        Counter::CrossMemoryCalls.add(1);
+        // SAFETY: the caller's promise is the same, and the local side is only read.
+        unsafe { self.copy(libc::process_vm_writev, blocks, packed.cast_mut()) }
+    }
+}
+
+// SAFETY: the probe has shown that it is another process, and the kernel checks its addresses.
+unsafe impl Remote for CrossMemory {}

@@ -1,0 +1,61 @@
+//! The start of a process's file: whether it is serving, and where the rings lie that its neighbours send on.
+
+use osc_proto::memory::SharedWords;
+use std::sync::atomic::Ordering::*;
+
+pub const MAX_RINGS: usize = 1024;
+pub const HEADER_BYTES: usize = 8 * (RING_OFFSETS + MAX_RINGS);
+
+const HEARTBEAT: usize = 16;
+const CLAIMED: usize = 32;
+/// One bit for each ring that is in use.
+const READY: usize = 40;
+/// Where each ring lies in the file. Zero until the owner has provided it.
+const RING_OFFSETS: usize = 64;
+
+pub struct Header(SharedWords);
+
+impl Header {
+    pub fn new(words: SharedWords) -> Self {
+        Self(words)
+    }
+
+    pub fn heartbeat(&self) -> SharedWords {
+        self.0.from(HEARTBEAT)
+    }
+
+    pub fn provide_ring(&self, index: usize, offset: u64) {
+        self.0[RING_OFFSETS + index].store(offset, Release);
+    }
+
+    pub fn ring_offset(&self, index: usize) -> Option<u64> {
+        Some(self.0[RING_OFFSETS + index].load(Acquire)).filter(|&offset| offset != 0)
+    }
+
+    pub fn claim_ring(&self) -> Option<usize> {
+        Some(self.0[CLAIMED].fetch_add(1, Relaxed) as usize).filter(|&index| index < MAX_RINGS)
+    }
+
+    /// The owner reads a ring only after this, when its pages are certain to exist.
+    pub fn announce_ring(&self, index: usize) {
+        self.0[READY + index / 64].fetch_or(1 << (index % 64), Release);
+    }
+
+    #[inline]
+    pub fn has_rings(&self) -> bool {
+        self.0[CLAIMED].load(Relaxed) != 0
+    }
+
+    /// Visits the rings in use, and lets their origins know that this process is looking.
+    #[inline]
+    pub fn for_each_ring(&self, mut visit: impl FnMut(usize)) {
+        self.0[HEARTBEAT].store(self.0[HEARTBEAT].load(Relaxed).wrapping_add(1), Relaxed);
+        for group in 0..(self.0[CLAIMED].load(Relaxed) as usize).min(MAX_RINGS).div_ceil(64) {
+            let mut ready = self.0[READY + group].load(Acquire);
+            while ready != 0 {
+                visit(64 * group + ready.trailing_zeros() as usize);
+                ready &= ready - 1;
+            }
+        }
+    }
+}

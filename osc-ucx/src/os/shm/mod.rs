@@ -1,0 +1,27 @@
+//! Memory shared with the other processes of this host.
+//!
+//! Each process has one nameless file, which its neighbours open through `/proc` or are handed over a socket. So nothing
+//! is left behind when it dies, other users cannot reach it, and any number of windows costs one descriptor.
+
+#[allow(unsafe_code)]
+mod arena;
+mod capacity;
+#[allow(unsafe_code)]
+mod cross_memory;
+#[allow(unsafe_code)]
+mod file;
+#[allow(unsafe_code)]
+pub mod handover;
+mod home;
+mod host;
+#[allow(unsafe_code)]
+mod map;
+#[allow(unsafe_code)]
+mod neighbour;
+#[allow(unsafe_code)]
+mod ranges;
+
+pub use arena::{Allocation, Arena};
+pub use file::{FileId, SharedFile};
+pub use host::Host;
+pub use neighbour::{ArenaAddress, Neighbour};

@@ -1,0 +1,120 @@
+//! Another process on this host, whose arena this one can map.
+
+use super::cross_memory::CrossMemory;
+use super::file::{FileId, SharedFile};
+use super::home::{HEADER_BYTES, Header};
+use osc_proto::channel::{Ring, RingSender, RingTarget};
+use osc_proto::memory::{Block, Remote};
+use osc_proto::{Result, Tuning, error};
+use parking_lot::Mutex;
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::sync::{Arc, OnceLock};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+/// How to find a process's arena. All zeros for a process that has none.
+#[repr(C)]
+#[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable)]
+pub struct ArenaAddress {
+    pub identity: u64,
+    pub identity_address: u64,
+    pub file: FileId,
+    pub pid: u32,
+    pub descriptor: u32,
+    pub reserves: u64,
+}
+
+impl ArenaAddress {
+    /// In another PID namespace the path names some other file, which must not even be opened.
+    fn open(&self) -> Result<SharedFile> {
+        let path = format!("/proc/{}/fd/{}", self.pid, self.descriptor);
+        let unreachable = |cause| error!(Shared, "cannot reach {path}: {cause}, and no socket has brought the file");
+        if FileId::of(&std::fs::metadata(&path).map_err(unreachable)?) != self.file {
+            return Err(unreachable(std::io::Error::other("it belongs to another process")));
+        }
+        SharedFile::new(File::options().read(true).write(true).open(&path).map_err(unreachable)?)
+    }
+}
+
+pub struct Neighbour {
+    /// It stays open, since the process may close its `/proc` entries at any time.
+    pub file: SharedFile,
+    reserves: bool,
+    header: Header,
+    memory: Option<Arc<dyn Remote>>,
+    sender: Mutex<Option<Arc<RingSender>>>,
+    /// Kept, so that a failure to map the ring does not use up another at each try.
+    ring_index: OnceLock<Option<usize>>,
+}
+
+/// Neighbours outlive communicators, since each has claimed a ring.
+static KNOWN: Mutex<BTreeMap<u64, Arc<Neighbour>>> = Mutex::new(BTreeMap::new());
+
+impl Neighbour {
+    /// Lets neighbours attach to this process.
+    pub fn permit_cross_memory() {
+        CrossMemory::permit();
+    }
+
+    /// Takes its file from those that were `handed` over, if it is among them.
+    pub fn find(address: &ArenaAddress, handed: &mut Vec<SharedFile>, with_cross_memory: bool) -> Result<Arc<Self>> {
+        let mut known = KNOWN.lock();
+        if let Some(neighbour) = known.get(&address.identity) {
+            return Ok(neighbour.clone());
+        }
+        // Without this, the memory of spawned processes that have ended would stay mapped.
+        known.retain(|_, neighbour| Arc::strong_count(neighbour) > 1 || !neighbour.file.is_orphaned());
+        let file = handed.extract_if(.., |file| file.id == address.file).next().map_or_else(|| address.open(), Ok)?;
+        let header = Header::new(file.view(0, HEADER_BYTES)?.area().words());
+        let memory =
+            with_cross_memory.then(|| CrossMemory::probe(address.pid, address.identity_address, address.identity));
+        let memory = memory.flatten().map(|memory| Arc::new(memory) as Arc<dyn Remote>);
+        let neighbour = Self {
+            file,
+            reserves: address.reserves != 0,
+            header,
+            memory,
+            sender: Mutex::default(),
+            ring_index: OnceLock::new(),
+        };
+        Ok(known.entry(address.identity).or_insert(Arc::new(neighbour)).clone())
+    }
+
+    pub fn has_cross_memory(&self) -> bool {
+        self.memory.is_some()
+    }
+
+    /// Whether cross-memory attach is allowed, but fails at this address.
+    pub fn hides(&self, address: u64) -> bool {
+        // SAFETY: one byte is read into one byte.
+        self.memory
+            .as_ref()
+            .is_some_and(|memory| unsafe { memory.read(&[Block { address, bytes: 1 }], &mut 0) }.is_err())
+    }
+
+    /// The ring to this neighbour, which all windows share.
+    pub fn sender(&self, tuning: &Tuning) -> Result<Arc<RingSender>> {
+        let mut sender = self.sender.lock();
+        match &*sender {
+            Some(sender) => Ok(sender.clone()),
+            None => Ok(sender.insert(self.claim_ring(tuning)?).clone()),
+        }
+    }
+
+    fn claim_ring(&self, tuning: &Tuning) -> Result<Arc<RingSender>> {
+        let header = &self.header;
+        let claimed = self.ring_index.get_or_init(|| header.claim_ring());
+        let (index, offset) = claimed
+            .and_then(|index| Some((index, header.ring_offset(index)?)))
+            .ok_or_else(|| error!(NoMemory, "the target has no ring left for this process"))?;
+        if self.reserves {
+            self.file.reserve(offset, Ring::BYTES)?;
+        }
+        let view = self.file.view(offset, Ring::BYTES)?;
+        header.announce_ring(index);
+        let (heartbeat, memory) = (header.heartbeat(), self.memory.clone());
+        let target = RingTarget { heartbeat, memory, clock: crate::os::now, patience_ns: tuning.ring_patience_ns };
+        // SAFETY: the neighbour has provided the range for a ring, and the claim makes this process its only sender.
+        Ok(RingSender::new(unsafe { Ring::new(view.area().words()) }, target))
+    }
+}

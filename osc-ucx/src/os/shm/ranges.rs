@@ -1,0 +1,113 @@
+//! Which ranges of this process's file are in use. The lowest free range is taken first, and the file ends with the
+//! highest one in use, so its size follows what is live.
+
+use super::capacity;
+use super::file::{SharedFile, View};
+use osc_proto::{Result, Tuning};
+use rangemap::RangeSet;
+use std::collections::{BTreeMap, BTreeSet};
+
+/// Small ranges come in this many sizes for each doubling, so that a kept one is likely to fit again.
+const SIZES_PER_DOUBLING: usize = 4;
+
+/// A range of the file that is in use, and its mapping.
+pub struct Lease {
+    pub offset: u64,
+    pub view: View,
+    /// How many of its first bytes may not be zero.
+    pub dirty_bytes: usize,
+}
+
+#[derive(Default)]
+pub struct Ranges {
+    file_bytes: u64,
+    /// The leases and the kept ranges.
+    used: RangeSet<u64>,
+    leased_bytes: u64,
+    kept: BTreeMap<u64, Lease>,
+    /// The size and offset of each kept range.
+    kept_by_size: BTreeSet<(usize, u64)>,
+    kept_bytes: u64,
+}
+
+impl Ranges {
+    /// None if the file would grow past `eighths` of the file size limit.
+    pub fn lease(&mut self, file: &SharedFile, bytes: usize, eighths: u64) -> Result<Option<Lease>> {
+        let step =
+            if bytes <= Tuning::LARGEST_KEPT_BYTES { (1 << bytes.max(1).ilog2()) / SIZES_PER_DOUBLING } else { 0 };
+        let bytes = bytes.max(1).next_multiple_of(step.max(rustix::param::page_size()));
+        let kept = self.kept_by_size.range((bytes, 0)..=(bytes, u64::MAX)).next().map(|&(_, offset)| offset);
+        let mut lease = match kept {
+            Some(offset) => Ok(self.take_kept(offset)),
+            None => self.lease_unused(file, bytes, eighths),
+        };
+        // Kept ranges must not be what stands in the way.
+        if !matches!(lease, Ok(Some(_))) && !self.kept.is_empty() {
+            self.discard_kept_while(file, |_, _| true);
+            lease = self.lease_unused(file, bytes, eighths);
+        }
+        self.leased_bytes += if matches!(lease, Ok(Some(_))) { bytes as u64 } else { 0 };
+        lease
+    }
+
+    /// Ends a lease, whose memory nobody uses any more.
+    pub fn give_back(&mut self, file: &SharedFile, lease: Lease, may_keep: bool) {
+        let bytes = lease.view.bytes();
+        self.leased_bytes -= bytes as u64;
+        if may_keep && bytes <= Tuning::LARGEST_KEPT_BYTES {
+            self.kept_bytes += bytes as u64;
+            self.kept_by_size.insert((bytes, lease.offset));
+            self.kept.insert(lease.offset, lease);
+        } else {
+            self.discard(file, lease);
+        }
+        // One that lies far above what is live would hold the file at its peak size.
+        let room = Tuning::KEPT_BYTES.min(capacity::address_space_limit() / Tuning::KEPT_PART_OF_ADDRESS_SPACE);
+        self.discard_kept_while(file, |this, offset| {
+            this.kept_bytes > room || offset > 2 * this.leased_bytes + Tuning::KEPT_BYTES
+        });
+    }
+
+    fn lease_unused(&mut self, file: &SharedFile, bytes: usize, eighths: u64) -> Result<Option<Lease>> {
+        let fitting = self.used.gaps(&(0..i64::MAX as u64)).find(|gap| gap.end - gap.start >= bytes as u64);
+        let Some(range) = fitting.map(|gap| gap.start..gap.start + bytes as u64) else { return Ok(None) };
+        let limit = || capacity::file_size_limit() / 8 * eighths;
+        if range.end > self.file_bytes && range.end > limit() {
+            return Ok(None);
+        }
+        let view = file.view(range.start, bytes)?;
+        if range.end > self.file_bytes {
+            let file_bytes = range.end.next_multiple_of(Tuning::FILE_STEP_BYTES).min(limit());
+            file.grow(file_bytes)?;
+            self.file_bytes = file_bytes;
+        }
+        self.used.insert(range.clone());
+        Ok(Some(Lease { offset: range.start, view, dirty_bytes: 0 }))
+    }
+
+    fn take_kept(&mut self, offset: u64) -> Option<Lease> {
+        let lease = self.kept.remove(&offset)?;
+        self.kept_by_size.remove(&(lease.view.bytes(), offset));
+        self.kept_bytes -= lease.view.bytes() as u64;
+        Some(lease)
+    }
+
+    /// From the highest down.
+    fn discard_kept_while(&mut self, file: &SharedFile, is_surplus: impl Fn(&Self, u64) -> bool) {
+        while let Some(offset) = self.kept.keys().next_back().copied().filter(|&offset| is_surplus(self, offset))
+            && let Some(lease) = self.take_kept(offset)
+        {
+            self.discard(file, lease);
+        }
+    }
+
+    fn discard(&mut self, file: &SharedFile, lease: Lease) {
+        // SAFETY: a lease is of whole pages, and this one has ended.
+        unsafe { file.discard(lease.offset, &lease.view) };
+        self.used.remove(lease.offset..lease.offset + lease.view.bytes() as u64);
+        let needed = self.used.last().map_or(0, |highest| highest.end).next_multiple_of(Tuning::FILE_STEP_BYTES);
+        if needed < self.file_bytes && file.shrink(needed) {
+            self.file_bytes = needed;
+        }
+    }
+}

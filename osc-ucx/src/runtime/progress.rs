@@ -1,0 +1,87 @@
+//! Serving other ranks: from the host's progress engine, from this component's waits, and from a thread.
+
+use super::{health, registry, requests};
+use crate::os::shm::Arena;
+use common_ucx::Pool;
+use osc_proto::worklist::Worklist;
+use parking_lot::RwLock;
+use std::ffi::c_int;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
+
+/// The unfinished work of all windows.
+pub static WORKLIST: LazyLock<Worklist> = LazyLock::new(Worklist::default);
+
+/// UCX is polled only while a window uses it: on TCP, each poll is a system call in every MPI wait.
+static POLLED: RwLock<Option<Arc<Pool>>> = RwLock::new(None);
+static POLLERS: AtomicUsize = AtomicUsize::new(0);
+
+/// Keeps UCX polled while it lives.
+pub struct Polling(());
+
+impl Polling {
+    pub fn start(pool: &Arc<Pool>) -> Self {
+        let mut polled = POLLED.write();
+        POLLERS.fetch_add(1, Relaxed);
+        polled.get_or_insert_with(|| pool.clone());
+        Self(())
+    }
+}
+
+impl Drop for Polling {
+    fn drop(&mut self) {
+        let mut polled = POLLED.write();
+        if POLLERS.fetch_sub(1, Relaxed) == 1 {
+            *polled = None;
+        }
+    }
+}
+
+pub fn register() {
+    ompi_host::progress::register(callback);
+}
+
+pub fn unregister() {
+    ompi_host::progress::unregister(callback);
+}
+
+extern "C" fn callback() -> c_int {
+    ompi_host::guard(|| {
+        let events = serve_peers();
+        WORKLIST.advance();
+        (events + requests::poll()) as c_int
+    })
+}
+
+/// Applies what other ranks have sent. Returns how many events there were.
+#[inline]
+pub(super) fn serve_peers() -> usize {
+    serve_rings() + if uses_ucx() { poll_ucx() } else { 0 }
+}
+
+#[inline]
+pub(super) fn uses_ucx() -> bool {
+    POLLERS.load(Relaxed) != 0
+}
+
+#[inline]
+pub(super) fn arena_with_rings() -> Option<&'static Arena> {
+    Arena::get().filter(|arena| arena.has_rings())
+}
+
+#[inline]
+pub(super) fn serve_rings() -> usize {
+    let mut served = 0;
+    if let Some(arena) = arena_with_rings() {
+        arena.for_each_ring(|ring| served += usize::from(ring.has_work() && registry::serve_ring(ring)));
+    }
+    served
+}
+
+fn poll_ucx() -> usize {
+    let polled = POLLED.try_read();
+    polled.as_deref().and_then(Option::as_ref).map_or(0, |pool| {
+        health::check(pool);
+        pool.progress()
+    })
+}

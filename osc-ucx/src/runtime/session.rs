@@ -1,0 +1,124 @@
+//! What lives from the first window until MPI is finalized.
+
+use super::{ProgressThread, registry};
+use crate::os::now;
+use crate::os::shm::{Allocation, Arena, Neighbour};
+use crate::transport::{Device, Fabric};
+use common_ucx::memory_hooks;
+use ompi_host::params::Settings;
+use osc_proto::epoch::PendingLocks;
+use osc_proto::memory::{Backing, Foreign};
+use osc_proto::{Result, Tuning, error};
+use parking_lot::Mutex;
+use std::sync::{Arc, Weak};
+
+pub struct Session {
+    pub settings: Settings,
+    /// Or why UCX did not start. Windows within one host do without it.
+    pub fabric: Result<Arc<Fabric>>,
+    /// Some where UCX supports device memory.
+    pub device: Option<Arc<Device>>,
+    pub started: u64,
+    pub tuning: Tuning,
+    pub pending_locks: Arc<PendingLocks>,
+    thread: Mutex<Weak<ProgressThread>>,
+}
+
+static SESSION: Mutex<Option<Arc<Session>>> = Mutex::new(None);
+
+impl Session {
+    pub fn current() -> Option<Arc<Self>> {
+        SESSION.lock().clone()
+    }
+
+    pub fn start() -> Result<Arc<Self>> {
+        let mut session = SESSION.lock();
+        match &*session {
+            Some(session) => Ok(session.clone()),
+            None => Ok(session.insert(Arc::new(Self::new()?)).clone()),
+        }
+    }
+
+    fn new() -> Result<Self> {
+        let settings = Settings::read().map_err(|message| error!(Argument, "{message}"))?;
+        // Without a directory, ranks that have no shared memory use messages. With one, the user must hear of it.
+        settings.backing_directory.as_deref().map(|directory| Arena::open(Some(directory))).transpose()?;
+        ompi_host::datatype::init();
+        if settings.cross_memory {
+            Neighbour::permit_cross_memory();
+        }
+        if settings.opal_mem_hooks
+            && ompi_host::memory_hooks::install(|start, bytes| memory_hooks::unmapped(start.cast(), bytes))
+        {
+            memory_hooks::take_over_unmap_events();
+        }
+        let fabric = Fabric::open(&settings, registry::deliver);
+        let device = fabric.as_ref().ok().and_then(|fabric| Device::of(&fabric.pool)).map(Arc::new);
+        let (tuning, pending_locks) = (tuning(&settings), Arc::default());
+        Ok(Self { settings, fabric, device, started: now(), tuning, pending_locks, thread: Mutex::default() })
+    }
+
+    /// Stops the progress thread, and lets the next window start another session.
+    pub(super) fn take() -> Option<Arc<Self>> {
+        let session = SESSION.lock().take()?;
+        session.thread.lock().upgrade().inspect(|thread| thread.stop());
+        Some(session)
+    }
+
+    /// The fabric, if it can reach another process.
+    pub fn connected_fabric(&self) -> Result<&Arc<Fabric>> {
+        match &self.fabric {
+            Ok(fabric) if fabric.pool.reaches_other_processes() => Ok(fabric),
+            Ok(_) => Err(error!(Other, "UCX has no transport to other processes: check UCX_TLS and UCX_NET_DEVICES")),
+            Err(cause) => Err(error!(Other, "{cause}")),
+        }
+    }
+
+    pub fn arena(&self) -> Result<&'static Arena> {
+        Arena::open(self.settings.backing_directory.as_deref())
+    }
+
+    /// Memory for a state region or a region log, which neighbours can map if it `is_shared` and there is an arena.
+    pub fn allocate(&self, is_shared: bool, bytes: usize) -> Result<Allocation> {
+        match self.arena() {
+            Ok(arena) if is_shared => arena.allocate(bytes),
+            _ => Allocation::private(bytes),
+        }
+    }
+
+    /// What kind of memory the program has at `address`.
+    pub fn backing_at(&self, address: u64, bytes: usize) -> Backing {
+        let is_device = |device: &Arc<Device>| bytes <= isize::MAX as usize && device.holds(address, bytes);
+        if self.device.as_ref().is_some_and(is_device) { Backing::Device } else { Backing::Private }
+    }
+
+    pub fn device_copier(&self) -> Option<Arc<dyn Foreign>> {
+        self.device.clone().map(|device| device as Arc<dyn Foreign>)
+    }
+
+    /// The thread runs while anyone holds it.
+    pub fn progress_thread(&self) -> Result<Arc<ProgressThread>> {
+        let mut slot = self.thread.lock();
+        let thread = match slot.upgrade() {
+            Some(thread) => thread,
+            None => Arc::new(ProgressThread::spawn(self.connected_fabric()?.pool.clone())?),
+        };
+        *slot = Arc::downgrade(&thread);
+        Ok(thread)
+    }
+}
+
+fn tuning(settings: &Settings) -> Tuning {
+    Tuning {
+        stream_credit_bytes: settings.stream_credit as usize,
+        process_credit_bytes: settings.process_credit as usize,
+        native_block_bytes: settings.native_block_size as usize,
+        ring_patience_ns: settings.ring_patience_ns.into(),
+        spin_ns: settings.spin_ns.into(),
+    }
+}
+
+#[test]
+fn the_parameters_default_to_the_tuning_that_the_simulator_checks() {
+    assert_eq!(Settings::defaults().as_ref().map(tuning), Ok(Tuning::default()));
+}

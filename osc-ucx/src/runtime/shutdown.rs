@@ -1,0 +1,30 @@
+//! The end of a window, and of the session.
+
+use super::progress::WORKLIST;
+use super::{Session, registry, requests, summary};
+use std::sync::Arc;
+
+/// Drops a closed window on this thread: a handler must not be the one to release UCX's resources.
+pub fn release_window(id: u32) {
+    let Some(window) = registry::remove(id) else { return };
+    while Arc::strong_count(&window) > 1 {
+        WORKLIST.advance();
+        requests::finish();
+        std::thread::yield_now();
+    }
+    drop(window);
+    // An inbox that is still listed keeps the window's memory.
+    WORKLIST.advance();
+}
+
+/// Calls no MPI function and waits for no peer.
+pub fn end_session() {
+    let Some(session) = Session::take() else { return };
+    summary::write(&session);
+    requests::forget();
+    registry::clear();
+    WORKLIST.clear();
+    drop(session);
+    ompi_host::memory_hooks::remove();
+    ompi_host::datatype::reset();
+}

@@ -1,0 +1,130 @@
+//! What a rank does while it waits, and what it says when the wait grows long.
+
+use super::Session;
+use super::progress::{WORKLIST, arena_with_rings, serve_peers, serve_rings, uses_ucx};
+use crate::os::now;
+use ompi_host::{Win, progress};
+use osc_proto::Tuning;
+use osc_proto::counters::Counter;
+use osc_proto::transport::{Cause, Waiter, Waiting};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+pub struct WindowWaiter {
+    win: Win,
+    /// The window has more ranks on this host than the host has cores.
+    is_crowded: bool,
+    turns_per_host_progress: u64,
+    spin_ns: u64,
+    stall_ns: Option<u64>,
+    next_drive: AtomicU64,
+}
+
+impl WindowWaiter {
+    pub fn new(win: Win, session: &Session, is_crowded: bool) -> Self {
+        let settings = &session.settings;
+        let stall_ns = settings.stall.map(|stall| u64::try_from(stall.as_nanos()).unwrap_or(u64::MAX));
+        let turns_per_host_progress = u64::from(settings.progress_iterations).next_multiple_of(Tuning::TURNS_PER_LOOK);
+        Self {
+            win,
+            is_crowded: is_crowded || progress::yields_when_idle(),
+            turns_per_host_progress,
+            spin_ns: session.tuning.spin_ns,
+            stall_ns,
+            next_drive: AtomicU64::new(0),
+        }
+    }
+
+    pub fn win(&self) -> Win {
+        self.win
+    }
+
+    #[inline(never)]
+    fn look_around(&self, waiting: &mut Waiting) {
+        WORKLIST.advance();
+        if waiting.turns.is_multiple_of(self.turns_per_host_progress) {
+            progress::drive();
+        }
+        let now = now();
+        if waiting.since == 0 {
+            waiting.since = now;
+        }
+        let waited = now - waiting.since;
+        if waited > self.spin_ns {
+            std::thread::yield_now();
+        }
+        // Each report comes twice as late as the one before.
+        if self.stall_ns.is_some_and(|stall| waited >> waiting.reports.min(63) > stall) {
+            waiting.reports += 1;
+            self.report_stall(waiting, waited);
+        }
+    }
+
+    #[cold]
+    fn report_stall(&self, waiting: &Waiting, waited: u64) {
+        let whom = waiting.rank.map_or("the ranks of the group".into(), |rank| format!("rank {rank}"));
+        let what = match waiting.cause {
+            Cause::Lock => format!("the lock of {whom}"),
+            Cause::AccumulateLock => format!("the accumulate lock of {whom}"),
+            Cause::Completion => format!("a flush: {whom} to grant its lock or to complete operations"),
+            Cause::Credit => format!("{whom} to take earlier operations"),
+            Cause::RegionLog => format!("the list of regions that {whom} has attached"),
+            Cause::Post => format!("MPI_Win_post from {whom}"),
+            Cause::Complete => format!("MPI_Win_complete from {whom}"),
+            Cause::Fence => format!("MPI_Win_fence from {whom}, or from a rank that it waits for"),
+            Cause::Free => format!("MPI_Win_free from {whom}, or from a rank that it waits for"),
+            Cause::Send => format!("messages to {whom} to leave"),
+        };
+        let (name, seconds) = (self.win.name(), waited as f64 / 1e9);
+        ompi_host::report(format_args!("stalled for {seconds:.1} s on window '{name}', waiting for {what}"));
+    }
+}
+
+impl Waiter for WindowWaiter {
+    #[inline]
+    fn relax(&self, waiting: &mut Waiting) {
+        // Where a turn makes system calls, reading the clock costs nothing beside it.
+        if waiting.turns == 0 && (self.is_crowded || uses_ucx()) {
+            waiting.since = now();
+        }
+        waiting.turns += 1;
+        let events = serve_peers();
+        if waiting.turns.is_multiple_of(Tuning::TURNS_PER_LOOK) {
+            self.look_around(waiting);
+        } else if events != 0 {
+            return;
+        }
+        if self.is_crowded {
+            std::thread::yield_now();
+        } else {
+            std::hint::spin_loop();
+        }
+    }
+
+    #[inline]
+    fn waited(&self, waiting: &Waiting) {
+        if waiting.since == 0 {
+            return;
+        }
+        let waited = now() - waiting.since;
+        let counter = match waiting.cause {
+            Cause::Lock | Cause::AccumulateLock => Counter::LockWaitNs,
+            Cause::Completion | Cause::Credit | Cause::RegionLog | Cause::Send => Counter::TargetWaitNs,
+            Cause::Post | Cause::Complete | Cause::Fence | Cause::Free => Counter::SyncWaitNs,
+        };
+        counter.add(waited);
+        if counter == Counter::TargetWaitNs && waited > Tuning::LATE_NS {
+            Counter::LateTargetNs.add(waited);
+        }
+    }
+
+    /// Serves the rings, and runs the host's progress if that is due.
+    fn poll(&self) -> u32 {
+        serve_rings();
+        if now() >= self.next_drive.load(Relaxed) {
+            progress::drive();
+            self.next_drive.store(now() + Tuning::HOST_PROGRESS_PAUSE_NS, Relaxed);
+        }
+        let is_needed = uses_ucx() || arena_with_rings().is_some() || self.is_crowded;
+        if is_needed { Tuning::CALLS_PER_POLL_WHEN_NEEDED } else { Tuning::CALLS_PER_POLL }
+    }
+}

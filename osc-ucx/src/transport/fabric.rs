@@ -1,0 +1,52 @@
+//! This process's UCX context and workers.
+
+use common_ucx::{Config, Pool, Workers};
+use ompi_host::params::Settings;
+use osc_proto::{Error, Result, error};
+use parking_lot::Mutex;
+use std::any::Any;
+use std::sync::{Arc, Weak};
+
+/// All of the component's active messages have this number.
+pub(super) const MESSAGE_ID: u16 = 0;
+
+type Anything = dyn Any + Send + Sync;
+
+pub fn ucx_error(cause: common_ucx::Error) -> Error {
+    error!(Other, "{cause}")
+}
+
+pub struct Fabric {
+    pub pool: Arc<Pool>,
+    /// Names this pool to its peers. A later session of the same process has another.
+    pub id: u64,
+    /// What belongs to an owner that can outlive UCX.
+    kept: Mutex<Vec<(Weak<Anything>, Arc<Anything>)>>,
+}
+
+impl Fabric {
+    /// `deliver` gets the header and the data of each active message.
+    pub fn open(settings: &Settings, deliver: fn(&[u8], &[u8])) -> Result<Arc<Self>> {
+        let per_thread = settings.worker_per_thread && ompi_host::uses_threads();
+        let mut config = Config {
+            env_prefix: Some("MPI".into()),
+            workers: if per_thread { Workers::PerThread } else { Workers::Shared },
+            wakeup: true,
+            ..Config::tuned()
+        };
+        if let Some(threshold) = settings.flush_threshold {
+            config.max_outstanding_per_endpoint = (threshold as usize).max(1);
+        }
+        let pool = Pool::new(config).map_err(ucx_error)?;
+        pool.set_handler(MESSAGE_ID, move |header, data| ompi_host::guard(|| deliver(header, data)))
+            .map_err(ucx_error)?;
+        Ok(Arc::new(Self { pool, id: crate::os::random_id(), kept: Mutex::default() }))
+    }
+
+    /// Keeps `value` until its owner is gone or keeps another, and at most as long as UCX runs.
+    pub fn keep(&self, owner: Weak<Anything>, value: Arc<Anything>) {
+        let mut kept = self.kept.lock();
+        kept.retain(|(other, _)| other.strong_count() != 0 && !other.ptr_eq(&owner));
+        kept.push((owner, value));
+    }
+}

@@ -1,0 +1,106 @@
+//! Native put, get and atomics.
+
+use super::ucx_error;
+use common_ucx::{AtomicOp, MapOptions, Peer, Pool, RemoteMemory, Word};
+use osc_proto::Result;
+use osc_proto::memory::{Area, Atomic, NativeMemory, NativeWords, Registration};
+use osc_proto::transport::{Cause, NativeFlush, NativePeer, Waiter, Waiting};
+use std::sync::Arc;
+
+/// Lets peers reach `area`, which is not empty, natively.
+pub fn register(pool: &Pool, area: Area) -> Result<Registration> {
+    // SAFETY: the handle keeps the area until the memory is unmapped. The program's own memory lasts until it is
+    // detached or its window is freed, and both drop the registration.
+    let memory = unsafe { pool.map(area.address() as *mut u8, area.bytes() as usize, MapOptions::default()) };
+    let memory = memory.map_err(ucx_error)?;
+    Ok(Registration { key: memory.packed_key().to_vec(), handle: Some(Box::new((memory, area.clone()))), area })
+}
+
+/// One rank of a window.
+#[derive(Clone)]
+pub struct Native {
+    pub peer: Arc<Peer>,
+    pub rank: u32,
+    pub waiter: Arc<dyn Waiter>,
+}
+
+impl Native {
+    /// The memory of a packed key, as words.
+    pub fn open_words(&self, key: &[u8]) -> Result<NativeWords> {
+        let memory = RemoteMemory::new(self.peer.clone(), key).map_err(ucx_error)?;
+        Ok(NativeWords { address: memory.address(), memory: Arc::new(Remote { memory, owner: self.clone() }) })
+    }
+
+    fn blocking<T>(&self, call: impl FnOnce(&mut dyn FnMut()) -> common_ucx::Result<T>) -> Result<T> {
+        let mut waiting = Waiting::new(Cause::Completion, Some(self.rank));
+        let outcome = call(&mut || self.waiter.relax(&mut waiting));
+        self.waiter.waited(&waiting);
+        outcome.map_err(ucx_error)
+    }
+}
+
+impl NativePeer for Native {
+    fn open(&self, key: &[u8]) -> Result<Arc<dyn NativeMemory>> {
+        Ok(self.open_words(key)?.memory)
+    }
+
+    fn is_busy(&self) -> bool {
+        !matches!(self.peer.flush().poll(), Ok(true))
+    }
+
+    fn flush(&self) -> Result<Option<NativeFlush>> {
+        let mut flush = self.peer.flush();
+        Ok(if flush.poll().map_err(ucx_error)? {
+            None
+        } else {
+            Some(Box::new(move || flush.poll().map_err(ucx_error)))
+        })
+    }
+}
+
+struct Remote {
+    memory: RemoteMemory,
+    owner: Native,
+}
+
+impl Remote {
+    fn atomic_word<T: Word>(&self, address: u64, atomic: Atomic, operand: u64, narrow: fn(u64) -> T) -> Result<T> {
+        self.owner.blocking(|idle| {
+            let op = match atomic {
+                Atomic::SwapIfEqual(expected) => {
+                    return self.memory.compare_swap(narrow(expected), narrow(operand), address, idle);
+                }
+                Atomic::Add => AtomicOp::Add,
+                Atomic::And => AtomicOp::And,
+                Atomic::Or => AtomicOp::Or,
+                Atomic::Xor => AtomicOp::Xor,
+                Atomic::Swap => AtomicOp::Swap,
+            };
+            self.memory.fetch(op, narrow(operand), address, idle)
+        })
+    }
+}
+
+// SAFETY: `RemoteMemory` refuses addresses outside its key, and a flush of the peer covers all of its operations.
+unsafe impl NativeMemory for Remote {
+    unsafe fn put(&self, address: u64, from: *const u8, bytes: usize) -> Result<()> {
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.memory.put_nb(from, bytes, address, None) }.map(drop).map_err(ucx_error)
+    }
+
+    unsafe fn get(&self, address: u64, to: *mut u8, bytes: usize) -> Result<()> {
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.memory.get_nb(to, bytes, address, None) }.map(drop).map_err(ucx_error)
+    }
+
+    fn atomic(&self, address: u64, bytes: usize, atomic: Atomic, operand: u64) -> Result<u64> {
+        match bytes {
+            4 => self.atomic_word(address, atomic, operand, |word| word as u32).map(u64::from),
+            _ => self.atomic_word(address, atomic, operand, |word| word),
+        }
+    }
+
+    fn settle(&self) -> Result<()> {
+        self.owner.blocking(|idle| self.owner.peer.flush().wait(idle))
+    }
+}

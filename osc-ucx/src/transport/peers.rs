@@ -1,0 +1,77 @@
+//! The UCX peers of a communicator, and the exchange of their addresses.
+
+use super::{Fabric, collective, first_failure, ucx_error};
+use common_ucx::{Address, Capabilities, Peer};
+use ompi_host::Comm;
+use osc_proto::Result;
+use osc_proto::counters::Counter;
+use std::sync::{Arc, OnceLock};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+/// What each rank tells the others about its UCX.
+#[repr(C)]
+#[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable)]
+struct Transports {
+    /// Zero after a failure.
+    address_bytes: u32,
+    lacks_addresses: u16,
+    rdma: u8,
+    hardware_atomics: u8,
+}
+
+/// What the transports of all ranks can do.
+#[derive(Clone, Copy)]
+pub struct Abilities {
+    pub rdma: bool,
+    pub hardware_atomics: bool,
+}
+
+pub struct Peers {
+    pub by_rank: Box<[Arc<Peer>]>,
+    common: OnceLock<Abilities>,
+}
+
+impl Peers {
+    /// Local. No address is known and no endpoint opened by this.
+    /// Each rank comes as its pool's number, and whether UCX may use shared memory to it.
+    pub fn new(fabric: &Fabric, ranks: impl Iterator<Item = (u64, bool)>) -> Self {
+        let by_rank = ranks.map(|(pool_id, is_local)| fabric.pool.peer(pool_id, Address::Later, !is_local)).collect();
+        Self { by_rank, common: OnceLock::new() }
+    }
+
+    /// Collective the first time. Addresses are exchanged only if some rank lacks one.
+    pub fn connect(&self, comm: Comm, fabric: &Fabric) -> Result<Abilities> {
+        if let Some(common) = self.common.get() {
+            return Ok(*common);
+        }
+        let own = fabric.pool.address().and_then(|address| Ok((address, fabric.pool.fabric()?))).map_err(ucx_error);
+        let transports =
+            own.as_ref().map_or(Transports::default(), |(address, Capabilities { rdma, hardware_atomics, .. })| {
+                self.by_rank[comm.rank()].set_address(Address::Known(address));
+                Transports {
+                    address_bytes: address.len() as u32,
+                    lacks_addresses: self.by_rank.iter().any(|peer| !peer.has_address()).into(),
+                    rdma: (*rdma).into(),
+                    hardware_atomics: (*hardware_atomics).into(),
+                }
+            });
+        let all_ranks = collective(comm.allgather(&transports))?;
+        let (address, _) = first_failure(own, all_ranks.iter().map(|rank| rank.address_bytes == 0))?;
+        if all_ranks.iter().any(|rank| rank.lacks_addresses != 0) {
+            let lengths: Vec<_> = all_ranks.iter().map(|rank| rank.address_bytes as usize).collect();
+            let addresses = collective(comm.allgatherv(address, &lengths))?;
+            let mut rest = &addresses[..];
+            for (peer, &length) in self.by_rank.iter().zip(&lengths) {
+                peer.set_address(Address::Known(rest.split_off(..length).expect("the lengths add up")));
+            }
+            Counter::AddressExchanges.add(1);
+            // Nobody may send before its receiver can answer.
+            collective(comm.all(true))?;
+        }
+        let all = |has: fn(&Transports) -> u8| all_ranks.iter().all(|rank| has(rank) != 0);
+        Ok(*self.common.get_or_init(|| Abilities {
+            rdma: all(|rank| rank.rdma),
+            hardware_atomics: all(|rank| rank.hardware_atomics),
+        }))
+    }
+}

@@ -1,0 +1,85 @@
+//! Active messages between the ranks of one window.
+
+use super::Peers;
+use super::fabric::MESSAGE_ID;
+use common_ucx::Pool;
+use osc_proto::Tuning;
+use osc_proto::counters::Counter;
+use osc_proto::transport::{Payload, Wire};
+use osc_proto::worklist::Worklist;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+pub struct GroupWire {
+    ends: OnceLock<(Arc<Pool>, Arc<Peers>)>,
+    /// False for a window whose ranks all share memory.
+    is_used: AtomicBool,
+    worklist: &'static Worklist,
+    tuning: Tuning,
+}
+
+impl GroupWire {
+    pub fn new(worklist: &'static Worklist, tuning: Tuning) -> Self {
+        Self { ends: OnceLock::new(), is_used: AtomicBool::new(false), worklist, tuning }
+    }
+
+    /// Makes it able to answer, before it is known whether the window uses UCX.
+    pub fn prepare(&self, pool: Arc<Pool>, peers: Arc<Peers>) {
+        self.ends.get_or_init(|| (pool, peers));
+    }
+
+    pub fn mark_used(&self) {
+        self.is_used.store(true, Relaxed);
+    }
+
+    /// None unless the window uses UCX.
+    #[inline]
+    pub fn peers(&self) -> Option<&Peers> {
+        self.ends.get().filter(|_| self.is_used.load(Relaxed)).map(|(_, peers)| &**peers)
+    }
+}
+
+impl Wire for GroupWire {
+    fn send(&self, rank: u32, header: &[u8], payload: Payload<'_>) {
+        let Some((_, peers)) = self.ends.get() else {
+            ompi_host::abort(format_args!("a message for rank {rank} of a window cannot be sent without UCX"));
+        };
+        let peer = &peers.by_rank[rank as usize];
+        Counter::MessageMessages.add(1);
+        let sent = match payload {
+            Payload::Copied(data) => peer.send(MESSAGE_ID, header, data),
+            // SAFETY: the protocol keeps lent bytes until the receiver's handler has run.
+            Payload::Lent(data) => unsafe {
+                peer.send_borrowed(MESSAGE_ID, header, data.as_ptr().cast(), data.as_ptr().len())
+            },
+        };
+        if let Err(cause) = sent {
+            ompi_host::abort(format_args!("the connection to rank {rank} of a window is broken: {cause}"));
+        }
+    }
+
+    #[inline]
+    fn is_drained(&self, rank: u32) -> bool {
+        self.peers().is_none_or(|peers| peers.by_rank[rank as usize].sends_in_flight() == 0)
+    }
+
+    fn message_bytes(&self) -> usize {
+        self.ends.get().map_or(0, |(pool, _)| pool.preferred_message_bytes())
+    }
+
+    fn now(&self) -> u64 {
+        crate::os::now()
+    }
+
+    fn worklist(&self) -> &Worklist {
+        self.worklist
+    }
+
+    fn tuning(&self) -> &Tuning {
+        &self.tuning
+    }
+
+    fn wake(&self) {
+        self.ends.get().inspect(|(pool, _)| pool.wake());
+    }
+}

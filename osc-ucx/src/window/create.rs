@@ -1,0 +1,97 @@
+//! Making a window. It succeeds on all ranks or on none.
+
+use super::group::Group;
+use super::hints::Hints;
+use super::part::{OwnPart, PartInfo, plan};
+use super::platform::WindowPlatform;
+use super::segment::Segment;
+use super::served::ServedWindow;
+use crate::runtime::progress::Polling;
+use crate::runtime::registry::Reservation;
+use crate::runtime::{Session, WindowWaiter};
+use crate::transport::{Keys, register};
+use ompi_host::component::{Creation, Flavor};
+use osc_proto::memory::Area;
+use osc_proto::policy::{PartFlags, Plan, Traits};
+use osc_proto::window::Window;
+use osc_proto::{Result, error};
+use std::sync::Arc;
+
+/// A window that other ranks already count on.
+pub struct Created {
+    pub window: ServedWindow,
+    pub reservation: Reservation,
+    /// The first byte of this rank's memory.
+    pub base: u64,
+}
+
+/// Collective. `program_memory` returns what the program has given to `MPI_Win_create`.
+pub fn create(creation: &Creation, program_memory: impl FnOnce(&Session) -> Area) -> Result<Created> {
+    let (group, session) = Group::of(creation.comm, Session::start())?;
+    let mut hints = Hints::read(creation.info, &session.settings);
+    let is_shared = creation.flavor == Flavor::Shared;
+    let segment = is_shared.then(|| Segment::new(creation, &group, &session, &mut hints)).transpose()?;
+    let given = || match &segment {
+        Some(segment) => segment.part(group.rank, creation.size as u64),
+        None => program_memory(&session),
+    };
+    let own = OwnPart::new(creation, given, &group, &session, &hints);
+    // A quicker rank may send as soon as it has left the collective, and its messages must be answered.
+    let may_use_ucx = plan(creation, &group, PartFlags::empty()).uses_ucx || group.peers.lock().strong_count() != 0;
+    if let (Ok(own), Ok(fabric)) = (&own, &session.fabric)
+        && may_use_ucx
+        && !group.traits.contains(Traits::LACKS_UCX)
+    {
+        own.wire.prepare(fabric.pool.clone(), group.peers_on(fabric));
+    }
+    let (own, mut parts) = PartInfo::exchange(creation, own, |own| own.info)?;
+    if let Some(segment) = &segment {
+        parts.iter_mut().zip(&segment.addresses).for_each(|(part, &address)| part.address = address);
+    }
+    let plan = plan(creation, &group, parts.iter().map(PartInfo::flags).collect());
+    let (plan, polling, keys) =
+        if plan.uses_ucx { connect(creation, &group, &session, &own, plan)? } else { (plan, None, None) };
+    hints.single_intrinsic = plan.is_single_intrinsic();
+
+    let OwnPart { info, reservation, inbox, wire, .. } = own;
+    let parts: Arc<[PartInfo]> = parts.into();
+    let platform = WindowPlatform {
+        waiter: Arc::new(WindowWaiter::new(creation.win, &session, group.is_crowded)),
+        plan,
+        parts: parts.clone(),
+        wire: wire.clone(),
+        group,
+        keys,
+        logs: Default::default(),
+        _polling: polling,
+        segment,
+        session: session.clone(),
+    };
+    let window = Window::new(inbox, Box::new(platform), plan, ompi_host::uses_threads(), session.pending_locks.clone());
+    let window = ServedWindow::new(creation.win, info.id, window, wire, is_shared.then_some(parts), hints, session);
+    Ok(Created { window, reservation, base: info.address })
+}
+
+/// Completes the plan of a window that uses UCX, and exchanges what it needs of addresses and keys.
+fn connect(
+    creation: &Creation,
+    group: &Arc<Group>,
+    session: &Session,
+    own: &OwnPart,
+    plan: Plan,
+) -> Result<(Plan, Option<Polling>, Option<Keys>)> {
+    let fabric = session.connected_fabric()?;
+    if group.traits.contains(Traits::LACKS_UCX) {
+        return Err(error!(Other, "the window needs UCX, which another rank of the communicator cannot use"));
+    }
+    let (peers, polling) = (group.peers_on(fabric), Polling::start(&fabric.pool));
+    own.wire.prepare(fabric.pool.clone(), peers.clone());
+    own.wire.mark_used();
+    let common = peers.connect(creation.comm, fabric)?;
+    let plan = plan.on_fabric(common.rdma, common.hardware_atomics);
+    let keys = plan.is_native.then(|| {
+        let areas = [&own.state, &own.memory].into_iter().filter(|area| area.bytes() != 0);
+        Keys::exchange(creation.comm, areas.map(|area| register(&fabric.pool, area.clone())).collect())
+    });
+    Ok((plan, Some(polling), keys.transpose()?))
+}

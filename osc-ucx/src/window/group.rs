@@ -1,0 +1,145 @@
+//! The processes of a communicator: learnt for its first window, and kept on it for the rest.
+
+use super::files::hand_over;
+use crate::os::online_cores;
+use crate::os::shm::{ArenaAddress, Host, Neighbour, SharedFile};
+use crate::runtime::Session;
+use crate::transport::{Fabric, Peers, collective, first_failure};
+use ompi_host::Comm;
+use ompi_host::params::{AtomicDomain, Route};
+use osc_proto::Result;
+use osc_proto::policy::Traits;
+use parking_lot::Mutex;
+use std::sync::{Arc, Weak};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+/// What each process tells the others of a communicator about itself.
+#[repr(C)]
+#[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable)]
+struct ProcessInfo {
+    traits: u64,
+    host: Host,
+    pool_id: u64,
+    arena: ArenaAddress,
+}
+
+pub struct Member {
+    pub pool_id: u64,
+    pub is_on_this_host: bool,
+    /// Whether UCX may use shared memory to it.
+    pub shares_proc: bool,
+    /// None for this process too.
+    pub neighbour: Option<Arc<Neighbour>>,
+}
+
+pub struct Group {
+    pub rank: u32,
+    pub members: Box<[Member]>,
+    /// The members with a neighbour, and this rank, in ascending order.
+    pub near: Box<[u32]>,
+    pub traits: Traits,
+    pub is_crowded: bool,
+    /// Why a process of this host is no neighbour, if one is not.
+    pub sharing_failure: Option<String>,
+    /// The fabric keeps them, since a group can outlive UCX.
+    pub peers: Mutex<Weak<Peers>>,
+}
+
+impl ProcessInfo {
+    fn of(session: &Session) -> Self {
+        let (settings, mut traits) = (&session.settings, Traits::STARTED);
+        let fabric = session.connected_fabric().ok();
+        // A choice of transports turns shared memory off only if it leaves another way.
+        let is_allowed = fabric.is_none_or(|fabric| fabric.pool.allows_shared_memory());
+        let shares = settings.shared_memory && settings.route == Route::Auto && is_allowed;
+        traits.set(Traits::LACKS_UCX, fabric.is_none());
+        traits.set(Traits::NO_SHARING, !shares);
+        traits.set(Traits::FORCES_MESSAGE, settings.route == Route::Message);
+        traits.set(Traits::FORCES_RDMA, settings.route == Route::Rdma);
+        traits.set(Traits::FORCES_CPU, settings.atomic_domain == AtomicDomain::Cpu);
+        traits.set(Traits::FORCES_NIC, settings.atomic_domain == AtomicDomain::Nic);
+        let arena = session.arena().map_or(ArenaAddress::default(), |arena| arena.address());
+        Self { traits: traits.bits(), host: Host::own(), pool_id: fabric.map_or(0, |fabric| fabric.id), arena }
+    }
+}
+
+impl Group {
+    /// Collective for a communicator's first window, even for a rank whose session did not start.
+    pub fn of(comm: Comm, session: Result<Arc<Session>>) -> Result<(Arc<Self>, Arc<Session>)> {
+        if let Some(group) = comm.cached::<Self>() {
+            return Ok((group, session?));
+        }
+        super::greeting::check_versions(comm)?;
+        let processes =
+            collective(comm.allgather(&session.as_deref().map_or(ProcessInfo::default(), ProcessInfo::of)))?;
+        let session = first_failure(session, processes.iter().map(|process| process.traits == 0))?;
+        let meet = |handed| {
+            let mut group = Self::meet(comm.rank(), &processes, &session, handed);
+            let (lacks_files, all) = (group.traits.contains(Traits::LACKS_FILES), comm.allgather(&group.traits.bits()));
+            group.traits = collective(all)?.into_iter().map(Traits::from_bits_truncate).collect();
+            Ok((group, lacks_files))
+        };
+        let (mut group, lacks_files) = meet(Vec::new())?;
+        if group.traits.contains(Traits::LACKS_FILES) {
+            let own = session.arena().ok().map(|arena| &arena.file);
+            (group, _) = meet(hand_over(comm, lacks_files, own, |rank| group.members[rank].is_on_this_host)?)?;
+        }
+        let group = Arc::new(group);
+        comm.cache(group.clone());
+        Ok((group, session))
+    }
+
+    /// Local. No address is known and no endpoint opened by this.
+    pub fn peers_on(self: &Arc<Self>, fabric: &Fabric) -> Arc<Peers> {
+        let mut known = self.peers.lock();
+        known.upgrade().unwrap_or_else(|| {
+            let ranks = self.members.iter().map(|member| (member.pool_id, member.shares_proc));
+            let peers = Arc::new(Peers::new(fabric, ranks));
+            *known = Arc::downgrade(&peers);
+            fabric.keep(Arc::<Self>::downgrade(self), peers.clone());
+            peers
+        })
+    }
+
+    /// The group as this rank alone finds it.
+    fn meet(rank: usize, processes: &[ProcessInfo], session: &Session, mut handed: Vec<SharedFile>) -> Self {
+        let mut traits = Traits::from_bits_truncate(processes[rank].traits);
+        let mut sharing_failure = session.arena().err().map(|error| error.to_string());
+        let member = |(other, process): (usize, &ProcessInfo)| {
+            let is_on_this_host = process.host.is_same(&Host::own());
+            let is_candidate = is_on_this_host && other != rank && process.arena.identity != 0;
+            let found = is_candidate.then(|| {
+                if !session.arena().is_ok_and(|arena| arena.provide_ring(&process.arena)) {
+                    traits |= Traits::LACKS_RINGS;
+                }
+                Neighbour::find(&process.arena, &mut handed, session.settings.cross_memory)
+            });
+            let neighbour =
+                found.and_then(|found| found.map_err(|error| sharing_failure = Some(error.to_string())).ok());
+            traits |= match &neighbour {
+                _ if !is_on_this_host => Traits::SPANS_HOSTS | Traits::HAS_STRANGERS,
+                None if is_candidate => Traits::HAS_STRANGERS | Traits::LACKS_FILES,
+                None if other != rank => Traits::HAS_STRANGERS,
+                Some(neighbour) if !neighbour.has_cross_memory() => Traits::LACKS_CROSS_MEMORY,
+                _ => Traits::empty(),
+            };
+            Member {
+                pool_id: process.pool_id,
+                is_on_this_host,
+                shares_proc: process.host.shares_proc_with(&Host::own()),
+                neighbour,
+            }
+        };
+        let members: Box<[_]> = processes.iter().enumerate().map(member).collect();
+        let near = (0..members.len()).filter(|&other| other == rank || members[other].neighbour.is_some());
+        Self {
+            rank: rank as u32,
+            near: near.map(|other| other as u32).collect(),
+            is_crowded: members.iter().filter(|member| member.is_on_this_host).count() > online_cores(),
+            members,
+            traits,
+            sharing_failure,
+            peers: Mutex::default(),
+        }
+    }
+}

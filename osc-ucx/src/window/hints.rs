@@ -1,0 +1,128 @@
+//! A window's info keys.
+
+use ompi_host::info::{self, Subscriber, parse_bool};
+use ompi_host::params::Settings;
+use ompi_host::{Info, Win};
+use std::borrow::Cow;
+use std::ffi::{CStr, CString};
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+const ALL_ORDERINGS: &str = "rar,raw,war,waw";
+/// What allocated memory is aligned to anyway.
+const DEFAULT_ALIGNMENT: usize = 64;
+const LARGEST_ALIGNMENT: usize = 1 << 30;
+
+const KEYS: [&CStr; 11] = [
+    c"osc_ucx_version",
+    c"osc_ucx_async_progress",
+    c"osc_ucx_eager_locks",
+    c"no_locks",
+    c"accumulate_ordering",
+    c"accumulate_ops",
+    c"same_size",
+    c"same_disp_unit",
+    c"alloc_shared_noncontig",
+    c"mpi_minimum_memory_alignment",
+    c"acc_single_intrinsic",
+];
+
+pub struct Hints {
+    pub no_locks: bool,
+    pub eager_locks: bool,
+    pub async_progress: bool,
+    pub single_intrinsic: bool,
+    pub is_noncontiguous: bool,
+    pub alignment: usize,
+    /// These are only recorded: the component keeps every ordering and needs none of the promises.
+    ordering: Cow<'static, str>,
+    same_op: bool,
+    same_size: bool,
+    same_disp_unit: bool,
+}
+
+impl Hints {
+    pub fn read(info: Info, settings: &Settings) -> Self {
+        let mut hints = Self {
+            no_locks: settings.no_locks,
+            eager_locks: settings.eager_locks,
+            async_progress: settings.async_progress,
+            single_intrinsic: settings.acc_single_intrinsic,
+            is_noncontiguous: false,
+            alignment: DEFAULT_ALIGNMENT,
+            ordering: ALL_ORDERINGS.into(),
+            same_op: false,
+            same_size: false,
+            same_disp_unit: false,
+        };
+        for key in KEYS {
+            info.get_string(key).inspect(|value| hints.set(name(key), value));
+        }
+        hints
+    }
+
+    /// MPI lets a hint be ignored, so a bad value is reported and changes nothing.
+    pub fn set(&mut self, key: &str, value: &str) {
+        let truth = |field: &mut bool| parse_bool(value).map(|truth| *field = truth);
+        let understood = match key {
+            "no_locks" => truth(&mut self.no_locks),
+            "osc_ucx_eager_locks" => truth(&mut self.eager_locks),
+            "osc_ucx_async_progress" => truth(&mut self.async_progress),
+            "acc_single_intrinsic" => truth(&mut self.single_intrinsic),
+            "alloc_shared_noncontig" => truth(&mut self.is_noncontiguous),
+            "same_size" => truth(&mut self.same_size),
+            "same_disp_unit" => truth(&mut self.same_disp_unit),
+            "accumulate_ops" => matches!(value, "same_op" | "same_op_no_op").then(|| self.same_op = value == "same_op"),
+            "accumulate_ordering" => parse_ordering(value).map(|ordering| self.ordering = ordering.into()),
+            "mpi_minimum_memory_alignment" => {
+                let alignment = value.trim().parse().ok().filter(|&bytes: &usize| bytes.is_power_of_two());
+                alignment.filter(|&bytes| bytes <= LARGEST_ALIGNMENT).map(|bytes| self.alignment = bytes)
+            }
+            _ => Some(()),
+        };
+        if understood.is_none() {
+            ompi_host::report(format_args!("ignoring the info key {key}, which cannot be '{value}'"));
+        }
+    }
+
+    pub fn get(&self, key: &str) -> Option<Cow<'static, str>> {
+        let truth = |truth| Cow::from(if truth { "true" } else { "false" });
+        Some(match key {
+            "osc_ucx_version" => VERSION.into(),
+            "no_locks" => truth(self.no_locks),
+            "osc_ucx_eager_locks" => truth(self.eager_locks),
+            "osc_ucx_async_progress" => truth(self.async_progress),
+            "acc_single_intrinsic" => truth(self.single_intrinsic),
+            "alloc_shared_noncontig" => truth(self.is_noncontiguous),
+            "same_size" => truth(self.same_size),
+            "same_disp_unit" => truth(self.same_disp_unit),
+            "accumulate_ops" => if self.same_op { "same_op" } else { "same_op_no_op" }.into(),
+            "accumulate_ordering" => self.ordering.clone(),
+            "mpi_minimum_memory_alignment" => self.alignment.to_string().into(),
+            _ => return None,
+        })
+    }
+
+    /// Makes `MPI_Win_get_info` show every key, and `MPI_Win_set_info` go to `S`.
+    pub fn publish<S: Subscriber>(&self, win: Win) {
+        for key in KEYS {
+            let value = self.get(name(key)).and_then(|value| CString::new(value.as_bytes()).ok());
+            info::publish::<S>(win, key, &value.expect("every key has a value"));
+        }
+    }
+}
+
+fn name(key: &CStr) -> &str {
+    key.to_str().expect("the keys are ASCII")
+}
+
+/// The orderings of a valid list, in the standard's order.
+fn parse_ordering(value: &str) -> Option<String> {
+    let given = || value.split(',').map(str::trim);
+    if value.trim() == "none" {
+        return Some("none".into());
+    }
+    let is_valid = given().all(|item| ALL_ORDERINGS.split(',').any(|known| known == item));
+    is_valid.then(|| {
+        ALL_ORDERINGS.split(',').filter(|known| given().any(|item| item == *known)).collect::<Vec<_>>().join(",")
+    })
+}

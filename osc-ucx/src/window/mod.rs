@@ -1,0 +1,15 @@
+//! Making a window, and what it keeps: its memory, its group and its hints.
+
+mod create;
+mod files;
+mod greeting;
+mod group;
+mod hints;
+mod part;
+mod platform;
+mod segment;
+mod served;
+
+pub use create::{Created, create};
+pub use part::call_name;
+pub use served::ServedWindow;

@@ -1,0 +1,176 @@
+//! This rank's part of a window: its state region and its memory, ready before any other rank hears of it.
+
+use super::group::Group;
+use super::hints::Hints;
+use crate::os::shm::Allocation;
+use crate::runtime::progress::WORKLIST;
+use crate::runtime::registry::Reservation;
+use crate::runtime::{Session, habits};
+use crate::transport::{GroupWire, collective, first_failure};
+use ompi_host::component::{Creation, Flavor};
+use osc_proto::channel::Inbox;
+use osc_proto::memory::{Area, Backing};
+use osc_proto::policy::{self, PartFlags, Plan};
+use osc_proto::regions::Exposure;
+use osc_proto::sync::State;
+use osc_proto::{Habit, Result, error};
+use std::sync::Arc;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+const PAGE_BYTES: usize = 4096;
+const LINE_PAIR_BYTES: usize = 128;
+
+const FLAVORS: [Flavor; 4] = [Flavor::Create, Flavor::Allocate, Flavor::Dynamic, Flavor::Shared];
+
+pub fn call_name(flavor: Flavor) -> &'static str {
+    match flavor {
+        Flavor::Create => "MPI_Win_create",
+        Flavor::Allocate => "MPI_Win_allocate",
+        Flavor::Dynamic => "MPI_Win_create_dynamic",
+        Flavor::Shared => "MPI_Win_allocate_shared",
+    }
+}
+
+/// The plan of the window, from the union of all ranks' flags.
+pub fn plan(creation: &Creation, group: &Group, any: PartFlags) -> Plan {
+    let flavor = match creation.flavor {
+        Flavor::Create => policy::Flavor::Create,
+        Flavor::Allocate => policy::Flavor::Allocate,
+        Flavor::Dynamic => policy::Flavor::Dynamic,
+        Flavor::Shared => policy::Flavor::Shared,
+    };
+    Plan::new(group.traits, flavor, any, group.members.len())
+}
+
+/// What every rank learns, and keeps, about every other's part.
+#[repr(C)]
+#[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable)]
+pub struct PartInfo {
+    /// The rank's own number for the window.
+    pub id: u32,
+    pub flags: u16,
+    /// Which call the rank is in, as an index into [`FLAVORS`].
+    pub flavor: u16,
+    pub unit: u64,
+    pub size: u64,
+    /// In the owner's address space; for a shared window, in this process's.
+    pub address: u64,
+    /// Where the state region lies in its owner's file.
+    pub file_offset: u64,
+    /// How far after that allocated window memory starts.
+    pub data_offset: u64,
+}
+
+impl PartInfo {
+    /// Collective, and the first step of every flavor, so that ranks in different calls meet here and fail together.
+    pub fn exchange<T>(creation: &Creation, own: Result<T>, info: impl Fn(&T) -> Self) -> Result<(T, Vec<Self>)> {
+        let flavor = FLAVORS.iter().take_while(|&&flavor| flavor != creation.flavor).count() as u16;
+        let parts =
+            collective(creation.comm.allgather(&Self { flavor, ..own.as_ref().map_or(Self::default(), info) }))?;
+        if let Some(rank) = parts.iter().position(|info| info.flavor != flavor) {
+            let call = FLAVORS.get(usize::from(parts[rank].flavor)).map_or("another call", |&flavor| call_name(flavor));
+            return Err(error!(
+                Flavor,
+                "rank {rank} of the communicator is in {call}, but all must make the same call"
+            ));
+        }
+        Ok((first_failure(own, parts.iter().map(|info| !info.flags().contains(PartFlags::READY)))?, parts))
+    }
+
+    pub fn flags(&self) -> PartFlags {
+        PartFlags::from_bits_truncate(self.flags)
+    }
+}
+
+/// The size and unit, which the host checks only when it checks parameters.
+pub fn checked_size(creation: &Creation, session: &Session) -> Result<(u64, u64)> {
+    let size = isize::try_from(creation.size).map_err(|_| error!(Size, "the size is negative"))?;
+    let unit =
+        u64::try_from(creation.disp_unit).ok().filter(|&unit| unit != 0 || tolerates_unit_of_zero(creation, session));
+    Ok((
+        size as u64,
+        unit.ok_or_else(|| error!(Displacement, "the displacement unit {} is not positive", creation.disp_unit))?,
+    ))
+}
+
+fn tolerates_unit_of_zero(creation: &Creation, session: &Session) -> bool {
+    let is_tolerated = creation.flavor == Flavor::Shared
+        && habits::are_tolerated(session.settings.rules, || creation.comm.errors_are_fatal());
+    if is_tolerated && habits::claim_warning(Habit::UnitOfZero) {
+        ompi_host::report(habits::warning(Habit::UnitOfZero, call_name(creation.flavor)));
+    }
+    is_tolerated
+}
+
+pub struct OwnPart {
+    pub info: PartInfo,
+    pub reservation: Reservation,
+    pub inbox: Arc<Inbox>,
+    pub wire: Arc<GroupWire>,
+    pub state: Area,
+    pub memory: Area,
+}
+
+impl OwnPart {
+    /// `given` returns the memory of a window that does not allocate its own.
+    pub fn new(
+        creation: &Creation,
+        given: impl FnOnce() -> Area,
+        group: &Group,
+        session: &Session,
+        hints: &Hints,
+    ) -> Result<Self> {
+        let (size, unit) = checked_size(creation, session)?;
+        if creation.flavor == Flavor::Create && size != 0 && creation.base.is_null() {
+            return Err(error!(Buffer, "the base is null"));
+        }
+        let state_bytes = 8 * State::words_for(group.members.len());
+        let is_shared = plan(creation, group, PartFlags::empty()).shares_memory;
+        let (state, memory) = match creation.flavor {
+            Flavor::Allocate => allocate(session, is_shared, state_bytes, creation.size, hints.alignment)?,
+            Flavor::Create | Flavor::Shared => (session.allocate(is_shared, state_bytes)?, given()),
+            Flavor::Dynamic => (session.allocate(is_shared, state_bytes)?, Area::default()),
+        };
+        let (file_offset, state) = (state.offset, state.area.part(0, state_bytes as u64));
+        let fixed = (creation.flavor != Flavor::Dynamic).then(|| memory.clone());
+        let exposure = Exposure::new(State::new(state.words()), fixed, session.device_copier());
+        let wire = Arc::new(GroupWire::new(&WORKLIST, session.tuning));
+        let inbox = Inbox::new(exposure, wire.clone(), group.rank, group.members.len() as u32);
+        let reservation = Reservation::new(inbox.clone())?;
+
+        let is_allocated = creation.flavor == Flavor::Allocate;
+        let mut flags = PartFlags::READY;
+        flags.set(PartFlags::PRIVATE_MEMORY, is_allocated && memory.backing() != state.backing());
+        flags.set(PartFlags::ON_DEVICE, memory.backing() == Backing::Device);
+        flags.set(PartFlags::ASYNC_PROGRESS, hints.async_progress);
+        flags.set(PartFlags::ANY_ACCUMULATE, !hints.single_intrinsic);
+        let (id, flags, address) = (reservation.id(), flags.bits(), memory.address());
+        let data_offset =
+            if is_allocated && memory.backing() == Backing::Shared { address - state.address() } else { 0 };
+        let info = PartInfo { id, flags, flavor: 0, unit, size, address, file_offset, data_offset };
+        Ok(Self { info, reservation, inbox, wire, state, memory })
+    }
+}
+
+/// The state region and the memory of an allocated window. They lie together, unless the shared file has no room for
+/// the memory: neighbours then reach it as they do a created window's.
+fn allocate(
+    session: &Session,
+    is_shared: bool,
+    state_bytes: usize,
+    bytes: usize,
+    alignment: usize,
+) -> Result<(Allocation, Area)> {
+    let alignment = alignment.max(if bytes >= PAGE_BYTES { PAGE_BYTES } else { LINE_PAIR_BYTES });
+    let (state_bytes, room) = (state_bytes.next_multiple_of(LINE_PAIR_BYTES), alignment - LINE_PAIR_BYTES + bytes);
+    let together = match session.arena() {
+        Ok(arena) if is_shared => arena.allocate_data(state_bytes + room)?,
+        _ => Some(Allocation::private(state_bytes + room)?),
+    };
+    let room = match &together {
+        Some(together) => together.area.part(state_bytes as u64, room as u64),
+        None => Allocation::private(room)?.area,
+    };
+    let memory = room.part(room.address().next_multiple_of(alignment as u64) - room.address(), bytes as u64);
+    Ok((together.map_or_else(|| session.allocate(is_shared, state_bytes), Ok)?, memory))
+}

@@ -1,0 +1,191 @@
+//! The facts and resources that one window's routes get from this process.
+
+use super::group::Group;
+use super::part::PartInfo;
+use super::segment::Segment;
+use crate::os::shm::Neighbour;
+use crate::runtime::progress::Polling;
+use crate::runtime::{Session, WindowWaiter, habits};
+use crate::transport::{GroupWire, Keys, Native, register, ucx_error};
+use osc_proto::channel::RingSender;
+use osc_proto::format::{Header, kind};
+use osc_proto::memory::{Area, ReadWords, Registration, SharedWords};
+use osc_proto::platform::{Part, Platform};
+use osc_proto::policy::{Choice, Plan, Proximity, RouteKind, Target};
+use osc_proto::sync::State;
+use osc_proto::transport::{NativeAccess, Payload, Waiter, Waiting, Wire};
+use osc_proto::{Habit, Result, error};
+use parking_lot::Mutex;
+use std::sync::Arc;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+pub struct WindowPlatform {
+    pub waiter: Arc<WindowWaiter>,
+    pub plan: Plan,
+    pub parts: Arc<[PartInfo]>,
+    pub wire: Arc<GroupWire>,
+    pub group: Arc<Group>,
+    pub keys: Option<Keys>,
+    /// Every region log that this rank has published: a slow peer may still read an old one.
+    pub logs: Mutex<Vec<Registration>>,
+    pub _polling: Option<Polling>,
+    pub segment: Option<Segment>,
+    pub session: Arc<Session>,
+}
+
+/// Tells where a region log is. Its packed key follows, if it has one.
+#[repr(C)]
+#[derive(FromBytes, IntoBytes, Immutable)]
+struct Locator {
+    file_offset: u64,
+    words: u64,
+}
+
+impl WindowPlatform {
+    fn neighbour(&self, rank: u32) -> Result<&Neighbour> {
+        let neighbour = self.group.members[rank as usize].neighbour.as_deref().filter(|_| self.plan.shares_memory);
+        neighbour.ok_or_else(|| error!(Other, "rank {rank} shares no memory with this one"))
+    }
+
+    fn native(&self, rank: u32) -> Result<Native> {
+        let peers = self.wire.peers().ok_or_else(|| error!(Other, "the window does not use UCX"))?;
+        Ok(Native { peer: peers.by_rank[rank as usize].clone(), rank, waiter: self.waiter.clone() })
+    }
+
+    /// Maps a neighbour's state region, and `bytes` from its start if those are more.
+    fn map(&self, rank: u32, bytes: u64) -> Result<(State, Area)> {
+        let (offset, state_bytes) = (self.parts[rank as usize].file_offset, 8 * State::words_for(self.parts.len()));
+        let area = self.neighbour(rank)?.file.view(offset, state_bytes.max(bytes as usize))?.area();
+        Ok((State::new(area.part(0, state_bytes as u64).words()), area))
+    }
+}
+
+impl Waiter for WindowPlatform {
+    fn relax(&self, waiting: &mut Waiting) {
+        self.waiter.relax(waiting);
+    }
+
+    fn waited(&self, waiting: &Waiting) {
+        self.waiter.waited(waiting);
+    }
+
+    fn poll(&self) -> u32 {
+        self.waiter.poll()
+    }
+}
+
+impl Platform for WindowPlatform {
+    fn neighbours(&self) -> &[u32] {
+        &self.group.near
+    }
+
+    fn is_neighbour(&self, rank: u32) -> bool {
+        rank == self.group.rank || self.group.members[rank as usize].neighbour.is_some()
+    }
+
+    fn part(&self, rank: u32) -> Part {
+        let PartInfo { id, address, size, unit, .. } = self.parts[rank as usize];
+        Part { window: id, address, size, unit }
+    }
+
+    fn target(&self, rank: u32) -> Target {
+        let (member, failure) = (&self.group.members[rank as usize], &self.group.sharing_failure);
+        let proximity = match &member.neighbour {
+            _ if rank == self.group.rank => Proximity::Own,
+            Some(neighbour) => Proximity::Neighbour { has_cross_memory: neighbour.has_cross_memory() },
+            None if member.is_on_this_host => {
+                Proximity::SameHost(failure.clone().map_or("it has no shared memory".into(), Into::into))
+            }
+            None => Proximity::OtherHost,
+        };
+        Target {
+            proximity,
+            backing: self.parts[rank as usize].flags().backing(self.plan.flavor),
+            mapping_failure: None,
+        }
+    }
+
+    fn has_rdma(&self, rank: u32) -> Result<bool> {
+        Ok(self.native(rank)?.peer.capabilities().map_err(ucx_error)?.rdma)
+    }
+
+    fn map_memory(&self, rank: u32) -> Result<(State, Area)> {
+        let PartInfo { data_offset, size, .. } = self.parts[rank as usize];
+        match &self.segment {
+            Some(segment) => Ok((self.map(rank, 0)?.0, segment.part(rank, size))),
+            None => self.map(rank, data_offset + size).map(|(state, area)| (state, area.part(data_offset, size))),
+        }
+    }
+
+    fn open_ring(&self, rank: u32) -> Result<(State, Arc<RingSender>)> {
+        Ok((self.map(rank, 0)?.0, self.neighbour(rank)?.sender(&self.session.tuning)?))
+    }
+
+    fn open_native(&self, rank: u32) -> Result<NativeAccess> {
+        self.keys
+            .as_ref()
+            .ok_or_else(|| error!(Other, "the window's memory is not registered"))?
+            .access(self.native(rank)?)
+    }
+
+    fn explain(&self, rank: u32, choice: &Choice) {
+        let route = match choice.route {
+            _ if self.session.settings.verbose == 0 => return,
+            RouteKind::Own | RouteKind::Mapped => "mapped",
+            RouteKind::Ring => "ring",
+            RouteKind::Message => "message",
+            RouteKind::Rdma => "rdma",
+        };
+        let (name, domain, reason) = (self.waiter.win().name(), self.plan.domain_name(), &choice.reason);
+        ompi_host::report(format_args!(
+            "window '{name}', target {rank}: route {route}, atomic domain {domain}: {reason}"
+        ));
+    }
+
+    fn is_hidden(&self, rank: u32, address: u64) -> bool {
+        self.neighbour(rank).is_ok_and(|neighbour| neighbour.hides(address))
+    }
+
+    fn tolerates(&self, habit: Habit) -> bool {
+        let win = self.waiter.win();
+        let is_tolerated = habits::are_tolerated(self.session.settings.rules, || win.errors_are_fatal());
+        if is_tolerated && habits::claim_warning(habit) {
+            let line = habits::warning(habit, &format!("window '{}'", win.name()));
+            if self.group.members[0].is_on_this_host {
+                ompi_host::report(line);
+            } else {
+                let header = Header { kind: kind::WARNING, sequence: habit as u32, ..Header::default() };
+                self.wire.send(0, header.as_bytes(), Payload::Copied(line.as_bytes()));
+            }
+        }
+        is_tolerated
+    }
+
+    fn register(&self, area: Area) -> Result<Registration> {
+        let (base, bytes) = (area.address(), area.bytes());
+        if !self.plan.is_native || bytes == 0 {
+            return Ok(Registration { area, ..Registration::default() });
+        }
+        register(&self.session.connected_fabric()?.pool, area)
+            .map_err(|cause| error!(Attach, "cannot register {bytes} bytes at {base:#x}: {cause}"))
+    }
+
+    fn allocate_log(&self, words: usize) -> Result<(SharedWords, Vec<u8>)> {
+        let allocation = self.session.allocate(self.plan.shares_memory, 8 * words)?;
+        let (log, registration) = (allocation.area.words(), self.register(allocation.area)?);
+        let locator = Locator { file_offset: allocation.offset, words: words as u64 };
+        let locator = [locator.as_bytes(), &registration.key].concat();
+        self.logs.lock().push(registration);
+        Ok((log, locator))
+    }
+
+    fn open_log(&self, rank: u32, locator: &[u8]) -> Result<Box<dyn ReadWords>> {
+        let malformed = |_| error!(Other, "rank {rank} does not say where its regions are listed");
+        let (Locator { file_offset, words }, key) = Locator::read_from_prefix(locator).map_err(malformed)?;
+        match self.neighbour(rank).and_then(|neighbour| neighbour.file.view(file_offset, 8 * words as usize)) {
+            Ok(view) => Ok(Box::new(view.area().words())),
+            Err(error) if key.is_empty() => Err(error),
+            Err(_) => Ok(Box::new(self.native(rank)?.open_words(key)?)),
+        }
+    }
+}

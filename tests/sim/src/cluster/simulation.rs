@@ -1,0 +1,42 @@
+//! The start and the end of a simulation.
+
+use super::machine::{Machine, WindowSpec};
+use super::scheduler::Scheduler;
+use super::state::{CLUSTER, Cluster, MOST_SKIPPED_POLLS, Process, Site};
+use fastrand::Rng;
+use parking_lot::Mutex;
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+/// Builds a cluster with its windows, and hands it to `drive`, which must free them all.
+pub fn simulate<T>(machine: Machine, specs: Vec<WindowSpec>, seed: u64, drive: impl FnOnce(&Cluster) -> T) -> T {
+    // The protocol counts calls between polls in a static, which a second simulation would disturb.
+    static ALONE: Mutex<()> = Mutex::new(());
+    let _alone = ALONE.lock();
+    let ranks = machine.ranks();
+    let cluster = Rc::new(Cluster {
+        sites: specs.iter().map(|spec| (0..ranks).map(|_| Site::new(spec.bytes, ranks)).collect()).collect(),
+        processes: (0..ranks).map(Process::new).collect(),
+        scheduler: Scheduler::new(ranks),
+        rng: RefCell::new(Rng::with_seed(seed)),
+        has_started: Cell::new(false),
+        messages: Cell::new(0),
+        connections: Cell::new(0),
+        machine,
+        specs,
+    });
+    CLUSTER.set(Some(cluster.clone()));
+    cluster.processes.iter().for_each(|process| process.create_windows(&cluster));
+    // Runs down what an earlier simulation has left of that count.
+    for window in 0..cluster.specs.len() {
+        (0..MOST_SKIPPED_POLLS).for_each(|_| cluster.process(0).window(window).tick());
+    }
+    cluster.has_started.set(true);
+    let outcome = drive(&cluster);
+    cluster.processes.iter().for_each(Process::exit);
+    for site in cluster.sites.iter().flatten() {
+        assert!(site.memory.is_poisoned() && site.state.is_poisoned(), "a window was written after it was freed");
+    }
+    CLUSTER.set(None);
+    outcome
+}

@@ -1,0 +1,29 @@
+//! Operations on contiguous buffers, which have shorter paths.
+
+use crate::coverage::Seen;
+use osc_proto::window::Window;
+use osc_proto::{Action, Operation, Result};
+
+/// Tries the shorter paths first, as the component's entry points do.
+pub fn issue_contiguous(window: &Window, target: u32, displacement: i64, operation: &mut Operation) -> Result<()> {
+    let (action, bytes) = (operation.action, operation.range.len());
+    let (source, result) = (operation.source.place().at as *const u8, operation.result.place().at as *mut u8);
+    let word =
+        window.fast().word(target, displacement, bytes).filter(|_| !action.is_atomic() || bytes == action.granule());
+    // SAFETY: the buffers are contiguous, were checked for the operation's size, and outlive the run.
+    unsafe {
+        let is_done = word.is_some_and(|word| match action {
+            Action::Put => word.put(source),
+            Action::Get => word.get(result),
+            Action::Accumulate(reduction) => word.reduce(reduction, source, None),
+            Action::Fetch(reduction) => word.reduce(reduction, source, Some(result)),
+            Action::CompareSwap(_) => word.compare_swap(source, source.add(bytes), result),
+        });
+        match action {
+            _ if is_done => Seen::ShortAccess.note(),
+            Action::CompareSwap(_) => window.issue(target, displacement, operation)?,
+            _ => window.issue_plain(target, displacement, action, bytes, source, result)?,
+        }
+    }
+    Ok(())
+}
