@@ -46,11 +46,13 @@ pub fn abort(message: impl Display) -> ! {
 /// Runs the body of an entry point. A panic ends the job with a message, since shared state may be half changed.
 #[inline(always)]
 pub fn guard<T>(body: impl FnOnce() -> T) -> T {
-    panic::catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|cause| abort_after_panic(&*cause))
+    panic::catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|cause| abort_after_panic(cause))
 }
 
+/// `extern "C"` cannot unwind. That lets the compiler end a fast path with a jump to guarded code, and no stack frame.
 #[cold]
-fn abort_after_panic(cause: &(dyn Any + Send)) -> ! {
+#[allow(improper_ctypes_definitions)]
+extern "C" fn abort_after_panic(cause: Box<dyn Any + Send>) -> ! {
     let text = cause.downcast_ref::<String>().map(String::as_str).or_else(|| cause.downcast_ref::<&str>().copied());
     abort(format_args!("internal error (panic): {}", text.unwrap_or("no message")))
 }

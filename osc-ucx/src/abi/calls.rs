@@ -8,7 +8,7 @@ use super::plain;
 use crate::runtime::requests;
 use ffi_headers::mpi::{MPI_Op, MPI_Request, MPI_SUCCESS};
 use ompi_host::datatype::{self, Datatype};
-use osc_data::{Element, Op, Reduction};
+use osc_data::Element;
 use osc_proto::window::Word;
 use osc_proto::{Habit, Result, error};
 use std::ffi::{c_int, c_void};
@@ -23,24 +23,30 @@ fn word(module: &Module, side: Side, target: Target) -> Option<(Word<'_>, Elemen
     Some((module.window.fast().word(target.rank as u32, target.displacement, element.size())?, element))
 }
 
-/// Runs a call under one of its two `names`: by its `fast` path, which cannot panic, or else `in_full`.
+/// Whether the call may take the fast path. One with a request must leave it when progress is due.
+#[inline(always)]
+fn may_be_fast(module: &Module, request: Request) -> bool {
+    request.is_none_or(|request| !request.is_null() && module.window.fast().tick())
+}
+
+/// Ends a call that took the fast path.
+#[inline(always)]
+unsafe fn completed(request: Request) -> c_int {
+    // SAFETY: `request` is the call's output, which `may_be_fast` has found not to be null.
+    request.inspect(|request| unsafe { request.write(ompi_host::empty_request()) });
+    MPI_SUCCESS
+}
+
+/// Runs a call that did not, under one of its two `names`.
 #[inline(always)]
 unsafe fn run(
     module: &Module,
     names: [&'static str; 2],
     rank: c_int,
     request: Request,
-    fast: impl FnOnce() -> bool,
     in_full: impl FnOnce(&Module) -> Result<()>,
 ) -> c_int {
-    let Some(request) = request else {
-        return if fast() { MPI_SUCCESS } else { module.enter(names[0], Some(rank), in_full) };
-    };
-    if !request.is_null() && module.window.fast().tick() && fast() {
-        // SAFETY: `request` is the call's output.
-        unsafe { request.write(ompi_host::empty_request()) };
-        return MPI_SUCCESS;
-    }
+    let Some(request) = request else { return module.enter(names[0], Some(rank), in_full) };
     module.enter(names[1], Some(rank), move |module| {
         // SAFETY: `request` is null or the call's output.
         let request = unsafe { request.as_mut() }.ok_or_else(|| error!(Argument, "the request is null"))?;
@@ -61,8 +67,13 @@ unsafe fn run(
 pub unsafe fn put(module: &Module, origin: Side, to: Target, request: Request) -> c_int {
     // SAFETY: the arguments are the call's, and the buffer holds the element that `word` has checked at the target.
     unsafe {
-        let fast = || word(module, origin, to).is_some_and(|(word, _)| word.put(origin.address.cast()));
-        run(module, ["MPI_Put", "MPI_Rput"], to.rank, request, fast, move |module| plain::put(module, origin, to))
+        if may_be_fast(module, request)
+            && let Some((word, _)) = word(module, origin, to)
+            && word.put(origin.address.cast())
+        {
+            return completed(request);
+        }
+        run(module, ["MPI_Put", "MPI_Rput"], to.rank, request, move |module| plain::put(module, origin, to))
     }
 }
 
@@ -70,8 +81,13 @@ pub unsafe fn put(module: &Module, origin: Side, to: Target, request: Request) -
 pub unsafe fn get(module: &Module, origin: Side, from: Target, request: Request) -> c_int {
     // SAFETY: as in `put`.
     unsafe {
-        let fast = || word(module, origin, from).is_some_and(|(word, _)| word.get(origin.address.cast_mut().cast()));
-        run(module, ["MPI_Get", "MPI_Rget"], from.rank, request, fast, move |module| plain::get(module, origin, from))
+        if may_be_fast(module, request)
+            && let Some((word, _)) = word(module, origin, from)
+            && word.get(origin.address.cast_mut().cast())
+        {
+            return completed(request);
+        }
+        run(module, ["MPI_Get", "MPI_Rget"], from.rank, request, move |module| plain::get(module, origin, from))
     }
 }
 
@@ -79,13 +95,16 @@ pub unsafe fn get(module: &Module, origin: Side, from: Target, request: Request)
 pub unsafe fn accumulate(module: &Module, origin: Side, to: Target, op: MPI_Op, request: Request) -> c_int {
     // SAFETY: as in `put`.
     unsafe {
-        let fast = || {
-            let Some((word, element)) = word(module, origin, to) else { return false };
-            let reduction = datatype::op(op).filter(|&op| op != Op::NoOp).and_then(|op| Reduction::new(op, element));
-            reduction.is_some_and(|reduction| word.reduce(reduction, origin.address.cast(), None))
-        };
-        let in_full = move |module: &Module| plain::accumulate(module, origin, to, op);
-        run(module, ["MPI_Accumulate", "MPI_Raccumulate"], to.rank, request, fast, in_full)
+        if may_be_fast(module, request)
+            && let Some((word, element)) = word(module, origin, to)
+            && let Some(reduction) = plain::accumulating(op, element)
+            && word.reduce(reduction, origin.address.cast(), None)
+        {
+            return completed(request);
+        }
+        run(module, ["MPI_Accumulate", "MPI_Raccumulate"], to.rank, request, move |module| {
+            plain::accumulate(module, origin, to, op)
+        })
     }
 }
 
@@ -108,9 +127,12 @@ pub unsafe fn get_accumulate(
 ) -> c_int {
     // SAFETY: the arguments are the call's.
     unsafe {
-        let fast = || fetch_word(module, origin, result, to, op);
-        let in_full = move |module: &Module| plain::get_accumulate(module, origin, result, to, op);
-        run(module, ["MPI_Get_accumulate", "MPI_Rget_accumulate"], to.rank, request, fast, in_full)
+        if may_be_fast(module, request) && fetch_word(module, origin, result, to, op) {
+            return completed(request);
+        }
+        run(module, ["MPI_Get_accumulate", "MPI_Rget_accumulate"], to.rank, request, move |module| {
+            plain::get_accumulate(module, origin, result, to, op)
+        })
     }
 }
 

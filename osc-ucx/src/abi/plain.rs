@@ -19,6 +19,12 @@ pub fn element(side: Side, target: Target) -> Option<Element> {
     if matches(side, target) { datatype::dense(target.datatype) } else { None }
 }
 
+/// The reduction of a call that has no result.
+#[inline(always)]
+pub fn accumulating(op: MPI_Op, element: Element) -> Option<Reduction> {
+    Reduction::new(datatype::op(op).filter(|&op| op != Op::NoOp)?, element)
+}
+
 /// The reduction of a call that has a result.
 #[inline(always)]
 pub fn fetching(origin: Side, target: Target, op: MPI_Op, element: Element) -> Option<Reduction> {
@@ -79,7 +85,7 @@ pub unsafe fn get(module: &Module, origin: Side, target: Target) -> Result<()> {
 
 #[inline(always)]
 pub unsafe fn accumulate(module: &Module, origin: Side, target: Target, op: MPI_Op) -> Result<()> {
-    let reduction = |element| Reduction::new(datatype::op(op).filter(|&op| op != Op::NoOp)?, element);
+    let reduction = |element| accumulating(op, element);
     // SAFETY: the arguments are the call's.
     unsafe {
         match measure(module, origin, target).and_then(|(element, bytes)| Some((reduction(element)?, bytes))) {
