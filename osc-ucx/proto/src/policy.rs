@@ -274,6 +274,10 @@ impl Plan {
             Proximity::Neighbour { .. } if target.backing == Backing::Shared => {
                 (RouteKind::Mapped, "same host, and its memory is shared".into())
             }
+            // The program loads and stores the parts of a shared window, so no other route will do.
+            Proximity::Neighbour { .. } if self.flavor == Flavor::Shared => {
+                return Err(error!(NoMemory, "{}", target.mapping_failure.as_deref().unwrap_or("it cannot be mapped")));
+            }
             Proximity::Neighbour { has_cross_memory } if self.uses_rings && self.domain == Domain::Cpu => {
                 let obstacle = target.mapping_failure.as_deref().unwrap_or(match self.flavor {
                     Flavor::Create | Flavor::Dynamic => "the program's own memory cannot be mapped",

@@ -61,3 +61,11 @@ fn a_route_that_fails_gives_way_to_the_next() {
         [(RouteKind::Mapped, mapped, false), (RouteKind::Ring, mapped, true), (RouteKind::Message, message, true)]
     );
 }
+
+#[test]
+fn a_shared_window_is_mapped_or_fails() {
+    let plan = Plan::new(Traits::empty(), Flavor::Shared, PartFlags::READY, 2);
+    let mut target = Target { proximity: NEIGHBOUR, backing: Backing::Shared, mapping_failure: None };
+    target.rule_out(RouteKind::Mapped, error!(NoMemory, "no room")).unwrap();
+    assert!(plan.choose(&target, || Ok(false)).unwrap_err().to_string().contains("no room"));
+}

@@ -38,9 +38,10 @@ struct Data {
     first: u64,
 }
 
+/// The unsafe functions take the arguments of the running call, whose handles are alive.
 impl Data {
     #[inline(always)]
-    fn new(role: &str, Side { address, count, datatype: handle }: Side) -> Result<Self> {
+    unsafe fn new(role: &str, Side { address, count, datatype: handle }: Side) -> Result<Self> {
         let at = address as u64;
         let count = usize::try_from(count).map_err(|_| error!(Count, "the {role} count is {count}"))?;
         match datatype::dense(handle) {
@@ -50,23 +51,23 @@ impl Data {
                 Ok(Self { place: Place::block(at), bytes, element: Some(element), first: at })
             }
             None if count == 0 => Ok(Self::default()),
-            None => Self::derived(role, at, count, handle),
+            // SAFETY: the handle is an argument of the call.
+            None => Self::derived(role, at, count, unsafe { Datatype::from_raw(handle) }),
         }
     }
 
     #[inline(never)]
-    fn derived(role: &str, at: u64, count: usize, handle: MPI_Datatype) -> Result<Self> {
-        // SAFETY: the handle is an argument of the call.
-        let layout =
-            datatype::layout(unsafe { Datatype::from_raw(handle) }).map_err(|cause| error!(Type, "{role}: {cause}"))?;
+    fn derived(role: &str, at: u64, count: usize, datatype: Datatype<'_>) -> Result<Self> {
+        let layout = datatype::layout(datatype).map_err(|cause| error!(Type, "{role}: {cause}"))?;
         let (bytes, span) = layout.measure(count).ok_or_else(|| too_large(role, count))?;
         let element = layout.element();
         Ok(Self { place: Place::typed(at, layout, count), bytes, element, first: at.wrapping_add_signed(span.start) })
     }
 
     #[inline(always)]
-    fn of_buffer(role: &str, side: Side) -> Result<Self> {
-        let data = Self::new(role, side)?;
+    unsafe fn of_buffer(role: &str, side: Side) -> Result<Self> {
+        // SAFETY: as the caller promises.
+        let data = unsafe { Self::new(role, side) }?;
         if data.bytes != 0 && data.first < LOWEST_ADDRESS {
             return Err(error!(Buffer, "the {role} buffer of {} bytes starts at address {}", data.bytes, data.first));
         }
@@ -74,8 +75,11 @@ impl Data {
     }
 
     #[inline(always)]
-    fn of_target(target: Target) -> Result<Self> {
-        Self::new("target", Side { address: std::ptr::null(), count: target.count, datatype: target.datatype })
+    unsafe fn of_target(target: Target) -> Result<Self> {
+        // SAFETY: as the caller promises.
+        unsafe {
+            Self::new("target", Side { address: std::ptr::null(), count: target.count, datatype: target.datatype })
+        }
     }
 
     /// # Safety
@@ -126,7 +130,8 @@ unsafe fn issue(
 
 #[inline(never)]
 pub unsafe fn put(module: &Module, origin: Side, to: Target) -> Result<()> {
-    let (source, target) = (Data::of_buffer("origin", origin)?, Data::of_target(to)?);
+    // SAFETY: the arguments are the call's.
+    let (source, target) = unsafe { (Data::of_buffer("origin", origin)?, Data::of_target(to)?) };
     check_fit(("origin", &source), ("target", &target))?;
     // SAFETY: the arguments are the call's.
     unsafe { issue(module, Action::Put, to, target.place, 0..source.bytes, [source, Data::default()]) }
@@ -134,7 +139,8 @@ pub unsafe fn put(module: &Module, origin: Side, to: Target) -> Result<()> {
 
 #[inline(never)]
 pub unsafe fn get(module: &Module, origin: Side, from: Target) -> Result<()> {
-    let (result, target) = (Data::of_buffer("origin", origin)?, Data::of_target(from)?);
+    // SAFETY: the arguments are the call's.
+    let (result, target) = unsafe { (Data::of_buffer("origin", origin)?, Data::of_target(from)?) };
     check_fit(("target", &target), ("origin", &result))?;
     // SAFETY: the arguments are the call's.
     unsafe { issue(module, Action::Get, from, target.place, 0..target.bytes, [Data::default(), result]) }
@@ -168,7 +174,8 @@ pub unsafe fn accumulate(module: &Module, origin: Side, to: Target, op: MPI_Op) 
     let op = Some(predefined_op(op)?)
         .filter(|&op| op != Op::NoOp)
         .ok_or_else(|| error!(Op, "MPI_NO_OP needs a result buffer"))?;
-    let (source, target) = (Data::of_buffer("origin", origin)?, Data::of_target(to)?);
+    // SAFETY: the arguments are the call's.
+    let (source, target) = unsafe { (Data::of_buffer("origin", origin)?, Data::of_target(to)?) };
     check_fit(("origin", &source), ("target", &target))?;
     let action = Action::Accumulate(reduction(op, &source, &target)?);
     // SAFETY: the arguments are the call's.
@@ -178,8 +185,10 @@ pub unsafe fn accumulate(module: &Module, origin: Side, to: Target, op: MPI_Op) 
 #[inline(never)]
 pub unsafe fn get_accumulate(module: &Module, origin: Side, into: Side, to: Target, op: MPI_Op) -> Result<()> {
     let op = predefined_op(op)?;
-    let source = if op == Op::NoOp { Data::default() } else { Data::of_buffer("origin", origin)? };
-    let (result, target) = (Data::of_buffer("result", into)?, Data::of_target(to)?);
+    // SAFETY: the arguments are the call's.
+    let source = unsafe { if op == Op::NoOp { Data::default() } else { Data::of_buffer("origin", origin)? } };
+    // SAFETY: the arguments are the call's.
+    let (result, target) = unsafe { (Data::of_buffer("result", into)?, Data::of_target(to)?) };
     check_fit(("origin", &source), ("target", &target))?;
     check_fit(("target", &target), ("result", &result))?;
     let reduction = reduction(op, &source, &target)?;
@@ -203,12 +212,13 @@ pub unsafe fn get_accumulate(module: &Module, origin: Side, into: Side, to: Targ
 }
 
 /// The element of a compare-and-swap. Comparing bits has a meaning for any one that has no padding.
-fn swapped_element(module: &Module, to: Target) -> Result<Element> {
+unsafe fn swapped_element(module: &Module, to: Target) -> Result<Element> {
     let refusal = || error!(Type, "the datatype is no predefined integer, logical or byte type");
     // SAFETY: the handle is an argument of the call.
     let predefined = datatype::predefined(unsafe { Datatype::from_raw(to.datatype) });
     let is_one = |data: &Data| data.first == 0 && data.element.is_some_and(|element| element.size() == data.bytes);
-    let element = predefined.or_else(|| Data::of_target(to).ok().filter(is_one)?.element);
+    // SAFETY: the arguments are the call's.
+    let element = unsafe { predefined.or_else(|| Data::of_target(to).ok().filter(is_one)?.element) };
     let is_plain = |element: &Element| element.size() == element.extent() && *element != Element::LongDouble;
     let element = element.filter(is_plain).filter(|element| element.size() <= 16).ok_or_else(refusal)?;
     if predefined.is_none() {
@@ -227,10 +237,12 @@ pub unsafe fn compare_and_swap(
     result: *mut c_void,
     to: Target,
 ) -> Result<()> {
-    let element = swapped_element(module, to)?;
+    // SAFETY: the arguments are the call's.
+    let element = unsafe { swapped_element(module, to)? };
     let (bytes, mut packed) = (element.size(), [0u8; 32]);
     for ((role, address), copy) in ["origin", "compare"].into_iter().zip(operands).zip(packed.chunks_mut(bytes)) {
-        let address = Data::of_buffer(role, Side { address, count: 1, datatype: to.datatype })?.first;
+        // SAFETY: the arguments are the call's.
+        let address = unsafe { Data::of_buffer(role, Side { address, count: 1, datatype: to.datatype })?.first };
         // SAFETY: the operand is a buffer of the call, of one element.
         unsafe {
             match module.device.as_ref().filter(|device| device.holds(address, bytes)) {
@@ -241,7 +253,8 @@ pub unsafe fn compare_and_swap(
     }
     let first = packed.as_ptr() as u64;
     let source = Data { place: Place::block(first), bytes: 2 * bytes, element: Some(element), first };
-    let result = Data::of_buffer("result", Side { address: result, count: 1, datatype: to.datatype })?;
+    // SAFETY: the arguments are the call's.
+    let result = unsafe { Data::of_buffer("result", Side { address: result, count: 1, datatype: to.datatype })? };
     // SAFETY: every route is done with so small a source when `issue` returns.
     unsafe { issue(module, Action::CompareSwap(element), to, Place::block(0), 0..bytes, [source, result]) }
 }

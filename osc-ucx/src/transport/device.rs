@@ -23,7 +23,8 @@ fn packed_offsets(blocks: &[Block]) -> impl Iterator<Item = (Block, usize)> {
     blocks.iter().scan(0, |next, &block| Some((block, std::mem::replace(next, *next + block.bytes))))
 }
 
-impl Foreign for Device {
+// SAFETY: a read fails unless it has copied every block.
+unsafe impl Foreign for Device {
     unsafe fn read(&self, blocks: &[Block], packed: *mut u8) -> Result<()> {
         packed_offsets(blocks).try_for_each(|(Block { address, bytes }, offset)| {
             // SAFETY: the caller vouches for the blocks and for `packed`.

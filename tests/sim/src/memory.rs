@@ -72,7 +72,8 @@ impl Memory {
     }
 
     pub fn words(&self) -> SharedWords {
-        self.area().words()
+        // SAFETY: as in `area`, so any owner will do.
+        unsafe { Area::new(self.pointer(0, 0), self.bytes, Backing::Private, Some(std::sync::Arc::new(()))) }.words()
     }
 
     /// A view of the ring that this memory holds.

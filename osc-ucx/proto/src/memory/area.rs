@@ -81,17 +81,19 @@ impl Area {
     /// The area as atomic words.
     ///
     /// # Panics
-    /// If it is not aligned, or is a device's.
+    /// If it is not aligned, is a device's, or has no owner to keep it.
     pub fn words(&self) -> SharedWords {
         assert!(self.address != 0 && self.address.is_multiple_of(8) && self.backing != Backing::Device);
+        assert!(self.owner.is_some(), "words may outlive the program's own memory");
         // SAFETY: the words are aligned and lie in the area, whose owner they keep.
         unsafe { SharedWords::new(self.address as *mut u8, self.bytes as usize / 8, self.owner.clone()) }
     }
 
     #[cfg(test)]
-    pub(crate) fn leaked(bytes: usize) -> Self {
+    pub(crate) fn leaked(bytes: usize, is_owned: bool) -> Self {
+        let (first, owner) = (vec![0u64; bytes.div_ceil(8)].leak().as_mut_ptr(), is_owned.then(|| Arc::new(()) as _));
         // SAFETY: the words are never freed.
-        unsafe { Self::new(vec![0u64; bytes.div_ceil(8)].leak().as_mut_ptr().cast(), bytes, Backing::Private, None) }
+        unsafe { Self::new(first.cast(), bytes, Backing::Private, owner) }
     }
 
     pub(super) fn is_the_programs(&self) -> bool {

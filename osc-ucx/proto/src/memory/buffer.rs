@@ -13,8 +13,9 @@ impl Buffer {
     /// A buffer of `bytes` packed bytes.
     ///
     /// # Safety
-    /// The parts of the first `bytes` at `place` that an operation moves stay valid, for reading
-    /// as a source and for writing as a result, until that operation is complete at the origin.
+    /// The caller issues the buffer and its clones in one operation at most. The parts of the first `bytes` at `place`
+    /// that it moves stay valid, for reading as a source and for writing as a result, until it is complete at the
+    /// origin. They are host memory, unless the operation is issued as one on device memory.
     #[inline]
     pub unsafe fn new(place: Place, bytes: usize) -> Self {
         Self { place, bytes }

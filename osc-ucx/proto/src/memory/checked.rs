@@ -19,7 +19,10 @@ pub struct Block {
 }
 
 /// Memory that only copies reach: another process's, or a device's. Copies are complete when they return.
-pub trait Foreign: Send + Sync {
+///
+/// # Safety
+/// A read that succeeds has written all of `packed`.
+pub unsafe trait Foreign: Send + Sync {
     /// Copies the blocks to `packed`, one after another.
     ///
     /// # Safety

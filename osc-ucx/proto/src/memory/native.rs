@@ -153,7 +153,8 @@ impl<R: NativeRegions> NativeSpace<'_, R> {
     }
 }
 
-impl<R: NativeRegions> Foreign for NativeSpace<'_, R> {
+// SAFETY: a read fails unless it has copied every block.
+unsafe impl<R: NativeRegions> Foreign for NativeSpace<'_, R> {
     unsafe fn read(&self, blocks: &[Block], packed: *mut u8) -> Result<()> {
         // SAFETY: the caller's promise is the same.
         unsafe { self.copy(blocks, packed, false) }

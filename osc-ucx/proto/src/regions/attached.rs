@@ -213,8 +213,9 @@ mod tests {
 
     #[test]
     fn the_newest_registration_serves_an_overlap_and_the_older_lives_until_its_detach() {
-        let (state, memory) = (State::new(Area::leaked(4096).words()), Area::leaked(300));
-        let at = Publisher { state: &state, allocate_log: &|words| Ok((Area::leaked(8 * words).words(), vec![])) };
+        let (state, memory) = (State::new(Area::leaked(4096, true).words()), Area::leaked(300, false));
+        let at =
+            Publisher { state: &state, allocate_log: &|words| Ok((Area::leaked(8 * words, true).words(), vec![])) };
         let [old, new] =
             [1, 2].map(|key| Arc::new(Registration { area: memory.clone(), key: vec![key], handle: None }));
         let base = memory.address();

@@ -45,7 +45,13 @@ pub(crate) fn issue_staged(
             result: stand_in(&mut staged_result),
             ..operation.clone()
         };
-        route.issue(origin, &piece).and(route.flush(origin, rank, Level::Local))?;
+        let (issued, flushed) = (route.issue(origin, &piece), route.flush(origin, rank, Level::Local));
+        if flushed.is_err() && route.is_busy() {
+            // The piece may still be under way.
+            std::mem::forget((staged_source, staged_result));
+            return issued.and(flushed);
+        }
+        issued.and(flushed)?;
         if !staged_result.is_empty() {
             result.part(space(result_on_device), from, bytes).perform(Action::Put, &staged_result, &mut [])?;
         }

@@ -40,7 +40,8 @@ impl Block {
     }
 
     pub fn words(&self) -> SharedWords {
-        self.area().words()
+        // SAFETY: as in `area`, so any owner will do.
+        unsafe { Area::new(self.0.cast(), 8 * self.0.len(), Backing::Private, Some(Arc::new(()))) }.words()
     }
 }
 

@@ -19,7 +19,8 @@ pub unsafe extern "C" fn start(group: MPI_Group, assertions: c_int, win: MPI_Win
     // SAFETY: the arguments are the call's.
     let module = unsafe { Module::of(win) };
     module.enter("MPI_Win_start", None, move |module| {
-        module.window.active().start(&ranks(module, group)?, is_unchecked(assertions))
+        // SAFETY: so is the group.
+        module.window.active().start(&unsafe { ranks(module, group) }?, is_unchecked(assertions))
     })
 }
 
@@ -33,7 +34,8 @@ pub unsafe extern "C" fn post(group: MPI_Group, assertions: c_int, win: MPI_Win)
     // SAFETY: the arguments are the call's.
     let module = unsafe { Module::of(win) };
     module.enter("MPI_Win_post", None, move |module| {
-        module.window.active().post(&ranks(module, group)?, is_unchecked(assertions))
+        // SAFETY: so is the group.
+        module.window.active().post(&unsafe { ranks(module, group) }?, is_unchecked(assertions))
     })
 }
 
@@ -154,7 +156,7 @@ fn unless_null(target: c_int, error: osc_proto::Error) -> Result<()> {
     if target == mpi::MPI_PROC_NULL { Ok(()) } else { Err(error) }
 }
 
-fn ranks(module: &Module, group: MPI_Group) -> Result<Arc<[u32]>> {
+unsafe fn ranks(module: &Module, group: MPI_Group) -> Result<Arc<[u32]>> {
     // SAFETY: the group is the call's argument.
     unsafe { module.groups.translate(group) }.map_err(|cause| error!(Group, "{cause}"))
 }

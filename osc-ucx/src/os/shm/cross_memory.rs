@@ -91,7 +91,8 @@ impl CrossMemory {
 
 const _: () = assert!(size_of::<Block>() == size_of::<libc::iovec>());
 
-impl Foreign for CrossMemory {
+// SAFETY: a read fails unless it has copied every block.
+unsafe impl Foreign for CrossMemory {
     unsafe fn read(&self, blocks: &[Block], packed: *mut u8) -> Result<()> {
         Counter::CrossMemoryCalls.add(1);
         // SAFETY: the caller's promise is the same.

@@ -164,7 +164,8 @@ impl CrossMemory {
     }
 }
 
-impl Foreign for CrossMemory {
+// SAFETY: a read fails unless it has copied every block.
+unsafe impl Foreign for CrossMemory {
     unsafe fn read(&self, blocks: &[Block], packed: *mut u8) -> Result<()> {
         // SAFETY: `for_each` checks the blocks, and the caller vouches for `packed`.
         self.for_each(blocks, |block, done, bytes| unsafe { packed.add(done).copy_from(block, bytes) })
