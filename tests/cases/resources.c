@@ -13,15 +13,13 @@ static void check_peak(long before, const char *what)
     CHECK_LE(growth, BOUND);
 }
 
-static double accumulate_without_flush(const struct window *w, long count, double target_sleep)
+static void accumulate_without_flush(const struct window *w, long count, double target_sleep)
 {
     static const long one = 1;
     begin_epoch(w, LOCK_SHARED, 1);
-    double start = now();
     if (me == 1) sleep_seconds(target_sleep);
     for (long i = 0; me == 0 && i < count; i++) add_long(w, 1, i % 64, &one);
     end_epoch(w, LOCK_SHARED, 1);
-    return now() - start;
 }
 
 TEST(ten_million_accumulates, .flavors = CREATE, .ranks = 2, .settings = "shm tcp no-cma", .seconds = 180)
@@ -34,13 +32,23 @@ TEST(ten_million_accumulates, .flavors = CREATE, .ranks = 2, .settings = "shm tc
     close_window(&w);
 }
 
-TEST(ten_times_the_work, .flavors = CREATE, .ranks = 2, .settings = "shm tcp", .seconds = 180, .slow = true)
+/* A progress thread would send batches before they are full, so these settings have none. */
+TEST(ten_times_the_work, .flavors = CREATE, .ranks = 2, .settings = "shm tcp", .seconds = 180)
 {
+    const char *batches = in_setting("shm") ? "ring_messages" : "message_messages";
     struct window w = OPEN_WINDOW(64 * sizeof(long));
-    accumulate_without_flush(&w, 64000, 0);
-    double small = accumulate_without_flush(&w, 1000000, 0), large = accumulate_without_flush(&w, 10000000, 0);
-    if (me == 0) note("1 million accumulates take %.3f s, 10 million %.1f times as long", small, large / small);
-    if (me == 1) CHECK_EQ(longs(&w)[63], 11064000 / 64);
+    long start = counter(batches);
+    accumulate_without_flush(&w, 640000, 0);
+    long small = counter(batches) - start;
+    accumulate_without_flush(&w, 6400000, 0);
+    long large = counter(batches) - start - small;
+    if (me == 0) {
+        note("640,000 accumulates take %ld batches, ten times as many %ld", small, large);
+        CHECK_GE(small, 1);
+        CHECK_LE(small, 640000 / 500);
+        CHECK_LE(large, 11 * small);
+    }
+    if (me == 1) CHECK_EQ(longs(&w)[63], 7040000 / 64);
     close_window(&w);
 }
 

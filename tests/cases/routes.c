@@ -179,6 +179,43 @@ TEST(bursts_and_strides_are_batched, .flavors = CREATE, .ranks = 2, .settings = 
     close_window(&w);
 }
 
+TEST(the_smallest_credit_has_every_message_answered, .flavors = CREATE, .ranks = 2, .settings = "tcp",
+     .env = "OMPI_MCA_osc_ucx_stream_credit=1")
+{
+    struct window w = open_connected(NULL);
+    begin_epoch(&w, LOCK_ALL, 0);
+    long sent = counter("message_messages");
+    barrier();
+    if (me == 0) {
+        memset(buffer, 7, MIB);
+        MPI_Put(buffer, MIB, MPI_BYTE, 1, 0, MIB, MPI_BYTE, w.win);
+        MPI_Win_flush(1, w.win);
+    }
+    barrier();
+    sent = counter("message_messages") - sent;
+    CHECK_GE(sent, 2);
+    CHECK_EQ(2 * sent, sum_over_ranks(sent));
+    end_epoch(&w, LOCK_ALL, 0);
+    if (me == 1) CHECK_EQ(((char *)w.base)[MIB - 1], 7);
+    close_window(&w);
+}
+
+TEST(a_block_size_of_zero_packs_nothing, .flavors = CREATE, .ranks = 2, .settings = "rdma-cpu",
+     .env = "OMPI_MCA_osc_ucx_native_block_size=0")
+{
+    struct window w = open_connected(NULL);
+    MPI_Datatype spaced;
+    MPI_Type_vector(100, 1, 2, MPI_LONG, &spaced);
+    MPI_Type_commit(&spaced);
+    begin_epoch(&w, LOCK_ALL, 0);
+    begin_count("rdma_operations");
+    if (me == 0) MPI_Put(buffer, 100, MPI_LONG, 1, 0, 1, spaced, w.win);
+    CHECK_EQ(end_count("rdma_operations"), 1);
+    end_epoch(&w, LOCK_ALL, 0);
+    MPI_Type_free(&spaced);
+    close_window(&w);
+}
+
 TEST(later_windows_exchange_no_addresses, .flavors = CREATE | ALLOCATE | DYNAMIC, .min_ranks = 2,
      .settings = "tcp rdma-shm two-hosts")
 {

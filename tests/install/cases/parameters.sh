@@ -42,7 +42,7 @@ test_parameters_come_from_files_and_synonyms() {
 test_parameters_with_bad_values_are_named() {
     use_checkout
     local setting
-    for setting in route=fast stall_seconds=soon verbose=loud async_progress=maybe priority=high; do
+    for setting in route=fast stall_seconds=soon verbose=loud async_progress=maybe priority=high stream_credit=0; do
         fails_with "osc_ucx_${setting%=*} is '${setting#*=}', but must be" job --mca "osc_ucx_${setting%=*}" "${setting#*=}"
     done
 }
