@@ -29,13 +29,20 @@ impl Peer {
     /// on return. A later failure shows in [`Self::failure`]. Messages may arrive in any order.
     pub fn send(&self, id: u16, header: &[u8], data: &[u8]) -> Result<()> {
         // SAFETY: the payload is not `Borrowed`.
-        unsafe { self.dispatch(id, header, Payload::Transient(data)) }
+        unsafe { dispatch(self.for_messages()?, id, header, Payload::Transient(data)) }
+    }
+
+    /// As [`Self::send`], for a message that the peer may leave unread for long. Once a peer's receive buffers are full,
+    /// an adapter holds up everything behind the next message. So this one takes a connection of its own.
+    pub fn send_aside(&self, id: u16, header: &[u8], data: &[u8]) -> Result<()> {
+        // SAFETY: the payload is not `Borrowed`.
+        unsafe { dispatch(self.endpoint_aside()?, id, header, Payload::Transient(data)) }
     }
 
     /// As [`Self::send`], but never copies `data`, which comes back through [`Pool::buffer`](crate::Pool::buffer).
     pub fn send_owned(&self, id: u16, header: &[u8], data: Vec<u8>) -> Result<()> {
         // SAFETY: the payload is not `Borrowed`.
-        unsafe { self.dispatch(id, header, Payload::Owned(data)) }
+        unsafe { dispatch(self.for_messages()?, id, header, Payload::Owned(data)) }
     }
 
     /// As [`Self::send`], but never copies the data.
@@ -44,7 +51,7 @@ impl Peer {
     /// The data stays valid and unchanged until the peer's handler has run, or no send is in flight.
     pub unsafe fn send_borrowed(&self, id: u16, header: &[u8], data: *const u8, len: usize) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe { self.dispatch(id, header, Payload::Borrowed(data, len)) }
+        unsafe { dispatch(self.for_messages()?, id, header, Payload::Borrowed(data, len)) }
     }
 
     /// Messages to this peer whose data UCX has yet to take.
@@ -52,24 +59,27 @@ impl Peer {
         self.endpoints().map(|endpoint| endpoint.sends.load(Acquire)).sum()
     }
 
-    /// # Safety
-    /// A `Borrowed` payload is valid as [`Self::send_borrowed`] asks.
-    unsafe fn dispatch(&self, id: u16, header: &[u8], payload: Payload) -> Result<()> {
-        if header.len() > MAX_HEADER_BYTES {
-            return Err(Error::Invalid("a message header has at most 128 bytes"));
-        }
-        let endpoint = self.endpoint(self.workers.service()?)?;
-        let state = endpoint.worker.lock();
-        let params = ucp_request_param_t { op_attr_mask: UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL, ..Default::default() };
-        // SAFETY: the worker is locked, and with this flag UCX keeps no pointer.
-        match unsafe { send_eager(endpoint.handle(&state)?, id, header, payload.bytes(), params) } {
-            // SAFETY: the caller's promise.
-            Started::Failed(UCS_ERR_NO_RESOURCE) => unsafe { enqueue(endpoint, &state, id, header, payload) },
-            Started::Failed(status) => Err(endpoint.start_error("send", status)),
-            Started::Done | Started::Request(_) => {
-                endpoint.worker.common.recycle(payload.into_buffer());
-                Ok(())
-            }
+    fn for_messages(&self) -> Result<&Arc<Endpoint>> {
+        self.endpoint(self.workers.service()?)
+    }
+}
+
+/// # Safety
+/// A `Borrowed` payload is valid as [`Peer::send_borrowed`] asks.
+unsafe fn dispatch(endpoint: &Arc<Endpoint>, id: u16, header: &[u8], payload: Payload) -> Result<()> {
+    if header.len() > MAX_HEADER_BYTES {
+        return Err(Error::Invalid("a message header has at most 128 bytes"));
+    }
+    let state = endpoint.worker.lock();
+    let params = ucp_request_param_t { op_attr_mask: UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL, ..Default::default() };
+    // SAFETY: the worker is locked, and with this flag UCX keeps no pointer.
+    match unsafe { send_eager(endpoint.handle(&state)?, id, header, payload.bytes(), params) } {
+        // SAFETY: the caller's promise.
+        Started::Failed(UCS_ERR_NO_RESOURCE) => unsafe { enqueue(endpoint, &state, id, header, payload) },
+        Started::Failed(status) => Err(endpoint.start_error("send", status)),
+        Started::Done | Started::Request(_) => {
+            endpoint.worker.common.recycle(payload.into_buffer());
+            Ok(())
         }
     }
 }

@@ -17,19 +17,30 @@ pub struct Capabilities {
 
 impl Capabilities {
     /// From the text of `ucp_ep_print_info`.
-    pub(crate) fn of_endpoint(text: &str) -> Self {
+    ///
+    /// Newer versions leave put and get to the target's CPU unless an adapter's lane is chosen for them, as on EFA and on
+    /// DC without DevX. Older ones do not print that choice. `ucp_ep_query` names the lanes, but not what they are for.
+    pub(crate) fn of_endpoint(text: &str, version: (u32, u32, u32)) -> Self {
         let mut found = Self::default();
         let mut names = Vec::new();
         for (_, lane) in text.lines().filter(|line| line.contains(" lane[")).filter_map(|line| line.split_once("]:")) {
             let Some(name) = lane.split_whitespace().next().and_then(numbered_resource) else { continue };
             let name = name.rsplit_once('.').map_or(name, |(name, _path)| name);
-            found.rdma |= is_rdma(name);
+            found.rdma |= is_rdma(name) && (version < (1, 16, 0) || lane.contains(" rma"));
             found.hardware_atomics |= is_rdma(name) && lane.contains(" amo#");
             if !names.contains(&name) {
                 names.push(name);
             }
         }
         Self { transports: names.join(","), ..found }
+    }
+
+    /// How many different adapters these endpoints use together.
+    pub(crate) fn count_adapters(endpoints: [&Self; 2]) -> usize {
+        let resources = endpoints.iter().flat_map(|endpoint| endpoint.transports.split(','));
+        let devices =
+            resources.filter(|resource| is_rdma(resource)).filter_map(|resource| resource.split(['/', ':']).nth(1));
+        devices.collect::<std::collections::BTreeSet<_>>().len()
     }
 
     /// From a context's resources and, asked for only if one does RDMA, the text of `ucp_worker_print_info`.
@@ -72,7 +83,7 @@ mod tests {
     fn only_an_adapter_lane_counts_as_rdma_or_hardware_atomics() {
         let of = |lanes: &[&str]| {
             let lines = lanes.iter().enumerate().map(|(index, lane)| format!("#   lane[{index}]:  {lane}\n"));
-            summary(Capabilities::of_endpoint(&lines.collect::<String>()))
+            summary(Capabilities::of_endpoint(&lines.collect::<String>(), (1, 18, 0)))
         };
         let sysv = "2:sysv/memory.0 md[2] -> md[2]/sysv/sysdev[255] amo#0 am am_bw#0";
         let verbs = "4:rc_verbs/rxe0:1.0 md[4] -> md[4]/ib/sysdev[255] rma_bw#0 am";
@@ -81,6 +92,21 @@ mod tests {
         assert_eq!(of(&[sysv, datagram]), (false, false, "sysv/memory,ud_verbs/rxe0:1".into()));
         assert_eq!(of(&[sysv, verbs]), (true, false, "sysv/memory,rc_verbs/rxe0:1".into()));
         assert_eq!(of(&[mlx5, mlx5]), (true, true, "rc_mlx5/mlx5_0:1".into()));
+    }
+
+    #[test]
+    fn an_adapter_that_carries_only_messages_is_no_rdma() {
+        let lane = "#   lane[0]:  3:dc_mlx5/mlx5_0:1.0 md[4] -> md[4]/ib/sysdev[0] amo#0 am am_bw#0";
+        assert!(!Capabilities::of_endpoint(lane, (1, 16, 0)).rdma);
+        assert!(Capabilities::of_endpoint(lane, (1, 13, 1)).rdma);
+    }
+
+    #[test]
+    fn ports_and_transports_of_one_adapter_count_once() {
+        let of = |transports: &str| Capabilities { transports: transports.into(), ..Default::default() };
+        let first = of("rc_mlx5/mlx5_0:1,tcp/eth0");
+        assert_eq!(Capabilities::count_adapters([&first, &of("dc_mlx5/mlx5_0:2")]), 1);
+        assert_eq!(Capabilities::count_adapters([&first, &of("rc_mlx5/mlx5_1:1")]), 2);
     }
 
     #[test]

@@ -7,4 +7,4 @@ mod settings;
 mod ucp;
 
 pub use capabilities::Capabilities;
-pub(crate) use ucp::Context;
+pub(crate) use ucp::{Context, USUAL_MESSAGE_BYTES};

@@ -11,6 +11,8 @@ use std::ptr;
 /// Room in a segment for the largest header, and for UCX's own.
 const SEGMENT_OVERHEAD: usize = 256;
 const UCX_SEGMENT_BYTES: usize = 8192;
+/// The data that fits one segment of every transport but TCP.
+pub(crate) const USUAL_MESSAGE_BYTES: usize = UCX_SEGMENT_BYTES - SEGMENT_OVERHEAD;
 
 pub(crate) struct Context {
     handle: ucp_context_h,
@@ -72,8 +74,7 @@ impl Context {
         check("init", unsafe {
             ucp_init_version(UCP_API_MAJOR, UCP_API_MINOR, &params, settings.handle(), &mut handle)
         })?;
-        let message_bytes = UCX_SEGMENT_BYTES - SEGMENT_OVERHEAD;
-        let mut context = Self { handle, resources: Vec::new(), memory_types: 0, message_bytes };
+        let mut context = Self { handle, resources: Vec::new(), memory_types: 0, message_bytes: USUAL_MESSAGE_BYTES };
 
         let mut attributes =
             ucp_context_attr_t { field_mask: UCP_ATTR_FIELD_MEMORY_TYPES.into(), ..Default::default() };

@@ -33,6 +33,8 @@ pub(crate) enum Mode {
     DetectsFailure,
     /// A second endpoint beside one that detects failure, since on that one UCX 1.15 and later has no atomics.
     AtomicsOnly,
+    /// One more, for messages that the peer may leave unread for long.
+    Aside,
 }
 
 /// Methods that take the worker's `State` need its lock, which also orders the relaxed fields.
@@ -194,7 +196,7 @@ impl Endpoint {
         let ep = self.handle(&state)?;
         // SAFETY: a live endpoint of a locked worker, and an open stream.
         let text = printed(|out| unsafe { ucp_ep_print_info(ep, out) })?;
-        Ok(self.capabilities.get_or_init(|| Capabilities::of_endpoint(&text)))
+        Ok(self.capabilities.get_or_init(|| Capabilities::of_endpoint(&text, crate::version())))
     }
 
     /// Marks the peer as failed unless `status` is success.

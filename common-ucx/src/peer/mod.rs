@@ -70,11 +70,33 @@ impl Peer {
         self.endpoint(self.workers.service()?)?.capabilities().cloned()
     }
 
+    /// Whether an adapter does the atomic operations on this peer. If not, they are done by the peer's CPU, even where
+    /// other processes reach its adapter. This opens the endpoints of the service worker.
+    pub fn has_hardware_atomics(&self) -> Result<bool> {
+        Ok(self.endpoint_for_atomics(self.workers.service()?)?.capabilities()?.hardware_atomics)
+    }
+
+    /// Whether operations on this peer may take different adapters. This opens the endpoints of the service worker.
+    pub fn has_several_adapters(&self) -> Result<bool> {
+        let worker = self.workers.service()?;
+        Ok(Capabilities::count_adapters([
+            self.endpoint(worker)?.capabilities()?,
+            self.endpoint_for_atomics(worker)?.capabilities()?,
+        ]) > 1)
+    }
+
     /// Starts to complete, here and at the peer, the operations that any thread has started. It does not block.
     ///
     /// It says nothing of messages.
     pub fn flush(&self) -> Completion {
         self.completion(Scope::Remote)
+    }
+
+    /// As [`Self::flush`], and UCX also flushes endpoints that have carried only gets and fetching atomic operations.
+    pub fn flush_reads_too(&self) -> Completion {
+        let carriers = self.endpoints().filter(|endpoint| endpoint.mode != Mode::Aside);
+        carriers.for_each(|endpoint| endpoint.count_write(&endpoint.worker.lock()));
+        self.flush()
     }
 
     /// As [`Self::flush`], but only until buffers are free, results are in and callbacks have run. It sends nothing.
@@ -89,6 +111,14 @@ impl Peer {
         self.flush().wait(idle)
     }
 
+    /// As [`Self::fence`], and then UCX's own. A flush ends when an adapter has the data, so a later operation through
+    /// another adapter could reach memory first. From version 1.16, UCX's fence prevents that.
+    pub fn fence_adapters(&self, idle: &mut dyn FnMut()) -> Result<()> {
+        self.fence(idle)?;
+        let ordinary = |endpoint: &&Arc<Endpoint>| matches!(endpoint.mode, Mode::Plain | Mode::DetectsFailure);
+        self.endpoints().filter(ordinary).try_for_each(|endpoint| endpoint.worker.fence())
+    }
+
     fn completion(&self, scope: Scope) -> Completion {
         let mut completion = Completion::default();
         self.endpoints().for_each(|endpoint| completion.include(endpoint, scope));
@@ -100,32 +130,42 @@ impl Peer {
     }
 
     pub(crate) fn endpoint(&self, worker: &Arc<Worker>) -> Result<&Arc<Endpoint>> {
-        self.find(worker, false).map_or_else(|| self.connect(worker, false), Ok)
+        self.find(worker, None).map_or_else(|| self.connect(worker, None), Ok)
+    }
+
+    /// Only an adapter's connection can be blocked by unread messages, so other transports use the ordinary endpoint.
+    pub(crate) fn endpoint_aside(&self) -> Result<&Arc<Endpoint>> {
+        let worker = self.workers.service()?;
+        let endpoint = self.endpoint(worker)?;
+        if !endpoint.capabilities()?.rdma {
+            return Ok(endpoint);
+        }
+        self.find(worker, Some(Mode::Aside)).map_or_else(|| self.connect(worker, Some(Mode::Aside)), Ok)
     }
 
     /// The ordinary endpoint comes first on every process, since UCX pairs endpoints in the order of their creation.
     pub(crate) fn endpoint_for_atomics(&self, worker: &Arc<Worker>) -> Result<&Arc<Endpoint>> {
         let endpoint = self.endpoint(worker)?;
         if endpoint.mode == Mode::DetectsFailure && version() >= (1, 15, 0) {
-            self.connect(worker, true)
+            self.connect(worker, Some(Mode::AtomicsOnly))
         } else {
             Ok(endpoint)
         }
     }
 
-    fn find(&self, worker: &Arc<Worker>, atomics_only: bool) -> Option<&Arc<Endpoint>> {
-        self.endpoints().find(|endpoint| {
-            Arc::ptr_eq(&endpoint.worker, worker) && (endpoint.mode == Mode::AtomicsOnly) == atomics_only
-        })
+    /// `extra` is None for the ordinary endpoint.
+    fn find(&self, worker: &Arc<Worker>, extra: Option<Mode>) -> Option<&Arc<Endpoint>> {
+        let is_wanted = |mode| extra.map_or(matches!(mode, Mode::Plain | Mode::DetectsFailure), |extra| extra == mode);
+        self.endpoints().find(|endpoint| Arc::ptr_eq(&endpoint.worker, worker) && is_wanted(endpoint.mode))
     }
 
     #[cold]
-    fn connect(&self, worker: &Arc<Worker>, atomics_only: bool) -> Result<&Arc<Endpoint>> {
+    fn connect(&self, worker: &Arc<Worker>, extra: Option<Mode>) -> Result<&Arc<Endpoint>> {
         self.failure().map_or(Ok(()), Err)?;
         let address = self.resolve()?;
-        let mode = if atomics_only { Mode::AtomicsOnly } else { self.mode(address) };
+        let mode = extra.unwrap_or_else(|| self.mode(address));
         let _locked = worker.lock();
-        if let Some(endpoint) = self.find(worker, atomics_only) {
+        if let Some(endpoint) = self.find(worker, extra) {
             return Ok(endpoint);
         }
         let failure = self.failure.get_or_init(Arc::default).clone();

@@ -5,7 +5,7 @@ mod memory;
 mod shutdown;
 mod sleep;
 
-use crate::context::Context;
+use crate::context::{Context, USUAL_MESSAGE_BYTES};
 use crate::endpoint::{Endpoint, Scope, Worker};
 use crate::peer::WorkerSet;
 use crate::worker::Handler;
@@ -67,6 +67,11 @@ impl Pool {
     /// The most data that a message can carry, beside any header, without UCX splitting it on TCP.
     pub fn preferred_message_bytes(&self) -> usize {
         self.message_bytes
+    }
+
+    /// As [`Self::preferred_message_bytes`], for the transport that carries messages to `peer`. This opens an endpoint.
+    pub fn message_bytes_to(&self, peer: &Peer) -> Result<usize> {
+        Ok(if peer.capabilities()?.rdma { USUAL_MESSAGE_BYTES } else { self.message_bytes })
     }
 
     /// Sets what runs, with a message's header and data, for each message sent to `id`.

@@ -37,7 +37,7 @@ impl Pool {
         }
         // `arm` has marked this thread as asleep, so a request that starts after this test signals the wake-up.
         let busy = self.workers.all().iter().any(|worker| worker.has_requests());
-        let nap = if busy { Some(BUSY_NAP) } else { SETTLING_NAPS.get(timeouts).copied() };
+        let nap = if busy { Some(BUSY_NAP) } else { idle_nap(&self.resources, timeouts) };
         if !wakeup.wait(events, timeout.into_iter().chain(nap).min()) && !busy {
             wakeup.timeouts.store(SETTLING_NAPS.len().min(timeouts + 1), SeqCst);
         }
@@ -48,4 +48,17 @@ impl Pool {
     pub fn wake(&self) {
         self.workers.common.wakeup.signal();
     }
+}
+
+/// The longest sleep after so many that nothing has ended. EFA's transport raises no events, so there it is always short.
+fn idle_nap(resources: &[String], timeouts: usize) -> Option<Duration> {
+    let is_silent = resources.iter().any(|resource| resource.starts_with("srd/"));
+    SETTLING_NAPS.get(if is_silent { 0 } else { timeouts }).copied()
+}
+
+#[cfg(not(loom))]
+#[test]
+fn no_sleep_is_endless_beside_a_transport_without_events() {
+    assert_eq!(idle_nap(&["tcp/eth0".into()], 3), None);
+    assert_eq!(idle_nap(&["tcp/eth0".into(), "srd/rdmap0s6:1".into()], 3), Some(SETTLING_NAPS[0]));
 }

@@ -125,6 +125,14 @@ impl<E, T: Default> Worker<E, T> {
         printed(|out| unsafe { ucp_worker_print_info(handle, out) })
     }
 
+    /// Newer versions of UCX wait and progress in here.
+    pub fn fence(&self) -> Result<()> {
+        callback::may_wait()?;
+        let state = self.lock();
+        // SAFETY: the worker is locked, and this thread is not inside UCX.
+        check("worker_fence", unsafe { ucp_worker_fence(state.handle()?) })
+    }
+
     pub fn has_requests(&self) -> bool {
         self.requests.load(SeqCst) > 0
     }
