@@ -21,7 +21,7 @@ TEST(verbose_names_route_and_domain, .flavors = CREATE | ALLOCATE, .ranks = 2, .
                      : in_setting("tcp")             ? "message"
                      : flavor == CREATE              ? "ring"
                                                      : "mapped");
-    CHECK_TEXT(text, in_setting("rdma-shm soft-nic") ? "nic" : "cpu");
+    CHECK_TEXT(text, in_setting("rdma-shm") ? "domain nic" : in_setting("soft-nic") ? "domain mixed" : "domain cpu");
 }
 
 #define STALLING .flavors = ALLOCATE, .ranks = 2, .env = "OMPI_MCA_osc_ucx_stall_seconds=0.1"

@@ -5,7 +5,7 @@
 /* A progress thread may send a batch before the call that would have joined it, so counts are exact only without one. */
 #define NO_THREAD "tcp message two-hosts"
 #define BY_MESSAGE NO_THREAD " async"
-#define NIC_DOMAIN "rdma-shm rdma-tcp soft-nic"
+#define NIC_ATOMICS "rdma-shm rdma-tcp mixed soft-nic"
 
 static const char *const routes[] = {"mapped", "ring", "message", "rdma"};
 static char buffer[MIB];
@@ -47,7 +47,7 @@ TEST(put_and_get_take_the_expected_route, .flavors = CREATE | ALLOCATE | DYNAMIC
 {
     struct window w = OPEN_WINDOW(MIB);
     if (in_setting(BY_MESSAGE " packet-loss delay")) check_route(&w, right, "message");
-    else if (in_setting(NIC_DOMAIN " rdma-cpu soft-roce")) check_route(&w, right, "rdma");
+    else if (in_setting(NIC_ATOMICS " rdma-cpu soft-roce")) check_route(&w, right, "rdma");
     else check_route(&w, right, same_host_route());
     if (in_setting("shm tcp")) check_route(&w, me, "mapped");
     close_window(&w);
@@ -65,7 +65,7 @@ TEST(routes_mix_in_one_window, .flavors = CREATE | ALLOCATE, .ranks = 4, .settin
     struct window w = OPEN_WINDOW(MIB);
     bool has_adapter = in_setting("soft-nic");
     check_route(&w, right, has_adapter ? "rdma" : "message");
-    check_route(&w, (me + 2) % 4, has_adapter && flavor == CREATE ? "rdma" : same_host_route());
+    check_route(&w, (me + 2) % 4, same_host_route());
     close_window(&w);
 }
 
@@ -243,14 +243,14 @@ TEST(untouched_peers_cost_no_endpoint, .alone = true, .ranks = 4, .settings = "t
 }
 
 TEST(nic_atomics_only_in_their_domain, .flavors = CREATE | ALLOCATE, .ranks = 2,
-     .settings = NIC_DOMAIN " rdma-cpu shm tcp")
+     .settings = NIC_ATOMICS " rdma-cpu shm tcp")
 {
     struct window w = open_connected("acc_single_intrinsic=true");
     begin_epoch(&w, LOCK_SHARED, 1);
     fetch_long(&w, right, 0, MPI_SUM, 1);
     begin_count("nic_atomics");
     for (int repeat = 0; repeat < REPEATS; repeat++) fetch_long(&w, right, 0, MPI_SUM, 1);
-    CHECK_EQ(end_count("nic_atomics"), in_setting(NIC_DOMAIN) ? ranks * REPEATS : 0);
+    CHECK_EQ(end_count("nic_atomics"), in_setting(NIC_ATOMICS) ? ranks * REPEATS : 0);
     end_epoch(&w, LOCK_SHARED, 1);
     close_window(&w);
 }

@@ -68,6 +68,7 @@ SETTINGS = {
         Setting("tcp", TCP, (1, 2, 3, 4), effort=50),
         Setting("rdma-shm", SHM | NIC, (2, 3), effort=50),
         Setting("rdma-tcp", TCP | NIC, (2, 3), effort=25, slow=MANY_BLOCKS),
+        Setting("mixed", SHM | mca(osc_ucx_atomic_domain="mixed"), (2, 3), effort=25),
         Setting("rdma-cpu", SHM | mca(osc_ucx_route="rdma", osc_ucx_atomic_domain="cpu"), (2,), effort=50),
         Setting("message", SHM | mca(osc_ucx_route="message"), (2,), effort=50),
         Setting("no-cma", SHM | mca(osc_ucx_cross_memory="false"), (2,), effort=50),

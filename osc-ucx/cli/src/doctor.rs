@@ -176,6 +176,13 @@ impl Doctor {
                     .into(),
             );
         }
+        if has(RDMA) && !has(&["rc_", "dc_"]) {
+            self.findings.push(
+                "UCX has only datagram transports on the adapter, so operations wait for their target's CPU: if ranks \
+                 compute for long, pass --mca osc_ucx_async_progress true."
+                    .into(),
+            );
+        }
         if fs::read_dir("/sys/class/infiniband").is_ok_and(|mut devices| devices.next().is_some()) && !has(RDMA) {
             self.findings.push("This host has an RDMA device that UCX does not use: check UCX_TLS, UCX_NET_DEVICES and that UCX has verbs support.".into());
         }

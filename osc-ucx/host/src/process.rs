@@ -16,10 +16,22 @@ pub fn uses_threads() -> bool {
 
 /// The rank in the job, for messages. It comes from the launcher, since `MPI_COMM_WORLD` may not exist.
 pub fn world_rank() -> u32 {
-    ["OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"]
-        .iter()
-        .find_map(|name| env::var(name).ok()?.parse().ok())
-        .unwrap_or(0)
+    from_launcher(&["OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"]).unwrap_or(0)
+}
+
+/// How many ranks the job has, if the launcher says.
+pub fn job_size() -> Option<u32> {
+    from_launcher(&["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"])
+}
+
+/// How many of them are on this host, if the launcher says. For Slurm, those of the first host.
+pub fn ranks_on_host() -> Option<u32> {
+    from_launcher(&["OMPI_COMM_WORLD_LOCAL_SIZE", "SLURM_STEP_TASKS_PER_NODE"])
+}
+
+/// The number at the start of the first of these variables that has one.
+fn from_launcher(names: &[&str]) -> Option<u32> {
+    names.iter().find_map(|name| env::var(name).ok()?.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok())
 }
 
 /// A name that all ranks of the job share and no other running job has, if the launcher gives one.

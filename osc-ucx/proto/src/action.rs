@@ -34,6 +34,20 @@ impl Action {
         self.element().is_some()
     }
 
+    /// Whether it needs what the target holds.
+    pub(crate) fn reads(self) -> bool {
+        match self {
+            Self::Put => false,
+            Self::Accumulate(reduction) => reduction.op() != Op::Replace,
+            Self::Get | Self::Fetch(_) | Self::CompareSwap(_) => true,
+        }
+    }
+
+    /// Whether it may change the target.
+    pub(crate) fn writes(self) -> bool {
+        self.source_bytes(1) != 0
+    }
+
     /// The bytes that the origin supplies for `bytes` of the target.
     #[inline]
     pub fn source_bytes(self, bytes: usize) -> usize {

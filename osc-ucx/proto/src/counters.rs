@@ -39,6 +39,8 @@ counters! {
     MessageMessages "message_messages" "Active messages sent, replies included",
     CrossMemoryCalls "cross_memory_calls" "Cross-memory attach system calls",
     NicAtomics "nic_atomics" "Native UCX atomic operations",
+    Offers "offers" "Batches sent to a target on an RDMA fabric, which the origin may take back",
+    TakeBacks "take_backs" "Offers that were not answered in time",
     LockWaits "lock_waits" "Lock requests that found the lock taken",
     LockWaitNs "lock_wait_ns" "Nanoseconds spent waiting for locks",
     TargetWaitNs "target_wait_ns" "Nanoseconds spent waiting for targets to answer",

@@ -14,6 +14,7 @@
 
 mod action;
 pub mod channel;
+mod contact;
 pub mod counters;
 pub mod epoch;
 mod error;
@@ -32,6 +33,7 @@ pub mod window;
 pub mod worklist;
 
 pub use action::Action;
+pub use contact::Contact;
 pub use error::{Error, ErrorClass, Result};
 pub use habit::Habit;
 pub use memory::Operation;

@@ -4,7 +4,7 @@
 //! plan and the facts about one [`Target`], [`Plan::choose`] picks that target's route. Nothing here has side effects.
 
 use crate::memory::Backing;
-use crate::{Error, Result, error};
+use crate::{Error, Result, Tuning, error};
 use std::borrow::Cow;
 
 /// Which call has made a window.
@@ -48,6 +48,8 @@ bitflags::bitflags! {
         const LACKS_UCX = 1 << 10;
         /// It has no room for a neighbour's ring.
         const LACKS_RINGS = 1 << 11;
+        /// It has `osc_ucx_atomic_domain=mixed`.
+        const FORCES_MIXED = 1 << 12;
     }
 }
 
@@ -81,13 +83,15 @@ impl PartFlags {
     }
 }
 
-/// Who changes lock words. The atomics of a CPU and of an adapter are not atomic against each other, so a window has one.
+/// Who changes lock words. The atomics of a CPU and of an adapter are not atomic against each other, so each word has one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Domain {
     /// CPUs of the target's host.
     Cpu,
     /// The target's network adapter.
     Nic,
+    /// The adapter takes window locks. The accumulate lock has a word for each, so either may apply an accumulate.
+    Mixed,
 }
 
 /// A way to a target.
@@ -150,6 +154,8 @@ pub struct Target {
     pub proximity: Proximity,
     /// What its part of the window consists of. The regions of a dynamic window count as private.
     pub backing: Backing,
+    /// The size of its part.
+    pub size: u64,
     /// Why its memory could not be mapped, after a try.
     pub mapping_failure: Option<String>,
 }
@@ -228,12 +234,39 @@ impl Plan {
         let (domain, domain_reason) = match () {
             () if traits.contains(Traits::FORCES_NIC) => (Domain::Nic, "osc_ucx_atomic_domain forces it"),
             () if traits.contains(Traits::FORCES_CPU) => (Domain::Cpu, "osc_ucx_atomic_domain forces it"),
+            () if traits.contains(Traits::FORCES_MIXED) => (Domain::Mixed, "osc_ucx_atomic_domain forces it"),
             () if !traits.contains(Traits::SPANS_HOSTS) => (Domain::Cpu, "all ranks are on one host"),
             () if !is_native || !hardware_atomics => (Domain::Cpu, "no transport with hardware atomics is in use"),
-            () if self.any.contains(PartFlags::ASYNC_PROGRESS) => (Domain::Cpu, "a progress thread runs"),
-            () => (Domain::Nic, "the window spans hosts, the fabric has hardware atomics, and no progress thread runs"),
+            () => (Domain::Mixed, "the window spans hosts, and the fabric has hardware atomics"),
         };
         Self { is_native, domain, domain_reason, ..self }
+    }
+
+    /// The plan of a window whose memory some rank could not register. None if a parameter rules messages out.
+    pub fn without_registration(self) -> Option<Self> {
+        let domain_reason = "a rank could not register its memory";
+        let plan = Self { is_native: false, domain: Domain::Cpu, domain_reason, ..self };
+        (!self.traits.contains(Traits::FORCES_RDMA)).then_some(plan)
+    }
+
+    /// Whether the domain was chosen because adapters do the atomics. One that is forced also runs where CPUs do.
+    pub fn counts_on_hardware_atomics(&self) -> bool {
+        self.domain == Domain::Mixed && !self.traits.contains(Traits::FORCES_MIXED)
+    }
+
+    /// Whether [`Self::on_fabric`] can choose the mixed domain, which needs a larger state region.
+    pub fn may_be_mixed(&self) -> bool {
+        self.uses_ucx && self.on_fabric(true, true).domain == Domain::Mixed
+    }
+
+    /// Whether the aligned 4- and 8-byte integers of a part of this size are changed by the adapter's atomics. They
+    /// exclude nothing else, so all origins must agree, whatever the operation and the count.
+    pub fn uses_intrinsics(&self, size: u64) -> bool {
+        match self.domain {
+            Domain::Cpu => false,
+            Domain::Nic => self.is_single_intrinsic(),
+            Domain::Mixed => self.is_single_intrinsic() || (1..=Tuning::SMALL_PART_BYTES).contains(&size),
+        }
     }
 
     /// Whether the window's memory is attached region by region.
@@ -249,7 +282,11 @@ impl Plan {
 
     /// The domain, as `osc_ucx_atomic_domain` names it.
     pub fn domain_name(&self) -> &'static str {
-        if self.domain == Domain::Nic { "nic" } else { "cpu" }
+        match self.domain {
+            Domain::Cpu => "cpu",
+            Domain::Nic => "nic",
+            Domain::Mixed => "mixed",
+        }
     }
 
     /// Which locks `MPI_Win_lock_all` does not put off.
@@ -257,8 +294,8 @@ impl Plan {
         match self.domain {
             // A lock that was put off would make the first native operation wait for the target's CPU.
             Domain::Cpu if self.is_native && !self.any.contains(PartFlags::ASYNC_PROGRESS) => LockedAtOnce::All,
-            Domain::Cpu if self.shares_memory => LockedAtOnce::Neighbours,
-            Domain::Cpu | Domain::Nic => LockedAtOnce::Own,
+            Domain::Cpu | Domain::Mixed if self.shares_memory => LockedAtOnce::Neighbours,
+            Domain::Cpu | Domain::Nic | Domain::Mixed => LockedAtOnce::Own,
         }
     }
 
@@ -278,7 +315,7 @@ impl Plan {
             Proximity::Neighbour { .. } if self.flavor == Flavor::Shared => {
                 return Err(error!(NoMemory, "{}", target.mapping_failure.as_deref().unwrap_or("it cannot be mapped")));
             }
-            Proximity::Neighbour { has_cross_memory } if self.uses_rings && self.domain == Domain::Cpu => {
+            Proximity::Neighbour { has_cross_memory } if self.allows_ring(target, *has_cross_memory) => {
                 let obstacle = target.mapping_failure.as_deref().unwrap_or(match self.flavor {
                     Flavor::Create | Flavor::Dynamic => "the program's own memory cannot be mapped",
                     Flavor::Allocate | Flavor::Shared => {
@@ -291,17 +328,29 @@ impl Plan {
             Proximity::Neighbour { .. } if self.traits.contains(Traits::LACKS_RINGS) => {
                 self.over_ucx("same host, but the file size limit (ulimit -f) has left no room for a ring", has_rdma)?
             }
+            Proximity::Neighbour { .. } if self.uses_intrinsics(target.size) => {
+                self.over_ucx("same host, but its integers are changed by the adapter", has_rdma)?
+            }
             Proximity::Neighbour { .. } => {
                 self.over_ucx("same host, but a ring would wait for the target", has_rdma)?
             }
         };
         // Locks follow the operations: through shared memory only if those go through it.
         let locking = match (self.domain, route) {
-            (Domain::Nic, _) => Locking::Native,
+            (Domain::Nic | Domain::Mixed, _) => Locking::Native,
             (Domain::Cpu, RouteKind::Own | RouteKind::Mapped | RouteKind::Ring) => Locking::Mapped,
             (Domain::Cpu, RouteKind::Message | RouteKind::Rdma) => Locking::Message,
         };
         Ok(Choice { route, locking, reason })
+    }
+
+    fn allows_ring(&self, target: &Target, has_cross_memory: bool) -> bool {
+        let needs_no_target = has_cross_memory && is_open_to_cross_memory(target.backing);
+        match self.domain {
+            Domain::Cpu => self.uses_rings,
+            Domain::Nic => false,
+            Domain::Mixed => self.uses_rings && needs_no_target && !self.uses_intrinsics(target.size),
+        }
     }
 
     /// `obstacle` is what has ruled out shared memory.
@@ -318,7 +367,7 @@ impl Plan {
             () if self.traits.contains(Traits::FORCES_MESSAGE) => {
                 return Ok((RouteKind::Message, "osc_ucx_route forces it".into()));
             }
-            () if self.domain == Domain::Nic => (RouteKind::Rdma, "the nic domain"),
+            () if self.domain != Domain::Cpu => (RouteKind::Rdma, "its locks are taken by the adapter"),
             () if self.is_native && has_rdma()? => (RouteKind::Rdma, "UCX has an RDMA transport to it"),
             () => (RouteKind::Message, "UCX has no RDMA transport to it"),
         };

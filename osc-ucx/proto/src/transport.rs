@@ -1,5 +1,6 @@
 //! What the protocols need of a network, and of the loop in which a rank waits.
 
+use crate::contact::Contact;
 use crate::memory::{Lent, NativeMemory, NativeWords};
 use crate::worklist::Worklist;
 use crate::{Result, Tuning};
@@ -9,10 +10,14 @@ use std::sync::Arc;
 pub trait Wire: Send + Sync {
     /// Never waits. The receiver may run inside this call.
     fn send(&self, rank: u32, header: &[u8], payload: Payload<'_>);
+    /// As [`Self::send`], for a message that may lie unread for long, and must not hold up native operations meanwhile.
+    fn send_aside(&self, rank: u32, header: &[u8], data: &[u8]) {
+        self.send(rank, header, Payload::Copied(data));
+    }
     /// Whether everything sent to `rank` will arrive without further help from this process.
     fn is_drained(&self, rank: u32) -> bool;
-    /// The largest payload worth sending at once.
-    fn message_bytes(&self) -> usize;
+    /// The largest payload worth sending to `rank` at once.
+    fn message_bytes(&self, rank: u32) -> usize;
     /// Nanoseconds on a monotonic clock.
     fn now(&self) -> u64;
     /// The process's list of unfinished work.
@@ -40,6 +45,10 @@ pub struct NativeAccess {
     pub data: Option<Arc<dyn NativeMemory>>,
     /// Its state region.
     pub state: NativeWords,
+    /// What this process has seen of that one, through any window.
+    pub contact: Arc<Contact>,
+    /// Whether operations may take different adapters, which keep no order between them.
+    pub has_several_adapters: bool,
 }
 
 /// A process that native operations reach.
@@ -50,6 +59,8 @@ pub trait NativePeer: Send + Sync {
     fn is_busy(&self) -> bool;
     /// Starts to complete the earlier operations of all threads. None if none is pending.
     fn flush(&self) -> Result<Option<NativeFlush>>;
+    /// Waits until the earlier operations are in the process's memory, as far as the transport can tell.
+    fn fence(&self) -> Result<()>;
 }
 
 /// Polled until it returns true.

@@ -11,6 +11,8 @@ pub struct Tuning {
     pub native_block_bytes: usize,
     /// How long an origin leaves a batch in a ring to the target, before it applies the batch itself.
     pub ring_patience_ns: u64,
+    /// How many round trips an origin waits for the answer to an offer, before it takes it back. Zero sends none.
+    pub offer_patience_trips: u64,
     /// A wait that lasts this long gives up the CPU now and then, even on a host with cores to spare.
     pub spin_ns: u64,
 }
@@ -22,6 +24,7 @@ impl Default for Tuning {
             process_credit_bytes: 32 << 20,
             native_block_bytes: 2048,
             ring_patience_ns: 4_000,
+            offer_patience_trips: 4,
             spin_ns: 100_000,
         }
     }
@@ -49,6 +52,28 @@ impl Tuning {
     pub const COURTESY_DOUBLINGS: u32 = 12;
     /// How often a target tries the accumulate lock before it parks a batch: about as long as a small operation takes.
     pub const ACCUMULATE_LOCK_TRIES: u32 = 32;
+}
+
+/// The mixed domain.
+impl Tuning {
+    /// In a part of at most this size, which mostly holds counters and locks, integers go by the adapter's atomics.
+    pub const SMALL_PART_BYTES: u64 = 512;
+    /// The most data in one record of an offer.
+    pub const OFFERED_PIECE_BYTES: usize = 32 << 10;
+    /// The most that the records and results of an offer take.
+    pub const OFFER_BYTES: usize = 40 << 10;
+    /// Added to the patience for each byte of an offer, for its transfer and its reduction.
+    pub const OFFER_PATIENCE_PER_BYTE_NS: u64 = 1;
+    /// After so many take-backs in a row, a target gets only empty offers, until it answers one in time.
+    pub const MOST_TAKE_BACKS: u32 = 2;
+    /// Puts up to this size travel with the signal that ends their epoch.
+    pub const RIDING_BYTES: usize = 2048;
+    /// The most data that an origin gets, changes and puts back in one step.
+    pub const IMAGE_BYTES: usize = 1 << 20;
+    /// The most that one such step reads of the gaps between its blocks.
+    pub const GAP_BYTES: usize = 1 << 20;
+    /// An origin leaves a waiting CPU the accumulate lock for one round trip, doubled up to so often.
+    pub const HOST_COURTESY_DOUBLINGS: u32 = 8;
 }
 
 /// Queues of rings and streams.

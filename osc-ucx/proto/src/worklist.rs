@@ -4,6 +4,7 @@ use crate::Tuning;
 use parking_lot::Mutex;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::*};
+use std::thread::ThreadId;
 
 pub(crate) trait Task: Send + Sync {
     /// Set while the task is on the worklist.
@@ -39,9 +40,30 @@ pub struct Worklist {
     listed: AtomicUsize,
     /// Bytes that all message streams together have sent and not seen acknowledged.
     pub(crate) unacknowledged: Arc<AtomicUsize>,
+    /// The threads that are in a [`Section`].
+    in_section: Mutex<Vec<ThreadId>>,
+}
+
+/// A stretch in which a thread waits for the network while it holds a lock. Progress may run inside that wait, and
+/// must then start no second such stretch: it could wait for the same lock, or for a rank that waits for this one.
+pub(crate) struct Section<'a>(&'a Worklist, ThreadId);
+
+impl Drop for Section<'_> {
+    fn drop(&mut self) {
+        self.0.in_section.lock().retain(|&thread| thread != self.1);
+    }
 }
 
 impl Worklist {
+    /// None if the calling thread is in one already.
+    pub(crate) fn begin_section(&self) -> Option<Section<'_>> {
+        let (mut threads, thread) = (self.in_section.lock(), std::thread::current().id());
+        (!threads.contains(&thread)).then(|| {
+            threads.push(thread);
+            Section(self, thread)
+        })
+    }
+
     #[inline]
     pub(crate) fn enlist<T: Task + 'static>(&self, task: &Arc<T>) {
         if !task.listed().load(SeqCst) && !task.listed().swap(true, SeqCst) {

@@ -180,6 +180,25 @@ fn the_accumulate_lock_orders_its_holders() {
     });
 }
 
+/// The adapter's side as `route::remote_lock` has it, with a fence for each flush. It reads only once it knows that it
+/// is alone, since loom would report the read that the real one repeats.
+#[test]
+fn a_cpu_and_an_adapter_never_both_hold_the_accumulate_lock() {
+    use std::sync::atomic::Ordering::SeqCst;
+    model(None, |target| {
+        let cpu = target.clone();
+        let cpu = thread::spawn(move || cpu.state.try_lock_accumulate().map(|_held| cpu.increment()).is_some());
+        let Ok(before) = target.state.load(word::HOST);
+        assert_eq!(target.state.replace_if(word::REMOTE, 0, 1), Ok(true));
+        loom::sync::atomic::fence(SeqCst);
+        let is_alone = before % 2 == 0 && target.state.load(word::HOST) == Ok(before);
+        is_alone.then(|| target.increment());
+        let Ok(()) = target.state.post_add(word::REMOTE, u64::MAX);
+        let holders = usize::from(is_alone) + usize::from(cpu.join().unwrap());
+        assert_eq!(target.read(), holders);
+    });
+}
+
 #[test]
 fn a_signal_publishes_the_stores_before_it() {
     model(None, |target| {

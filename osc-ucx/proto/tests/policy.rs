@@ -13,10 +13,11 @@ fn on_fabric(traits: Traits, any: PartFlags, rdma: bool, hardware_atomics: bool)
 }
 
 #[test]
-fn the_nic_domain_needs_hosts_hardware_atomics_and_no_thread() {
-    assert_eq!(on_fabric(CLUSTER, PartFlags::READY, true, true), (true, Domain::Nic));
+fn the_mixed_domain_needs_hosts_and_hardware_atomics() {
+    assert_eq!(on_fabric(CLUSTER, PartFlags::READY, true, true), (true, Domain::Mixed));
+    assert_eq!(on_fabric(CLUSTER | Traits::FORCES_NIC, PartFlags::READY, true, true), (true, Domain::Nic));
     assert_eq!(on_fabric(CLUSTER, PartFlags::READY, true, false), (true, Domain::Cpu));
-    assert_eq!(on_fabric(CLUSTER, PartFlags::ASYNC_PROGRESS, true, true), (true, Domain::Cpu));
+    assert_eq!(on_fabric(CLUSTER, PartFlags::ASYNC_PROGRESS, true, true), (true, Domain::Mixed));
     assert_eq!(on_fabric(Traits::NO_SHARING, PartFlags::READY, true, true), (true, Domain::Cpu));
     assert_eq!(on_fabric(CLUSTER, PartFlags::READY, false, false), (false, Domain::Cpu));
     assert_eq!(on_fabric(CLUSTER | Traits::FORCES_MESSAGE, PartFlags::READY, true, true), (false, Domain::Cpu));
@@ -46,7 +47,7 @@ fn ucx_stands_in_for_rings_that_have_no_room() {
 #[test]
 fn a_route_that_fails_gives_way_to_the_next() {
     let plan = Plan::new(CLUSTER, Flavor::Allocate, PartFlags::READY, 4).on_fabric(false, false);
-    let mut target = Target { proximity: NEIGHBOUR, backing: Backing::Shared, mapping_failure: None };
+    let mut target = Target { proximity: NEIGHBOUR, backing: Backing::Shared, size: 4096, mapping_failure: None };
     let mut tried = Vec::new();
     loop {
         let choice = plan.choose(&target, || Ok(false)).unwrap();
@@ -65,7 +66,22 @@ fn a_route_that_fails_gives_way_to_the_next() {
 #[test]
 fn a_shared_window_is_mapped_or_fails() {
     let plan = Plan::new(Traits::empty(), Flavor::Shared, PartFlags::READY, 2);
-    let mut target = Target { proximity: NEIGHBOUR, backing: Backing::Shared, mapping_failure: None };
+    let mut target = Target { proximity: NEIGHBOUR, backing: Backing::Shared, size: 4096, mapping_failure: None };
     target.rule_out(RouteKind::Mapped, error!(NoMemory, "no room")).unwrap();
     assert!(plan.choose(&target, || Ok(false)).unwrap_err().to_string().contains("no room"));
+}
+
+#[test]
+fn in_the_mixed_domain_a_neighbour_gets_a_ring_unless_that_could_wait_or_miss_the_adapter() {
+    let plan = Plan::new(CLUSTER, Flavor::Create, PartFlags::ANY_ACCUMULATE, 4).on_fabric(true, true);
+    let route = |has_cross_memory, size| {
+        let proximity = Proximity::Neighbour { has_cross_memory };
+        let choice =
+            plan.choose(&Target { proximity, backing: Backing::Private, size, mapping_failure: None }, || Ok(true));
+        choice.map(|choice| (choice.route, choice.locking)).unwrap()
+    };
+    assert_eq!(route(true, 513), (RouteKind::Ring, Locking::Native));
+    assert_eq!(route(true, 512), (RouteKind::Rdma, Locking::Native));
+    assert_eq!(route(false, 513), (RouteKind::Rdma, Locking::Native));
+    assert_eq!([0, 1, 512, 513].map(|size| plan.uses_intrinsics(size)), [false, true, true, false]);
 }

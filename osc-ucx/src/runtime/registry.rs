@@ -118,7 +118,7 @@ pub fn deliver(header: &[u8], data: &[u8]) {
         let registry = REGISTRY.read();
         let slot = registry.find(header.window);
         // Both calls may send, so the registry must be free.
-        if header.kind == kind::REPLY {
+        if header.is_response() {
             let window = slot.and_then(|slot| slot.window.clone());
             drop(registry);
             // An acknowledgement that only returns credit can come after the window is freed.
@@ -126,8 +126,10 @@ pub fn deliver(header: &[u8], data: &[u8]) {
         } else {
             let inbox = slot.and_then(|slot| slot.inbox.clone());
             drop(registry);
-            // So can the post of an epoch that the program never ended.
-            inbox.map_or(header.kind == kind::POST, |inbox| inbox.receive(header, Records(record, data)))
+            // So can a post or an offer, if the program never ended its epoch or freed its window.
+            inbox.map_or(matches!(header.kind, kind::POST | kind::OFFER), |inbox| {
+                inbox.receive(header, Records(record, data))
+            })
         }
     });
     if !is_understood {

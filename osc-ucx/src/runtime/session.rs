@@ -114,6 +114,7 @@ fn tuning(settings: &Settings) -> Tuning {
         process_credit_bytes: settings.process_credit as usize,
         native_block_bytes: settings.native_block_size as usize,
         ring_patience_ns: settings.ring_patience_ns.into(),
+        offer_patience_trips: settings.offer_patience_trips.into(),
         spin_ns: settings.spin_ns.into(),
     }
 }

@@ -1,10 +1,11 @@
 //! This process's UCX context and workers.
 
-use common_ucx::{Config, Pool, Workers};
+use common_ucx::{Config, Peer, Pool, Workers};
 use ompi_host::params::Settings;
-use osc_proto::{Error, Result, error};
+use osc_proto::{Contact, Error, Result, error};
 use parking_lot::Mutex;
 use std::any::Any;
+use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
 /// All of the component's active messages have this number.
@@ -22,6 +23,8 @@ pub struct Fabric {
     pub id: u64,
     /// What belongs to an owner that can outlive UCX.
     kept: Mutex<Vec<(Weak<Anything>, Arc<Anything>)>>,
+    /// By the number of the peer's pool.
+    contacts: Mutex<HashMap<u64, Arc<Contact>>>,
 }
 
 impl Fabric {
@@ -32,15 +35,22 @@ impl Fabric {
             env_prefix: Some("MPI".into()),
             workers: if per_thread { Workers::PerThread } else { Workers::Shared },
             wakeup: true,
+            // UCX chooses by these between connected transports and DC, which scales further.
+            estimated_endpoints: ompi_host::job_size().unwrap_or(0) as usize,
             ..Config::tuned()
         };
+        config.defaults.extend(ompi_host::ranks_on_host().map(|ranks| ("NUM_PPN".into(), ranks.to_string())));
         if let Some(threshold) = settings.flush_threshold {
             config.max_outstanding_per_endpoint = (threshold as usize).max(1);
         }
         let pool = Pool::new(config).map_err(ucx_error)?;
         pool.set_handler(MESSAGE_ID, move |header, data| ompi_host::guard(|| deliver(header, data)))
             .map_err(ucx_error)?;
-        Ok(Arc::new(Self { pool, id: crate::os::random_id(), kept: Mutex::default() }))
+        Ok(Arc::new(Self { pool, id: crate::os::random_id(), kept: Mutex::default(), contacts: Mutex::default() }))
+    }
+
+    pub fn contact(&self, peer: &Peer) -> Arc<Contact> {
+        self.contacts.lock().entry(peer.id()).or_default().clone()
     }
 
     /// Keeps `value` until its owner is gone or keeps another, and at most as long as UCX runs.

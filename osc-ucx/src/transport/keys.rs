@@ -1,6 +1,6 @@
 //! The keys that native operations need, and their exchange.
 
-use super::{Native, collective, first_failure};
+use super::{Fabric, Native, collective, first_failure, ucx_error};
 use ompi_host::Comm;
 use osc_proto::Result;
 use osc_proto::memory::Registration;
@@ -12,11 +12,13 @@ pub struct Keys {
     packed: Vec<u8>,
     /// Where each rank's state key and data key end.
     ends: Vec<[u32; 2]>,
+    /// Whether this process reaches the target's adapter for locks, and so must know about it.
+    uses_nic_atomics: bool,
 }
 
 impl Keys {
     /// Collective. `own` holds the state's registration, then the data's if there is any.
-    pub fn exchange(comm: Comm, own: Result<Vec<Registration>>) -> Result<Self> {
+    pub fn exchange(comm: Comm, own: Result<Vec<Registration>>, uses_nic_atomics: bool) -> Result<Self> {
         let key = |index: usize| own.as_ref().ok().and_then(|own| own.get(index)).map_or(&[][..], |own| &own.key);
         let mut ends = collective(comm.allgather(&[0, 1].map(|index| key(index).len() as u32)))?;
         let keys = [key(0), key(1)].concat();
@@ -28,14 +30,16 @@ impl Keys {
             end += *length;
             *length = end;
         }
-        Ok(Self { _own: own, packed, ends })
+        Ok(Self { _own: own, packed, ends, uses_nic_atomics })
     }
 
-    pub fn access(&self, native: Native) -> Result<NativeAccess> {
+    pub fn access(&self, native: Native, fabric: &Fabric) -> Result<NativeAccess> {
         let rank = native.rank as usize;
         let start = rank.checked_sub(1).map_or(0, |before| self.ends[before][1] as usize);
         let [middle, end] = self.ends[rank].map(|end| end as usize);
         let data = (middle != end).then(|| native.open(&self.packed[middle..end])).transpose()?;
-        Ok(NativeAccess { state: native.open_words(&self.packed[start..middle])?, data, peer: Box::new(native) })
+        let (state, contact) = (native.open_words(&self.packed[start..middle])?, fabric.contact(&native.peer));
+        let has_several_adapters = self.uses_nic_atomics && native.peer.has_several_adapters().map_err(ucx_error)?;
+        Ok(NativeAccess { state, data, contact, has_several_adapters, peer: Box::new(native) })
     }
 }

@@ -56,6 +56,10 @@ impl NativePeer for Native {
             Some(Box::new(move || flush.poll().map_err(ucx_error)))
         })
     }
+
+    fn fence(&self) -> Result<()> {
+        self.blocking(|idle| self.peer.fence_adapters(idle))
+    }
 }
 
 struct Remote {
@@ -63,21 +67,37 @@ struct Remote {
     owner: Native,
 }
 
+/// UCX's form of an operation, or else the value that a compare-and-swap expects.
+fn opcode(atomic: Atomic) -> Result<AtomicOp, u64> {
+    match atomic {
+        Atomic::SwapIfEqual(expected) => Err(expected),
+        Atomic::Add => Ok(AtomicOp::Add),
+        Atomic::And => Ok(AtomicOp::And),
+        Atomic::Or => Ok(AtomicOp::Or),
+        Atomic::Xor => Ok(AtomicOp::Xor),
+        Atomic::Swap => Ok(AtomicOp::Swap),
+    }
+}
+
 impl Remote {
-    fn atomic_word<T: Word>(&self, address: u64, atomic: Atomic, operand: u64, narrow: fn(u64) -> T) -> Result<T> {
-        self.owner.blocking(|idle| {
-            let op = match atomic {
-                Atomic::SwapIfEqual(expected) => {
-                    return self.memory.compare_swap(narrow(expected), narrow(operand), address, idle);
-                }
-                Atomic::Add => AtomicOp::Add,
-                Atomic::And => AtomicOp::And,
-                Atomic::Or => AtomicOp::Or,
-                Atomic::Xor => AtomicOp::Xor,
-                Atomic::Swap => AtomicOp::Swap,
-            };
-            self.memory.fetch(op, narrow(operand), address, idle)
-        })
+    /// # Safety
+    /// `old` is writable until the operation is complete.
+    unsafe fn start<T: Word>(
+        &self,
+        address: u64,
+        atomic: Atomic,
+        operand: u64,
+        old: *mut T,
+        narrow: fn(u64) -> T,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise is the same.
+        let started = unsafe {
+            match opcode(atomic) {
+                Ok(op) => self.memory.fetch_nb(op, narrow(operand), address, old, None),
+                Err(expected) => self.memory.compare_swap_nb(narrow(expected), narrow(operand), address, old, None),
+            }
+        };
+        started.map(drop).map_err(ucx_error)
     }
 }
 
@@ -93,14 +113,39 @@ unsafe impl NativeMemory for Remote {
         unsafe { self.memory.get_nb(to, bytes, address, None) }.map(drop).map_err(ucx_error)
     }
 
-    fn atomic(&self, address: u64, bytes: usize, atomic: Atomic, operand: u64) -> Result<u64> {
-        match bytes {
-            4 => self.atomic_word(address, atomic, operand, |word| word as u32).map(u64::from),
-            _ => self.atomic_word(address, atomic, operand, |word| word),
+    fn atomic(&self, address: u64, atomic: Atomic, operand: u64) -> Result<u64> {
+        self.owner.blocking(|idle| match opcode(atomic) {
+            Ok(op) => self.memory.fetch(op, operand, address, idle),
+            Err(expected) => self.memory.compare_swap(expected, operand, address, idle),
+        })
+    }
+
+    unsafe fn start_atomic(
+        &self,
+        address: u64,
+        bytes: usize,
+        atomic: Atomic,
+        operand: u64,
+        old: *mut u8,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise is the same.
+        unsafe {
+            match bytes {
+                4 => self.start(address, atomic, operand, old.cast(), |word| word as u32),
+                _ => self.start(address, atomic, operand, old.cast(), |word| word),
+            }
         }
+    }
+
+    fn post_add(&self, address: u64, amount: u64) -> Result<()> {
+        self.owner.blocking(|idle| self.memory.post(AtomicOp::Add, amount, address, idle))
     }
 
     fn settle(&self) -> Result<()> {
         self.owner.blocking(|idle| self.owner.peer.flush().wait(idle))
+    }
+
+    fn settle_atomics(&self) -> Result<()> {
+        self.owner.blocking(|idle| self.owner.peer.flush_reads_too().wait(idle))
     }
 }

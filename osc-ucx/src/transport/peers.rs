@@ -24,6 +24,8 @@ struct Transports {
 pub struct Abilities {
     pub rdma: bool,
     pub hardware_atomics: bool,
+    /// Every rank has an adapter, whatever UCX uses it for.
+    adapters: bool,
 }
 
 pub struct Peers {
@@ -39,8 +41,12 @@ impl Peers {
         Self { by_rank, common: OnceLock::new() }
     }
 
-    /// Collective the first time. Addresses are exchanged only if some rank lacks one.
-    pub fn connect(&self, comm: Comm, fabric: &Fabric) -> Result<Abilities> {
+    pub fn have_adapters(&self) -> bool {
+        self.common.get().is_some_and(|common| common.adapters)
+    }
+
+    /// Collective the first time. Addresses are exchanged only if some rank lacks one. `far` is a rank on another host.
+    pub fn connect(&self, comm: Comm, fabric: &Fabric, far: Option<usize>) -> Result<Abilities> {
         if let Some(common) = self.common.get() {
             return Ok(*common);
         }
@@ -69,9 +75,15 @@ impl Peers {
             collective(comm.all(true))?;
         }
         let all = |has: fn(&Transports) -> u8| all_ranks.iter().all(|rank| has(rank) != 0);
-        Ok(*self.common.get_or_init(|| Abilities {
-            rdma: all(|rank| rank.rdma),
-            hardware_atomics: all(|rank| rank.hardware_atomics),
-        }))
+        let adapters = all(|rank| rank.rdma);
+        let mut common = Abilities { rdma: adapters, hardware_atomics: all(|rank| rank.hardware_atomics), adapters };
+        // Having an adapter does not mean that UCX uses it: only an endpoint shows that, so each rank tries one.
+        if let Some(peer) = far.filter(|_| adapters).map(|rank| &self.by_rank[rank]) {
+            let rdma = peer.capabilities().is_ok_and(|lanes| lanes.rdma);
+            let atomics = common.hardware_atomics && peer.has_hardware_atomics().is_ok_and(|has| has);
+            let found = collective(comm.allgather(&[rdma, atomics].map(u8::from)))?;
+            [common.rdma, common.hardware_atomics] = [0, 1].map(|what| found.iter().all(|rank| rank[what] != 0));
+        }
+        Ok(*self.common.get_or_init(|| common))
     }
 }

@@ -2,7 +2,7 @@
 
 use super::Peers;
 use super::fabric::MESSAGE_ID;
-use common_ucx::Pool;
+use common_ucx::{Peer, Pool};
 use osc_proto::Tuning;
 use osc_proto::counters::Counter;
 use osc_proto::transport::{Payload, Wire};
@@ -39,23 +39,31 @@ impl GroupWire {
     }
 }
 
-impl Wire for GroupWire {
-    fn send(&self, rank: u32, header: &[u8], payload: Payload<'_>) {
+impl GroupWire {
+    fn send_by(&self, rank: u32, send: impl FnOnce(&Peer) -> common_ucx::Result<()>) {
         let Some((_, peers)) = self.ends.get() else {
             ompi_host::abort(format_args!("a message for rank {rank} of a window cannot be sent without UCX"));
         };
-        let peer = &peers.by_rank[rank as usize];
         Counter::MessageMessages.add(1);
-        let sent = match payload {
+        if let Err(cause) = send(&peers.by_rank[rank as usize]) {
+            ompi_host::abort(format_args!("the connection to rank {rank} of a window is broken: {cause}"));
+        }
+    }
+}
+
+impl Wire for GroupWire {
+    fn send(&self, rank: u32, header: &[u8], payload: Payload<'_>) {
+        self.send_by(rank, |peer| match payload {
             Payload::Copied(data) => peer.send(MESSAGE_ID, header, data),
             // SAFETY: the protocol keeps lent bytes until the receiver's handler has run.
             Payload::Lent(data) => unsafe {
                 peer.send_borrowed(MESSAGE_ID, header, data.as_ptr().cast(), data.as_ptr().len())
             },
-        };
-        if let Err(cause) = sent {
-            ompi_host::abort(format_args!("the connection to rank {rank} of a window is broken: {cause}"));
-        }
+        });
+    }
+
+    fn send_aside(&self, rank: u32, header: &[u8], data: &[u8]) {
+        self.send_by(rank, |peer| peer.send_aside(MESSAGE_ID, header, data));
     }
 
     #[inline]
@@ -63,8 +71,11 @@ impl Wire for GroupWire {
         self.peers().is_none_or(|peers| peers.by_rank[rank as usize].sends_in_flight() == 0)
     }
 
-    fn message_bytes(&self) -> usize {
-        self.ends.get().map_or(0, |(pool, _)| pool.preferred_message_bytes())
+    fn message_bytes(&self, rank: u32) -> usize {
+        let Some((pool, peers)) = self.ends.get() else { return 0 };
+        // Asking opens an endpoint. If that fails, so will the first send.
+        let asked = peers.have_adapters().then(|| pool.message_bytes_to(&peers.by_rank[rank as usize]).ok());
+        asked.flatten().unwrap_or(pool.preferred_message_bytes())
     }
 
     fn now(&self) -> u64 {

@@ -3,7 +3,7 @@
 use super::group::Group;
 use super::hints::Hints;
 use super::part::{OwnPart, PartInfo, plan};
-use super::platform::WindowPlatform;
+use super::platform::{WindowPlatform, warn_of_unregistered_memory};
 use super::segment::Segment;
 use super::served::ServedWindow;
 use crate::runtime::progress::Polling;
@@ -12,7 +12,7 @@ use crate::runtime::{Session, WindowWaiter};
 use crate::transport::{Keys, register};
 use ompi_host::component::{Creation, Flavor};
 use osc_proto::memory::Area;
-use osc_proto::policy::{PartFlags, Plan, Traits};
+use osc_proto::policy::{Domain, PartFlags, Plan, Traits};
 use osc_proto::window::Window;
 use osc_proto::{Result, error};
 use std::sync::Arc;
@@ -87,11 +87,19 @@ fn connect(
     let (peers, polling) = (group.peers_on(fabric), Polling::start(&fabric.pool));
     own.wire.prepare(fabric.pool.clone(), peers.clone());
     own.wire.mark_used();
-    let common = peers.connect(creation.comm, fabric)?;
+    let common = peers.connect(creation.comm, fabric, group.far_rank())?;
     let plan = plan.on_fabric(common.rdma, common.hardware_atomics);
-    let keys = plan.is_native.then(|| {
-        let areas = [&own.state, &own.memory].into_iter().filter(|area| area.bytes() != 0);
-        Keys::exchange(creation.comm, areas.map(|area| register(&fabric.pool, area.clone())).collect())
-    });
-    Ok((plan, Some(polling), keys.transpose()?))
+    if !plan.is_native {
+        return Ok((plan, Some(polling), None));
+    }
+    let areas = [&own.state, &own.memory].into_iter().filter(|area| area.bytes() != 0);
+    let registered: Result<_> = areas.map(|area| register(&fabric.pool, area.clone())).collect();
+    if let (Err(cause), Some(_)) = (&registered, plan.without_registration()) {
+        warn_of_unregistered_memory(cause);
+    }
+    match Keys::exchange(creation.comm, registered, plan.domain != Domain::Cpu) {
+        Ok(keys) => Ok((plan, Some(polling), Some(keys))),
+        // Every rank gets here if any has failed.
+        Err(cause) => Ok((plan.without_registration().ok_or(cause)?, Some(polling), None)),
+    }
 }

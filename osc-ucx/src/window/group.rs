@@ -58,6 +58,7 @@ impl ProcessInfo {
         traits.set(Traits::FORCES_RDMA, settings.route == Route::Rdma);
         traits.set(Traits::FORCES_CPU, settings.atomic_domain == AtomicDomain::Cpu);
         traits.set(Traits::FORCES_NIC, settings.atomic_domain == AtomicDomain::Nic);
+        traits.set(Traits::FORCES_MIXED, settings.atomic_domain == AtomicDomain::Mixed);
         let arena = session.arena().map_or(ArenaAddress::default(), |arena| arena.address());
         Self { traits: traits.bits(), host: Host::own(), pool_id: fabric.map_or(0, |fabric| fabric.id), arena }
     }
@@ -87,6 +88,12 @@ impl Group {
         let group = Arc::new(group);
         comm.cache(group.clone());
         Ok((group, session))
+    }
+
+    /// The next rank that is on another host.
+    pub fn far_rank(&self) -> Option<usize> {
+        let (rank, ranks) = (self.rank as usize, self.members.len());
+        (rank..ranks).chain(0..rank).find(|&other| !self.members[other].is_on_this_host)
     }
 
     /// Local. No address is known and no endpoint opened by this.

@@ -124,8 +124,10 @@ impl OwnPart {
         if creation.flavor == Flavor::Create && size != 0 && creation.base.is_null() {
             return Err(error!(Buffer, "the base is null"));
         }
-        let state_bytes = 8 * State::words_for(group.members.len());
-        let is_shared = plan(creation, group, PartFlags::empty()).shares_memory;
+        let (plan, ranks) = (plan(creation, group, PartFlags::empty()), group.members.len());
+        let state_bytes =
+            8 * if plan.may_be_mixed() { State::words_with_peers(ranks) } else { State::words_for(ranks) };
+        let is_shared = plan.shares_memory;
         let (state, memory) = match creation.flavor {
             Flavor::Allocate => allocate(session, is_shared, state_bytes, creation.size, hints.alignment)?,
             Flavor::Create | Flavor::Shared => (session.allocate(is_shared, state_bytes)?, given()),

@@ -16,7 +16,8 @@ use osc_proto::sync::State;
 use osc_proto::transport::{NativeAccess, Payload, Waiter, Waiting, Wire};
 use osc_proto::{Habit, Result, error};
 use parking_lot::Mutex;
-use std::sync::Arc;
+use std::fmt::Display;
+use std::sync::{Arc, Once};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 pub struct WindowPlatform {
@@ -41,7 +42,27 @@ struct Locator {
     words: u64,
 }
 
+/// Once for each process.
+pub fn warn_of_unregistered_memory(what: &dyn Display) {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| {
+        ompi_host::report(format_args!(
+            "cannot register window memory with the network adapter ({what}), so operations on it wait for their \
+             target: raise the memlock limit (ulimit -l)"
+        ));
+    });
+}
+
 impl WindowPlatform {
+    fn register_natively(&self, area: Area) -> Result<Registration> {
+        let (base, bytes) = (area.address(), area.bytes());
+        if !self.plan.is_native || bytes == 0 {
+            return Ok(Registration { area, ..Registration::default() });
+        }
+        register(&self.session.connected_fabric()?.pool, area)
+            .map_err(|cause| error!(Attach, "cannot register {bytes} bytes at {base:#x}: {cause}"))
+    }
+
     fn neighbour(&self, rank: u32) -> Result<&Neighbour> {
         let neighbour = self.group.members[rank as usize].neighbour.as_deref().filter(|_| self.plan.shares_memory);
         neighbour.ok_or_else(|| error!(Other, "rank {rank} shares no memory with this one"))
@@ -101,6 +122,7 @@ impl Platform for WindowPlatform {
         Target {
             proximity,
             backing: self.parts[rank as usize].flags().backing(self.plan.flavor),
+            size: self.parts[rank as usize].size,
             mapping_failure: None,
         }
     }
@@ -122,10 +144,17 @@ impl Platform for WindowPlatform {
     }
 
     fn open_native(&self, rank: u32) -> Result<NativeAccess> {
-        self.keys
-            .as_ref()
-            .ok_or_else(|| error!(Other, "the window's memory is not registered"))?
-            .access(self.native(rank)?)
+        let keys = self.keys.as_ref().ok_or_else(|| error!(Other, "the window's memory is not registered"))?;
+        let native = self.native(rank)?;
+        // Its CPU would stand in for the adapter, and would not exclude what other ranks do through that.
+        if self.plan.counts_on_hardware_atomics() && !native.peer.has_hardware_atomics().map_err(ucx_error)? {
+            return Err(error!(
+                Other,
+                "UCX cannot reach the adapter that does the atomic operations of rank {rank}: check UCX_NET_DEVICES, \
+                 or run with --mca osc_ucx_atomic_domain cpu"
+            ));
+        }
+        keys.access(native, self.session.connected_fabric()?)
     }
 
     fn explain(&self, rank: u32, choice: &Choice) {
@@ -162,17 +191,18 @@ impl Platform for WindowPlatform {
     }
 
     fn register(&self, area: Area) -> Result<Registration> {
-        let (base, bytes) = (area.address(), area.bytes());
-        if !self.plan.is_native || bytes == 0 {
-            return Ok(Registration { area, ..Registration::default() });
-        }
-        register(&self.session.connected_fabric()?.pool, area)
-            .map_err(|cause| error!(Attach, "cannot register {bytes} bytes at {base:#x}: {cause}"))
+        self.register_natively(area.clone()).or_else(|cause| {
+            // A region with no key is reached by messages.
+            self.plan.without_registration().ok_or(cause).map(|_| {
+                warn_of_unregistered_memory(&format_args!("a region of {} bytes", area.bytes()));
+                Registration { area, ..Registration::default() }
+            })
+        })
     }
 
     fn allocate_log(&self, words: usize) -> Result<(SharedWords, Vec<u8>)> {
         let allocation = self.session.allocate(self.plan.shares_memory, 8 * words)?;
-        let (log, registration) = (allocation.area.words(), self.register(allocation.area)?);
+        let (log, registration) = (allocation.area.words(), self.register_natively(allocation.area)?);
         let locator = Locator { file_offset: allocation.offset, words: words as u64 };
         let locator = [locator.as_bytes(), &registration.key].concat();
         self.logs.lock().push(registration);

@@ -1,5 +1,6 @@
 //! How often the runs of this process have met each situation, so that a run that tests nothing shows.
 
+use osc_proto::counters::Counter;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 macro_rules! situations {
@@ -19,6 +20,10 @@ situations! {
     MessageAccess "accesses on the message route",
     RdmaAccess "accesses on the rdma route, cpu domain",
     NicAccess "accesses on the rdma route, nic domain",
+    MixedAccess "accesses on the rdma route, mixed domain",
+    LateOffer "offers and answers that are very late",
+    StalledHolder "CPUs that stall with the accumulate lock",
+    Unregistered "regions that cannot be registered",
     ShortAccess "accesses on the shortest path",
     ShortCall "locks, unlocks and flushes on the shortest path",
     HugeAccess "accesses larger than a stream's credit",
@@ -45,5 +50,6 @@ impl Seen {
 }
 
 pub fn report() -> impl Iterator<Item = (&'static str, u64)> {
-    NAMES.iter().zip(&COUNTS).map(|(&name, count)| (name, count.load(Relaxed)))
+    let counted = [("offers", Counter::Offers.total()), ("offers taken back", Counter::TakeBacks.total())];
+    NAMES.iter().zip(&COUNTS).map(|(&name, count)| (name, count.load(Relaxed))).chain(counted)
 }

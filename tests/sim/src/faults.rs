@@ -25,7 +25,7 @@ macro_rules! faults {
 
 pub const FAULTS: &[Fault] = faults! {
     "a release stores zero" in "sync/lock.rs":
-        "words.add(LOCK, share.wrapping_neg()).map(drop)" => "words.store(LOCK, 0)";
+        "words.post_add(LOCK, share.wrapping_neg())" => "words.store(LOCK, 0)";
     "a reader ignores the writer" in "sync/lock.rs":
         "Step::ReaderCounted if seen & WRITER == 0" => "Step::ReaderCounted";
     "readers never let a writer in" in "sync/lock.rs":
@@ -51,7 +51,7 @@ pub const FAULTS: &[Fault] = faults! {
     "cross-memory attach overtakes the ring" in "route/ring.rs":
         "<dyn Route>::flush(self, origin, self.queue.rank, Level::Drained)?" => "()";
     "a native accumulate takes no lock" in "route/atomics.rs":
-        "origin.try_wait(Cause::AccumulateLock, Some(native.rank), || try_lock_accumulate(words))?" => "()";
+        "origin.try_wait(Cause::AccumulateLock, Some(native.rank), || words.replace_if(REMOTE, 0, 1))?" => "words.add(REMOTE, 1)?";
     "an origin keeps a stale map of regions" in "regions/replica.rs":
         "0 => drop(self.regions.remove(base))" => "0 => {}";
     "an access does not wait for the post" in "epoch/active.rs":
@@ -62,6 +62,53 @@ pub const FAULTS: &[Fault] = faults! {
         "ranks.next_power_of_two().ilog2()" => "ranks.ilog2()";
     "free waits for nobody" in "epoch/barrier.rs":
         "self.barrier(Calls::FREE)? != Calls::FREE" => "false";
+    "a CPU ignores the adapters' side of the accumulate lock" in "sync/accumulate.rs":
+        "self.word(REMOTE).load(SeqCst) != 0" => "false";
+    "a CPU's release leaves no trace" in "sync/accumulate.rs":
+        "self.host.store(self.before + 2, Release)" => "self.host.store(self.before, Release)";
+    "an origin goes on beside a CPU that holds the lock" in "route/remote_lock.rs":
+        "self.is_alone || before % 2 == 0" => "true";
+    "an origin does not read the CPUs' word again" in "route/remote_lock.rs":
+        "may_be_alone && self.seen[0] == before" => "may_be_alone";
+    "a shared epoch counts as exclusive" in "route/mixed.rs":
+        "epoch == Epoch::Exclusive" => "true";
+    "a take-back in an exclusive epoch takes no lock" in "route/offer/natively.rs":
+        "offer.is_none() && !open.needs_lock {\n        return apply_under(origin, target, None, None, open)"
+            => "!open.needs_lock && offer.is_none_or(|it| !it.batch.needs_lock && it.line.abandon()) {
+                return apply_under(origin, target, None, offer, open)";
+    "a take-back leaves the offer unmarked" in "route/offer/natively.rs":
+        "trip.put_word(first + DONE, done)" => "trip.put_word(first + RESULTS, done)";
+    "a take-back repeats what the target has applied" in "route/offer/natively.rs":
+        "kept[DONE] >> DONE_SHIFT >= offer.number" => "kept[DONE] >> DONE_SHIFT > offer.number";
+    "a take-back reads a region that may be detached" in "route/offer/natively.rs":
+        "offer.is_some() && origin.plan.is_dynamic()" => "false";
+    "the target applies an offer that was taken back" in "channel/offered.rs":
+        "number <= origin[DONE]" => "number < origin[DONE]";
+    "the target keeps no result" in "channel/offered.rs":
+        "word.store(value, Relaxed)" => "word.store(value & 0, Relaxed)";
+    "results that the target cannot keep are offered" in "route/offer/batch.rs":
+        "self.keeps_results() || !self.writes" => "self.keeps_results() || !self.writes || true";
+    "a second offer follows an abandoned one" in "route/offer/line.rs":
+        "*state = State::Abandoned { deadline: 0 };\n        }\n        matches!(*state, State::Abandoned { .. })"
+            => "self.contact.note_return(); *state = State::Idle; return true; } false";
+    "an offer is never taken back" in "route/offer/queue.rs":
+        "origin.wire().now() > flight.deadline" => "flight.deadline == 0";
+    "a large accumulate overtakes the offers" in "route/offer/queue.rs":
+        "|queue| !queue.open.is_empty());" => "|_| false);";
+    "free awaits no answer" in "route/mixed.rs":
+        "self.offers.await_last_answer(origin)" => "let _ = origin";
+    "free awaits no release" in "route/atomics.rs":
+        "target.access.state.memory.settle()" => "Ok(drop(target))";
+    "a native operation overtakes what rode with a signal" in "route/mixed.rs":
+        "self.await_riders(origin);" => "";
+    "a put writes the gaps" in "route/image.rs":
+        "|_, _| false" => "|a, b| image.spans.iter().any(|(s, _)| s.address <= a.address && end(b) <= end(*s))";
+    "a get bridges a hole between regions" in "route/image.rs":
+        "between.bytes <= spare && is_registered()" => "between.bytes <= spare";
+    "a CPU changes an integer that adapters change too" in "route/atomics.rs":
+        "Self::Mixed(target, _) => !target.uses_intrinsics" => "Self::Mixed(..) => true";
+    "a detach tells no origin" in "route/regions.rs":
+        "to.state.start_flag(word, false)" => "to.state.start_flag(word, true)";
 };
 
 fn repository() -> &'static Path {

@@ -32,6 +32,8 @@ pub enum AtomicDomain {
     Cpu,
     /// UCX's atomic operations, which a network adapter may perform.
     Nic,
+    /// The adapter takes window locks, and accumulates are applied by the target's CPU or natively.
+    Mixed,
 }
 
 /// The form in which a rank's counters are printed at finalize: `osc_ucx_summary`.
@@ -103,6 +105,8 @@ pub struct Settings {
     pub native_block_size: u32,
     /// How long a batch in a ring is left to its target.
     pub ring_patience_ns: u32,
+    /// How many round trips an origin waits for a target on an RDMA fabric, before it does the work itself.
+    pub offer_patience_trips: u32,
     /// How long a wait spins before it gives up the CPU now and then.
     pub spin_ns: u32,
 }
@@ -119,22 +123,24 @@ impl Settings {
     }
 
     fn parse(values: &Values<impl Fn(&Parameter) -> Option<String>>) -> Result<Self, String> {
-        use AtomicDomain::{Cpu, Nic};
+        use AtomicDomain::{Cpu, Mixed, Nic};
         values.number("priority", 0)?;
         values.flag("enable_nonblocking_accumulate")?;
-        let atomic_domain =
-            values.choice("atomic_domain", [("auto", AtomicDomain::Auto), ("cpu", Cpu), ("nic", Nic)])?;
+        let atomic_domain = values
+            .choice("atomic_domain", [("auto", AtomicDomain::Auto), ("cpu", Cpu), ("nic", Nic), ("mixed", Mixed)])?;
         let route =
             values.choice("route", [("auto", Route::Auto), ("message", Route::Message), ("rdma", Route::Rdma)])?;
-        if (route, atomic_domain) == (Route::Message, Nic) {
-            return Err("osc_ucx_atomic_domain=nic needs the rdma route, but osc_ucx_route is 'message'".into());
+        let needs_rdma = matches!(atomic_domain, Nic | Mixed);
+        if needs_rdma && route == Route::Message {
+            let domain = if atomic_domain == Nic { "nic" } else { "mixed" };
+            return Err(format!("osc_ucx_atomic_domain={domain} needs the rdma route, but osc_ucx_route is 'message'"));
         }
         let summary =
             values.choice("summary", [("none", Summary::None), ("text", Summary::Text), ("json", Summary::Json)])?;
         let summary_file = values.path("summary_file");
         let threshold = "outstanding_ops_flush_threshold";
         Ok(Self {
-            route: if atomic_domain == Nic { Route::Rdma } else { route },
+            route: if needs_rdma { Route::Rdma } else { route },
             atomic_domain,
             async_progress: values.flag("async_progress")?,
             eager_locks: values.flag("eager_locks")?,
@@ -157,6 +163,7 @@ impl Settings {
             process_credit: values.number("process_credit", 1)?,
             native_block_size: values.number("native_block_size", 0)?,
             ring_patience_ns: values.number("ring_patience_ns", 0)?,
+            offer_patience_trips: values.number("offer_patience_trips", 0)?,
             spin_ns: values.number("spin_ns", 0)?,
         })
     }
@@ -220,11 +227,11 @@ impl<F: Fn(&Parameter) -> Option<String>> Values<F> {
         Ok(self.get(name, "a number of seconds, 0 or more", parse)?.min(FOREVER))
     }
 
-    fn choice<T: Copy>(&self, name: &str, choices: [(&str, T); 3]) -> Result<T, String> {
-        let [first, second, third] = choices.map(|(word, _)| word);
+    fn choice<T: Copy, const N: usize>(&self, name: &str, choices: [(&str, T); N]) -> Result<T, String> {
+        let words = choices.map(|(word, _)| word);
         let parse =
             |text: &str| choices.iter().find(|(word, _)| text.eq_ignore_ascii_case(word)).map(|&(_, value)| value);
-        self.get(name, &format!("{first}, {second} or {third}"), parse)
+        self.get(name, &format!("{} or {}", words[..N - 1].join(", "), words[N - 1]), parse)
     }
 
     fn path(&self, name: &str) -> Option<PathBuf> {

@@ -29,7 +29,7 @@ pub const OSC: &[Parameter] = &[
         c"How to reach other ranks: auto, or forced, on the same host too, to message (UCX active messages) or \
           rdma (native put and get)"),
     parameter(c"atomic_domain", Kind::Text(c"auto"),
-        c"Who performs atomic operations and takes locks: auto, cpu or nic (which implies the rdma route)"),
+        c"Who performs atomic operations and takes locks: auto, cpu, nic or mixed. The last two imply the rdma route"),
     parameter(c"async_progress", Kind::Bool(false),
         c"Serve other ranks from a thread while this one computes. The info key osc_ucx_async_progress overrides it"),
     parameter(c"eager_locks", Kind::Bool(false),
@@ -57,6 +57,9 @@ pub const OSC: &[Parameter] = &[
         c"On the rdma route, data whose blocks average fewer bytes than this is packed, and not moved block by block"),
     parameter(c"ring_patience_ns", Kind::Text(c"4000"),
         c"How long an origin leaves a batch to a target on its host, before it applies it by cross-memory attach"),
+    parameter(c"offer_patience_trips", Kind::Text(c"4"),
+        c"In the mixed domain, how many round trips an origin waits for the target's CPU, before it applies an \
+          accumulate natively. 0 never asks the target"),
     parameter(c"spin_ns", Kind::Text(c"100000"),
         c"How long a wait spins before it starts to give up the CPU now and then"),
     parameter(c"priority", Kind::Unsigned(DEFAULT_PRIORITY),

@@ -52,7 +52,7 @@ impl Outcome {
 pub fn execute(
     window: &impl Served,
     flags: Flags,
-    mut records: Records,
+    records: Records,
     results: &mut [u8],
     outcome: &mut Outcome,
 ) -> bool {
@@ -61,6 +61,26 @@ pub fn execute(
     if is_atomic && guard.is_none() {
         return false;
     }
+    if !apply_records(window, is_atomic, records, results, outcome) {
+        return false;
+    }
+    // The signal comes last: once it is seen, the window may be freed.
+    drop(guard);
+    if let Some(signal) = flags.signal() {
+        window.state().raise(signal, 0);
+    }
+    true
+}
+
+/// `is_atomic` says that the caller holds the accumulate lock. Returns false if the outcome says where it stopped.
+#[inline]
+pub(super) fn apply_records(
+    window: &impl Served,
+    is_atomic: bool,
+    mut records: Records,
+    results: &mut [u8],
+    outcome: &mut Outcome,
+) -> bool {
     let (mut filled, mut known) = (0, KnownRegion::default());
     while !records.is_empty() {
         let left = records.0.len();
@@ -85,11 +105,6 @@ pub fn execute(
             outcome.missing_results.push(filled as u32);
         }
         filled += result.len();
-    }
-    // The signal comes last: once it is seen, the window may be freed.
-    drop(guard);
-    if let Some(signal) = flags.signal() {
-        window.state().raise(signal, 0);
     }
     true
 }

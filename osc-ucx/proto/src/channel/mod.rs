@@ -2,8 +2,10 @@
 //! target: a ring in shared memory, or a stream of messages.
 
 mod execute;
+mod offered;
 mod outbox;
 mod ring;
+mod scratch;
 mod sender;
 mod sequence;
 mod stream;
@@ -11,6 +13,7 @@ mod stream;
 pub(crate) use outbox::{Level, Outbox};
 pub(crate) use ring::{Producer, Reach};
 pub use ring::{Ring, RingSender, RingTarget};
+pub(crate) use scratch::with_scratch;
 pub(crate) use sender::{Carrier, Destination};
 pub use stream::Inbox;
 pub(crate) use stream::Stream;

@@ -195,6 +195,23 @@ impl<C: Carrier> Outbox<C> {
         worklist.enlist(self);
     }
 
+    /// As [`Self::signal`], behind `records` too. If any operation is not known to be applied, it asks for an
+    /// acknowledgement, and returns the ticket of that.
+    pub fn signal_with(
+        self: &Arc<Self>,
+        to: Destination,
+        records: &[u8],
+        signal: Flags,
+        worklist: &Worklist,
+    ) -> Option<u64> {
+        if !records.is_empty() {
+            self.with(|sender, carrier| sender.push_records(to, records, carrier));
+        }
+        let has_operations = !self.is_settled(Level::Remote);
+        self.signal(to, if has_operations { signal | Flags::ACKNOWLEDGE } else { signal }, worklist);
+        has_operations.then(|| self.signalled.load(Relaxed))
+    }
+
     #[inline]
     pub fn is_done(&self, ticket: u64) -> bool {
         self.done.load(Acquire) >= ticket || {

@@ -213,6 +213,14 @@ impl Sender {
         true
     }
 
+    /// Takes records that ask for no results, as they are.
+    pub fn push_records(&mut self, to: Destination, records: &[u8], carrier: &mut impl Carrier) {
+        self.make_room(to, records.len(), carrier);
+        self.open.records.extend_from_slice(records);
+        self.flag_open(Flags::ATOMIC);
+        self.tickets.remote = self.tickets.issued;
+    }
+
     /// Makes sure that a batch for `to` is open and can take `bytes` more.
     #[inline]
     fn make_room(&mut self, to: Destination, bytes: usize, carrier: &mut impl Carrier) {

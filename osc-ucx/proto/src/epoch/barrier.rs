@@ -3,6 +3,7 @@
 use super::active::Active;
 use super::passive::Passive;
 use super::state::Mode;
+use super::targets::all;
 use crate::channel::Level;
 use crate::format::Flags;
 use crate::route::Origin;
@@ -74,6 +75,7 @@ impl<'a> Barrier<'a> {
     /// `MPI_Win_free`. When this returns, also with an error, no rank uses this rank's side of the window any more.
     pub fn close(self) -> Result<()> {
         let outcome = self.passive.unlock_everything().and(self.active.targets.flush_touched(Level::Drained));
+        let outcome = outcome.and(all(self.active.targets.links.entries(), |link| link.route.close(self.origin())));
         // A warning may be on its way to rank 0.
         self.origin().await_sends(0);
         // A rank with a fence too many gets an error there, and may come here next.

@@ -72,13 +72,17 @@ impl Flushes<'_> {
     #[inline]
     pub fn request(self, rank: u32) -> Result<Option<Completion>> {
         let Some(link) = self.0.targets.links.get(rank).filter(|link| !link.is_immediate) else { return Ok(None) };
-        Ok(link.route.begin_flush(Level::Request)?.map(|flush| Completion { rank, flush }))
+        Ok(link.route.begin_flush(&self.0.targets.origin, Level::Request)?.map(|flush| Completion { rank, flush }))
     }
 
-    /// Never waits. A fault that the target has reported stays for the next flush.
+    /// Never waits for the target's CPU. A fault that the target has reported stays for the next flush.
     #[inline]
     pub fn is_complete(self, completion: &mut Completion) -> Result<bool> {
-        self.0.targets.links.get(completion.rank).map_or(Ok(true), |link| link.route.is_complete(&mut completion.flush))
+        self.0
+            .targets
+            .links
+            .get(completion.rank)
+            .map_or(Ok(true), |link| link.route.is_complete(&self.0.targets.origin, &mut completion.flush))
     }
 }
 

@@ -16,6 +16,8 @@ pub(crate) struct Link {
     pub access: AtomicState<Access>,
     /// Whether the fast path may use `memory`: it has no locks for threads, and takes every buffer for host memory.
     pub is_fast: bool,
+    /// Whether it may take the window lock too.
+    pub has_fast_lock: bool,
     /// Every lock and operation is complete when it returns.
     pub is_immediate: bool,
     pub rank: u32,
@@ -37,12 +39,14 @@ pub(crate) struct Link {
 impl Link {
     pub(super) fn connect(origin: &Origin, rank: u32) -> Result<Self> {
         let (part, route) = (origin.platform.part(rank), route::connect(origin, rank)?);
-        let Shortcut { direct, outbox, is_immediate } = route.shortcut();
+        let Shortcut { direct, has_cpu_lock, outbox, is_immediate } = route.shortcut();
         let (memory, state) = direct.unzip();
+        let is_fast = state.is_some() && !origin.is_threaded && origin.inbox.exposure.device.is_none();
         Ok(Self {
             unit: part.unit,
             access: AtomicState::default(),
-            is_fast: state.is_some() && !origin.is_threaded && origin.inbox.exposure.device.is_none(),
+            is_fast,
+            has_fast_lock: is_fast && has_cpu_lock,
             is_immediate,
             rank,
             memory: memory.unwrap_or_default(),

@@ -4,7 +4,7 @@ use super::link::Link;
 use super::state::{Access, AtomicState, Mode};
 use crate::channel::Level;
 use crate::memory::LazyTable;
-use crate::route::Origin;
+use crate::route::{Epoch, Origin};
 use crate::{Habit, Result, error};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
@@ -103,6 +103,16 @@ impl Targets {
         }
     }
 
+    #[inline]
+    pub fn epoch(&self, link: &Link) -> Epoch {
+        match link.access.get() {
+            Access::Exclusive => Epoch::Exclusive,
+            Access::Started => Epoch::Start,
+            Access::Closed if self.mode.is(Mode::Fence) => Epoch::Fence,
+            _ => Epoch::Shared,
+        }
+    }
+
     /// Refuses unless the access epoch is none or a fence, which any other epoch may follow.
     #[inline]
     pub(super) fn check_no_access_epoch(&self) -> Result<()> {
@@ -155,7 +165,8 @@ impl Targets {
         if let [_] = ranks {
             return all(links, |link| self.flush_link(link, level(link)).and(then(link)));
         }
-        let begun: SmallVec<[_; 8]> = links.map(|link| (link, link.route.begin_flush(level(link)))).collect();
+        let begun: SmallVec<[_; 8]> =
+            links.map(|link| (link, link.route.begin_flush(&self.origin, level(link)))).collect();
         all(begun, |(link, begun)| link.route.finish(&self.origin, link.rank, begun).and(then(link)))
     }
 

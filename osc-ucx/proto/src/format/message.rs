@@ -53,6 +53,10 @@ pub mod kind {
     pub const BUNDLE: u16 = 5;
     /// A line for rank 0 to print. The sequence number is that of its habit.
     pub const WARNING: u16 = 6;
+    /// A batch that its origin may take back. Its 64-bit number comes before the records.
+    pub const OFFER: u16 = 7;
+    /// Says that an offer is dealt with, and brings its results. The sequence number is a fault code.
+    pub const ANSWER: u16 = 8;
 }
 
 /// Starts every message.
@@ -74,4 +78,11 @@ pub struct Header {
     pub cursor: u32,
     /// The results that a batch asks for, or that a reply starts with. A failure report follows them.
     pub result_bytes: u32,
+}
+
+impl Header {
+    /// Whether the message is for its receiver as an origin, and not as a target.
+    pub fn is_response(&self) -> bool {
+        matches!(self.kind, kind::REPLY | kind::ANSWER)
+    }
 }

@@ -102,6 +102,11 @@ impl<'a> Records<'a> {
         self.0.split_off(..bytes)
     }
 
+    /// The number of an offer.
+    pub(crate) fn take_number(&mut self) -> Option<u64> {
+        u64::read_from_bytes(self.take(size_of::<u64>())?).ok()
+    }
+
     /// None if the next record is malformed.
     #[inline]
     pub(crate) fn decode(&mut self) -> Option<Record<'a>> {

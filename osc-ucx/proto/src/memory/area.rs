@@ -13,7 +13,7 @@ pub enum Backing {
     /// Ordinary memory of one process, which cross-memory attach reaches.
     #[default]
     Private,
-    /// A driver's mapping, which only its own process can read and write.
+    /// Memory that only its own process can read and write: a driver's mapping, or for an adapter, what is not registered.
     Driver,
     /// A device's memory, which no CPU addresses.
     Device,

@@ -85,6 +85,11 @@ impl<'a> Checked<'a, Run> {
 }
 
 impl<'a> Checked<'a, Piece<'a>> {
+    /// A copy of a target's packed bytes, which stands in for it.
+    pub fn of_packed(bytes: &'a mut [u8]) -> Self {
+        Self { space: Space::Local, at: bytes.as_mut_ptr() as u64, runs: Piece::block(bytes.len()) }
+    }
+
     /// Some of its packed bytes.
     #[inline]
     pub fn part(&self, from: usize, bytes: usize) -> Self {

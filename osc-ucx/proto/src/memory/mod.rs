@@ -12,6 +12,7 @@ mod operation;
 mod place;
 mod regions;
 mod table;
+mod trip;
 mod words;
 
 pub(crate) use area::is_within;
@@ -28,4 +29,5 @@ pub(crate) use regions::{KnownRegion, OwnRegions, RegionMap};
 // `sync` takes its atomics from here, so that the model check can give it loom's.
 pub(crate) use std::sync::atomic::AtomicU64;
 pub(crate) use table::LazyTable;
+pub(crate) use trip::Trip;
 pub use words::{ReadWords, SharedWords};

@@ -10,7 +10,7 @@ use std::sync::Arc;
 ///
 /// # Safety
 /// An address outside the registered memory is never reached, and [`Self::settle`] and a flush of the peer end the use
-/// of the local memory of all earlier puts and gets.
+/// of the local memory of all earlier operations.
 pub unsafe trait NativeMemory: Send + Sync {
     /// Starts a put.
     ///
@@ -22,10 +22,22 @@ pub unsafe trait NativeMemory: Send + Sync {
     /// # Safety
     /// `to` is writable for `bytes` until a flush of the peer completes.
     unsafe fn get(&self, address: u64, to: *mut u8, bytes: usize) -> Result<()>;
-    /// Applies `atomic` to an aligned integer of 4 or 8 bytes, waits, and returns the old value.
-    fn atomic(&self, address: u64, bytes: usize, atomic: Atomic, operand: u64) -> Result<u64>;
+    /// Applies `atomic` to an aligned word of 8 bytes, waits, and returns the old value.
+    fn atomic(&self, address: u64, atomic: Atomic, operand: u64) -> Result<u64>;
+    /// Starts such an operation on an integer of 4 or 8 bytes.
+    ///
+    /// # Safety
+    /// `old` is writable for `bytes` until a flush of the peer completes.
+    unsafe fn start_atomic(&self, address: u64, bytes: usize, atomic: Atomic, operand: u64, old: *mut u8)
+    -> Result<()>;
+    /// Adds to an aligned word of 8 bytes. It returns once that needs no more help from this process.
+    fn post_add(&self, address: u64, amount: u64) -> Result<()>;
     /// Waits until the earlier operations on this peer are complete.
     fn settle(&self) -> Result<()>;
+    /// As [`Self::settle`], and the transport is asked to flush the writes of fetching atomics too.
+    fn settle_atomics(&self) -> Result<()> {
+        self.settle()
+    }
 }
 
 /// An atomic operation that adapters have.
@@ -46,10 +58,10 @@ pub enum Atomic {
 }
 
 impl Atomic {
-    /// The native form of `op` on integers. `NoOp` adds zero.
+    /// The native form of `op` on integers.
     pub(crate) fn of(op: Op) -> Option<Self> {
         match op {
-            Op::Sum | Op::NoOp => Some(Self::Add),
+            Op::Sum => Some(Self::Add),
             Op::Band => Some(Self::And),
             Op::Bor => Some(Self::Or),
             Op::Bxor => Some(Self::Xor),
@@ -70,14 +82,25 @@ pub struct NativeWords {
 impl NativeWords {
     pub(crate) fn atomic(&self, word: usize, atomic: Atomic, operand: u64) -> Result<u64> {
         Counter::NicAtomics.add(1);
-        self.memory.atomic(self.address + 8 * word as u64, 8, atomic, operand)
+        self.memory.atomic(self.address_of(word), atomic, operand)
+    }
+
+    pub(crate) fn address_of(&self, word: usize) -> u64 {
+        self.address + 8 * word as u64
+    }
+
+    /// Starts to put zero or one.
+    pub(crate) fn start_flag(&self, word: usize, is_set: bool) -> Result<()> {
+        static VALUES: [u64; 2] = [0, 1];
+        // SAFETY: the source is static.
+        unsafe { self.memory.put(self.address_of(word), (&raw const VALUES[usize::from(is_set)]).cast(), 8) }
     }
 }
 
 impl ReadWords for NativeWords {
     fn read(&self, first: usize, words: &mut [u64]) -> Result<()> {
         // SAFETY: `settle` ends the use of `words`.
-        unsafe { self.memory.get(self.address + 8 * first as u64, words.as_mut_ptr().cast(), size_of_val(words)) }?;
+        unsafe { self.memory.get(self.address_of(first), words.as_mut_ptr().cast(), size_of_val(words)) }?;
         self.memory.settle()
     }
 }
@@ -122,7 +145,7 @@ impl<R: NativeRegions> NativeSpace<'_, R> {
 
     /// # Safety
     /// `local` is valid for the block's bytes until a flush.
-    unsafe fn start_block(&self, mut remote: Block, mut local: *mut u8, is_put: bool) -> Result<()> {
+    pub(super) unsafe fn start_block(&self, mut remote: Block, mut local: *mut u8, is_put: bool) -> Result<()> {
         let copy = |memory: &dyn NativeMemory, address, local: *mut u8, bytes| {
             // SAFETY: as the caller promises.
             unsafe { if is_put { memory.put(address, local, bytes) } else { memory.get(address, local, bytes) } }

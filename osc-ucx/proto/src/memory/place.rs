@@ -48,6 +48,10 @@ enum Kind<'a> {
 }
 
 impl Piece<'_> {
+    pub(super) fn block(bytes: usize) -> Self {
+        Self(Kind::Block(Run::block(0, bytes)))
+    }
+
     /// The offset of the piece, if its place is one block.
     #[inline]
     pub(super) fn as_block(&self) -> Option<i64> {

@@ -29,6 +29,12 @@ impl<T: Send + Sync> LazyTable<T> {
         unsafe { self.slots.get(index as usize)?.load(Acquire).as_ref() }
     }
 
+    /// The entries that are made so far.
+    pub fn entries(&self) -> impl Iterator<Item = &T> {
+        let filled = self.filled.lock().clone();
+        filled.into_iter().filter_map(|index| self.get(index))
+    }
+
     /// Fills the entry, unless another thread was first, and returns it. `make` runs under the table's lock.
     pub fn get_or_make<E>(&self, index: u32, make: impl FnOnce() -> Result<T, E>) -> Result<&T, E> {
         let mut filled = self.filled.lock();

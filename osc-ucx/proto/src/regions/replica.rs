@@ -18,7 +18,7 @@ pub(crate) trait LogSource {
     /// Opens the log that the target has described by `locator`.
     fn open(&self, locator: &[u8]) -> Result<Box<dyn ReadWords>>;
     /// The backing of a region that is no device's.
-    fn backing_at(&self, address: u64) -> Backing;
+    fn backing_at(&self, address: u64, has_key: bool) -> Backing;
 }
 
 struct Key {
@@ -48,9 +48,15 @@ pub(crate) struct Replica {
     regions: RegionMap<Key>,
     log: Option<Box<dyn ReadWords>>,
     version: Version,
+    is_complete: bool,
 }
 
 impl Replica {
+    /// Whether the last [`Self::refresh`] has caught up.
+    pub fn is_complete(&self) -> bool {
+        self.is_complete
+    }
+
     #[inline]
     pub fn cover(&self, at: u64, runs: &impl Runs, recent: &RecentRegion) -> Option<Backing> {
         let (backing, single) = self.regions.cover(at, runs)?;
@@ -78,8 +84,10 @@ impl Replica {
     /// Catches up with the target. Returns false if the target was rewriting its log: try again.
     #[inline]
     pub fn refresh(&mut self, state: &impl ReadWords, source: &dyn LogSource) -> Result<bool> {
+        self.is_complete = false;
         let latest = read_version(state)?;
-        if latest == self.version { Ok(true) } else { self.replay(latest, state, source) }
+        self.is_complete = latest == self.version || self.replay(latest, state, source)?;
+        Ok(self.is_complete)
     }
 
     #[cold]
@@ -114,11 +122,12 @@ impl Replica {
         let mut rest = &words[..];
         while !rest.is_empty() {
             let Change { base, end, on_device, key } = Change::decode(&mut rest).ok_or_else(corrupt)?;
+            let has_key = !key.is_empty();
             let detail = Key { packed: key, opened: OnceLock::new() };
             match end {
                 0 => drop(self.regions.remove(base)),
                 _ if on_device => self.regions.insert(base..end, Backing::Device, detail),
-                _ => self.regions.insert(base..end, source.backing_at(base), detail),
+                _ => self.regions.insert(base..end, source.backing_at(base, has_key), detail),
             }
         }
         self.version = latest;

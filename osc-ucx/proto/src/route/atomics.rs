@@ -5,7 +5,8 @@ use super::native::NativeTarget;
 use super::origin::Origin;
 use crate::counters::Counter;
 use crate::memory::{Checked, Piece};
-use crate::sync::{LockKind, LockRequest, State, Words, try_lock_accumulate, unlock_accumulate};
+use crate::sync::word::REMOTE;
+use crate::sync::{LockKind, LockRequest, State, Words};
 use crate::transport::Cause;
 use crate::{Operation, Result};
 use std::sync::Arc;
@@ -13,8 +14,13 @@ use std::sync::atomic::{Ordering::SeqCst, fence};
 
 /// Who changes the target's lock words for this origin.
 pub(super) enum Atomics {
-    Cpu { rank: u32, state: State },
+    Cpu {
+        rank: u32,
+        state: State,
+    },
     Nic(Arc<NativeTarget>),
+    /// The adapter changes the window lock, and this CPU its own side of the accumulate lock.
+    Mixed(Arc<NativeTarget>, State),
 }
 
 impl Atomics {
@@ -22,7 +28,7 @@ impl Atomics {
     pub fn lock(&self, origin: &Origin, kind: LockKind) -> Result<()> {
         match self {
             Self::Cpu { rank, state } => take(origin, *rank, kind, state).map_err(|never| match never {}),
-            Self::Nic(target) => take(origin, target.rank, kind, &target.access.state),
+            Self::Nic(target) | Self::Mixed(target, _) => take(origin, target.rank, kind, &target.access.state),
         }
     }
 
@@ -30,31 +36,53 @@ impl Atomics {
     pub fn unlock(&self, kind: LockKind) -> Result<()> {
         match self {
             Self::Cpu { state, .. } => kind.release(state).map_err(|never| match never {}),
-            Self::Nic(target) => {
+            Self::Nic(target) | Self::Mixed(target, _) => {
                 // The adapter must not release a lock before this CPU's stores are visible.
                 fence(SeqCst);
-                kind.release(&target.access.state)
+                target.push_through().and(kind.release(&target.access.state))
             }
+        }
+    }
+
+    /// Waits for the releases that were posted.
+    pub fn close(&self) -> Result<()> {
+        match self {
+            Self::Cpu { .. } => Ok(()),
+            Self::Nic(target) | Self::Mixed(target, _) => target.access.state.memory.settle(),
+        }
+    }
+
+    /// Whether this CPU may apply any operation to mapped memory by itself.
+    pub fn needs_no_adapter(&self) -> bool {
+        match self {
+            Self::Cpu { .. } => true,
+            Self::Nic(_) => false,
+            Self::Mixed(target, _) => !target.uses_intrinsics,
         }
     }
 
     /// Applies an operation with this CPU: an atomic one under the accumulate lock, or by the adapter's atomics.
     #[inline]
     pub fn apply<'a>(&self, origin: &Origin, target: &Checked<'a, Piece<'a>>, operation: &Operation) -> Result<()> {
-        let native = match self {
+        let (native, state) = match self {
             Self::Cpu { rank, state } => {
                 return target.apply(operation, &|step| origin.with_accumulate_lock(*rank, state, step));
             }
-            Self::Nic(native) => native,
+            Self::Nic(native) => (native, None),
+            Self::Mixed(native, state) => (native, Some(state)),
         };
         let under_lock = |part: &Operation| {
             let words = &native.access.state;
             target.part(part.range.start - operation.range.start, part.range.len()).apply(part, &|step| {
-                origin.try_wait(Cause::AccumulateLock, Some(native.rank), || try_lock_accumulate(words))?;
+                if let Some(state) = state {
+                    return origin.with_accumulate_lock(native.rank, state, step);
+                }
+                // In the nic domain, no CPU takes its side of the lock.
+                origin.try_wait(Cause::AccumulateLock, Some(native.rank), || words.replace_if(REMOTE, 0, 1))?;
                 let outcome = step();
                 // As in `unlock`.
                 fence(SeqCst);
-                unlock_accumulate(words).and(outcome)
+                native.push_through().and(words.post_add(REMOTE, u64::MAX)).and(outcome)
             })
         };
         if intrinsic::applies(origin, native, operation)? {

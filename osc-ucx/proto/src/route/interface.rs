@@ -1,5 +1,6 @@
 //! What every route does.
 
+use super::offer::Goal;
 use super::origin::Origin;
 use crate::channel::{Destination, Level, Outbox, Stream};
 use crate::format::{Flags, Header};
@@ -14,7 +15,30 @@ use std::sync::Arc;
 pub(crate) struct Flush {
     /// The last batch that it waits for.
     pub(super) ticket: u64,
+    pub(super) offers: Goal,
     pub(super) native: Option<NativeFlush>,
+}
+
+impl Flush {
+    pub(super) fn is_native_complete(&mut self) -> Result<bool> {
+        if self.native.as_mut().map_or(Ok(false), |poll| poll())? {
+            self.native = None;
+        }
+        Ok(self.native.is_none())
+    }
+}
+
+/// What an operation's epoch lets a route take for granted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Epoch {
+    /// Nothing.
+    Shared,
+    /// No other rank uses the target.
+    Exclusive,
+    /// The target will wait for this rank's complete.
+    Start,
+    /// The target will enter a fence before the operation need be complete.
+    Fence,
 }
 
 /// A lock that was asked for by message.
@@ -48,6 +72,8 @@ pub(crate) enum Grant {
 pub(crate) struct Shortcut {
     /// The target's memory and locks, if this CPU may use both directly.
     pub direct: Option<(Area, State)>,
+    /// This CPU also takes the window lock there.
+    pub has_cpu_lock: bool,
     /// The outbox, if a flush has nothing to do whenever that is settled.
     pub outbox: Option<Arc<Outbox<dyn Send>>>,
     /// Every lock and every operation is complete when it returns.
@@ -60,20 +86,20 @@ pub(crate) trait Route: Send + Sync {
     fn shortcut(&self) -> Shortcut;
 
     /// Starts an operation, whose target is relative to the start of the window.
-    fn issue(&self, origin: &Origin, operation: &Operation) -> Result<()>;
+    fn issue(&self, origin: &Origin, operation: &Operation, epoch: Epoch) -> Result<()>;
     /// Checks that all of an operation's range on a dynamic window is attached, and moves nothing.
     fn check_attached(&self, origin: &Origin, operation: &Operation) -> Result<()>;
     /// Whether the operation may be issued as it is with its buffers in device memory.
-    fn takes_device_buffers(&self, _: &Operation) -> bool {
+    fn takes_device_buffers(&self, _: &Origin, _: &Operation) -> bool {
         false
     }
 
     /// Sends what `level` needs. None if there is nothing to wait for and nothing to report.
-    fn begin_flush(&self, level: Level) -> Result<Option<Flush>>;
-    /// Never waits.
-    fn is_complete(&self, flush: &mut Flush) -> Result<bool>;
+    fn begin_flush(&self, origin: &Origin, level: Level) -> Result<Option<Flush>>;
+    /// Never waits for the target's CPU.
+    fn is_complete(&self, origin: &Origin, flush: &mut Flush) -> Result<bool>;
     /// Reports, once, what the target could not do.
-    fn take_fault(&self) -> Result<()>;
+    fn take_fault(&self, origin: &Origin) -> Result<()>;
     /// Whether any thread may have anything under way.
     fn is_busy(&self) -> bool;
     /// The handler for replies. Returns false for one that answers nothing.
@@ -98,6 +124,11 @@ pub(crate) trait Route: Send + Sync {
     fn signal_behind_operations(&self, origin: &Origin, signal: Flags);
     /// Waits until the target will get such signals without further help from this process.
     fn await_signals_sent(&self, origin: &Origin);
+
+    /// Waits for what no flush does, but which must not outlive the window.
+    fn close(&self, _: &Origin) -> Result<()> {
+        Ok(())
+    }
 }
 
 impl dyn Route + '_ {
@@ -105,12 +136,12 @@ impl dyn Route + '_ {
     #[inline]
     pub fn finish(&self, origin: &Origin, rank: u32, begun: Result<Option<Flush>>) -> Result<()> {
         let Some(mut flush) = begun? else { return Ok(()) };
-        origin.try_wait(Cause::Completion, Some(rank), || self.is_complete(&mut flush))?;
-        self.take_fault()
+        origin.try_wait(Cause::Completion, Some(rank), || self.is_complete(origin, &mut flush))?;
+        self.take_fault(origin)
     }
 
     #[inline]
     pub fn flush(&self, origin: &Origin, rank: u32, level: Level) -> Result<()> {
-        self.finish(origin, rank, self.begin_flush(level))
+        self.finish(origin, rank, self.begin_flush(origin, level))
     }
 }

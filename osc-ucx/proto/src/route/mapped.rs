@@ -1,7 +1,7 @@
 //! The mapped route: the origin loads and stores the target's memory, its own or a neighbour's.
 
 use super::atomics::Atomics;
-use super::interface::{Flush, Grant, Route, Shortcut};
+use super::interface::{Epoch, Flush, Grant, Route, Shortcut};
 use super::origin::Origin;
 use super::regions::unattached;
 use crate::channel::Level;
@@ -32,12 +32,13 @@ impl MappedRoute {
 
 impl Route for MappedRoute {
     fn shortcut(&self) -> Shortcut {
-        let is_immediate = matches!(self.atomics, Atomics::Cpu { .. });
-        let memory = self.memory.clone().filter(|area| is_immediate && area.backing() != Backing::Device);
-        Shortcut { direct: memory.map(|area| (area, self.state.clone())), outbox: None, is_immediate }
+        let is_direct = |area: &Area| self.atomics.needs_no_adapter() && area.backing() != Backing::Device;
+        let direct = self.memory.clone().filter(is_direct).map(|area| (area, self.state.clone()));
+        let has_cpu_lock = matches!(self.atomics, Atomics::Cpu { .. });
+        Shortcut { direct, has_cpu_lock, outbox: None, is_immediate: !matches!(self.atomics, Atomics::Nic(_)) }
     }
 
-    fn issue(&self, origin: &Origin, operation: &Operation) -> Result<()> {
+    fn issue(&self, origin: &Origin, operation: &Operation, _: Epoch) -> Result<()> {
         self.atomics.apply(origin, &self.check(origin, operation)?, operation)?;
         origin.count((Counter::MappedOperations, Counter::MappedBytes), operation.range.len());
         Ok(())
@@ -47,15 +48,15 @@ impl Route for MappedRoute {
         self.check(origin, operation).map(drop)
     }
 
-    fn begin_flush(&self, _: Level) -> Result<Option<Flush>> {
+    fn begin_flush(&self, _: &Origin, _: Level) -> Result<Option<Flush>> {
         Ok(None)
     }
 
-    fn is_complete(&self, _: &mut Flush) -> Result<bool> {
+    fn is_complete(&self, _: &Origin, _: &mut Flush) -> Result<bool> {
         Ok(true)
     }
 
-    fn take_fault(&self) -> Result<()> {
+    fn take_fault(&self, _: &Origin) -> Result<()> {
         Ok(())
     }
 
@@ -84,4 +85,8 @@ impl Route for MappedRoute {
     }
 
     fn await_signals_sent(&self, _: &Origin) {}
+
+    fn close(&self, _: &Origin) -> Result<()> {
+        self.atomics.close()
+    }
 }

@@ -1,6 +1,6 @@
 //! The message route: the target's CPU applies batches that come in active messages, and takes its own locks.
 
-use super::interface::{Flush, Grant, LockTicket, Route, Shortcut};
+use super::interface::{Epoch, Flush, Grant, LockTicket, Route, Shortcut};
 use super::origin::Origin;
 use super::queue::Queue;
 use crate::channel::{Level, Outbox, Stream};
@@ -24,6 +24,27 @@ impl MessageRoute {
         let queue = Queue { outbox, rank, window: origin.platform.part(rank).window, is_reachable: false };
         Self { queue, is_dynamic: origin.plan.is_dynamic() }
     }
+
+    /// Issues an operation whose range the origin has checked.
+    pub fn issue_checked(&self, origin: &Origin, operation: &Operation) -> Result<()> {
+        self.push(origin, operation, false)
+    }
+
+    #[inline]
+    fn push(&self, origin: &Origin, operation: &Operation, is_unchecked: bool) -> Result<()> {
+        self.queue.push(origin, operation, false, is_unchecked);
+        origin.count((Counter::MessageOperations, Counter::MessageBytes), operation.range.len());
+        Ok(())
+    }
+
+    /// See [`Outbox::signal_with`].
+    pub fn signal_with(&self, origin: &Origin, records: &[u8], signal: Flags) -> Option<u64> {
+        self.queue.outbox.signal_with(self.queue.destination(), records, signal, origin.worklist())
+    }
+
+    pub fn is_applied(&self, ticket: u64) -> bool {
+        self.queue.outbox.is_done(ticket)
+    }
 }
 
 /// Sends a post or a round of a barrier. That needs no route, so a barrier connects to nobody.
@@ -42,10 +63,8 @@ impl Route for MessageRoute {
         Shortcut { outbox: Some(self.queue.outbox.clone()), ..Shortcut::default() }
     }
 
-    fn issue(&self, origin: &Origin, operation: &Operation) -> Result<()> {
-        self.queue.push(origin, operation, false, self.is_dynamic);
-        origin.count((Counter::MessageOperations, Counter::MessageBytes), operation.range.len());
-        Ok(())
+    fn issue(&self, origin: &Origin, operation: &Operation, _: Epoch) -> Result<()> {
+        self.push(origin, operation, self.is_dynamic)
     }
 
     fn check_attached(&self, origin: &Origin, operation: &Operation) -> Result<()> {
@@ -53,15 +72,15 @@ impl Route for MessageRoute {
         <dyn Route>::flush(self, origin, self.queue.rank, Level::Remote)
     }
 
-    fn begin_flush(&self, level: Level) -> Result<Option<Flush>> {
+    fn begin_flush(&self, _: &Origin, level: Level) -> Result<Option<Flush>> {
         Ok(self.queue.begin_flush(level))
     }
 
-    fn is_complete(&self, flush: &mut Flush) -> Result<bool> {
+    fn is_complete(&self, _: &Origin, flush: &mut Flush) -> Result<bool> {
         Ok(self.queue.outbox.is_done(flush.ticket))
     }
 
-    fn take_fault(&self) -> Result<()> {
+    fn take_fault(&self, _: &Origin) -> Result<()> {
         self.queue.take_fault()
     }
 
@@ -70,8 +89,7 @@ impl Route for MessageRoute {
     }
 
     fn receive_reply(&self, origin: &Origin, header: Header, body: &[u8]) -> bool {
-        self.queue.outbox.receive_reply(header, body, origin.worklist());
-        true
+        (header.kind == kind::REPLY).then(|| self.queue.outbox.receive_reply(header, body, origin.worklist())).is_some()
     }
 
     fn lock(&self, _: &Origin, kind: LockKind) -> Result<Grant> {

@@ -3,21 +3,27 @@
 //! | route | data | locks | signals |
 //! |---|---|---|---|
 //! | [`mapped`] | loads and stores | this CPU, or the adapter | a store |
-//! | [`ring`] | batches in a ring, or cross-memory attach | this CPU | a store, or behind the batches |
+//! | [`ring`] | batches in a ring, or cross-memory attach | this CPU, or the adapter | a store, or behind the batches |
 //! | [`message`] | batches in messages | with the first batch | a message |
+//! | [`mixed`] | native put and get; the rest in offers, or under both sides of the lock | the adapter | a message |
 //! | [`rdma`] | native put and get; the rest as `message` or under the adapter's lock | the adapter, or a message | a message |
 
 mod atomics;
 mod connect;
+mod grain;
+mod image;
 mod interface;
 mod intrinsic;
 mod mapped;
 mod message;
+mod mixed;
 mod native;
+mod offer;
 mod origin;
 mod queue;
 mod rdma;
 mod regions;
+mod remote_lock;
 mod ring;
 #[allow(unsafe_code)]
 mod staged;
@@ -25,7 +31,8 @@ mod staged;
 mod timing;
 
 pub(crate) use connect::connect;
-pub(crate) use interface::{Flush, Grant, LockTicket, Route, Shortcut};
+pub(crate) use interface::{Epoch, Flush, Grant, LockTicket, Route, Shortcut};
 pub(crate) use message::send_signal;
 pub(crate) use origin::Origin;
+pub(crate) use regions::tell_watchers;
 pub(crate) use staged::issue_staged;

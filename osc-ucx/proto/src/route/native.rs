@@ -2,7 +2,9 @@
 
 use super::origin::Origin;
 use super::regions::TargetRegions;
-use crate::memory::{Atomic, Backing, Block, NativeMemory, NativeRegions, NativeWords};
+use crate::counters::Counter;
+use crate::memory::{Atomic, Backing, Block, NativeMemory, NativeRegions, NativeWords, ReadWords, Trip};
+use crate::sync::word::{HOST, NEXT_TICKET};
 use crate::sync::{State, Words};
 use crate::transport::NativeAccess;
 use crate::{Error, Operation, Result};
@@ -13,6 +15,8 @@ pub(super) struct NativeTarget {
     /// The window's address in the target.
     pub address: u64,
     pub access: NativeAccess,
+    /// Whether its integers are changed by the adapter's atomics.
+    pub uses_intrinsics: bool,
     /// None for a dynamic window, where each region has its own.
     backing: Option<Backing>,
     regions: TargetRegions,
@@ -22,9 +26,46 @@ pub(super) struct NativeTarget {
 
 impl NativeTarget {
     pub fn open(origin: &Origin, rank: u32, backing: Backing, mapped: Option<State>) -> Result<Self> {
-        let (address, access) = (origin.platform.part(rank).address, origin.platform.open_native(rank)?);
+        let (part, access) = (origin.platform.part(rank), origin.platform.open_native(rank)?);
         let backing = (!origin.plan.is_dynamic()).then_some(backing);
-        Ok(Self { rank, address, access, backing, regions: TargetRegions::new(rank, false), mapped })
+        let (address, uses_intrinsics) = (part.address, origin.plan.uses_intrinsics(part.size));
+        Ok(Self { rank, address, access, uses_intrinsics, backing, regions: TargetRegions::new(rank, false), mapped })
+    }
+
+    /// Waits for the operations that `start` starts.
+    pub fn trip<'a>(&'a self, start: impl FnOnce(&mut Trip<'a, Self>) -> Result<()>) -> Result<()> {
+        Trip::run(self, &self.access.state, start)
+    }
+
+    /// Times a round trip, if none has been. Of two, the first may wait for the connection.
+    pub fn measure_trip(&self, origin: &Origin) -> Result<()> {
+        for _ in 0..if self.access.contact.trip_ns().is_none() { 2 } else { 0 } {
+            let start = origin.wire().now();
+            self.access.state.read(HOST, &mut [0])?;
+            self.access.contact.note_trip(origin.wire().now() - start);
+        }
+        Ok(())
+    }
+
+    /// Makes completed writes reach the target's memory before any later operation does.
+    ///
+    /// PCIe lets nothing pass an earlier write of the same adapter, so with one there is nothing to do. With several,
+    /// each is made to read, which pushes its writes ahead.
+    pub fn push_through(&self) -> Result<()> {
+        if !self.access.has_several_adapters {
+            return Ok(());
+        }
+        self.access.peer.fence()?;
+        let (mut by_get, mut by_atomic) = ([0], 0);
+        self.trip(|trip| {
+            trip.get_words(HOST, &mut by_get)?;
+            trip.atomic_on_word(NEXT_TICKET, Atomic::Add, 0, &mut by_atomic)
+        })
+    }
+
+    pub fn takes_device_buffers(&self, origin: &Origin, operation: &Operation) -> bool {
+        let is_registered = || self.check(origin, operation).is_ok_and(|backing| backing != Backing::Driver);
+        operation.is_contiguous() && !operation.action.is_atomic() && is_registered()
     }
 
     /// The backing of the operation's target. On a dynamic window, an error unless all of it is attached.
@@ -33,7 +74,7 @@ impl NativeTarget {
         match (self.backing, &self.mapped) {
             (Some(backing), _) => Ok(backing),
             (None, Some(state)) => self.regions.check_mapped(origin, state, operation),
-            (None, None) => self.regions.check(origin, &self.access.state, operation),
+            (None, None) => self.regions.check_natively(origin, &self.access.state, operation),
         }
     }
 }
@@ -69,6 +110,11 @@ impl Words for NativeWords {
 
     fn add(&self, word: usize, amount: u64) -> Result<u64> {
         self.atomic(word, Atomic::Add, amount)
+    }
+
+    fn post_add(&self, word: usize, amount: u64) -> Result<()> {
+        Counter::NicAtomics.add(1);
+        self.memory.post_add(self.address_of(word), amount)
     }
 
     fn replace_if(&self, word: usize, expected: u64, value: u64) -> Result<bool> {

@@ -34,7 +34,7 @@ impl<C: Carrier> Queue<C> {
 
     #[inline]
     pub fn begin_flush(&self, level: Level) -> Option<Flush> {
-        let flush = || Flush { ticket: self.outbox.flush(self.destination(), level), native: None };
+        let flush = || Flush { ticket: self.outbox.flush(self.destination(), level), ..Flush::default() };
         (!self.outbox.is_settled(level)).then(flush)
     }
 

@@ -1,20 +1,20 @@
-//! The rdma route: native put and get, which need no CPU at the target.
+//! The rdma route in the nic and cpu domains: native put and get, which need no CPU at the target.
 //!
 //! In the nic domain, everything else is native too. In the cpu domain, the target's CPU takes locks, reduces, and
 //! unpacks finely scattered data, so those go by messages.
 
 use super::atomics::Atomics;
-use super::interface::{Flush, Grant, Route, Shortcut};
+use super::grain::Grain;
+use super::interface::{Epoch, Flush, Grant, Route, Shortcut};
 use super::message::MessageRoute;
 use super::native::NativeTarget;
 use super::origin::Origin;
 use crate::channel::Level;
 use crate::counters::Counter;
 use crate::format::{Flags, Header};
-use crate::memory::{Checked, NativeSpace, Place};
+use crate::memory::{Backing, Checked, NativeSpace};
 use crate::sync::{LockKind, Signal};
-use crate::{Operation, Result, Tuning};
-use osc_data::Runs;
+use crate::{Operation, Result};
 use std::sync::Arc;
 
 pub(super) struct RdmaRoute {
@@ -24,28 +24,20 @@ pub(super) struct RdmaRoute {
     pub atomics: Option<Atomics>,
 }
 
-fn is_finely_scattered(origin: &Origin, place: &Place, operation: &Operation) -> bool {
-    place.typed.is_some() && {
-        let bytes = operation.range.len().min(Tuning::SAMPLE_BYTES);
-        let mut blocks = 0;
-        place.piece(operation.range.start, bytes).for_each(|run| blocks += run.count);
-        blocks > 1 && bytes < blocks.saturating_mul(origin.wire().tuning().native_block_bytes)
-    }
-}
-
 impl Route for RdmaRoute {
     fn shortcut(&self) -> Shortcut {
         Shortcut::default()
     }
 
-    fn issue(&self, origin: &Origin, operation: &Operation) -> Result<()> {
-        let is_fine = |place| is_finely_scattered(origin, place, operation);
-        let needs_cpu =
-            operation.action.is_atomic() || is_fine(operation.source.place()) || is_fine(operation.result.place());
-        if self.atomics.is_none() && (needs_cpu || is_fine(&operation.target)) {
-            return self.messages.issue(origin, operation);
+    fn issue(&self, origin: &Origin, operation: &Operation, epoch: Epoch) -> Result<()> {
+        let needs_cpu = operation.action.is_atomic() || Grain::is_origin_fine(origin, operation);
+        if self.atomics.is_none() && (needs_cpu || Grain::of(origin, &operation.target, operation).is_fine) {
+            return self.messages.issue(origin, operation, epoch);
         }
-        self.native.check(origin, operation)?;
+        if self.native.check(origin, operation)? == Backing::Driver {
+            // The region is not registered, which the nic domain does not allow.
+            return self.messages.issue(origin, operation, epoch);
+        }
         let (space, base) = (NativeSpace(&*self.native), self.native.address);
         match self.atomics.as_ref().filter(|_| needs_cpu) {
             Some(atomics) => {
@@ -62,27 +54,21 @@ impl Route for RdmaRoute {
         self.native.check(origin, operation).map(drop)
     }
 
-    fn takes_device_buffers(&self, operation: &Operation) -> bool {
-        operation.is_contiguous() && !operation.action.is_atomic()
+    fn takes_device_buffers(&self, origin: &Origin, operation: &Operation) -> bool {
+        self.native.takes_device_buffers(origin, operation)
     }
 
-    fn begin_flush(&self, level: Level) -> Result<Option<Flush>> {
-        let (messages, native) = (self.messages.begin_flush(level)?, self.native.access.peer.flush()?);
+    fn begin_flush(&self, origin: &Origin, level: Level) -> Result<Option<Flush>> {
+        let (messages, native) = (self.messages.begin_flush(origin, level)?, self.native.access.peer.flush()?);
         Ok((messages.is_some() || native.is_some()).then(|| Flush { native, ..messages.unwrap_or_default() }))
     }
 
-    fn is_complete(&self, flush: &mut Flush) -> Result<bool> {
-        if let Some(poll) = &mut flush.native {
-            if !poll()? {
-                return Ok(false);
-            }
-            flush.native = None;
-        }
-        self.messages.is_complete(flush)
+    fn is_complete(&self, origin: &Origin, flush: &mut Flush) -> Result<bool> {
+        Ok(flush.is_native_complete()? && self.messages.is_complete(origin, flush)?)
     }
 
-    fn take_fault(&self) -> Result<()> {
-        self.messages.take_fault()
+    fn take_fault(&self, origin: &Origin) -> Result<()> {
+        self.messages.take_fault(origin)
     }
 
     fn is_busy(&self) -> bool {
@@ -126,5 +112,9 @@ impl Route for RdmaRoute {
 
     fn await_signals_sent(&self, origin: &Origin) {
         self.messages.await_signals_sent(origin);
+    }
+
+    fn close(&self, _: &Origin) -> Result<()> {
+        self.atomics.as_ref().map_or(Ok(()), Atomics::close)
     }
 }

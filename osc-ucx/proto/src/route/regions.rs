@@ -1,14 +1,17 @@
 //! What an origin that bypasses the target's CPU knows of the target's memory.
 
 use super::origin::Origin;
-use crate::memory::{Backing, Block, NativeMemory, ReadWords};
+use crate::memory::{Backing, Block, NativeMemory, NativeWords, ReadWords};
+use crate::policy::Domain;
 use crate::regions::{LogSource, RecentRegion, Replica};
 use crate::sync::State;
+use crate::sync::word::peer;
 use crate::transport::{Cause, NativePeer};
 use crate::{Error, Operation, Result, error};
 use osc_data::Runs;
 use parking_lot::Mutex;
 use std::sync::Arc;
+use std::sync::atomic::{Ordering::SeqCst, fence};
 
 /// The regions of one target of a dynamic window.
 pub(super) struct TargetRegions {
@@ -33,8 +36,36 @@ impl TargetRegions {
         self.check(origin, state.words(), operation)
     }
 
+    /// As [`Self::check`], through the adapter. In the mixed domain, the target says when the replica is out of date.
+    pub fn check_natively(&self, origin: &Origin, state: &NativeWords, operation: &Operation) -> Result<Backing> {
+        let own = origin.state().peer(origin.inbox.ranks, self.rank).filter(|_| origin.plan.domain == Domain::Mixed);
+        let Some(is_current) = own.map(|words| &words[peer::IS_CURRENT]) else {
+            return self.check(origin, state, operation);
+        };
+        let (at, piece) = (operation.target.at, operation.piece());
+        let found = origin.wait_for(Cause::RegionLog, Some(self.rank), || {
+            let mut replica = self.replica.lock();
+            let is_watched = is_current.load(SeqCst) != 0;
+            if let Some(backing) =
+                replica.cover(at, &piece, &self.recent).filter(|_| is_watched && replica.is_complete())
+            {
+                return Some(Ok(Some(backing)));
+            }
+            let _section = origin.worklist().begin_section();
+            let watch = || {
+                is_current.store(1, SeqCst);
+                let first = State::first_word_of_peer(origin.inbox.ranks as usize, origin.rank() as usize);
+                state.start_flag(first + peer::IS_WATCHING, true).and(state.memory.settle())
+            };
+            let is_read =
+                if is_watched { Ok(()) } else { watch() }.and_then(|()| replica.refresh(state, &(self, origin)));
+            is_read.map(|is| is.then(|| replica.cover(at, &piece, &self.recent))).transpose()
+        });
+        found?.ok_or_else(|| unattached(operation))
+    }
+
     /// The range check. It catches up with the target's log first, and returns the backing that is hardest to reach.
-    pub fn check(&self, origin: &Origin, state: &impl ReadWords, operation: &Operation) -> Result<Backing> {
+    fn check(&self, origin: &Origin, state: &impl ReadWords, operation: &Operation) -> Result<Backing> {
         let (at, piece) = (operation.target.at, operation.piece());
         let found = origin.wait_for(Cause::RegionLog, Some(self.rank), || {
             let mut replica = self.replica.lock();
@@ -58,10 +89,29 @@ impl LogSource for (&TargetRegions, &Origin) {
         self.1.platform.open_log(self.0.rank, locator)
     }
 
-    fn backing_at(&self, address: u64) -> Backing {
-        let is_hidden = self.0.uses_cross_memory && self.1.platform.is_hidden(self.0.rank, address);
+    fn backing_at(&self, address: u64, has_key: bool) -> Backing {
+        let is_hidden =
+            if self.0.uses_cross_memory { self.1.platform.is_hidden(self.0.rank, address) } else { !has_key };
         if is_hidden { Backing::Driver } else { Backing::Private }
     }
+}
+
+/// Tells the origins that watch this rank's region log that a region has gone. They know when this returns.
+pub(crate) fn tell_watchers(origin: &Origin) -> Result<()> {
+    if origin.plan.domain != Domain::Mixed {
+        return Ok(());
+    }
+    // An origin sets its flag and then reads the log, so one of the two sees the other.
+    fence(SeqCst);
+    let ranks = origin.inbox.ranks;
+    let is_watching = |rank: &u32| {
+        let flag = origin.state().peer(ranks, *rank).map(|words| &words[peer::IS_WATCHING]);
+        flag.is_some_and(|flag| flag.load(SeqCst) != 0 && flag.swap(0, SeqCst) != 0)
+    };
+    let word = State::first_word_of_peer(ranks as usize, origin.rank() as usize) + peer::IS_CURRENT;
+    let tell = |rank| origin.platform.open_native(rank).and_then(|to| to.state.start_flag(word, false).map(|()| to));
+    let told: Vec<_> = (0..ranks).filter(is_watching).map(tell).collect();
+    told.into_iter().try_for_each(|to| to?.state.memory.settle())
 }
 
 #[cold]

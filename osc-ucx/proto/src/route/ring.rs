@@ -1,7 +1,7 @@
 //! The ring route: to a neighbour's private memory, through a ring or past it by cross-memory attach.
 
 use super::atomics::Atomics;
-use super::interface::{Flush, Grant, Route, Shortcut};
+use super::interface::{Epoch, Flush, Grant, Route, Shortcut};
 use super::origin::Origin;
 use super::queue::Queue;
 use super::regions::TargetRegions;
@@ -31,7 +31,12 @@ pub(super) struct RingRoute {
 }
 
 impl RingRoute {
-    pub fn open(origin: &Origin, rank: u32, backing: Backing) -> Result<Self> {
+    pub fn open(
+        origin: &Origin,
+        rank: u32,
+        backing: Backing,
+        atomics: impl FnOnce(State) -> Result<Atomics>,
+    ) -> Result<Self> {
         let (part, (state, sender)) = (origin.platform.part(rank), origin.platform.open_ring(rank)?);
         let memory = match backing {
             _ if origin.plan.is_dynamic() => Memory::Dynamic(TargetRegions::new(rank, true)),
@@ -40,9 +45,9 @@ impl RingRoute {
             }
             backing => Memory::Fixed(backing),
         };
+        let atomics = atomics(state.clone())?;
         sender.add_window(part.window, Reach { base: part.address, state: state.clone() });
         let queue = Queue { outbox: sender.outbox.clone(), rank, window: part.window, is_reachable: true };
-        let atomics = Atomics::Cpu { rank, state: state.clone() };
         Ok(Self { queue, sender, address: part.address, memory, state, atomics })
     }
 
@@ -99,7 +104,7 @@ impl Route for RingRoute {
         Shortcut { outbox: Some(self.queue.outbox.clone()), ..Shortcut::default() }
     }
 
-    fn issue(&self, origin: &Origin, operation: &Operation) -> Result<()> {
+    fn issue(&self, origin: &Origin, operation: &Operation, _: Epoch) -> Result<()> {
         let is_open = is_open_to_cross_memory(self.check(origin, operation)?);
         let memory = self.sender.cross_memory.as_deref().filter(|_| is_open);
         let may_pass = operation.range.len() >= Tuning::RING_INLINE_BYTES;
@@ -115,15 +120,15 @@ impl Route for RingRoute {
         self.check(origin, operation).map(drop)
     }
 
-    fn begin_flush(&self, level: Level) -> Result<Option<Flush>> {
+    fn begin_flush(&self, _: &Origin, level: Level) -> Result<Option<Flush>> {
         Ok(self.queue.begin_flush(level))
     }
 
-    fn is_complete(&self, flush: &mut Flush) -> Result<bool> {
+    fn is_complete(&self, _: &Origin, flush: &mut Flush) -> Result<bool> {
         Ok(self.queue.outbox.is_done(flush.ticket))
     }
 
-    fn take_fault(&self) -> Result<()> {
+    fn take_fault(&self, _: &Origin) -> Result<()> {
         self.queue.take_fault()
     }
 
@@ -156,5 +161,9 @@ impl Route for RingRoute {
 
     fn await_signals_sent(&self, origin: &Origin) {
         self.queue.await_signals_sent(origin);
+    }
+
+    fn close(&self, _: &Origin) -> Result<()> {
+        self.atomics.close()
     }
 }

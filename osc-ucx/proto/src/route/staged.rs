@@ -1,6 +1,6 @@
 //! Origin buffers in device memory, which pass through host memory piece by piece.
 
-use super::interface::Route;
+use super::interface::{Epoch, Route};
 use super::origin::Origin;
 use crate::channel::Level;
 use crate::memory::{Buffer, Foreign, Place, Space};
@@ -11,14 +11,14 @@ use crate::{Action, Operation, Result, Tuning};
 pub(crate) fn issue_staged(
     route: &dyn Route,
     origin: &Origin,
-    rank: u32,
+    (rank, epoch): (u32, Epoch),
     operation: &Operation,
     device: &dyn Foreign,
     [source_on_device, result_on_device]: [bool; 2],
 ) -> Result<()> {
     let Operation { action, range, source, result, .. } = operation;
-    if route.takes_device_buffers(operation) {
-        return route.issue(origin, operation);
+    if route.takes_device_buffers(origin, operation) {
+        return route.issue(origin, operation, epoch);
     }
     // No piece may be written if a later one would be refused.
     if origin.plan.is_dynamic() && range.len() > Tuning::STAGE_BYTES {
@@ -45,7 +45,7 @@ pub(crate) fn issue_staged(
             result: stand_in(&mut staged_result),
             ..operation.clone()
         };
-        let (issued, flushed) = (route.issue(origin, &piece), route.flush(origin, rank, Level::Local));
+        let (issued, flushed) = (route.issue(origin, &piece, epoch), route.flush(origin, rank, Level::Local));
         if flushed.is_err() && route.is_busy() {
             // The piece may still be under way.
             std::mem::forget((staged_source, staged_result));

@@ -1,9 +1,9 @@
-//! The window lock and the accumulate lock, on any words that can be changed atomically: by a CPU or by an adapter.
+//! The window lock, on any words that can be changed atomically: by a CPU or by an adapter.
 //!
 //! Readers are preferred, since two shared epochs may depend on each other. A writer that has waited a while joins a
 //! queue; new readers then hold back for a bounded time, and new writers stay behind it.
 
-use super::word::{ACCUMULATE, COURTESIES, LOCK, NEXT_TICKET, SERVED_TICKET};
+use super::word::{COURTESIES, LOCK, NEXT_TICKET, SERVED_TICKET};
 use crate::Tuning;
 
 const READER: u64 = 1;
@@ -21,6 +21,10 @@ pub trait Words {
     fn store(&self, word: usize, value: u64) -> Result<(), Self::Error>;
     /// Adds, wraps, and returns the old value.
     fn add(&self, word: usize, amount: u64) -> Result<u64, Self::Error>;
+    /// Adds, and need not wait until that is done.
+    fn post_add(&self, word: usize, amount: u64) -> Result<(), Self::Error> {
+        self.add(word, amount).map(drop)
+    }
     /// Writes `value` if the word holds `expected`, and says whether it did.
     fn replace_if(&self, word: usize, expected: u64, value: u64) -> Result<bool, Self::Error>;
 }
@@ -45,7 +49,7 @@ impl LockKind {
     #[inline]
     pub fn release<W: Words>(self, words: &W) -> Result<(), W::Error> {
         let share = if self == Self::Shared { READER } else { WRITER };
-        words.add(LOCK, share.wrapping_neg()).map(drop)
+        words.post_add(LOCK, share.wrapping_neg())
     }
 }
 
@@ -92,7 +96,7 @@ impl LockRequest {
 /// readers that depend on each other, and now and then long enough for slow readers to leave.
 #[cold]
 fn hold_back<W: Words>(words: &W, now: u64) -> Result<Step, W::Error> {
-    LockKind::Shared.release(words)?;
+    words.add(LOCK, READER.wrapping_neg())?;
     let doublings = words.load(COURTESIES)?.trailing_ones().min(Tuning::COURTESY_DOUBLINGS);
     Ok(Step::ReaderHoldsBack { until: now + (Tuning::SHORTEST_COURTESY_NS << doublings) })
 }
@@ -126,16 +130,4 @@ fn contend<W: Words>(step: Step, words: &W, now: impl Fn() -> u64) -> Result<Ste
         }
         _ => step,
     })
-}
-
-/// Takes the accumulate lock, if it is free.
-#[inline(always)]
-pub fn try_lock_accumulate<W: Words>(words: &W) -> Result<bool, W::Error> {
-    words.replace_if(ACCUMULATE, 0, 1)
-}
-
-/// Releases the accumulate lock.
-#[inline(always)]
-pub fn unlock_accumulate<W: Words>(words: &W) -> Result<(), W::Error> {
-    words.store(ACCUMULATE, 0)
 }

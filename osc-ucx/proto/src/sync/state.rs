@@ -1,7 +1,6 @@
 //! The state region: what other ranks change, besides window memory.
 
-use super::{Words, try_lock_accumulate, unlock_accumulate, word};
-use crate::Tuning;
+use super::{Words, word};
 use crate::memory::{AtomicU64, SharedWords};
 use std::convert::Infallible;
 use std::sync::atomic::Ordering::*;
@@ -54,6 +53,20 @@ impl State {
         word::POSTS + ranks.div_ceil(64)
     }
 
+    /// The size in the mixed domain, which has words for each peer. Only its owner maps those.
+    pub fn words_with_peers(ranks: usize) -> usize {
+        Self::first_word_of_peer(ranks, ranks)
+    }
+
+    pub(crate) fn first_word_of_peer(ranks: usize, peer: usize) -> usize {
+        Self::words_for(ranks) + word::peer::WORDS * peer
+    }
+
+    /// None unless the region has words for each peer.
+    pub(crate) fn peer(&self, ranks: u32, peer: u32) -> Option<&[AtomicU64; word::peer::WORDS]> {
+        self.0.get(Self::first_word_of_peer(ranks as usize, peer as usize)..)?.first_chunk()
+    }
+
     /// At least [`Self::words_for`] words, which are zero before any rank uses them.
     pub fn new(words: SharedWords) -> Self {
         Self(words.at_least())
@@ -65,7 +78,7 @@ impl State {
     }
 
     #[inline(always)]
-    fn word(&self, word: usize) -> &AtomicU64 {
+    pub(super) fn word(&self, word: usize) -> &AtomicU64 {
         &self.0.head()[word]
     }
 
@@ -106,40 +119,6 @@ impl State {
                 self.word(word::ROUNDS + 2 * usize::from(round) + (arrival >> Arrival::NUMBER_SHIFT & 1) as usize)
             }),
         }
-    }
-
-    /// Takes the accumulate lock, if it is free.
-    #[inline(always)]
-    pub fn try_lock_accumulate(&self) -> Option<AccumulateGuard<'_>> {
-        let Ok(taken) = try_lock_accumulate(self);
-        taken.then(|| AccumulateGuard(self))
-    }
-
-    /// Tries for about as long as a small operation holds the lock, so that a handler rarely has to park.
-    #[inline]
-    pub(crate) fn try_lock_accumulate_briefly(&self) -> Option<AccumulateGuard<'_>> {
-        self.try_lock_accumulate().or_else(|| {
-            (0..Tuning::ACCUMULATE_LOCK_TRIES).find_map(|_| {
-                std::hint::spin_loop();
-                self.try_lock_accumulate_if_free()
-            })
-        })
-    }
-
-    /// Reads first, so that a waiter does not take the cache line from the holder.
-    #[inline]
-    pub(crate) fn try_lock_accumulate_if_free(&self) -> Option<AccumulateGuard<'_>> {
-        if self.word(word::ACCUMULATE).load(Relaxed) == 0 { self.try_lock_accumulate() } else { None }
-    }
-}
-
-/// Holds the accumulate lock until it is dropped.
-pub struct AccumulateGuard<'a>(&'a State);
-
-impl Drop for AccumulateGuard<'_> {
-    #[inline(always)]
-    fn drop(&mut self) {
-        let Ok(()) = unlock_accumulate(self.0);
     }
 }
 

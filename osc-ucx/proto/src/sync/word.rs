@@ -4,7 +4,12 @@ pub const LOCK: usize = 0;
 pub const NEXT_TICKET: usize = 1;
 pub const SERVED_TICKET: usize = 2;
 pub const COURTESIES: usize = 3;
-pub const ACCUMULATE: usize = 16;
+/// The CPUs' side of the accumulate lock. It counts up, and is odd while held.
+pub const HOST: usize = 16;
+/// Counts up while a CPU waits for an adapter to leave.
+pub const HOST_WAITS: usize = 17;
+/// The adapters' side of the accumulate lock: one while held.
+pub const REMOTE: usize = 18;
 pub const COMPLETES: usize = 32;
 pub const PAIR_FENCES: usize = 33;
 /// Two for each round: a rank can be one barrier ahead, and its signals may overtake each other.
@@ -15,3 +20,18 @@ pub const LOG_VERSION: usize = 112;
 pub const LOG_LOCATOR: usize = 113;
 /// One bit for each rank, flipped by each of its posts.
 pub const POSTS: usize = 176;
+
+/// In the mixed domain, these follow the posts, for each rank.
+pub mod peer {
+    /// The number of its last offer that is applied, and below that the fault code.
+    pub const DONE: usize = 0;
+    pub const DONE_SHIFT: u32 = 2;
+    /// The results of that offer.
+    pub const RESULTS: usize = 1;
+    pub const RESULT_WORDS: usize = 2;
+    /// It sets this to be told of this rank's next detach.
+    pub const IS_WATCHING: usize = 3;
+    /// This rank sets this before it reads the peer's region log, and the peer's next detach clears it.
+    pub const IS_CURRENT: usize = 4;
+    pub const WORDS: usize = 5;
+}

@@ -9,9 +9,11 @@ use crate::memory::{Area, Foreign, is_within};
 use crate::platform::Platform;
 use crate::policy::Plan;
 use crate::regions::Publisher;
-use crate::route::{Origin, issue_staged};
+use crate::route::{Origin, issue_staged, tell_watchers};
+use crate::transport::Cause;
 use crate::{Error, Habit, Operation, Result, error};
 use osc_data::Runs;
+use parking_lot::Mutex;
 use std::sync::Arc;
 
 /// One process's side of a window. Ranks are the window's.
@@ -19,6 +21,7 @@ pub struct Window {
     pub(super) locks: Locks,
     groups: Groups,
     barriers: Barriers,
+    announcing: Mutex<()>,
     pub(super) targets: Targets,
 }
 
@@ -32,7 +35,13 @@ impl Window {
         pending: Arc<PendingLocks>,
     ) -> Self {
         let targets = Targets::new(Origin { is_threaded, plan, inbox, platform });
-        Self { locks: Locks::new(pending), groups: Groups::default(), barriers: Barriers::default(), targets }
+        Self {
+            locks: Locks::new(pending),
+            groups: Groups::default(),
+            barriers: Barriers::default(),
+            announcing: Mutex::default(),
+            targets,
+        }
     }
 
     /// The caller's rank.
@@ -77,7 +86,9 @@ impl Window {
     /// Starts a put, a get or an accumulate-class operation. After an error, nothing has been written.
     #[inline]
     pub fn issue(&self, rank: u32, displacement: i64, operation: &mut Operation) -> Result<()> {
-        self.admit(rank, displacement, operation, |link, operation| link.route.issue(&self.targets.origin, operation))
+        self.admit(rank, displacement, operation, |link, operation| {
+            link.route.issue(&self.targets.origin, operation, self.targets.epoch(link))
+        })
     }
 
     /// As [`Self::issue`], where `on_device` says which of the source and the result are on `device`.
@@ -90,7 +101,14 @@ impl Window {
         on_device: [bool; 2],
     ) -> Result<()> {
         self.admit(rank, displacement, &mut operation, |link, operation| {
-            issue_staged(&*link.route, &self.targets.origin, rank, operation, device, on_device)
+            issue_staged(
+                &*link.route,
+                &self.targets.origin,
+                (rank, self.targets.epoch(link)),
+                operation,
+                device,
+                on_device,
+            )
         })
     }
 
@@ -156,14 +174,22 @@ impl Window {
             overlap.map_or(Ok(()), |error| self.excuse(Habit::OverlappingAttach, || error))?;
             // If no region keeps it, it is dropped only here, with no lock held.
             let registration = Arc::new(origin.platform.register(area)?);
-            attached.write().attach(base..end, &registration, may_overlap, publisher)
+            attached.write().attach(base..end, &registration, may_overlap, publisher)?;
+            if may_overlap { self.announce_loss() } else { Ok(()) }
         })
     }
 
     /// `MPI_Win_detach`.
     pub fn detach(&self, base: u64) -> Result<()> {
-        self.publishing(|publisher| self.targets.origin.inbox.exposure.attached.write().detach(base, publisher))
-            .map(drop)
+        let attached = &self.targets.origin.inbox.exposure.attached;
+        let _registered_until_all_know = self.publishing(|publisher| attached.write().detach(base, publisher))?;
+        self.announce_loss()
+    }
+
+    /// A second thread waits, since the first may have taken its watchers and not told them yet.
+    fn announce_loss(&self) -> Result<()> {
+        let _alone = self.targets.origin.wait_for(Cause::RegionLog, None, || self.announcing.try_lock());
+        tell_watchers(&self.targets.origin)
     }
 
     fn publishing<T>(&self, change: impl FnOnce(Publisher<'_>) -> Result<T>) -> Result<T> {

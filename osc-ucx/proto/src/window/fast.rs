@@ -34,14 +34,16 @@ impl<'a> Fast<'a> {
     /// The element of `bytes` at a displacement, if its epoch is open and it is in range.
     #[inline(always)]
     pub fn word(self, rank: u32, displacement: i64, bytes: usize) -> Option<Word<'a>> {
-        let (link, state) = self.link(rank).filter(|(link, _)| link.access.is_open(&self.0.targets.mode))?;
+        let link =
+            self.0.targets.links.get(rank).filter(|link| link.is_fast && link.access.is_open(&self.0.targets.mode))?;
+        let state = link.state.as_ref()?;
         Some(Word { state, address: link.direct_address(displacement, bytes)?, bytes })
     }
 
     #[inline(always)]
-    fn link(self, rank: u32) -> Option<(&'a Link, &'a State)> {
+    fn lockable(self, rank: u32) -> Option<(&'a Link, &'a State)> {
         let link = self.0.targets.links.get(rank)?;
-        Some((link, link.state.as_ref().filter(|_| link.is_fast)?))
+        Some((link, link.state.as_ref().filter(|_| link.has_fast_lock)?))
     }
 
     /// `MPI_Win_flush`, or `MPI_Win_flush_local` unless `is_remote`.
@@ -84,7 +86,7 @@ impl<'a> Fast<'a> {
     /// `MPI_Win_lock` with no assertion.
     #[inline(always)]
     pub fn lock(self, rank: u32, kind: LockKind) -> bool {
-        let Some((link, state)) = self.link(rank) else { return false };
+        let Some((link, state)) = self.lockable(rank) else { return false };
         let is_allowed = self.0.targets.mode.is(Mode::Closed)
             && link.access.is(Access::Closed)
             && !self.0.locks.are_forbidden.load(Relaxed);
@@ -102,7 +104,7 @@ impl<'a> Fast<'a> {
     /// `MPI_Win_unlock`.
     #[inline(always)]
     pub fn unlock(self, rank: u32) -> bool {
-        let Some((link, state)) = self.link(rank) else { return false };
+        let Some((link, state)) = self.lockable(rank) else { return false };
         let Ok(()) = match () {
             () if !self.0.targets.mode.is(Mode::Closed) || self.0.locks.pending.any() => return false,
             () if link.access.is(Access::Exclusive) => LockKind::Exclusive.release(state),

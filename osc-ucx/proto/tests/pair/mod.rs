@@ -192,7 +192,7 @@ impl Wire for Side {
         true
     }
 
-    fn message_bytes(&self) -> usize {
+    fn message_bytes(&self, _: u32) -> usize {
         8 << 10
     }
 
@@ -251,7 +251,7 @@ impl Platform for Side {
             Some(_) => Proximity::Neighbour { has_cross_memory: false },
             None => Proximity::OtherHost,
         };
-        Target { proximity, backing: Backing::Private, mapping_failure: None }
+        Target { proximity, backing: Backing::Private, size: self.part(rank).size, mapping_failure: None }
     }
 
     fn has_rdma(&self, _: u32) -> Result<bool> {

@@ -11,6 +11,8 @@ pub enum Transport {
     RdmaEverywhere,
     /// With hardware atomics, on one host too.
     Nic,
+    /// With hardware atomics, and nothing forced: InfiniBand as users get it.
+    Mixed,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -29,6 +31,10 @@ pub struct Machine {
     pub cross_memory: bool,
     pub transport: Transport,
     pub progress_thread: bool,
+    pub has_several_adapters: bool,
+    pub offer_patience_trips: u64,
+    /// The percentage of attached regions that cannot be registered.
+    pub memlock_failures: u8,
     pub message_bytes: usize,
     pub timing: Timing,
     /// The percentage of messages that leave only when their sender makes progress.
@@ -55,6 +61,9 @@ impl Machine {
             cross_memory: false,
             transport: Transport::Message,
             progress_thread: false,
+            has_several_adapters: false,
+            offer_patience_trips: 4,
+            memlock_failures: 0,
             message_bytes: 256 << 10,
             timing: Timing::Lockstep,
             back_pressure: 0,
@@ -69,7 +78,7 @@ impl Machine {
     /// What the ranks would tell each other, given to the component's own policy.
     pub fn plan(&self, spec: WindowSpec) -> Plan {
         let mut traits = match self.transport {
-            Transport::Message | Transport::Rdma => Traits::empty(),
+            Transport::Message | Transport::Rdma | Transport::Mixed => Traits::empty(),
             Transport::RdmaEverywhere => Traits::LACKS_RINGS,
             Transport::Nic => Traits::FORCES_NIC | Traits::LACKS_RINGS,
         };
@@ -80,7 +89,11 @@ impl Machine {
         any.set(PartFlags::ASYNC_PROGRESS, self.progress_thread);
         any.set(PartFlags::ANY_ACCUMULATE, !spec.single_intrinsic);
         let plan = Plan::new(traits, spec.flavor, any, self.hosts.len());
-        if plan.uses_ucx { plan.on_fabric(self.has_rdma(), self.transport == Transport::Nic) } else { plan }
+        if plan.uses_ucx {
+            plan.on_fabric(self.has_rdma(), matches!(self.transport, Transport::Nic | Transport::Mixed))
+        } else {
+            plan
+        }
     }
 
     pub fn has_rdma(&self) -> bool {
@@ -92,17 +105,18 @@ impl Machine {
     }
 
     /// What `origin` knows of `target`.
-    pub fn target(&self, flavor: Flavor, origin: u32, target: u32) -> Target {
+    pub fn target(&self, spec: WindowSpec, origin: u32, target: u32) -> Target {
         let proximity = match self.are_on_one_host(origin, target) {
             _ if origin == target => Proximity::Own,
             true => Proximity::Neighbour { has_cross_memory: self.cross_memory },
             false => Proximity::OtherHost,
         };
-        Target { proximity, backing: PartFlags::READY.backing(flavor), mapping_failure: None }
+        let size = if spec.flavor == Flavor::Dynamic { 0 } else { spec.bytes as u64 };
+        Target { proximity, backing: PartFlags::READY.backing(spec.flavor), size, mapping_failure: None }
     }
 
     pub fn route(&self, spec: WindowSpec, origin: u32, target: u32) -> RouteKind {
-        let choice = self.plan(spec).choose(&self.target(spec.flavor, origin, target), || Ok(self.has_rdma()));
+        let choice = self.plan(spec).choose(&self.target(spec, origin, target), || Ok(self.has_rdma()));
         choice.expect("every target has a route").route
     }
 
@@ -111,7 +125,10 @@ impl Machine {
         (0..self.ranks()).all(|origin| match self.route(spec, origin, target) {
             RouteKind::Own | RouteKind::Mapped => true,
             RouteKind::Ring => self.cross_memory,
-            RouteKind::Message | RouteKind::Rdma => self.progress_thread || self.plan(spec).domain == Domain::Nic,
+            RouteKind::Message | RouteKind::Rdma => {
+                let is_registered = self.memlock_failures == 0 || spec.flavor != Flavor::Dynamic;
+                self.progress_thread || self.plan(spec).domain != Domain::Cpu && is_registered
+            }
         })
     }
 }

@@ -49,11 +49,22 @@ impl Wire for Network {
         }
     }
 
+    /// Such a message is sometimes very late, so that it meets its own take-back.
+    fn send_aside(&self, rank: u32, header: &[u8], data: &[u8]) {
+        let cluster = cluster();
+        if !cluster.chance(10) {
+            return self.send(rank, header, Payload::Copied(data));
+        }
+        Seen::LateOffer.note();
+        let message = Message { to: rank, header: header.to_vec(), body: Body::Copied(data.to_vec()) };
+        cluster.after(cluster.latency() * cluster.below(24), |cluster| cluster.transmit(message));
+    }
+
     fn is_drained(&self, rank: u32) -> bool {
         !cluster().process(self.rank).holds_back_for(rank)
     }
 
-    fn message_bytes(&self) -> usize {
+    fn message_bytes(&self, _: u32) -> usize {
         cluster().machine.message_bytes
     }
 

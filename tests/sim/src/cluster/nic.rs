@@ -15,15 +15,31 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 pub(super) struct KeyRange {
     pub address: u64,
     pub bytes: u64,
+    pub pin: Option<usize>,
+}
+
+/// The registration of an attached region. Its key works until this is dropped.
+pub(super) struct Pin(usize);
+
+impl Pin {
+    /// The key, and what keeps it working.
+    pub fn new(address: u64, bytes: u64) -> (Vec<u8>, Self) {
+        let cluster = cluster();
+        let mut pins = cluster.pins.borrow_mut();
+        pins.push(true);
+        ([address, bytes, pins.len() as u64 - 1].map(u64::to_le_bytes).concat(), Self(pins.len() - 1))
+    }
+}
+
+impl Drop for Pin {
+    fn drop(&mut self) {
+        cluster().pins.borrow_mut()[self.0] = false;
+    }
 }
 
 impl KeyRange {
     pub fn of(memory: &Memory) -> Self {
-        Self { address: memory.address(), bytes: memory.len() as u64 }
-    }
-
-    pub fn key(self) -> Vec<u8> {
-        [self.address.to_le_bytes(), self.bytes.to_le_bytes()].concat()
+        Self { address: memory.address(), bytes: memory.len() as u64, pin: None }
     }
 }
 
@@ -48,18 +64,19 @@ impl Peer {
         assert!(!cluster.site(self.window, self.target).is_freed.get(), "the NIC reached a window that was freed");
     }
 
-    /// Handlers run while a native call waits.
+    /// Progress runs while a native call waits.
     fn wait_while(&self, cluster: &Cluster, is_blocked: impl Fn() -> bool) {
         while is_blocked() {
             pause(cluster.latency());
-            cluster.process(self.origin).handle_arrivals(cluster);
+            cluster.process(self.origin).progress(cluster);
         }
     }
 }
 
 impl NativePeer for Peer {
     fn open(&self, key: &[u8]) -> Result<Arc<dyn NativeMemory>> {
-        Ok(self.reach(KeyRange { address: integer(&key[..8]), bytes: integer(&key[8..16]) }))
+        let pin = Some(integer(&key[16..24]) as usize);
+        Ok(self.reach(KeyRange { address: integer(&key[..8]), bytes: integer(&key[8..16]), pin }))
     }
 
     fn is_busy(&self) -> bool {
@@ -70,8 +87,14 @@ impl NativePeer for Peer {
         let peer = self.clone();
         Ok(self.is_busy().then(|| Box::new(move || Ok(!peer.is_busy())) as NativeFlush))
     }
+
+    fn fence(&self) -> Result<()> {
+        self.wait_while(&cluster(), || self.is_busy());
+        Ok(())
+    }
 }
 
+#[derive(Clone)]
 struct Registered {
     peer: Peer,
     range: KeyRange,
@@ -85,18 +108,76 @@ impl Registered {
         address as *mut u8
     }
 
+    /// Runs `act` at the target after a delay. The operation is pending until `act` calls [`Self::finish`].
+    fn arrive(&self, delay: u64, act: impl FnOnce(&Cluster, Self) + 'static) {
+        let memory = self.clone();
+        cluster().after(delay, move |cluster| {
+            memory.peer.check_alive(cluster);
+            let is_registered = memory.range.pin.is_none_or(|pin| cluster.pins.borrow()[pin]);
+            assert!(is_registered, "the NIC reached a region that is no longer registered");
+            act(cluster, memory);
+        });
+    }
+
+    fn begin(&self) {
+        self.peer.pending.fetch_add(1, Relaxed);
+    }
+
+    fn finish(&self) {
+        self.peer.pending.fetch_sub(1, Relaxed);
+    }
+
+    /// The bytes of one copy come in no order, but an aligned word at `address` does not tear.
+    ///
     /// # Safety
     /// Both pointers are valid for `bytes` until the peer is flushed.
-    unsafe fn copy_later(&self, to: *mut u8, from: *const u8, bytes: usize) -> Result<()> {
-        let (cluster, peer) = (cluster(), self.peer.clone());
-        peer.pending.fetch_add(1, Relaxed);
-        cluster.after(cluster.latency(), move |cluster| {
-            peer.check_alive(cluster);
-            // SAFETY: no flush completes while this is pending.
-            unsafe { to.copy_from(from, bytes) };
-            peer.pending.fetch_sub(1, Relaxed);
-        });
+    unsafe fn copy_later(&self, address: u64, to: *mut u8, from: *const u8, bytes: usize) -> Result<()> {
+        let cluster = cluster();
+        let cut =
+            ((address + cluster.below(bytes as u64 + 1)).next_multiple_of(8) - address).min(bytes as u64) as usize;
+        for (start, end) in [(0, cut), (cut, bytes)].into_iter().filter(|(start, end)| start < end) {
+            self.begin();
+            self.arrive(cluster.latency(), move |_, memory| {
+                // SAFETY: no flush completes while this is pending.
+                unsafe { to.add(start).copy_from(from.add(start), end - start) };
+                memory.finish();
+            });
+        }
         Ok(())
+    }
+
+    /// Atomic against the same NIC only: a CPU or a put can get between the read and the write.
+    ///
+    /// # Safety
+    /// `cell` has passed [`Self::pointer`]. `old` is null, or valid for `bytes` until the peer is flushed.
+    unsafe fn modify_later(&self, cell: *mut u8, bytes: usize, atomic: Atomic, operand: u64, old: *mut u8) {
+        self.arrive(cluster().latency(), move |cluster, memory| {
+            if cluster.process(memory.peer.target).nic_is_busy.replace(true) {
+                // SAFETY: as the caller promises.
+                return unsafe { memory.modify_later(cell, bytes, atomic, operand, old) };
+            }
+            // SAFETY: as the caller promises.
+            let seen = integer(unsafe { std::slice::from_raw_parts(cell, bytes) });
+            let new = match atomic {
+                Atomic::Add => seen.wrapping_add(operand),
+                Atomic::And => seen & operand,
+                Atomic::Or => seen | operand,
+                Atomic::Xor => seen ^ operand,
+                Atomic::SwapIfEqual(expected) if seen != expected => seen,
+                Atomic::Swap | Atomic::SwapIfEqual(_) => operand,
+            };
+            memory.arrive(cluster.latency() / 16, move |cluster, memory| {
+                // SAFETY: as the caller promises.
+                unsafe {
+                    cell.copy_from(new.to_le_bytes().as_ptr(), bytes);
+                    if !old.is_null() {
+                        old.copy_from(seen.to_le_bytes().as_ptr(), bytes);
+                    }
+                }
+                cluster.process(memory.peer.target).nic_is_busy.set(false);
+                memory.finish();
+            });
+        });
     }
 }
 
@@ -104,37 +185,40 @@ impl Registered {
 unsafe impl NativeMemory for Registered {
     unsafe fn put(&self, address: u64, from: *const u8, bytes: usize) -> Result<()> {
         // SAFETY: `pointer` checks the remote side, and the caller vouches for the other.
-        unsafe { self.copy_later(self.pointer(address, bytes), from, bytes) }
+        unsafe { self.copy_later(address, self.pointer(address, bytes), from, bytes) }
     }
 
     unsafe fn get(&self, address: u64, to: *mut u8, bytes: usize) -> Result<()> {
         // SAFETY: as in `put`.
-        unsafe { self.copy_later(to, self.pointer(address, bytes), bytes) }
+        unsafe { self.copy_later(address, to, self.pointer(address, bytes), bytes) }
     }
 
-    /// Atomic against the same NIC only: a CPU can get between the read and the write.
-    fn atomic(&self, address: u64, bytes: usize, atomic: Atomic, operand: u64) -> Result<u64> {
+    /// It waits for this operation alone, which may overtake earlier ones.
+    fn atomic(&self, address: u64, atomic: Atomic, operand: u64) -> Result<u64> {
+        let (alone, mut old) = (Self { peer: Peer { pending: Arc::default(), ..self.peer }, ..*self }, 0u64);
+        // SAFETY: `settle` ends the use of `old`.
+        unsafe { alone.start_atomic(address, 8, atomic, operand, (&raw mut old).cast()) }?;
+        alone.settle().map(|()| old)
+    }
+
+    unsafe fn start_atomic(
+        &self,
+        address: u64,
+        bytes: usize,
+        atomic: Atomic,
+        operand: u64,
+        old: *mut u8,
+    ) -> Result<()> {
         Seen::NicAtomic.note();
-        let (cluster, cell) = (cluster(), self.pointer(address, bytes));
-        let is_busy = &cluster.process(self.peer.target).nic_is_busy;
-        pause(cluster.latency());
-        self.peer.wait_while(&cluster, || is_busy.replace(true));
-        self.peer.check_alive(&cluster);
-        // SAFETY: `pointer` has checked the range.
-        let old = integer(unsafe { std::slice::from_raw_parts(cell, bytes) });
-        let new = match atomic {
-            Atomic::Add => old.wrapping_add(operand),
-            Atomic::And => old & operand,
-            Atomic::Or => old | operand,
-            Atomic::Xor => old ^ operand,
-            Atomic::SwapIfEqual(expected) if old != expected => old,
-            Atomic::Swap | Atomic::SwapIfEqual(_) => operand,
-        };
-        pause(cluster.latency() / 16);
-        // SAFETY: as above.
-        unsafe { cell.copy_from(new.to_le_bytes().as_ptr(), bytes) };
-        is_busy.set(false);
-        Ok(old)
+        self.begin();
+        // SAFETY: the caller vouches for `old`.
+        unsafe { self.modify_later(self.pointer(address, bytes), bytes, atomic, operand, old) };
+        Ok(())
+    }
+
+    fn post_add(&self, address: u64, amount: u64) -> Result<()> {
+        // SAFETY: there is no result.
+        unsafe { self.start_atomic(address, 8, Atomic::Add, amount, std::ptr::null_mut()) }
     }
 
     fn settle(&self) -> Result<()> {

@@ -1,7 +1,7 @@
 //! The services of one window on one virtual process.
 
 use super::Flavor;
-use super::nic::{KeyRange, Peer};
+use super::nic::{KeyRange, Peer, Pin};
 use super::state::{MOST_SKIPPED_POLLS, cluster};
 use crate::coverage::Seen;
 use crate::memory::{Memory, integer};
@@ -79,7 +79,7 @@ impl Platform for Services {
 
     fn target(&self, rank: u32) -> Target {
         let cluster = cluster();
-        cluster.machine.target(cluster.specs[self.window].flavor, self.rank, rank)
+        cluster.machine.target(cluster.specs[self.window], self.rank, rank)
     }
 
     fn has_rdma(&self, _: u32) -> Result<bool> {
@@ -100,10 +100,13 @@ impl Platform for Services {
     fn open_native(&self, rank: u32) -> Result<NativeAccess> {
         let (cluster, peer) = (cluster(), Peer::new(self.rank, self.window, rank));
         let (site, is_fixed) = (cluster.site(self.window, rank), cluster.specs[self.window].flavor != Flavor::Dynamic);
+        let contact = cluster.process(self.rank).contacts.borrow_mut().entry(rank).or_default().clone();
         Ok(NativeAccess {
             data: is_fixed.then(|| peer.reach(KeyRange::of(&site.memory))),
             state: NativeWords { memory: peer.reach(KeyRange::of(&site.state)), address: site.state.address() },
             peer: Box::new(peer),
+            contact,
+            has_several_adapters: cluster.machine.has_several_adapters,
         })
     }
 
@@ -112,9 +115,14 @@ impl Platform for Services {
     }
 
     fn register(&self, area: Area) -> Result<Registration> {
-        let mut key = KeyRange { address: area.address(), bytes: area.bytes() }.key();
-        key.resize(key.len() + cluster().below(LONGEST_KEY_PADDING) as usize, 0);
-        Ok(Registration { key, handle: None, area })
+        let cluster = cluster();
+        if cluster.chance(cluster.machine.memlock_failures) {
+            Seen::Unregistered.note();
+            return Ok(Registration { area, ..Registration::default() });
+        }
+        let (mut key, pin) = Pin::new(area.address(), area.bytes());
+        key.resize(key.len() + cluster.below(LONGEST_KEY_PADDING) as usize, 0);
+        Ok(Registration { key, handle: Some(Box::new(pin)), area })
     }
 
     fn allocate_log(&self, words: usize) -> Result<(SharedWords, Vec<u8>)> {

@@ -32,6 +32,7 @@ impl Process {
             held_back: RefCell::default(),
             outgoing_rings: RefCell::default(),
             incoming_rings: RefCell::default(),
+            contacts: RefCell::default(),
             heartbeat: Memory::zeroed(8),
             thread_is_due: Cell::new(false),
             nic_is_busy: Cell::new(false),
@@ -44,7 +45,8 @@ impl Process {
             let site = cluster.site(index, self.rank);
             let memory = (spec.flavor != Flavor::Dynamic).then(|| site.memory.area());
             let exposure = Exposure::new(State::new(site.state.words()), memory, None);
-            let network = Network { rank: self.rank, tuning: Tuning::default(), worklist: self.worklist.clone() };
+            let tuning = Tuning { offer_patience_trips: cluster.machine.offer_patience_trips, ..Tuning::default() };
+            let network = Network { rank: self.rank, tuning, worklist: self.worklist.clone() };
             let inbox = Inbox::new(exposure, Arc::new(network), self.rank, cluster.machine.ranks());
             let (services, plan) = (Box::new(Services::new(index, self.rank)), cluster.machine.plan(*spec));
             let window = Window::new(inbox.clone(), services, plan, spec.is_threaded, self.pending_locks.clone());
@@ -83,7 +85,7 @@ impl Process {
             // An acknowledgement that only returns credit may come after the window has gone.
             (None, kind::REPLY) => body.is_empty(),
             (None, _) => panic!("rank {} got a message for a window that it has freed: {header:?}", self.rank),
-            (Some(found), kind::REPLY) => found.window.receive_reply(header, &body),
+            (Some(found), _) if header.is_response() => found.window.receive_reply(header, &body),
             (Some(found), _) => found.inbox.receive(header, Records(records, &body)),
         };
         assert!(is_understood, "rank {} cannot use the message {header:?}", self.rank);

@@ -14,11 +14,16 @@ pub fn simulate<T>(machine: Machine, specs: Vec<WindowSpec>, seed: u64, drive: i
     static ALONE: Mutex<()> = Mutex::new(());
     let _alone = ALONE.lock();
     let ranks = machine.ranks();
+    let sites = |spec: &WindowSpec| {
+        let domain = machine.plan(*spec).domain;
+        (0..ranks).map(|_| Site::new(spec.bytes, ranks, domain)).collect()
+    };
     let cluster = Rc::new(Cluster {
-        sites: specs.iter().map(|spec| (0..ranks).map(|_| Site::new(spec.bytes, ranks)).collect()).collect(),
+        sites: specs.iter().map(sites).collect(),
         processes: (0..ranks).map(Process::new).collect(),
         scheduler: Scheduler::new(ranks),
         rng: RefCell::new(Rng::with_seed(seed)),
+        pins: RefCell::default(),
         has_started: Cell::new(false),
         messages: Cell::new(0),
         connections: Cell::new(0),

@@ -4,8 +4,10 @@ use super::machine::{Machine, Timing, WindowSpec};
 use super::scheduler::Scheduler;
 use crate::memory::Memory;
 use fastrand::Rng;
+use osc_proto::Contact;
 use osc_proto::channel::{Inbox, RingSender};
 use osc_proto::epoch::PendingLocks;
+use osc_proto::policy::Domain;
 use osc_proto::sync::State;
 use osc_proto::transport::Cause;
 use osc_proto::window::Window;
@@ -55,6 +57,7 @@ pub struct Process {
     pub(super) held_back: RefCell<VecDeque<Message>>,
     pub(super) outgoing_rings: RefCell<BTreeMap<u32, Arc<RingSender>>>,
     pub(super) incoming_rings: RefCell<Vec<Memory>>,
+    pub(super) contacts: RefCell<BTreeMap<u32, Arc<Contact>>>,
     pub(super) heartbeat: Memory,
     pub(super) thread_is_due: Cell<bool>,
     pub(super) nic_is_busy: Cell<bool>,
@@ -71,6 +74,8 @@ pub struct Cluster {
     pub(super) processes: Vec<Process>,
     pub(super) scheduler: Scheduler,
     pub(super) rng: RefCell<Rng>,
+    /// Whether each registration of an attached region still exists.
+    pub(super) pins: RefCell<Vec<bool>>,
     pub(super) has_started: Cell<bool>,
 }
 
@@ -82,9 +87,15 @@ pub fn cluster() -> Rc<Cluster> {
 }
 
 impl Site {
-    pub(super) fn new(bytes: usize, ranks: u32) -> Self {
-        let state = Memory::zeroed(8 * State::words_for(ranks as usize));
+    pub(super) fn new(bytes: usize, ranks: u32, domain: Domain) -> Self {
+        let words = if domain == Domain::Mixed { State::words_with_peers } else { State::words_for };
+        let state = Memory::zeroed(8 * words(ranks as usize));
         Self { memory: Memory::zeroed(bytes), state, logs: RefCell::default(), is_freed: Cell::new(false) }
+    }
+
+    /// The state region, for a rank that plays a stalled holder of the accumulate lock.
+    pub fn state(&self) -> State {
+        State::new(self.state.words())
     }
 
     pub fn state_bytes(&self) -> usize {

@@ -7,6 +7,7 @@ use crate::memory::integer;
 use crate::program::{Access, COUNTERS, Call, Count, Visit};
 use osc_data::{Element, Op, Reduction};
 use osc_proto::Action;
+use osc_proto::policy::{Domain, RouteKind};
 use osc_proto::sync::LockKind;
 
 /// A request that one rival overtakes this often is starving.
@@ -37,6 +38,27 @@ impl<'a> Rank<'a> {
             self.contested(target).increments.borrow_mut().push(counters);
         }
         self.issue(Access::plain(target, action, 0, 8 * counters, source), expected);
+        if self.cluster.chance(50) {
+            self.count_slowly(target);
+        }
+    }
+
+    /// An increment on a mapped target by a CPU that loses its core halfway. The one before it has opened the epoch.
+    fn count_slowly(&self, target: u32) {
+        let (window, spec) = (self.window(), self.cluster.specs[self.window]);
+        let is_mapped =
+            matches!(self.cluster.machine.route(spec, self.rank, target), RouteKind::Own | RouteKind::Mapped);
+        if !is_mapped || window.plan().domain != Domain::Mixed || window.plan().uses_intrinsics(spec.bytes as u64) {
+            return;
+        }
+        let state = self.cluster.site(self.window, target).state();
+        let Some(_guard) = state.try_lock_accumulate() else { return };
+        Seen::StalledHolder.note();
+        let seen = self.memory(target).read(0..8);
+        pause(self.cluster.turn(15));
+        self.memory(target).write(0, &(integer(&seen) + 1).to_le_bytes());
+        self.contested(target).increments.borrow_mut().push(1);
+        self.take_tickets(target, &seen);
     }
 
     /// Of a long run of counters, the first and the last stand for the rest.

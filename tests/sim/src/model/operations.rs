@@ -65,6 +65,7 @@ impl Rank<'_> {
             RouteKind::Ring => Seen::RingAccess,
             RouteKind::Message => Seen::MessageAccess,
             RouteKind::Rdma if self.window().plan().domain == Domain::Nic => Seen::NicAccess,
+            RouteKind::Rdma if self.window().plan().domain == Domain::Mixed => Seen::MixedAccess,
             RouteKind::Rdma => Seen::RdmaAccess,
         };
         seen.note();

@@ -71,11 +71,16 @@ fn machine(rng: &mut Rng, most_ranks: u32) -> Machine {
     use Transport::*;
     let ranks = pick(rng, [1, 2, 2, 2, 2, 2, 3, 3, 3, 3, 4, 4, 4, 5, 6, 7, 8, 9]).min(most_ranks);
     let hosts = pick(rng, [1, 2, 2, 3, ranks]);
+    let transport =
+        pick(rng, [Message, Message, Message, Message, Rdma, RdmaEverywhere, Nic, Mixed, Mixed, Mixed, Mixed]);
     Machine {
         hosts: (0..ranks).map(|_| rng.u32(..hosts)).collect(),
         shared_memory: rng.u8(..5) != 0,
         cross_memory: rng.u8(..3) != 0,
-        transport: pick(rng, [Message, Message, Message, Message, Rdma, RdmaEverywhere, Nic]),
+        transport,
+        has_several_adapters: rng.u8(..8) == 0,
+        offer_patience_trips: pick(rng, [0, 1, 4, 4, 4, 40]),
+        memlock_failures: if transport != Nic && rng.u8(..10) == 0 { 20 } else { 0 },
         progress_thread: rng.u8(..5) == 0,
         message_bytes: pick(rng, [8 << 10, 8 << 10, 32 << 10, 256 << 10, 1 << 20]),
         timing: Timing::Random { latency: pick(rng, [500, 4000, 30_000]), turn: pick(rng, [300, 2000, 10_000]) },

@@ -1,8 +1,9 @@
-//! The target's end of a window's message streams. It never waits: a batch that needs a lock is *parked*, and tried again later.
+//! The target's end of a window's message streams and offers. It never waits: a batch that needs a lock is *parked*, and tried again later.
 
-use super::scratch::with_scratch;
 use crate::Action;
 use crate::channel::execute::{Outcome, execute};
+use crate::channel::offered::{self, Verdict};
+use crate::channel::scratch::with_scratch;
 use crate::channel::sequence::{Kept, Mailbox, Sequencer};
 use crate::format::{BUNDLED_BYTES, Fault, Flags, Header, MAX_RESULT_BYTES, Records, kind};
 use crate::memory::{KnownRegion, Lent};
@@ -51,6 +52,7 @@ pub struct Inbox {
     pub(crate) ranks: u32,
     receivers: Mutex<Receivers>,
     late_batches: Mailbox,
+    parked_offers: Mailbox,
     has_parked: AtomicBool,
     listed: AtomicBool,
 }
@@ -65,6 +67,7 @@ impl Inbox {
             ranks,
             receivers: Mutex::default(),
             late_batches: Mailbox::default(),
+            parked_offers: Mailbox::default(),
             has_parked: AtomicBool::new(false),
             listed: AtomicBool::new(false),
         })
@@ -80,18 +83,37 @@ impl Inbox {
                 return signal.is_ok_and(|signal| self.exposure.state.raise(signal, header.source));
             }
             kind::BUNDLE => return self.unbundle(records.0) && self.unbundle(records.1),
-            kind::BATCH => {}
+            kind::OFFER if self.serve_offer(header, records).is_some() => {}
+            kind::BATCH => match self.receivers.try_lock() {
+                Some(mut receivers) => self.accept(&mut receivers, header, records),
+                None => self.late_batches.put(Kept::new(header, records)),
+            },
             _ => return false,
-        }
-        match self.receivers.try_lock() {
-            Some(mut receivers) => self.accept(&mut receivers, header, records),
-            None => self.late_batches.put(Kept::new(header, records)),
         }
         if self.has_work() {
             self.wire.worklist().enlist(self);
             self.wire.wake();
         }
         true
+    }
+
+    /// Answers or parks it. None if it makes no sense.
+    fn serve_offer(&self, offer: Header, body: Records) -> Option<()> {
+        let mut records = body;
+        let (origin, number) = (self.exposure.state.peer(self.ranks, offer.source)?, records.take_number()?);
+        with_scratch(|results| {
+            results.clear();
+            results.resize(offer.result_bytes as usize, 0);
+            let (sequence, results) = match offered::serve(&self.exposure, origin, number, records, results) {
+                Verdict::Applied(code) => (code, &results[..]),
+                Verdict::Stale => (Fault::NONE, &[][..]),
+                Verdict::Blocked => return self.parked_offers.put(Kept::new(offer, body)),
+            };
+            let (kind, window, source) = (kind::ANSWER, offer.cursor, self.rank);
+            let answer = Header { kind, window, source, sequence, ..Header::default() };
+            self.wire.send_aside(offer.source, answer.as_bytes(), results);
+        });
+        Some(())
     }
 
     fn unbundle(self: &Arc<Self>, bundle: &[u8]) -> bool {
@@ -213,10 +235,15 @@ impl Task for Inbox {
     }
 
     fn has_work(&self) -> bool {
-        self.has_parked.load(SeqCst) || self.late_batches.has_mail()
+        self.has_parked.load(SeqCst) || self.late_batches.has_mail() || self.parked_offers.has_mail()
     }
 
     fn advance(&self) {
+        if self.parked_offers.has_mail() {
+            for offer in self.parked_offers.take() {
+                self.serve_offer(offer.header, Records(&offer.body, &[]));
+            }
+        }
         let Some(mut receivers) = self.receivers.try_lock() else { return };
         for batch in self.late_batches.take() {
             self.accept(&mut receivers, batch.header, Records(&batch.body, &[]));

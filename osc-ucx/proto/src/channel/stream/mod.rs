@@ -2,7 +2,6 @@
 
 mod inbox;
 mod origin;
-mod scratch;
 
 pub use inbox::Inbox;
 pub(crate) use origin::Stream;

@@ -1,8 +1,8 @@
 //! The origin's end of a message stream: sequence numbers, acknowledgements and credit.
 
-use super::scratch::with_scratch;
 use crate::Tuning;
 use crate::channel::outbox::Outbox;
+use crate::channel::scratch::with_scratch;
 use crate::channel::sender::{Carrier, FETCH_COST, Limits, Outgoing, Receipt, Sender};
 use crate::channel::sequence::{Kept, Mailbox, Sequencer};
 use crate::format::record::RECORD_HEADER_BYTES;
@@ -136,7 +136,8 @@ impl Carrier for Stream {
     const RECEIPT: Receipt = Receipt::Acknowledged;
 
     fn limits(&self) -> Limits {
-        let message_bytes = self.wire.message_bytes().clamp(Tuning::SMALLEST_MESSAGE_BYTES, MAX_RESULT_BYTES);
+        let message_bytes =
+            self.wire.message_bytes(self.target).clamp(Tuning::SMALLEST_MESSAGE_BYTES, MAX_RESULT_BYTES);
         let inline_bytes = Tuning::STREAM_INLINE_BYTES.min(message_bytes / 4 - 1024);
         Limits { inline_bytes, message_bytes, is_half_duplex: false }
     }

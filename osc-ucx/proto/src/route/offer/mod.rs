@@ -1,0 +1,12 @@
+//! Offers: batches that the target's CPU applies if it is inside MPI, and the origin otherwise.
+//!
+//! An offer costs one round trip, and applying it natively three. So the origin sends it, waits a few trips for the
+//! answer, and then *takes it back*. `channel::offered` is the target's end.
+
+mod batch;
+mod line;
+mod natively;
+mod queue;
+
+pub(super) use natively::{apply_large, move_packed};
+pub(super) use queue::{Goal, Offers};

@@ -1,0 +1,270 @@
+//! The origin's offers to one target of one window: the batch on its way, and the one being filled.
+
+use super::batch::Batch;
+use super::line::Line;
+use super::natively::{Unanswered, apply_batches};
+use crate::channel::Level;
+use crate::format::{Fault, Header};
+use crate::route::native::NativeTarget;
+use crate::route::origin::Origin;
+use crate::route::remote_lock::Courtesy;
+use crate::transport::Cause;
+use crate::worklist::Task;
+use crate::{Error, Operation, Result, Tuning};
+use parking_lot::{Mutex, MutexGuard};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
+
+/// What a flush waits for. Batches are numbered from one, and complete in order.
+#[derive(Clone, Copy, Default)]
+pub(in crate::route) struct Goal {
+    sent: u64,
+    done: u64,
+}
+
+/// The time that the offered batch has left.
+struct Flight {
+    deadline: u64,
+    /// An origin that comes back late must first look for the answer.
+    looks: u32,
+}
+
+#[derive(Default)]
+struct Queue {
+    open: Batch,
+    offered: Batch,
+    flight: Option<Flight>,
+    courtesy: Courtesy,
+    error: Option<Error>,
+}
+
+pub(in crate::route) struct Offers {
+    line: Line,
+    /// The last batch that was begun, that asks for results, that has left, and that is applied.
+    begun: AtomicU64,
+    fetching: AtomicU64,
+    sent: AtomicU64,
+    done: AtomicU64,
+    has_error: AtomicBool,
+    listed: AtomicBool,
+    rank: u32,
+    /// Its holder may wait for the network, so it is only ever tried.
+    queue: Mutex<Queue>,
+}
+
+impl Offers {
+    pub fn new(origin: &Origin, target: &NativeTarget) -> Arc<Self> {
+        let window = origin.platform.part(target.rank).window;
+        let header = Header { window, source: origin.rank(), cursor: origin.window(), ..Header::default() };
+        let (begun, fetching, sent, done, has_error, listed, queue) = Default::default();
+        let line = Line::new(origin.inbox.wire.clone(), target.access.contact.clone(), target.rank, header);
+        Arc::new(Self { line, begun, fetching, sent, done, has_error, listed, rank: target.rank, queue })
+    }
+
+    /// Whether a batch would be offered now, as far as the target is concerned.
+    pub fn is_target_willing(&self) -> bool {
+        self.line.wire.tuning().offer_patience_trips != 0
+            && !self.line.contact.is_away()
+            && !self.line.contact.is_slow()
+    }
+
+    /// Waits only for room, which a take-back makes if the target does not.
+    pub fn push(
+        self: &Arc<Self>,
+        origin: &Origin,
+        target: &NativeTarget,
+        operation: &Operation,
+        is_exclusive: bool,
+    ) -> Result<()> {
+        target.measure_trip(origin)?;
+        let mut rest = operation.clone();
+        origin.wait(Cause::Credit, Some(self.rank), || {
+            let Some(mut queue) = self.queue.try_lock() else { return false };
+            while !rest.range.is_empty() {
+                let is_first = queue.open.is_empty();
+                if queue.open.take_from(&mut rest, is_exclusive) {
+                    let number = self.begun.fetch_add(is_first.into(), SeqCst) + u64::from(is_first);
+                    self.fetching.fetch_max(if queue.open.result_bytes != 0 { number } else { 0 }, Relaxed);
+                    continue;
+                }
+                self.advance_in_call(origin, target, &mut queue, true);
+                if !queue.open.is_empty() {
+                    return false;
+                }
+            }
+            true
+        });
+        origin.worklist().enlist(self);
+        Ok(())
+    }
+
+    /// None if a flush has nothing to wait for and nothing to report.
+    pub fn goal(&self, level: Level) -> Option<Goal> {
+        let (begun, fetching) = (self.begun.load(SeqCst), self.fetching.load(Relaxed));
+        let goal = match level {
+            Level::Request | Level::Local | Level::Returned => Goal { sent: 0, done: fetching },
+            Level::Sent => Goal { sent: begun, done: fetching },
+            Level::Remote | Level::Drained => Goal { sent: 0, done: begun },
+        };
+        (!self.has_reached(goal) || self.has_error.load(Relaxed)).then_some(goal)
+    }
+
+    fn has_reached(&self, goal: Goal) -> bool {
+        self.done.load(Acquire) >= goal.done && self.sent.load(Acquire) >= goal.sent
+    }
+
+    /// Sends what is due, and says whether the goal is reached. It waits for nothing but its own take-back.
+    pub fn pursue(&self, origin: &Origin, target: &NativeTarget, goal: Goal) -> bool {
+        self.has_reached(goal) || {
+            if let Some(mut queue) = self.queue.try_lock() {
+                let needs_open = goal.sent.max(goal.done) > self.sent.load(Relaxed);
+                self.advance_in_call(origin, target, &mut queue, needs_open);
+            }
+            self.has_reached(goal)
+        }
+    }
+
+    /// Waits until every batch is applied, and runs `act` before any other can be.
+    pub fn after_all<T>(&self, origin: &Origin, target: &NativeTarget, act: impl FnOnce(&mut Courtesy) -> T) -> T {
+        let mut queue = self.settle(origin, target, |queue| !queue.open.is_empty());
+        let _section = origin.worklist().begin_section();
+        act(&mut queue.courtesy)
+    }
+
+    /// Completes all batches, except that `send` gets the records of the last if they need no answer.
+    pub fn hand_over<T>(&self, origin: &Origin, target: &NativeTarget, send: impl FnOnce(&[u8]) -> T) -> T {
+        let mut queue = self.settle(origin, target, |queue| queue.open.result_bytes != 0);
+        let value = send(&queue.open.records);
+        queue.open.clear();
+        self.end_batches(&mut queue);
+        value
+    }
+
+    /// Waits until no batch is on its way, and the open one is not one that `must_go`.
+    fn settle(&self, origin: &Origin, target: &NativeTarget, must_go: fn(&Queue) -> bool) -> MutexGuard<'_, Queue> {
+        origin.wait_for(Cause::Completion, Some(self.rank), || {
+            let mut queue = self.queue.try_lock()?;
+            let needs_open = must_go(&queue);
+            self.advance_in_call(origin, target, &mut queue, needs_open);
+            (queue.flight.is_none() && !must_go(&queue)).then_some(queue)
+        })
+    }
+
+    pub fn take_error(&self, origin: &Origin) -> Result<()> {
+        if !self.has_error.load(Relaxed) {
+            return Ok(());
+        }
+        let mut queue = origin.wait_for(Cause::Completion, Some(self.rank), || self.queue.try_lock());
+        self.has_error.store(false, Relaxed);
+        queue.error.take().map_or(Ok(()), Err)
+    }
+
+    /// Window numbers are used again, so no offer may outlive its window.
+    pub fn await_last_answer(&self, origin: &Origin) {
+        origin.wait(Cause::Free, Some(self.rank), || self.line.is_idle());
+    }
+
+    /// The handler for answers.
+    pub fn receive(&self, header: Header, results: &[u8]) -> bool {
+        self.line.receive(header, results)
+    }
+
+    /// One step by a thread that is inside MPI, which alone may wait for native operations.
+    fn advance_in_call(&self, origin: &Origin, target: &NativeTarget, queue: &mut Queue, needs_open: bool) {
+        self.collect(queue);
+        if let Some(flight) = &mut queue.flight {
+            flight.looks += 1;
+            if flight.looks > 2 && origin.wire().now() > flight.deadline {
+                self.apply_natively(origin, target, queue);
+            }
+        } else if needs_open && !queue.open.is_empty() && !(self.is_target_willing() && self.try_offer(queue)) {
+            if self.line.contact.is_slow() && self.is_line_free() {
+                self.line.probe(self.deadline(0));
+            }
+            self.apply_natively(origin, target, queue);
+        }
+    }
+
+    fn is_line_free(&self) -> bool {
+        self.line.wire.tuning().offer_patience_trips != 0 && !self.line.contact.is_away() && self.line.is_idle()
+    }
+
+    fn deadline(&self, bytes: usize) -> u64 {
+        let trips =
+            self.line.contact.trip_ns().unwrap_or(0).saturating_mul(self.line.wire.tuning().offer_patience_trips);
+        self.line.wire.now().saturating_add(trips).saturating_add(bytes as u64 * Tuning::OFFER_PATIENCE_PER_BYTE_NS)
+    }
+
+    fn try_offer(&self, queue: &mut Queue) -> bool {
+        if !queue.open.may_be_offered() || !self.is_line_free() {
+            return false;
+        }
+        std::mem::swap(&mut queue.open, &mut queue.offered);
+        let (number, Batch { records, result_bytes, .. }) = (self.begun.load(Relaxed), &queue.offered);
+        self.line.offer(number, records, *result_bytes);
+        queue.flight = Some(Flight { deadline: self.deadline(records.len() + result_bytes), looks: 0 });
+        self.sent.store(number, Release);
+        true
+    }
+
+    fn collect(&self, queue: &mut Queue) {
+        let Some(answer) = queue.flight.as_ref().and_then(|_| self.line.take_answer()) else { return };
+        match answer.fault_code {
+            Fault::NONE if queue.offered.deliver(&answer.results) => {}
+            code => self.fail(queue, Fault::of(code).into_error(self.rank)),
+        }
+        queue.flight = None;
+        queue.offered.clear();
+        self.done.store(self.sent.load(Relaxed), Release);
+    }
+
+    /// Takes the offer back, if there is one, and applies the open batch behind it.
+    #[inline(never)]
+    fn apply_natively(&self, origin: &Origin, target: &NativeTarget, queue: &mut Queue) {
+        let Some(_section) = origin.worklist().begin_section() else { return };
+        let (batch, number) = (&queue.offered, self.sent.load(Relaxed));
+        let offer = queue.flight.as_ref().map(|_| Unanswered { batch, number, line: &self.line });
+        match apply_batches(origin, target, &mut queue.courtesy, offer, &queue.open) {
+            Ok(false) => return self.collect(queue),
+            Ok(true) => {}
+            Err(error) => {
+                _ = self.line.abandon() || self.line.take_answer().is_some();
+                self.fail(queue, error);
+            }
+        }
+        queue.open.clear();
+        self.end_batches(queue);
+    }
+
+    fn end_batches(&self, queue: &mut Queue) {
+        queue.flight = None;
+        queue.offered.clear();
+        self.sent.store(self.begun.load(Relaxed), Release);
+        self.done.store(self.begun.load(Relaxed), Release);
+    }
+
+    #[cold]
+    fn fail(&self, queue: &mut Queue, error: Error) {
+        queue.error.get_or_insert(error);
+        self.has_error.store(true, Relaxed);
+    }
+}
+
+/// Offers the open batch while the program waits for something else. This may run on the progress thread.
+impl Task for Offers {
+    fn listed(&self) -> &AtomicBool {
+        &self.listed
+    }
+
+    fn has_work(&self) -> bool {
+        self.begun.load(SeqCst) != self.sent.load(SeqCst)
+    }
+
+    fn advance(&self) {
+        let Some(mut queue) = self.queue.try_lock() else { return };
+        self.collect(&mut queue);
+        if queue.flight.is_none() && !queue.open.is_empty() {
+            self.try_offer(&mut queue);
+        }
+    }
+}
