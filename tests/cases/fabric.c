@@ -134,6 +134,29 @@ TEST(an_absent_target_is_waited_for_once, .flavors = CREATE | ALLOCATE | DYNAMIC
     close_window(&w);
 }
 
+/* After two take-backs a target is asked less, but never so little that it cannot show that it is back. */
+TEST(a_target_that_returns_gets_offers_again, .flavors = ALLOCATE, ON_ADAPTER)
+{
+    struct window w = OPEN_WINDOW(sizeof values);
+    begin_epoch(&w, LOCK_ALL, 0);
+    for (int round = 0; round < 3; round++) {
+        char name[] = {'a' + round, 0};
+        barrier();
+        if (me == 0) fetch_long(&w, 1, 0, MPI_SUM, 1), raise_signal(name);
+        else CHECK(await_signal(name, 60));
+    }
+    barrier();
+    if (me == 0) {
+        cost();
+        for (double until = now() + 10; cost().offers == 0;) {
+            CHECK_LE(now(), until);
+            strided(&w, PUT, 1024);
+        }
+    }
+    end_epoch(&w, LOCK_ALL, 0);
+    close_window(&w);
+}
+
 TEST(offers_race_with_their_take_backs, .flavors = CREATE | ALLOCATE | DYNAMIC, .min_ranks = 2,
      .settings = "soft-nic mixed", .env = "OMPI_MCA_osc_ucx_offer_patience_trips=1")
 {
@@ -274,6 +297,7 @@ TEST(an_adapter_without_an_atomic_lane_leaves_locks_to_cpus, ON_ADAPTER,
 TEST(a_release_waits_for_both_adapters, ON_ADAPTER,
      .env = "SOFT_NIC_LANES=rc_mlx5/soft_0:1.0,amo#0,am;rc_mlx5/soft_1:1.0,rma_bw#0")
 {
+    long offers = counter("offers");
     struct window w = OPEN_WINDOW(4 * KIB);
     exchange(&w);
     begin_epoch(&w, LOCK_SHARED, 1);
@@ -281,6 +305,7 @@ TEST(a_release_waits_for_both_adapters, ON_ADAPTER,
     cost();
     end_epoch(&w, LOCK_SHARED, 1);
     CHECK_EQ(cost().atomics, 2); /* a read through the adapter of the atomics, and the release */
+    CHECK_EQ(counter("offers"), offers);
     close_window(&w);
 }
 

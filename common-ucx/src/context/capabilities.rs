@@ -3,6 +3,7 @@
 //! UCX calls a transport on one device a resource, and an endpoint's use of a resource a lane.
 
 use crate::Result;
+use std::collections::BTreeSet;
 
 /// What the transports of a process, or those to one peer, can do.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -35,14 +36,6 @@ impl Capabilities {
         Self { transports: names.join(","), ..found }
     }
 
-    /// How many different adapters these endpoints use together.
-    pub(crate) fn count_adapters(endpoints: [&Self; 2]) -> usize {
-        let resources = endpoints.iter().flat_map(|endpoint| endpoint.transports.split(','));
-        let devices =
-            resources.filter(|resource| is_rdma(resource)).filter_map(|resource| resource.split(['/', ':']).nth(1));
-        devices.collect::<std::collections::BTreeSet<_>>().len()
-    }
-
     /// From a context's resources and, asked for only if one does RDMA, the text of `ucp_worker_print_info`.
     pub(crate) fn of_process(resources: &[String], worker: impl FnOnce() -> Result<String>) -> Result<Self> {
         let rdma = resources.iter().any(|resource| is_rdma(resource));
@@ -51,6 +44,17 @@ impl Capabilities {
         let hardware_atomics = atomics.split(',').filter_map(numbered_resource).any(is_rdma);
         Ok(Self { rdma, hardware_atomics, transports: resources.join(",") })
     }
+}
+
+/// From the text of `ucp_ep_print_info`: each pair of an adapter here and one at the peer that a lane joins.
+pub(crate) fn adapter_pairs(text: &str) -> BTreeSet<(String, String)> {
+    let pair = |line: &str| {
+        let (_, lane) = line.split_once("]:").filter(|_| line.contains(" lane["))?;
+        let resource = lane.split_whitespace().next().and_then(numbered_resource).filter(|name| is_rdma(name))?;
+        let remote = lane.split_once("-> ").and_then(|(_, rest)| rest.split(['/', ' ']).next()).unwrap_or_default();
+        Some((resource.split(['/', ':']).nth(1)?.into(), remote.into()))
+    };
+    text.lines().filter_map(pair).collect()
 }
 
 /// From the text of `ucp_context_print_info`.
@@ -102,11 +106,15 @@ mod tests {
     }
 
     #[test]
-    fn ports_and_transports_of_one_adapter_count_once() {
-        let of = |transports: &str| Capabilities { transports: transports.into(), ..Default::default() };
-        let first = of("rc_mlx5/mlx5_0:1,tcp/eth0");
-        assert_eq!(Capabilities::count_adapters([&first, &of("dc_mlx5/mlx5_0:2")]), 1);
-        assert_eq!(Capabilities::count_adapters([&first, &of("rc_mlx5/mlx5_1:1")]), 2);
+    fn adapters_count_at_both_ends_and_ports_do_not() {
+        let count = |second: &str| {
+            let first = "#  lane[0]:  7:rc_mlx5/mlx5_0:1.0 md[4] -> md[4]/ib/sysdev[0] amo#0 am";
+            adapter_pairs(&format!("{first}\n#  lane[1]:  {second} rma_bw#0")).len()
+        };
+        assert_eq!(count("8:dc_mlx5/mlx5_0:2.0 md[4] -> md[4]/ib/sysdev[0]"), 1);
+        assert_eq!(count("2:tcp/eth0.0 md[1] -> md[1]/tcp/sysdev[0]"), 1);
+        assert_eq!(count("9:rc_mlx5/mlx5_1:1.0 md[5] -> md[4]/ib/sysdev[0]"), 2);
+        assert_eq!(count("7:rc_mlx5/mlx5_0:1.0 md[4] -> md[5]/ib/sysdev[1]"), 2);
     }
 
     #[test]

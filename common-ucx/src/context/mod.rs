@@ -7,4 +7,5 @@ mod settings;
 mod ucp;
 
 pub use capabilities::Capabilities;
+pub(crate) use capabilities::adapter_pairs;
 pub(crate) use ucp::{Context, USUAL_MESSAGE_BYTES};

@@ -36,6 +36,9 @@ impl Context {
         let no_batches = (version() >= (1, 15, 0)).then(|| ("TCP_MAX_POLL".into(), "1".into()));
         let mut defaults: Vec<_> =
             no_batches.iter().chain(&config.defaults).filter(|(name, _)| user.get(name).is_none()).collect();
+        // No message here goes by rendezvous. Its lanes would only give put and get more adapters to choose from.
+        let rails = ("MAX_RNDV_RAILS".into(), user.get("MAX_RMA_RAILS").unwrap_or("1".into()));
+        defaults.push(&rails);
         // The two sizes only work as a pair: UCX refuses to send segments larger than it receives.
         if user.get("TCP_RX_SEG_SIZE").is_some() {
             defaults.retain(|(name, _)| name != "TCP_TX_SEG_SIZE");

@@ -5,12 +5,14 @@
 
 use super::counters::Counters;
 use super::operation::Operation;
+use crate::context::adapter_pairs;
 use crate::error::check;
 use crate::ffi::{Started, notifying, printed};
 use crate::{Callback, Capabilities, Error, Result, worker};
 use ffi_headers::ucx::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
 use std::ffi::c_void;
 use std::ptr;
 use std::rc::Rc;
@@ -46,7 +48,8 @@ pub(crate) struct Endpoint {
     /// Null once closed.
     handle: AtomicPtr<ucp_ep>,
     pub mode: Mode,
-    capabilities: OnceLock<Capabilities>,
+    /// With the pairs of adapters that its lanes join.
+    lanes: OnceLock<(Capabilities, BTreeSet<(String, String)>)>,
     /// Writes for which a flush has started.
     flush_started: AtomicU64,
     outstanding: AtomicU64,
@@ -152,7 +155,7 @@ impl Endpoint {
             failure,
             handle: AtomicPtr::default(),
             mode,
-            capabilities: OnceLock::new(),
+            lanes: OnceLock::new(),
             flush_started: 0.into(),
             outstanding: 0.into(),
             sends: 0.into(),
@@ -189,14 +192,18 @@ impl Endpoint {
     }
 
     pub fn capabilities(&self) -> Result<&Capabilities> {
-        if let Some(known) = self.capabilities.get() {
+        self.lanes().map(|(capabilities, _)| capabilities)
+    }
+
+    pub fn lanes(&self) -> Result<&(Capabilities, BTreeSet<(String, String)>)> {
+        if let Some(known) = self.lanes.get() {
             return Ok(known);
         }
         let state = self.worker.lock();
         let ep = self.handle(&state)?;
         // SAFETY: a live endpoint of a locked worker, and an open stream.
         let text = printed(|out| unsafe { ucp_ep_print_info(ep, out) })?;
-        Ok(self.capabilities.get_or_init(|| Capabilities::of_endpoint(&text, crate::version())))
+        Ok(self.lanes.get_or_init(|| (Capabilities::of_endpoint(&text, crate::version()), adapter_pairs(&text))))
     }
 
     /// Marks the peer as failed unless `status` is success.

@@ -79,10 +79,9 @@ impl Peer {
     /// Whether operations on this peer may take different adapters. This opens the endpoints of the service worker.
     pub fn has_several_adapters(&self) -> Result<bool> {
         let worker = self.workers.service()?;
-        Ok(Capabilities::count_adapters([
-            self.endpoint(worker)?.capabilities()?,
-            self.endpoint_for_atomics(worker)?.capabilities()?,
-        ]) > 1)
+        let ((_, ordinary), (_, atomics)) =
+            (self.endpoint(worker)?.lanes()?, self.endpoint_for_atomics(worker)?.lanes()?);
+        Ok(ordinary.union(atomics).count() > 1)
     }
 
     /// Starts to complete, here and at the peer, the operations that any thread has started. It does not block.

@@ -64,6 +64,10 @@ impl Tuning {
     pub const OFFER_BYTES: usize = 40 << 10;
     /// Added to the patience for each byte of an offer, for its transfer and its reduction.
     pub const OFFER_PATIENCE_PER_BYTE_NS: u64 = 1;
+    /// The same for each block that it writes, which natively is an operation of its own.
+    pub const OFFER_PATIENCE_PER_BLOCK_NS: u64 = 500;
+    /// An offer of more blocks is worth a wait even for a target that looks in seldom.
+    pub const FEW_BLOCKS: usize = 64;
     /// After so many take-backs in a row, a target gets only empty offers, until it answers one in time.
     pub const MOST_TAKE_BACKS: u32 = 2;
     /// Puts up to this size travel with the signal that ends their epoch.

@@ -7,6 +7,7 @@ use ompi_host::Request;
 use osc_proto::Tuning;
 use osc_proto::epoch::Completion;
 use parking_lot::Mutex;
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::*};
@@ -18,13 +19,17 @@ struct Pending {
 }
 
 static PENDING: Mutex<VecDeque<Pending>> = Mutex::new(VecDeque::new());
+/// Apart from `PENDING`, whose holder may be taking an offer back.
+static ARRIVALS: Mutex<Vec<Pending>> = Mutex::new(Vec::new());
 static ANY: AtomicBool = AtomicBool::new(false);
+
+thread_local!(static IS_POLLING: Cell<bool> = const { Cell::new(false) });
 
 pub fn start(owner: Arc<dyn Registered>, completion: Completion) -> MPI_Request {
     let request = Request::start();
     let handle = request.handle();
-    let mut pending = PENDING.lock();
-    pending.push_back(Pending { owner, completion, request });
+    let mut arrivals = ARRIVALS.lock();
+    arrivals.push(Pending { owner, completion, request });
     ANY.store(true, Release);
     handle
 }
@@ -35,7 +40,17 @@ pub(super) fn poll() -> usize {
     if !ANY.load(Acquire) {
         return 0;
     }
-    PENDING.try_lock().map_or(0, |mut pending| sweep(&mut pending, Tuning::MISSES_PER_POLL))
+    PENDING.try_lock().map_or(0, |mut pending| {
+        IS_POLLING.set(true);
+        let completed = sweep(&mut pending, Tuning::MISSES_PER_POLL);
+        IS_POLLING.set(false);
+        completed
+    })
+}
+
+/// Whether this thread is inside [`poll`], and so inside the host's progress, which must not be entered again.
+pub(super) fn is_polling() -> bool {
+    IS_POLLING.get()
 }
 
 /// Completes every request that can be, as a window that is being freed must.
@@ -47,9 +62,11 @@ pub fn finish() {
 
 pub fn forget() {
     PENDING.lock().clear();
+    ARRIVALS.lock().clear();
 }
 
 fn sweep(pending: &mut VecDeque<Pending>, mut misses_left: usize) -> usize {
+    pending.extend(ARRIVALS.lock().drain(..));
     let before = pending.len();
     for _ in 0..before {
         let Some(mut next) = pending.pop_front() else { break };
@@ -65,6 +82,7 @@ fn sweep(pending: &mut VecDeque<Pending>, mut misses_left: usize) -> usize {
             }
         }
     }
-    ANY.store(!pending.is_empty(), Release);
+    let arrivals = ARRIVALS.lock();
+    ANY.store(!pending.is_empty() || !arrivals.is_empty(), Release);
     before - pending.len()
 }

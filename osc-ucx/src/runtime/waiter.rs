@@ -41,7 +41,7 @@ impl WindowWaiter {
     #[inline(never)]
     fn look_around(&self, waiting: &mut Waiting) {
         WORKLIST.advance();
-        if waiting.turns.is_multiple_of(self.turns_per_host_progress) {
+        if waiting.turns.is_multiple_of(self.turns_per_host_progress) && !super::requests::is_polling() {
             progress::drive();
         }
         let now = now();

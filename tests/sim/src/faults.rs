@@ -1,5 +1,6 @@
 //! Shows that the simulator has teeth: plants one fault at a time in a copy of the source, and sees it caught.
 
+use crate::FIRST_MIXED_SEED;
 use anyhow::{Context, Result, bail, ensure};
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -15,15 +16,17 @@ pub struct Fault {
     file: &'static str,
     right: &'static str,
     wrong: &'static str,
+    first_seed: u64,
 }
 
 macro_rules! faults {
-    ($($name:literal in $file:literal: $right:literal => $wrong:literal;)+) => {
-        &[$(Fault { name: $name, file: $file, right: $right, wrong: $wrong }),+]
+    ($(from $seed:expr; $($name:literal in $file:literal: $right:literal => $wrong:literal;)+)+) => {
+        &[$($(Fault { name: $name, file: $file, right: $right, wrong: $wrong, first_seed: $seed }),+),+]
     };
 }
 
 pub const FAULTS: &[Fault] = faults! {
+    from 0;
     "a release stores zero" in "sync/lock.rs":
         "words.post_add(LOCK, share.wrapping_neg())" => "words.store(LOCK, 0)";
     "a reader ignores the writer" in "sync/lock.rs":
@@ -62,20 +65,21 @@ pub const FAULTS: &[Fault] = faults! {
         "ranks.next_power_of_two().ilog2()" => "ranks.ilog2()";
     "free waits for nobody" in "epoch/barrier.rs":
         "self.barrier(Calls::FREE)? != Calls::FREE" => "false";
+    from FIRST_MIXED_SEED;
     "a CPU ignores the adapters' side of the accumulate lock" in "sync/accumulate.rs":
         "self.word(REMOTE).load(SeqCst) != 0" => "false";
     "a CPU's release leaves no trace" in "sync/accumulate.rs":
         "self.host.store(self.before + 2, Release)" => "self.host.store(self.before, Release)";
     "an origin goes on beside a CPU that holds the lock" in "route/remote_lock.rs":
-        "self.is_alone || before % 2 == 0" => "true";
+        "self.is_alone || before.is_multiple_of(2)" => "true";
     "an origin does not read the CPUs' word again" in "route/remote_lock.rs":
         "may_be_alone && self.seen[0] == before" => "may_be_alone";
     "a shared epoch counts as exclusive" in "route/mixed.rs":
         "epoch == Epoch::Exclusive" => "true";
     "a take-back in an exclusive epoch takes no lock" in "route/offer/natively.rs":
-        "offer.is_none() && !open.needs_lock {\n        return apply_under(origin, target, None, None, open)"
+        "offer.is_none() && !open.needs_lock {\n        return apply_under(origin, target, None, None,"
             => "!open.needs_lock && offer.is_none_or(|it| !it.batch.needs_lock && it.line.abandon()) {
-                return apply_under(origin, target, None, offer, open)";
+                return apply_under(origin, target, None, offer,";
     "a take-back leaves the offer unmarked" in "route/offer/natively.rs":
         "trip.put_word(first + DONE, done)" => "trip.put_word(first + RESULTS, done)";
     "a take-back repeats what the target has applied" in "route/offer/natively.rs":
@@ -87,7 +91,7 @@ pub const FAULTS: &[Fault] = faults! {
     "the target keeps no result" in "channel/offered.rs":
         "word.store(value, Relaxed)" => "word.store(value & 0, Relaxed)";
     "results that the target cannot keep are offered" in "route/offer/batch.rs":
-        "self.keeps_results() || !self.writes" => "self.keeps_results() || !self.writes || true";
+        "self.blocks == 0" => "true";
     "a second offer follows an abandoned one" in "route/offer/line.rs":
         "*state = State::Abandoned { deadline: 0 };\n        }\n        matches!(*state, State::Abandoned { .. })"
             => "self.contact.note_return(); *state = State::Idle; return true; } false";
@@ -104,9 +108,11 @@ pub const FAULTS: &[Fault] = faults! {
     "a put writes the gaps" in "route/image.rs":
         "|_, _| false" => "|a, b| image.spans.iter().any(|(s, _)| s.address <= a.address && end(b) <= end(*s))";
     "a get bridges a hole between regions" in "route/image.rs":
-        "between.bytes <= spare && is_registered()" => "between.bytes <= spare";
+        "between <= spare && is_in_one_region()" => "between <= spare";
     "a CPU changes an integer that adapters change too" in "route/atomics.rs":
         "Self::Mixed(target, _) => !target.uses_intrinsics" => "Self::Mixed(..) => true";
+    "a flush forgets a native put" in "route/mixed.rs":
+        "self.started.fetch_add(1, SeqCst)" => "self.started.fetch_add(0, SeqCst)";
     "a detach tells no origin" in "route/regions.rs":
         "to.state.start_flag(word, false)" => "to.state.start_flag(word, true)";
 };
@@ -156,7 +162,7 @@ impl Copy {
         fs::write(root.join("Cargo.toml"), format!("{head}members = {CRATES:?}{tail}"))?;
         fs::copy(repository().join("Cargo.lock"), root.join("Cargo.lock"))?;
         let copy = Self(root);
-        match copy.verdict()? {
+        match copy.verdict(0)?.or(copy.verdict(FIRST_MIXED_SEED)?) {
             Some(complaint) => bail!("the unchanged source fails: {complaint}"),
             None => Ok(copy),
         }
@@ -167,12 +173,12 @@ impl Copy {
         let path = fault.path(&self.0);
         let source = fs::read_to_string(&path)?;
         fs::write(&path, fault.planted_in(&source)?)?;
-        let verdict = self.verdict().with_context(|| format!("with the patch '{}'", fault.name));
+        let verdict = self.verdict(fault.first_seed).with_context(|| format!("with the patch '{}'", fault.name));
         fs::write(&path, source)?;
         verdict
     }
 
-    fn verdict(&self) -> Result<Option<String>> {
+    fn verdict(&self, first_seed: u64) -> Result<Option<String>> {
         let target = self.0.join("target");
         let build = Command::new(env!("CARGO"))
             .args(["build", "--quiet", "--bin", "osc-sim", "--config", "profile.dev.opt-level = 1"])
@@ -182,7 +188,10 @@ impl Copy {
             .current_dir(&self.0)
             .output()?;
         ensure!(build.status.success(), "the copy does not build:\n{}", String::from_utf8_lossy(&build.stderr));
-        for arguments in [&["flood", "1"][..], &["run", SCHEDULES]] {
+        let (flood, schedules) = (["flood", "1"], ["run", SCHEDULES, &first_seed.to_string()].map(String::from));
+        let schedules = schedules.each_ref().map(String::as_str);
+        // The floods have no adapter.
+        for arguments in [&flood[..], &schedules].into_iter().skip(usize::from(first_seed != 0)) {
             let run = Command::new(target.join("debug/osc-sim")).args(arguments).env("RUST_BACKTRACE", "0").output()?;
             if !run.status.success() {
                 let log = String::from_utf8_lossy(&run.stderr);

@@ -15,11 +15,11 @@ mod model;
 mod program;
 pub mod scale;
 
-use std::ops::Range;
+pub use program::FIRST_MIXED_SEED;
 use std::panic::catch_unwind;
 
 /// Runs one schedule for each seed, and panics at the first that breaks a rule.
-pub fn explore(seeds: Range<u64>) {
+pub fn explore(seeds: impl Iterator<Item = u64>) {
     for seed in seeds {
         if catch_unwind(|| model::check(program::Program::generate(seed))).is_err() {
             panic!("seed {seed} breaks a rule; `osc-sim show {seed}` prints its program");

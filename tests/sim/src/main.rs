@@ -6,7 +6,8 @@ use osc_sim::flood::FLOODS;
 use osc_sim::scale::{Cost, Report, TOUCHED};
 
 const USAGE: &str = "usage: osc-sim COMMAND
-  run [COUNT [FIRST]]  check COUNT random schedules (10000), from the seed FIRST (0)
+  run [COUNT [FIRST]]  check COUNT random schedules (10000), from the seed FIRST (0);
+                       from 1000000000 on, all are in the mixed domain
   show SEED            print the machine and the program of a seed
   flood [TIMES]        measure queued memory under accumulates of TIMES (10) its bound
   scale [RANKS...]     print the costs on so many ranks (1024 65536), each more than 64

@@ -6,7 +6,7 @@ use osc_sim::scale::{Cost, Report, TOUCHED};
 
 #[test]
 fn random_programs_keep_the_rules() {
-    osc_sim::explore(1..402);
+    osc_sim::explore((1..402).chain(osc_sim::FIRST_MIXED_SEED..osc_sim::FIRST_MIXED_SEED + 100));
     for (situation, times) in osc_sim::coverage::report() {
         assert!(times > 0, "the schedules had no {situation}");
     }

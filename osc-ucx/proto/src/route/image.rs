@@ -51,11 +51,13 @@ impl<'a> Image<'a> {
     pub fn new(target: &NativeTarget, blocks: Blocks, is_needed: bool, gap: usize, room: &'a mut Vec<u8>) -> Self {
         let mut spare = if is_needed { Tuning::GAP_BYTES } else { 0 };
         let spans = join(blocks, |joined, next| {
-            let between = Block { address: end(joined), bytes: (next.address - end(joined)) as usize };
-            let is_registered =
-                || target.whole().is_some() || target.open(between).is_ok_and(|(bytes, _)| bytes == between.bytes);
-            let bridges = between.bytes < gap && between.bytes <= spare && is_registered();
-            spare -= if bridges { between.bytes } else { 0 };
+            let between = (next.address - end(joined)) as usize;
+            // A region that lies only in the gap may be detached at any time.
+            let across = Block { address: end(joined) - 1, bytes: between + 2 };
+            let is_in_one_region =
+                || target.whole().is_some() || target.open(across).is_ok_and(|(bytes, _)| bytes == across.bytes);
+            let bridges = between < gap && between <= spare && is_in_one_region();
+            spare -= if bridges { between } else { 0 };
             bridges
         });
         let mut size = 0;

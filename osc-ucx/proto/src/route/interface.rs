@@ -16,6 +16,8 @@ pub(crate) struct Flush {
     /// The last batch that it waits for.
     pub(super) ticket: u64,
     pub(super) offers: Goal,
+    /// How many native operations of its route it covers, where that counts them.
+    pub(super) started: u64,
     pub(super) native: Option<NativeFlush>,
 }
 

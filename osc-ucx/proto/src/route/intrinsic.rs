@@ -85,6 +85,10 @@ fn apply_to_cells(target: &NativeTarget, operation: &Operation, cells: &mut Vec<
         target.trip(|trip| {
             cells.iter_mut().try_for_each(|cell| match cell.next {
                 Some((atomic, operand)) => trip.atomic(cell.address, atomic, operand, &mut cell.old[..bytes]),
+                // A get could take another adapter than the atomic before it, and pass that.
+                None if target.access.has_several_adapters => {
+                    trip.atomic(cell.address, Atomic::Add, 0, &mut cell.old[..bytes])
+                }
                 None => trip.get(cell.address, &mut cell.old[..bytes]),
             })
         })?;

@@ -26,7 +26,7 @@ use crate::sync::{LockKind, Signal};
 use crate::transport::Cause;
 use crate::{Action, Operation, Result, Tuning};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::*};
 
 pub(super) struct MixedRoute {
     native: Arc<NativeTarget>,
@@ -35,12 +35,17 @@ pub(super) struct MixedRoute {
     stream: MessageRoute,
     /// The ticket of the last signal that had operations riding with it.
     ridden: AtomicU64,
+    /// The native puts and gets that were started, and that are known to be complete. While the two are equal, a flush
+    /// leaves the adapter alone, and so does not wait for a posted release.
+    started: AtomicU64,
+    flushed: AtomicU64,
 }
 
 impl MixedRoute {
     pub fn new(origin: &Origin, native: Arc<NativeTarget>) -> Self {
         let (offers, stream) = (Offers::new(origin, &native), MessageRoute::open(origin, native.rank));
-        Self { locks: Atomics::Nic(native.clone()), native, offers, stream, ridden: AtomicU64::new(0) }
+        let (ridden, started, flushed) = Default::default();
+        Self { locks: Atomics::Nic(native.clone()), native, offers, stream, ridden, started, flushed }
     }
 
     /// The target may apply what rode with a signal after this rank has left that epoch. Only the stream keeps behind it.
@@ -60,7 +65,7 @@ impl MixedRoute {
         }
         // Two offers take no longer than the three native trips. Each block of a fine layout costs an operation there.
         let is_small = operation.range.len() <= 2 * Tuning::OFFERED_PIECE_BYTES;
-        if is_small || offers.is_target_willing() && Grain::of(origin, &operation.target, operation).is_fine {
+        if is_small || offers.is_open() && Grain::of(origin, &operation.target, operation).is_fine {
             offers.push(origin, native, operation, is_exclusive)
         } else {
             offers.after_all(origin, native, |courtesy| natively(operation, courtesy))
@@ -72,12 +77,14 @@ impl MixedRoute {
             (Grain::of(origin, &operation.target, operation), Grain::is_origin_fine(origin, operation));
         let is_put = matches!(operation.action, Action::Put);
         let may_ride = epoch == Epoch::Start && operation.range.len() <= Tuning::RIDING_BYTES;
-        if is_put && (may_ride || target.is_fine && self.offers.is_target_willing()) {
+        if is_put && (may_ride || target.is_fine && self.offers.is_open()) {
             self.offers.push(origin, &self.native, operation, false)
         } else if is_origin_fine || !is_put && target.has_small_gaps {
             move_packed(origin, &self.native, operation)
         } else {
-            NativeSpace(&*self.native).start(operation, self.native.address)
+            let outcome = NativeSpace(&*self.native).start(operation, self.native.address);
+            self.started.fetch_add(1, SeqCst);
+            outcome
         }
     }
 
@@ -128,17 +135,24 @@ impl Route for MixedRoute {
     }
 
     fn begin_flush(&self, origin: &Origin, level: Level) -> Result<Option<Flush>> {
-        let offers = self.offers.goal(level);
+        let started = self.started.load(SeqCst);
+        let is_flushed = started <= self.flushed.load(Acquire);
+        let native = if is_flushed { None } else { self.native.access.peer.flush()? };
+        let (stream, offers) = (self.stream.begin_flush(origin, level)?, self.offers.goal(level));
         offers.inspect(|&goal| _ = self.offers.pursue(origin, &self.native, goal));
-        let (stream, native) = (self.stream.begin_flush(origin, level)?, self.native.access.peer.flush()?);
-        let is_needed = offers.is_some() || stream.is_some() || native.is_some();
-        Ok(is_needed.then(|| Flush { native, offers: offers.unwrap_or_default(), ..stream.unwrap_or_default() }))
+        let is_needed = offers.is_some() || stream.is_some() || !is_flushed;
+        let offers = offers.unwrap_or_default();
+        Ok(is_needed.then(|| Flush { native, started, offers, ..stream.unwrap_or_default() }))
     }
 
     fn is_complete(&self, origin: &Origin, flush: &mut Flush) -> Result<bool> {
         let are_offers_done = self.offers.pursue(origin, &self.native, flush.offers);
         // An error of the native flush must not free buffers that an offer may still fill.
-        Ok(are_offers_done && self.stream.is_complete(origin, flush)? && flush.is_native_complete()?)
+        let is_complete = are_offers_done && self.stream.is_complete(origin, flush)? && flush.is_native_complete()?;
+        if is_complete {
+            self.flushed.fetch_max(flush.started, Release);
+        }
+        Ok(is_complete)
     }
 
     fn take_fault(&self, origin: &Origin) -> Result<()> {
@@ -146,7 +160,9 @@ impl Route for MixedRoute {
     }
 
     fn is_busy(&self) -> bool {
-        self.offers.goal(Level::Drained).is_some() || self.stream.is_busy() || self.native.access.peer.is_busy()
+        self.offers.goal(Level::Drained).is_some()
+            || self.stream.is_busy()
+            || self.started.load(SeqCst) > self.flushed.load(Acquire)
     }
 
     fn receive_reply(&self, origin: &Origin, header: Header, body: &[u8]) -> bool {

@@ -9,6 +9,7 @@ use crate::sync::{State, Words};
 use crate::transport::NativeAccess;
 use crate::{Error, Operation, Result};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 pub(super) struct NativeTarget {
     pub rank: u32,
@@ -27,6 +28,7 @@ pub(super) struct NativeTarget {
 impl NativeTarget {
     pub fn open(origin: &Origin, rank: u32, backing: Backing, mapped: Option<State>) -> Result<Self> {
         let (part, access) = (origin.platform.part(rank), origin.platform.open_native(rank)?);
+        origin.worklist().fences.fetch_or(access.has_several_adapters, Relaxed);
         let backing = (!origin.plan.is_dynamic()).then_some(backing);
         let (address, uses_intrinsics) = (part.address, origin.plan.uses_intrinsics(part.size));
         Ok(Self { rank, address, access, uses_intrinsics, backing, regions: TargetRegions::new(rank, false), mapped })
@@ -74,7 +76,7 @@ impl NativeTarget {
         match (self.backing, &self.mapped) {
             (Some(backing), _) => Ok(backing),
             (None, Some(state)) => self.regions.check_mapped(origin, state, operation),
-            (None, None) => self.regions.check_natively(origin, &self.access.state, operation),
+            (None, None) => self.regions.check_natively(origin, &self.access.state, operation, || self.push_through()),
         }
     }
 }

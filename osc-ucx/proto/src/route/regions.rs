@@ -37,7 +37,13 @@ impl TargetRegions {
     }
 
     /// As [`Self::check`], through the adapter. In the mixed domain, the target says when the replica is out of date.
-    pub fn check_natively(&self, origin: &Origin, state: &NativeWords, operation: &Operation) -> Result<Backing> {
+    pub fn check_natively(
+        &self,
+        origin: &Origin,
+        state: &NativeWords,
+        operation: &Operation,
+        push_through: impl Fn() -> Result<()>,
+    ) -> Result<Backing> {
         let own = origin.state().peer(origin.inbox.ranks, self.rank).filter(|_| origin.plan.domain == Domain::Mixed);
         let Some(is_current) = own.map(|words| &words[peer::IS_CURRENT]) else {
             return self.check(origin, state, operation);
@@ -55,7 +61,10 @@ impl TargetRegions {
             let watch = || {
                 is_current.store(1, SeqCst);
                 let first = State::first_word_of_peer(origin.inbox.ranks as usize, origin.rank() as usize);
-                state.start_flag(first + peer::IS_WATCHING, true).and(state.memory.settle())
+                state
+                    .start_flag(first + peer::IS_WATCHING, true)
+                    .and(state.memory.settle())
+                    .and_then(|()| push_through())
             };
             let is_read =
                 if is_watched { Ok(()) } else { watch() }.and_then(|()| replica.refresh(state, &(self, origin)));

@@ -90,7 +90,7 @@ impl<'a> Hold<'a> {
         }
         self.origin.try_wait(Cause::AccumulateLock, Some(self.target.rank), || {
             let before = self.seen[0];
-            let may_be_alone = self.is_alone || before % 2 == 0;
+            let may_be_alone = self.is_alone || before.is_multiple_of(2);
             self.target.trip(|trip| {
                 trip.get_words(HOST, &mut self.seen)?;
                 if may_be_alone && !words.is_empty() {

@@ -4,9 +4,9 @@ use super::pause;
 use super::state::{Cluster, cluster};
 use crate::coverage::Seen;
 use crate::memory::{Memory, integer};
-use osc_proto::Result;
 use osc_proto::memory::{Atomic, Block, Foreign, NativeMemory, Remote};
 use osc_proto::transport::{NativeFlush, NativePeer};
+use osc_proto::{Result, error};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -75,6 +75,9 @@ impl Peer {
 
 impl NativePeer for Peer {
     fn open(&self, key: &[u8]) -> Result<Arc<dyn NativeMemory>> {
+        if key.is_empty() {
+            return Err(error!(Other, "the region is not registered"));
+        }
         let pin = Some(integer(&key[16..24]) as usize);
         Ok(self.reach(KeyRange { address: integer(&key[..8]), bytes: integer(&key[8..16]), pin }))
     }

@@ -64,6 +64,7 @@ impl Rank<'_> {
                 let found = self.memory(target).read(at..at + bytes.0.len());
                 self.compare(&found, &bytes.0, format_args!("the window of rank {target}, from {at},"));
             }
+            Step::AwaitChange { at } => self.serve_until(|| self.memory(self.rank).read(at..at + 1) != [0]),
             Step::Compute(nanoseconds) => pause(nanoseconds),
             Step::Barrier { is_asleep } => self.barrier(is_asleep),
             Step::Free => {

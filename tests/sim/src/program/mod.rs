@@ -8,6 +8,7 @@ mod access;
 mod active;
 mod lease;
 mod map;
+mod offers;
 mod passive;
 mod random;
 mod scatter;
@@ -22,6 +23,9 @@ use fastrand::Rng;
 use random::pick;
 use std::fmt;
 use writer::Writer;
+
+/// From this seed on, every machine has two hosts and the mixed domain.
+pub const FIRST_MIXED_SEED: u64 = 1_000_000_000;
 
 pub struct Program {
     pub seed: u64,
@@ -44,6 +48,10 @@ impl Program {
         let mut machine = machine(rng, most_ranks);
         if lanes == 1 && rng.u8(..4) != 0 {
             (machine.transport, machine.shared_memory) = (Transport::Message, false);
+        }
+        if seed >= FIRST_MIXED_SEED {
+            (machine.transport, machine.hosts) =
+                (Transport::Mixed, (0..machine.ranks().max(2)).map(|rank| rank % 2).collect());
         }
         let map = |_| Map { record_bytes: pick(rng, [8, 64, 2048, 2048, 20_000]), lanes, lane_bytes };
         let maps: Vec<_> = (0..1 + seed % most_windows).map(map).collect();

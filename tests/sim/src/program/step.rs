@@ -42,6 +42,10 @@ pub enum Step {
     },
     /// Stays out of MPI for some nanoseconds.
     Compute(u64),
+    /// Waits inside MPI until a byte of its own window is not zero.
+    AwaitChange {
+        at: usize,
+    },
     /// Waits for all ranks, by other means than the window.
     Barrier {
         is_asleep: bool,

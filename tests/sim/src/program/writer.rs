@@ -50,6 +50,7 @@ impl<'a> Writer<'a> {
         if self.machine.cross_memory && self.one_in(12) {
             self.warm_up_round();
         }
+        self.maybe_offer_rounds();
         let mut previous = Shared;
         for _ in 0..self.rng.u8(1..=4) {
             let round = match pick(&mut self.rng, [Fence, Fence, Group, Group, Shared, Contended, Contended]) {

@@ -4,6 +4,7 @@ use crate::format::record::{self, RECORD_HEADER_BYTES, RecordFlags};
 use crate::memory::Buffer;
 use crate::sync::word::peer::RESULT_WORDS;
 use crate::{Operation, Tuning};
+use osc_data::Runs;
 
 #[derive(Default)]
 pub(super) struct Batch {
@@ -11,7 +12,8 @@ pub(super) struct Batch {
     /// Where the results go: a buffer, a start and a length.
     fetches: Vec<(Buffer, usize, usize)>,
     pub result_bytes: usize,
-    writes: bool,
+    /// The blocks that it writes.
+    pub blocks: usize,
     /// Some record is atomic, and its epoch does not keep other ranks out.
     pub needs_lock: bool,
 }
@@ -28,7 +30,7 @@ impl Batch {
 
     /// Results that are not kept must be safe to fetch again.
     pub fn may_be_offered(&self) -> bool {
-        self.keeps_results() || !self.writes
+        self.keeps_results() || self.blocks == 0
     }
 
     /// Takes the next part of `operation`, if there is room.
@@ -44,12 +46,12 @@ impl Batch {
         let bytes = record::encode(operation, limit, description, RecordFlags::empty(), &mut self.records);
         if action.writes() {
             operation.source.append_to(from, action.source_bytes(bytes), &mut self.records);
+            operation.target.piece(from, bytes).for_each(|run| self.blocks += run.count);
         }
         if action.result_bytes(bytes) != 0 {
             self.fetches.push((operation.result.clone(), from, bytes));
             self.result_bytes += bytes;
         }
-        self.writes |= action.writes();
         self.needs_lock |= action.is_atomic() && !is_exclusive;
         operation.range.start += bytes;
         true

@@ -63,7 +63,7 @@ pub(super) fn apply_batches(
 ) -> Result<bool> {
     // Even in an exclusive epoch, only the lock keeps the target from applying the offer later.
     if offer.is_none() && !open.needs_lock {
-        return apply_under(origin, target, None, None, open).map(|()| true);
+        return apply_under(origin, target, None, None, open).and(target.push_through()).map(|()| true);
     }
     let is_answered = || offer.is_some_and(|offer| offer.line.is_answered());
     let Some(mut hold) = Hold::take(origin, target, courtesy, is_answered)? else { return Ok(false) };
@@ -129,7 +129,7 @@ pub(in crate::route) fn apply_large(
         let hold = courtesy.as_mut().map(|courtesy| Hold::take(origin, target, courtesy, || false));
         let mut hold = hold.transpose()?.flatten();
         let applied = apply_step(origin, target, hold.as_mut(), step);
-        hold.map_or(Ok(()), Hold::release).and(applied)
+        hold.map_or_else(|| target.push_through(), Hold::release).and(applied)
     })
 }
 

@@ -61,11 +61,10 @@ impl Offers {
         Arc::new(Self { line, begun, fetching, sent, done, has_error, listed, rank: target.rank, queue })
     }
 
-    /// Whether a batch would be offered now, as far as the target is concerned.
-    pub fn is_target_willing(&self) -> bool {
-        self.line.wire.tuning().offer_patience_trips != 0
-            && !self.line.contact.is_away()
-            && !self.line.contact.is_slow()
+    /// Whether the target gets offers now.
+    pub fn is_open(&self) -> bool {
+        let wire = &self.line.wire;
+        wire.tuning().offer_patience_trips != 0 && !self.line.contact.is_away() && !wire.worklist().fences.load(Relaxed)
     }
 
     /// Waits only for room, which a take-back makes if the target does not.
@@ -177,22 +176,28 @@ impl Offers {
             if flight.looks > 2 && origin.wire().now() > flight.deadline {
                 self.apply_natively(origin, target, queue);
             }
-        } else if needs_open && !queue.open.is_empty() && !(self.is_target_willing() && self.try_offer(queue)) {
-            if self.line.contact.is_slow() && self.is_line_free() {
-                self.line.probe(self.deadline(0));
+        } else if needs_open && !queue.open.is_empty() {
+            let is_worth_a_wait = !self.line.contact.is_slow() || queue.open.blocks > Tuning::FEW_BLOCKS;
+            if is_worth_a_wait && self.try_offer(queue) {
+                return;
+            }
+            if !is_worth_a_wait && self.is_line_free() {
+                self.line.probe(self.deadline(&Batch::default()));
             }
             self.apply_natively(origin, target, queue);
         }
     }
 
     fn is_line_free(&self) -> bool {
-        self.line.wire.tuning().offer_patience_trips != 0 && !self.line.contact.is_away() && self.line.is_idle()
+        self.is_open() && self.line.is_idle()
     }
 
-    fn deadline(&self, bytes: usize) -> u64 {
-        let trips =
-            self.line.contact.trip_ns().unwrap_or(0).saturating_mul(self.line.wire.tuning().offer_patience_trips);
-        self.line.wire.now().saturating_add(trips).saturating_add(bytes as u64 * Tuning::OFFER_PATIENCE_PER_BYTE_NS)
+    /// The origin waits about as long as it would take to apply the batch itself.
+    fn deadline(&self, batch: &Batch) -> u64 {
+        let (wire, trip) = (&self.line.wire, self.line.contact.trip_ns().unwrap_or(0));
+        let work = (batch.records.len() + batch.result_bytes) as u64 * Tuning::OFFER_PATIENCE_PER_BYTE_NS
+            + batch.blocks as u64 * Tuning::OFFER_PATIENCE_PER_BLOCK_NS;
+        (wire.now() + work).saturating_add(trip.saturating_mul(wire.tuning().offer_patience_trips))
     }
 
     fn try_offer(&self, queue: &mut Queue) -> bool {
@@ -202,7 +207,7 @@ impl Offers {
         std::mem::swap(&mut queue.open, &mut queue.offered);
         let (number, Batch { records, result_bytes, .. }) = (self.begun.load(Relaxed), &queue.offered);
         self.line.offer(number, records, *result_bytes);
-        queue.flight = Some(Flight { deadline: self.deadline(records.len() + result_bytes), looks: 0 });
+        queue.flight = Some(Flight { deadline: self.deadline(&queue.offered), looks: 0 });
         self.sent.store(number, Release);
         true
     }

@@ -1,0 +1,61 @@
+//! Rounds that make offers meet their take-backs, in the mixed domain.
+
+use super::writer::Writer;
+use super::{Access, Call, Count, Image, Step, pick};
+use crate::cluster::Flavor;
+use osc_data::{Element, Op, Reduction};
+use osc_proto::Action;
+use osc_proto::policy::{Domain, RouteKind};
+
+impl Writer<'_> {
+    pub fn maybe_offer_rounds(&mut self) {
+        if self.machine.plan(self.spec).domain != Domain::Mixed {
+            return;
+        }
+        if self.one_in(2) {
+            self.hot_counter_round();
+        }
+        let (origin, target) = (self.rng.u32(self.ranks()), self.rng.u32(self.ranks()));
+        let is_offered =
+            self.machine.route(self.spec, origin, target) == RouteKind::Rdma && !self.spec.single_intrinsic;
+        if self.spec.flavor == Flavor::Dynamic && is_offered {
+            self.vanishing_round(origin, target);
+        }
+    }
+
+    /// All ranks count on one target, which goes in and out of MPI.
+    fn hot_counter_round(&mut self) {
+        let target = self.rng.u32(self.ranks());
+        self.barrier();
+        self.stage(|this, rank| {
+            this.call(rank, Call::LockAll { unchecked: false });
+            for _ in 0..this.rng.u8(4..12) {
+                let how = pick(&mut this.rng, [Count::Accumulate, Count::Fetch, Count::Fetch]);
+                this.push(rank, Step::Count { target, how, counters: 1 });
+                this.maybe_compute(rank, if rank == target { 2 } else { 8 });
+                let is_local = this.one_in(3);
+                this.call(rank, Call::Flush { target: Some(target), is_local });
+            }
+            this.call(rank, Call::UnlockAll);
+        });
+        self.barrier();
+    }
+
+    /// The target detaches a region as soon as it sees an accumulate there, and may leave before its answer does.
+    fn vanishing_round(&mut self, origin: u32, target: u32) {
+        let spare = self.map.spare();
+        let flip = Action::Accumulate(Reduction::new(Op::Bxor, Element::U8).expect("integers have this operation"));
+        self.barrier();
+        self.stage(|_, _| {});
+        self.push(target, Step::Store { at: spare.start, bytes: Image(vec![0]) });
+        self.call(target, Call::Attach(spare.clone()));
+        self.barrier();
+        self.call(origin, Call::LockAll { unchecked: true });
+        self.push(origin, Step::Access(Box::new(Access::plain(target, flip, spare.start, 1, vec![1]))));
+        self.call(origin, Call::UnlockAll);
+        self.push(target, Step::AwaitChange { at: spare.start });
+        self.push(target, Step::Call(Call::Detach(spare.start)));
+        self.push(target, Step::Compute(1_000_000));
+        self.barrier();
+    }
+}
