@@ -39,9 +39,10 @@ def window_fault(output: str, contender: Contender) -> str:
 def run(recipe: Recipe, contender: Contender, setting: str, patience: float) -> jobs.Job:
     """The applications are linked against the system's Open MPI, whose ABI both hosts have."""
     host = contender.host
+    counter = host.build(recipes.INPUTS / "count_windows.c", ("-shared", "-fPIC"))
     for_ranks = {
         "LD_LIBRARY_PATH": host.library_path(),
-        "LD_PRELOAD": str(host.build(recipes.INPUTS / "count_windows.c", ("-shared", "-fPIC"))),
+        "LD_PRELOAD": f"{counter} {recipe.preload}".strip(),
         "OMP_NUM_THREADS": "1",
         **recipe.environment,
     }

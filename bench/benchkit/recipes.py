@@ -30,6 +30,7 @@ class Recipe:
     command: tuple[str, ...]
     fault_in: Callable[[str], str]  # what is wrong with this output, or ""
     environment: Mapping[str, str] = field(default_factory=dict)
+    preload: str = ""
 
 
 def nwchem_fault(output: str) -> str:

@@ -1,5 +1,5 @@
 /* Access patterns of applications, between two ranks. Cases: random_update, many_gets, halo_3d, idle_flush,
- * idle_flush_all. */
+ * idle_flush_all; and halo_sendrecv, which is halo_3d without one-sided calls. */
 #include "harness.h"
 
 enum { TABLE_WORDS = 1 << 23, UPDATES_PER_FLUSH = 1024, ROUNDS = 5 };
@@ -111,6 +111,11 @@ static void exchange_faces(void) {
     MPI_Win_fence(0, win);
 }
 
+static void send_faces(void) {
+    for (int f = 0; f < FACES; f++)
+        MPI_Sendrecv(table, 1, boundary[f], !rank, f, table, 1, ghost[f], !rank, f, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+}
+
 static uint64_t initial_cell(int owner, int index) { return (uint64_t)(owner + 1) << 32 | index; }
 
 /* A ghost cell of a face holds the other rank's opposite boundary cell; every other cell is unchanged. */
@@ -125,7 +130,7 @@ static uint64_t exchanged_cell(int index) {
     return outside == 1 ? initial_cell(!rank, mirrored) : initial_cell(rank, index);
 }
 
-static void halo_3d(const char *name) {
+static void halo_3d(const char *name, void (*exchange)(void)) {
     for (int f = 0; f < FACES; f++) {
         boundary[f] = plane(f / 2, f % 2 ? INNER : 1);
         ghost[f] = plane(f / 2, f % 2 ? 0 : EDGE - 1);
@@ -134,7 +139,7 @@ static void halo_3d(const char *name) {
     for (int i = 0; i < CELLS; i++) table[i] = initial_cell(rank, i);
     end_local_access();
     MPI_Win_fence(MPI_MODE_NOPRECEDE, win);
-    timing result = measure_steps(exchange_faces, 1);
+    timing result = measure_steps(exchange, 1);
     MPI_Win_fence(MPI_MODE_NOSUCCEED, win);
     int right = 1;
     for (int i = 0; i < CELLS; i++) right &= table[i] == exchanged_cell(i);
@@ -166,7 +171,8 @@ int main(int argc, char **argv) {
         const char *name = argv[a];
         if (!strcmp(name, "random_update")) random_update(name);
         else if (!strcmp(name, "many_gets")) many_gets(name);
-        else if (!strcmp(name, "halo_3d")) halo_3d(name);
+        else if (!strcmp(name, "halo_3d")) halo_3d(name, exchange_faces);
+        else if (!strcmp(name, "halo_sendrecv")) halo_3d(name, send_faces);
         else if (!strcmp(name, "idle_flush")) idle(name, flush_one);
         else if (!strcmp(name, "idle_flush_all")) idle(name, flush_all);
         else refuse("unknown case", name);
