@@ -106,7 +106,7 @@ pub const FAULTS: &[Fault] = faults! {
     "a native operation overtakes what rode with a signal" in "route/mixed.rs":
         "self.await_riders(origin);" => "";
     "a put writes the gaps" in "route/image.rs":
-        "|_, _| false" => "|a, b| image.spans.iter().any(|(s, _)| s.address <= a.address && end(b) <= end(*s))";
+        "|_, _| false" => "|a, b| self.spans.iter().any(|(s, _)| s.address <= a.address && end(b) <= end(*s))";
     "a get bridges a hole between regions" in "route/image.rs":
         "between <= spare && is_in_one_region()" => "between <= spare";
     "a CPU changes an integer that adapters change too" in "route/atomics.rs":
