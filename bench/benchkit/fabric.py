@@ -91,7 +91,8 @@ def main() -> int:
             columns[contender.name] = cells(contender, "round_trips", 3, args.case) | counter
         print_table("trips/operations", columns)
     if "time" in groups:
-        table, cases = results.table("fabric", "time"), []
+        table = results.table("fabric", "time")
+        cases: list[str] = []
         for program, known in (("rmabench", CORE_CASES), ("patterns", ("halo_3d", "halo_sendrecv"))):
             if chosen := tuple(case for case in known if case in (args.case or known)):
                 trial = Trial("fabric", program, Setting("soft-nic", "allocate"), chosen, args.rounds or 3)
