@@ -6,6 +6,8 @@ use crate::{Action, Result, Tuning};
 use osc_data::Runs;
 use smallvec::SmallVec;
 
+const CACHE_LINE: usize = 64;
+
 pub(super) type Blocks = SmallVec<[Block; 4]>;
 
 /// The blocks of `runs` around `at`, in packed order.
@@ -61,6 +63,7 @@ impl<'a> Image<'a> {
             bridges
         });
         let mut size = 0;
+        let first = spans.first().map_or(0, |span| span.address as usize);
         let spans = spans
             .into_iter()
             .map(|span| {
@@ -68,8 +71,10 @@ impl<'a> Image<'a> {
                 (span, size - span.bytes)
             })
             .collect();
-        room.resize(room.len().max(size), 0);
-        Self { spans, bytes: &mut room[..size], is_needed, changed: Blocks::new(), packed: Vec::new() }
+        room.resize(room.len().max(size + CACHE_LINE), 0);
+        // Whole cache lines move fastest, so the image starts where the memory does within one.
+        let start = first.wrapping_sub(room.as_ptr().addr()) % CACHE_LINE;
+        Self { spans, bytes: &mut room[start..][..size], is_needed, changed: Blocks::new(), packed: Vec::new() }
     }
 
     fn range_of(&self, block: Block) -> std::ops::Range<usize> {
