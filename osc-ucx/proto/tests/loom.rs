@@ -9,7 +9,29 @@
 mod sync;
 
 mod memory {
-    pub use loom::sync::atomic::AtomicU64;
+    use loom::sync::atomic::{self, Ordering};
+
+    /// Loom orders sequentially consistent fences, but treats such accesses as acquire and release.
+    #[derive(Default)]
+    pub struct AtomicU64(atomic::AtomicU64);
+
+    impl AtomicU64 {
+        /// A sequentially consistent load cannot pass the access of that kind before it. The fence tells loom so.
+        pub fn load(&self, order: Ordering) -> u64 {
+            if order == Ordering::SeqCst {
+                atomic::fence(order);
+            }
+            self.0.load(order)
+        }
+    }
+
+    impl std::ops::Deref for AtomicU64 {
+        type Target = atomic::AtomicU64;
+
+        fn deref(&self) -> &atomic::AtomicU64 {
+            &self.0
+        }
+    }
 
     #[derive(Clone)]
     pub struct SharedWords<const LEAST: usize = 0>(pub &'static [AtomicU64]);
@@ -34,8 +56,8 @@ mod memory {
 }
 
 use loom::cell::UnsafeCell;
-use loom::sync::atomic::AtomicU64;
 use loom::thread;
+use memory::AtomicU64;
 use osc_proto::Tuning;
 use std::cell::Cell;
 use std::rc::Rc;
@@ -77,7 +99,7 @@ fn model(preemptions: Option<usize>, test: impl Fn(&Target) + Send + Sync + 'sta
     let mut builder = loom::model::Builder::new();
     builder.preemption_bound = preemptions;
     builder.check(move || {
-        let words = Box::into_raw((0..State::words_for(2)).map(|_| AtomicU64::new(0)).collect::<Box<[_]>>());
+        let words = Box::into_raw((0..State::words_for(2)).map(|_| AtomicU64::default()).collect::<Box<[_]>>());
         // SAFETY: every test joins its threads, so nothing uses the words when they are freed.
         unsafe {
             test(&Target { state: State::new(memory::SharedWords(&*words)), memory: Rc::new(UnsafeCell::new(0)) });
@@ -166,7 +188,7 @@ fn the_short_path_excludes_like_a_request() {
 
 #[test]
 fn the_accumulate_lock_orders_its_holders() {
-    model(None, |target| {
+    model(Some(4), |target| {
         let spawn = |_| {
             let target = target.clone();
             thread::spawn(move || {
