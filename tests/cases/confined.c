@@ -46,9 +46,10 @@ TEST(messages_between_closed_ranks, .ranks = 2, .settings = "user-namespaces not
 
 static void set_limit(int resource, size_t bytes) { CHECK_EQ(setrlimit(resource, &(struct rlimit){bytes, bytes}), 0); }
 
-TEST(little_address_space, .ranks = 2, .alone = true, .settings = "shm")
+/* Left alone, malloc would reserve 64 MiB whenever a helper thread first calls it, and keep the test's freed buffers. */
+TEST(little_address_space, .ranks = 2, .alone = true, .settings = "shm",
+     .env = "MALLOC_ARENA_MAX=1 MALLOC_MMAP_THRESHOLD_=131072")
 {
-    /* The first window starts UCX, whose thread may or may not get a malloc arena of 64 MiB. */
     use_every_flavor(sizeof(long));
     set_limit(RLIMIT_AS, status_bytes("VmSize") + 96 * MIB);
     for (int round = 0; round < 20; round++) use_every_flavor((round + 1) * MIB);
