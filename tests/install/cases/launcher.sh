@@ -114,5 +114,7 @@ END
     chmod +x remote across
     local command=(timeout 60 "$root/scripts/two-hosts" ./across "$launcher" -n 2 -x UCX_NET_DEVICES "$work/served")
     BEFORE='' says 'ours$' "${command[@]}"
-    BEFORE="mount -t tmpfs none ${stage@Q}/components;" fails_with 'Host: +host1.*Component: +ucxrs' "${command[@]}"
+    # Open MPI 5 may end the job before the message that names the component arrives.
+    local refusal='Host: +host1.*Component: +ucxrs|\[host1:[0-9]+\] Local abort before MPI_INIT'
+    BEFORE="mount -t tmpfs none ${stage@Q}/components;" fails_with "$refusal" "${command[@]}"
 }
