@@ -1,7 +1,7 @@
 """Counts, with callgrind, the instructions and heap allocations of 8-byte operations on the mapped route.
 
-Instructions run from the component's entry point to its return, with whatever it calls. With --check, a count above
-its budget in bench/instruction-budgets.json, or any allocation, is a failure.
+Instructions run from the component's entry point to its return, with whatever it calls but Open MPI's own part of
+opal_progress. With --check, a count above its budget in bench/instruction-budgets.json, or any allocation, is a failure.
 """
 
 from __future__ import annotations
@@ -24,6 +24,7 @@ from .results import Results
 BUDGETS = ROOT / "bench" / "instruction-budgets.json"
 BINDINGS = {"put": "MPI_Put", "get": "MPI_Get", "fetch_and_op": "MPI_Fetch_and_op", "flush": "MPI_Win_flush"}
 CONTROL = "malloc"
+HOST_PROGRESS = "opal_progress"
 ALLOCATOR = re.compile(r"(malloc|calloc|realloc|posix_memalign|aligned_alloc|memalign|mmap(64)?|s?brk)\b")
 CALLGRIND = ("valgrind", "-q", "--tool=callgrind", "--instr-atstart=no", "--compress-strings=no", "--compress-pos=no")
 PATIENCE_SECONDS = 120
@@ -38,6 +39,10 @@ class Call:
     callee_object: str
     count: int
     instructions: int
+
+    @property
+    def is_into_component(self) -> bool:
+        return "osc_ucx" in Path(self.callee_object).name
 
 
 def calls_in(profile: str) -> Iterator[Call]:
@@ -70,6 +75,12 @@ def allocations(calls: Sequence[Call]) -> int:
     return sum(call.count for call in calls if ALLOCATOR.match(call.callee))
 
 
+def host_progress(calls: Sequence[Call]) -> int:
+    """Open MPI runs its event loop by the clock, so this share differs from run to run."""
+    entered = sum(call.instructions for call in calls if call.callee == HOST_PROGRESS)
+    return entered - sum(call.instructions for call in calls if call.caller == HOST_PROGRESS and call.is_into_component)
+
+
 def count(ours: Contender, budgets: dict[str, int]) -> Results:
     profiles = profile(ours, [*BINDINGS, CONTROL])
     repeats, calls = profiles.pop(CONTROL)
@@ -79,13 +90,14 @@ def count(ours: Contender, budgets: dict[str, int]) -> Results:
     table = results.table("instructions", "mapped")
     for case, (repeats, calls) in profiles.items():
         binding = re.compile(rf"P?{BINDINGS[case]}\b")
-        entries = [call for call in calls if binding.match(call.caller) and "osc_ucx" in Path(call.callee_object).name]
+        entries = [call for call in calls if binding.match(call.caller) and call.is_into_component]
         if sum(call.count for call in entries) != repeats:
             sys.exit(f"callgrind's profile does not show each {BINDINGS[case]} entering the component")
         whole = sum(
             call.instructions for call in calls if binding.match(call.callee) and not binding.match(call.caller)
         )
-        table.record(OURS, case, round(sum(call.instructions for call in entries) / repeats, 1))
+        own = sum(call.instructions for call in entries) - host_progress(calls)
+        table.record(OURS, case, round(own / repeats, 1))
         table.record("whole call", case, round(whole / repeats, 1))
         table.record("allocations", case, allocations(calls))
         if case in budgets:
