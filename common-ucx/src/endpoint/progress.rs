@@ -15,8 +15,7 @@ impl Worker {
         let finished = state.tables.finished.take();
         drop(state);
         if events > 0 && self.service.is_none() {
-            // The events that the sleeper armed for may be used up.
-            self.common.wakeup.signal_if_asleep();
+            self.common.wakeup.events_taken();
         }
         let callbacks = finished.len();
         finished.into_iter().for_each(Finished::deliver);

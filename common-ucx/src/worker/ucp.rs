@@ -161,13 +161,16 @@ impl<E, T: Default> Worker<E, T> {
 
     /// Prepares to sleep, and returns the descriptor to poll. `None` if UCX, or the tables, have work to do.
     pub fn arm(&self, has_work: impl FnOnce(&T) -> bool) -> Result<Option<BorrowedFd<'_>>> {
+        // After a message on a transport that no endpoint of ours uses, UCX takes one empty round to read the signal
+        // and another to listen again. `ucp_worker_arm` does not look at such a transport.
+        const EMPTY_ROUNDS: usize = 2;
         callback::may_wait()?;
         let state = self.lock();
         let (handle, mut descriptor) = (state.handle()?, -1);
         // SAFETY: the worker is locked, and this thread is not inside UCX. UCX closes the descriptor only at shutdown,
         // which first ends the poll that is its one use.
         unsafe {
-            if ucp_worker_progress(handle) > 0 || has_work(&state.tables) {
+            if (0..EMPTY_ROUNDS).any(|_| ucp_worker_progress(handle) > 0) || has_work(&state.tables) {
                 return Ok(None);
             }
             check("worker_get_efd", ucp_worker_get_efd(handle, &mut descriptor))?;

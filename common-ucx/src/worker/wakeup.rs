@@ -37,6 +37,14 @@ impl Wakeup {
         }
     }
 
+    /// Progress has found events: those that the sleeper armed for may be used up, and the quiet time is over.
+    pub fn events_taken(&self) {
+        if self.timeouts.load(SeqCst) != 0 {
+            self.timeouts.store(0, SeqCst);
+        }
+        self.signal_if_asleep();
+    }
+
     /// Waits for a signal or for a worker's `events`. Returns false at the timeout; an interrupted wait returns true.
     pub fn wait(&self, events: Option<BorrowedFd>, timeout: Option<Duration>) -> bool {
         let Some(own) = self.event.as_ref().map(AsFd::as_fd) else { return true };

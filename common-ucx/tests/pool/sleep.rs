@@ -45,6 +45,30 @@ fn every_message_wakes_the_sleeper_though_another_thread_progresses_too() {
 }
 
 #[test]
+fn a_message_wakes_the_sleeper_after_a_run_that_it_found_by_polling() {
+    const RUN: usize = 10;
+    on_each_transport(|| {
+        let pair = Pair::with(waking());
+        for round in 1..=RUN {
+            pair.target.sleep(Some(Duration::ZERO)).unwrap();
+            pair.peer.send(COLLECT, &[], &[]).unwrap();
+            pair.until(|| pair.inbox.lock().unwrap().len() == round);
+        }
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                while pair.inbox.lock().unwrap().len() == RUN {
+                    pair.target.sleep(None).unwrap();
+                }
+            });
+            // Longer than the naps that follow an event.
+            thread::sleep(Duration::from_millis(200));
+            pair.peer.send(COLLECT, &[], &[]).unwrap();
+            until(|| pair.origin.progress() == 0 && pair.inbox.lock().unwrap().len() > RUN);
+        });
+    });
+}
+
+#[test]
 fn the_sleeper_finishes_work_that_another_thread_starts_before_any_worker_exists() {
     on_each_transport(|| {
         let pair = Pair::with(waking());
