@@ -54,6 +54,7 @@ fn a_message_wakes_the_sleeper_after_a_run_that_it_found_by_polling() {
             pair.peer.send(COLLECT, &[], &[]).unwrap();
             pair.until(|| pair.inbox.lock().unwrap().len() == round);
         }
+        // Not `with_progress_thread`, whose first progress would do the round that the sleep must do itself.
         thread::scope(|scope| {
             scope.spawn(|| {
                 while pair.inbox.lock().unwrap().len() == RUN {
