@@ -105,3 +105,38 @@ TEST(eager_by_parameter, .ranks = 3, .settings = "tcp", .env = "OMPI_MCA_osc_ucx
 {
     check_held_on_return(OPEN_WINDOW(sizeof(long)));
 }
+
+/* ARMCI's mutexes are locks of one window, and the updates that they guard in another are only completed locally.
+ * Rank 1 stays outside MPI for a while. If rank 0 gets past its unlock meanwhile, the update must be there. */
+TEST(an_unlock_publishes_what_is_complete_locally, .flavors = CREATE | ALLOCATE | DYNAMIC, .ranks = 2)
+{
+    static const long one = 1;
+    struct window data = OPEN_WINDOW(4 * KIB), mutex = OPEN_WINDOW(sizeof(long), .flavor = ALLOCATE);
+    MPI_Win_lock_all(0, data.win);
+    for (int way = 0; way < 4; way++) {
+        char away[] = {'a', '0' + way, 0}, released[] = {'r', '0' + way, 0};
+        doing("way %d", way);
+        if (me == 0) fetch_long(&data, 1, 0, MPI_SUM, 0);
+        barrier();
+        if (me == 0) {
+            CHECK(await_signal(away, 60));
+            if (way == 3) MPI_Win_lock_all(0, mutex.win);
+            else MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, mutex.win);
+            struct transfer t =
+                plain_transfer(way == 2 ? RACCUMULATE : ACCUMULATE, (void *)&one, NULL, 1, MPI_LONG, 1, at(&data, 1, 0));
+            perform(&t, data.win);
+            if (way == 1) MPI_Win_flush_local_all(data.win);
+            else if (way != 2) MPI_Win_flush_local(1, data.win);
+            if (way == 3) MPI_Win_unlock_all(mutex.win);
+            else MPI_Win_unlock(0, mutex.win);
+            raise_signal(released);
+        } else {
+            raise_signal(away);
+            if (await_signal(released, 0.02)) CHECK_EQ(longs(&data)[0], way + 1);
+        }
+        barrier();
+    }
+    MPI_Win_unlock_all(data.win);
+    close_window(&mutex);
+    close_window(&data);
+}

@@ -9,6 +9,7 @@ mod scratch;
 mod sender;
 mod sequence;
 mod stream;
+mod ticket;
 
 pub(crate) use outbox::{Level, Outbox};
 pub(crate) use ring::{Producer, Reach};
@@ -17,3 +18,4 @@ pub(crate) use scratch::with_scratch;
 pub(crate) use sender::{Carrier, Destination};
 pub use stream::Inbox;
 pub(crate) use stream::Stream;
+pub(crate) use ticket::Ticket;

@@ -159,18 +159,40 @@ impl<C: Carrier> Outbox<C> {
                 Level::Drained if Self::IS_POLLED => sender.tickets.issued,
                 Level::Remote | Level::Drained => sender.tickets.remote,
             };
-            let needs_asking = matches!(level, Level::Remote | Level::Drained) && !Self::IS_POLLED;
-            if needs_asking && ticket > sender.tickets.asked.max(sender.tickets.done) {
-                sender.finish(to, Flags::ACKNOWLEDGE, carrier);
-                // Even if an earlier answer covers the operations, this message must not outlive the window.
-                sender.tickets.remote = sender.tickets.issued;
-                return sender.tickets.issued;
-            }
-            if ticket > sender.tickets.sent && !(level == Level::Request && sender.has_flights()) {
-                sender.seal(carrier);
+            match level {
+                Level::Remote | Level::Drained => return Self::ask(sender, carrier, to, ticket),
+                Level::Request if sender.has_flights() => {}
+                _ if ticket > sender.tickets.sent => sender.seal(carrier),
+                _ => {}
             }
             ticket
         })
+    }
+
+    /// Makes sure that the origin will learn when `ticket` is applied.
+    pub(super) fn ask_for(&self, to: Destination, ticket: u64) {
+        self.with(|sender, carrier| Self::ask(sender, carrier, to, ticket));
+    }
+
+    /// Returns the ticket whose answer will tell.
+    #[inline]
+    fn ask(sender: &mut Sender, carrier: &mut C, to: Destination, ticket: u64) -> u64 {
+        if !Self::IS_POLLED && ticket > sender.tickets.asked.max(sender.tickets.done) {
+            sender.finish(to, Flags::ACKNOWLEDGE, carrier);
+            // Even if an earlier answer covers the operations, this message must not outlive the window.
+            sender.tickets.remote = sender.tickets.issued;
+            return sender.tickets.issued;
+        }
+        if ticket > sender.tickets.sent {
+            sender.seal(carrier);
+        }
+        ticket
+    }
+
+    /// The last ticket that a flush would wait for, unless that is done.
+    #[inline]
+    pub fn last_unapplied(&self) -> Option<u64> {
+        Some(self.remote.load(Relaxed)).filter(|&ticket| ticket > self.done.load(Acquire))
     }
 
     /// Releases the lock behind all operations. A flush waits for that.

@@ -1,5 +1,6 @@
 //! The calls that complete operations inside a passive-target epoch: flushes and requests.
 
+use super::link::Link;
 use super::passive::Passive;
 use super::state::Mode;
 use crate::channel::Level;
@@ -46,6 +47,7 @@ impl Flushes<'_> {
             link => link,
         };
         let outcome = link.map_or(Ok(()), |link| targets.flush_link(link, level));
+        link.inspect(|link| self.note_completion(link, level, 0));
         targets.end_flush(level);
         outcome
     }
@@ -57,7 +59,8 @@ impl Flushes<'_> {
         if targets.passive_epochs.load(Relaxed) == 0 {
             targets.origin.excuse(Habit::FlushOutsideEpoch, || error!(Sync, "no target is locked"))?;
         }
-        let outcome = targets.flush_touched(level(is_remote));
+        let outcome =
+            targets.flush_touched_then(level(is_remote), |link| self.note_completion(link, level(is_remote), 0));
         targets.end_flush(level(is_remote));
         outcome
     }
@@ -72,7 +75,16 @@ impl Flushes<'_> {
     #[inline]
     pub fn request(self, rank: u32) -> Result<Option<Completion>> {
         let Some(link) = self.0.targets.links.get(rank).filter(|link| !link.is_immediate) else { return Ok(None) };
-        Ok(link.route.begin_flush(&self.0.targets.origin, Level::Request)?.map(|flush| Completion { rank, flush }))
+        let flush = link.route.begin_flush(&self.0.targets.origin, Level::Request)?;
+        self.note_completion(link, Level::Request, flush.as_ref().map_or(0, |flush| flush.ticket));
+        Ok(flush.map(|flush| Completion { rank, flush }))
+    }
+
+    #[inline]
+    fn note_completion(self, link: &Link, level: Level, awaited: u64) {
+        if level != Level::Remote && self.0.targets.is_locked(link) {
+            self.0.locks.pending.note_owed(&self.0.targets.origin, link, awaited);
+        }
     }
 
     /// Never waits for the target's CPU. A fault that the target has reported stays for the next flush.

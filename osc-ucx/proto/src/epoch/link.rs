@@ -32,6 +32,8 @@ pub(crate) struct Link {
     pub(super) is_touched: AtomicBool,
     /// Whether the program has locked the target inside `lock_all`.
     pub(super) has_inner_lock: AtomicBool,
+    /// The last ticket that was noted as owed to the next unlock.
+    pub(super) last_owed: AtomicU64,
     /// The target's posts that this rank has used, modulo two.
     pub(super) posts: AtomicU64,
 }
@@ -56,6 +58,7 @@ impl Link {
             route,
             is_touched: AtomicBool::new(false),
             has_inner_lock: AtomicBool::new(false),
+            last_owed: AtomicU64::new(0),
             posts: AtomicU64::new(0),
         })
     }

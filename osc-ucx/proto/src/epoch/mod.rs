@@ -4,6 +4,7 @@ mod active;
 mod barrier;
 mod flush;
 mod link;
+mod owed;
 mod passive;
 mod pending;
 mod state;

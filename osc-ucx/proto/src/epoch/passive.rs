@@ -89,6 +89,7 @@ impl Passive<'_> {
             };
         };
         self.locks.pending.await_others(&self.targets.origin, rank);
+        self.locks.pending.await_owed(&self.targets.origin, rank..=rank);
         let outcome = if link.is_immediate { self.release(link).map(drop) } else { self.unlock_each(&[rank]) };
         self.count_passive_epochs(-1);
         self.targets.origin.tick();
@@ -124,6 +125,7 @@ impl Passive<'_> {
             Mode::LockAll => self.unlock_locked(),
             Mode::LockAllUnchecked => {
                 self.locks.pending.await_earlier(&self.targets.origin);
+                self.locks.pending.await_owed(&self.targets.origin, 0..=u32::MAX);
                 self.targets.flush_touched(Level::Remote)
             }
             _ => return Err(error!(Sync, "no epoch of MPI_Win_lock_all is open")),
@@ -177,6 +179,7 @@ impl Passive<'_> {
 
     fn unlock_locked(self) -> Result<()> {
         let first = self.locks.pending.await_all_but_one(&self.targets.origin);
+        self.locks.pending.await_owed(&self.targets.origin, 0..=u32::MAX);
         let mut locked = self.locks.locked.lock();
         locked.retain(|&rank| Some(rank) != first);
         let outcome = first.map_or(Ok(()), |rank| self.unlock_each(&[rank])).and(self.unlock_each(&locked));

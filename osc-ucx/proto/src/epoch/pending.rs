@@ -1,13 +1,17 @@
-//! Locks that were asked for by message and may not be held yet.
+//! What locks and unlocks wait for: locks that were asked for by message and may not be held yet, and what is [`Owed`].
 //!
 //! Programs rely on two orders, across windows too. They avoid deadlock by taking locks in a fixed order, so a thread's
 //! next lock waits for its earlier ones. And they make several updates one by holding all the locks at the same time,
 //! so a thread's unlock waits for the other locks that it has asked for.
 
-use crate::route::{LockTicket, Origin};
+use super::link::Link;
+use super::owed::Owed;
+use crate::channel::Ticket;
+use crate::route::Origin;
 use crate::transport::Cause;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
+use std::ops::RangeInclusive;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread::{self, ThreadId};
 
@@ -17,7 +21,7 @@ struct Request {
     /// This process's number for the window.
     window: u32,
     rank: u32,
-    ticket: LockTicket,
+    ticket: Ticket,
 }
 
 impl Request {
@@ -31,8 +35,14 @@ type Requests = SmallVec<[Request; 2]>;
 /// The locks that the threads of one process have asked for.
 #[derive(Default)]
 pub struct PendingLocks {
-    requests: Mutex<Vec<Request>>,
+    lists: Mutex<Lists>,
     any: AtomicBool,
+}
+
+#[derive(Default)]
+struct Lists {
+    requests: Vec<Request>,
+    owed: Owed,
 }
 
 impl PendingLocks {
@@ -46,20 +56,49 @@ impl PendingLocks {
         if !self.any() {
             return Requests::new();
         }
-        let mut requests = self.requests.lock();
-        requests.retain(|request| !request.ticket.is_granted());
-        self.any.store(!requests.is_empty(), Relaxed);
-        requests.iter().filter(|request| is_wanted(request)).cloned().collect()
+        self.change(|Lists { requests, .. }| {
+            requests.retain(|request| !request.ticket.is_done());
+            requests.iter().filter(|request| is_wanted(request)).cloned().collect()
+        })
+    }
+
+    fn change<T>(&self, act: impl FnOnce(&mut Lists) -> T) -> T {
+        let mut lists = self.lists.lock();
+        let value = act(&mut lists);
+        self.any.store(!lists.requests.is_empty() || !lists.owed.is_empty(), Relaxed);
+        value
     }
 
     pub(super) fn forget_granted(&self) {
         self.select(|_| false);
     }
 
-    pub(super) fn note(&self, origin: &Origin, rank: u32, ticket: LockTicket) {
-        let mut requests = self.requests.lock();
-        requests.push(Request { thread: thread::current().id(), window: origin.window(), rank, ticket });
-        self.any.store(true, Relaxed);
+    pub(super) fn note(&self, origin: &Origin, rank: u32, ticket: Ticket) {
+        let request = Request { thread: thread::current().id(), window: origin.window(), rank, ticket };
+        self.change(|lists| lists.requests.push(request));
+    }
+
+    /// Comes when the operations on a locked target are complete locally, or will be once `awaited` is done.
+    #[inline]
+    pub(super) fn note_owed(&self, origin: &Origin, link: &Link, awaited: u64) {
+        let known = if origin.is_threaded { 0 } else { link.last_owed.load(Relaxed) };
+        if let Some(ticket) = link.route.unapplied(known.max(awaited)) {
+            link.last_owed.store(ticket.number, Relaxed);
+            self.change(|lists| lists.owed.note((origin.window(), link.rank), ticket));
+        }
+    }
+
+    /// Comes before the unlock of these ranks.
+    pub(super) fn await_owed(&self, origin: &Origin, ranks: RangeInclusive<u32>) {
+        if !self.any() {
+            return;
+        }
+        let released = (origin.window(), *ranks.start())..=(origin.window(), *ranks.end());
+        let owed = self.change(|lists| lists.owed.take(&released));
+        owed.iter().for_each(|(_, ticket)| ticket.pursue());
+        for (rank, ticket) in owed {
+            origin.wait(Cause::Completion, Some(rank), || ticket.is_done());
+        }
     }
 
     /// Comes before a lock.
@@ -86,8 +125,8 @@ impl PendingLocks {
 }
 
 fn await_grants(origin: &Origin, requests: &[Request]) {
-    requests.iter().for_each(|request| request.ticket.send());
+    requests.iter().for_each(|request| request.ticket.pursue());
     for request in requests {
-        origin.wait(Cause::Lock, Some(request.rank), || request.ticket.is_granted());
+        origin.wait(Cause::Lock, Some(request.rank), || request.ticket.is_done());
     }
 }

@@ -192,13 +192,23 @@ impl Targets {
 
     #[inline(always)]
     pub(super) fn flush_touched(&self, level: Level) -> Result<()> {
-        if self.is_any_touched.load(Acquire) { self.flush_listed(level) } else { Ok(()) }
+        self.flush_touched_then(level, |_| ())
+    }
+
+    /// Calls `then` for each link that it has flushed.
+    #[inline(always)]
+    pub(super) fn flush_touched_then(&self, level: Level, then: impl Fn(&Link)) -> Result<()> {
+        if self.is_any_touched.load(Acquire) { self.flush_listed(level, &then) } else { Ok(()) }
     }
 
     #[inline(never)]
-    fn flush_listed(&self, level: Level) -> Result<()> {
+    fn flush_listed(&self, level: Level, then: &dyn Fn(&Link)) -> Result<()> {
         let ranks = SmallVec::<[u32; 16]>::from_slice(&self.touched.lock());
-        let outcome = self.flush_each(&ranks, |_| level, |_| Ok(()));
+        let then = |link: &Link| {
+            then(link);
+            Ok(())
+        };
+        let outcome = self.flush_each(&ranks, |_| level, then);
         let mut ranks = self.touched.lock();
         ranks.retain(|&rank| self.links.get(rank).is_some_and(stays_touched));
         self.is_any_touched.store(!ranks.is_empty(), Release);

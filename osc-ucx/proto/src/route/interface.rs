@@ -1,8 +1,7 @@
 //! What every route does.
 
-use super::offer::Goal;
 use super::origin::Origin;
-use crate::channel::{Destination, Level, Outbox, Stream};
+use crate::channel::{Level, Outbox, Ticket};
 use crate::format::{Flags, Header};
 use crate::memory::Area;
 use crate::sync::{LockKind, Signal, State};
@@ -14,8 +13,9 @@ use std::sync::Arc;
 #[derive(Default)]
 pub(crate) struct Flush {
     /// The last batch that it waits for.
-    pub(super) ticket: u64,
-    pub(super) offers: Goal,
+    pub ticket: u64,
+    /// The same among its offers.
+    pub(super) offers: u64,
     /// How many native operations of its route it covers, where that counts them.
     pub(super) started: u64,
     pub(super) native: Option<NativeFlush>,
@@ -43,30 +43,11 @@ pub(crate) enum Epoch {
     Fence,
 }
 
-/// A lock that was asked for by message.
-#[derive(Clone)]
-pub(crate) struct LockTicket {
-    pub(super) outbox: Arc<Outbox<Stream>>,
-    pub(super) to: Destination,
-    pub(super) ticket: u64,
-}
-
-impl LockTicket {
-    pub fn is_granted(&self) -> bool {
-        self.outbox.is_done(self.ticket)
-    }
-
-    /// Sends the request, if no operation has taken it along yet.
-    pub fn send(&self) {
-        self.outbox.flush(self.to, Level::Remote);
-    }
-}
-
 /// How far a route has got with a lock.
 pub(crate) enum Grant {
     Held,
     /// The request travels with the first operation, and later ones queue behind it.
-    Requested(LockTicket),
+    Requested(Ticket),
 }
 
 /// What lets a window serve the commonest calls without calling the route. The default allows nothing.
@@ -100,6 +81,10 @@ pub(crate) trait Route: Send + Sync {
     fn begin_flush(&self, origin: &Origin, level: Level) -> Result<Option<Flush>>;
     /// Never waits for the target's CPU.
     fn is_complete(&self, origin: &Origin, flush: &mut Flush) -> Result<bool>;
+    /// The operations that are not known to be applied, if their ticket's number is above `known`.
+    fn unapplied(&self, _known: u64) -> Option<Ticket> {
+        None
+    }
     /// Reports, once, what the target could not do.
     fn take_fault(&self, origin: &Origin) -> Result<()>;
     /// Whether any thread may have anything under way.

@@ -1,9 +1,9 @@
 //! The message route: the target's CPU applies batches that come in active messages, and takes its own locks.
 
-use super::interface::{Epoch, Flush, Grant, LockTicket, Route, Shortcut};
+use super::interface::{Epoch, Flush, Grant, Route, Shortcut};
 use super::origin::Origin;
 use super::queue::Queue;
-use crate::channel::{Level, Outbox, Stream};
+use crate::channel::{Level, Outbox, Stream, Ticket};
 use crate::counters::Counter;
 use crate::format::{Flags, Header, kind};
 use crate::sync::{Arrival, LockKind, Signal};
@@ -80,6 +80,10 @@ impl Route for MessageRoute {
         Ok(self.queue.outbox.is_done(flush.ticket))
     }
 
+    fn unapplied(&self, known: u64) -> Option<Ticket> {
+        self.queue.unapplied(known)
+    }
+
     fn take_fault(&self, _: &Origin) -> Result<()> {
         self.queue.take_fault()
     }
@@ -93,8 +97,7 @@ impl Route for MessageRoute {
     }
 
     fn lock(&self, _: &Origin, kind: LockKind) -> Result<Grant> {
-        let (outbox, to) = (self.queue.outbox.clone(), self.queue.destination());
-        Ok(Grant::Requested(LockTicket { ticket: outbox.request_lock(kind), outbox, to }))
+        Ok(Grant::Requested(self.queue.ticket(self.queue.outbox.request_lock(kind))))
     }
 
     /// The release travels behind the operations, so it need not wait for them.

@@ -139,7 +139,9 @@ impl Route for MixedRoute {
         let is_flushed = started <= self.flushed.load(Acquire);
         let native = if is_flushed { None } else { self.native.access.peer.flush()? };
         let (stream, offers) = (self.stream.begin_flush(origin, level)?, self.offers.goal(level));
-        offers.inspect(|&goal| _ = self.offers.pursue(origin, &self.native, goal));
+        // A burst of requests that fetch nothing shares one batch, which the wait for them sends.
+        let urgent = if level == Level::Request { self.offers.goal(Level::Local) } else { offers };
+        urgent.inspect(|&goal| _ = self.offers.pursue(origin, &self.native, goal));
         let is_needed = offers.is_some() || stream.is_some() || !is_flushed;
         let offers = offers.unwrap_or_default();
         Ok(is_needed.then(|| Flush { native, started, offers, ..stream.unwrap_or_default() }))

@@ -31,7 +31,7 @@ mod staged;
 mod timing;
 
 pub(crate) use connect::connect;
-pub(crate) use interface::{Epoch, Flush, Grant, LockTicket, Route, Shortcut};
+pub(crate) use interface::{Epoch, Flush, Grant, Route, Shortcut};
 pub(crate) use message::send_signal;
 pub(crate) use origin::Origin;
 pub(crate) use regions::tell_watchers;

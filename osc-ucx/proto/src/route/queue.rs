@@ -2,7 +2,7 @@
 
 use super::interface::Flush;
 use super::origin::Origin;
-use crate::channel::{Carrier, Destination, Level, Outbox};
+use crate::channel::{Carrier, Destination, Level, Outbox, Ticket};
 use crate::format::Flags;
 use crate::transport::Cause;
 use crate::{Operation, Result};
@@ -36,6 +36,15 @@ impl<C: Carrier> Queue<C> {
     pub fn begin_flush(&self, level: Level) -> Option<Flush> {
         let flush = || Flush { ticket: self.outbox.flush(self.destination(), level), ..Flush::default() };
         (!self.outbox.is_settled(level)).then(flush)
+    }
+
+    pub fn ticket(&self, number: u64) -> Ticket {
+        Ticket::new(self.outbox.clone(), self.destination(), number)
+    }
+
+    #[inline]
+    pub fn unapplied(&self, known: u64) -> Option<Ticket> {
+        self.outbox.last_unapplied().filter(|&number| number > known).map(|number| self.ticket(number))
     }
 
     #[inline]

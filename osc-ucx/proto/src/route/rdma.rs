@@ -9,7 +9,7 @@ use super::interface::{Epoch, Flush, Grant, Route, Shortcut};
 use super::message::MessageRoute;
 use super::native::NativeTarget;
 use super::origin::Origin;
-use crate::channel::Level;
+use crate::channel::{Level, Ticket};
 use crate::counters::Counter;
 use crate::format::{Flags, Header};
 use crate::memory::{Backing, Checked, NativeSpace};
@@ -65,6 +65,10 @@ impl Route for RdmaRoute {
 
     fn is_complete(&self, origin: &Origin, flush: &mut Flush) -> Result<bool> {
         Ok(flush.is_native_complete()? && self.messages.is_complete(origin, flush)?)
+    }
+
+    fn unapplied(&self, known: u64) -> Option<Ticket> {
+        self.messages.unapplied(known)
     }
 
     fn take_fault(&self, origin: &Origin) -> Result<()> {

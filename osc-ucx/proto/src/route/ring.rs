@@ -6,7 +6,7 @@ use super::origin::Origin;
 use super::queue::Queue;
 use super::regions::TargetRegions;
 use super::timing::is_ring_slower;
-use crate::channel::{Level, Producer, Reach, RingSender};
+use crate::channel::{Level, Producer, Reach, RingSender, Ticket};
 use crate::counters::Counter;
 use crate::format::Flags;
 use crate::memory::{Backing, Checked, Remote};
@@ -126,6 +126,10 @@ impl Route for RingRoute {
 
     fn is_complete(&self, _: &Origin, flush: &mut Flush) -> Result<bool> {
         Ok(self.queue.outbox.is_done(flush.ticket))
+    }
+
+    fn unapplied(&self, known: u64) -> Option<Ticket> {
+        self.queue.unapplied(known)
     }
 
     fn take_fault(&self, _: &Origin) -> Result<()> {

@@ -9,4 +9,4 @@ mod natively;
 mod queue;
 
 pub(super) use natively::{apply_large, move_packed};
-pub(super) use queue::{Goal, Offers};
+pub(super) use queue::Offers;

@@ -15,13 +15,6 @@ use parking_lot::{Mutex, MutexGuard};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
 
-/// What a flush waits for. Batches are numbered from one, and complete in order.
-#[derive(Clone, Copy, Default)]
-pub(in crate::route) struct Goal {
-    sent: u64,
-    done: u64,
-}
-
 /// The time that the offered batch has left.
 struct Flight {
     deadline: u64,
@@ -97,27 +90,27 @@ impl Offers {
         Ok(())
     }
 
-    /// None if a flush has nothing to wait for and nothing to report.
-    pub fn goal(&self, level: Level) -> Option<Goal> {
-        let (begun, fetching) = (self.begun.load(SeqCst), self.fetching.load(Relaxed));
+    /// The last batch that a flush waits for: they are numbered from one, and complete in order. None if it has nothing
+    /// to wait for and nothing to report.
+    ///
+    /// A local flush and a request wait for all of them, as for native puts, which could otherwise overtake them.
+    pub fn goal(&self, level: Level) -> Option<u64> {
         let goal = match level {
-            Level::Request | Level::Local | Level::Returned => Goal { sent: 0, done: fetching },
-            Level::Sent => Goal { sent: begun, done: fetching },
-            Level::Remote | Level::Drained => Goal { sent: 0, done: begun },
+            Level::Local | Level::Returned => self.fetching.load(Relaxed),
+            Level::Request | Level::Sent | Level::Remote | Level::Drained => self.begun.load(SeqCst),
         };
         (!self.has_reached(goal) || self.has_error.load(Relaxed)).then_some(goal)
     }
 
-    fn has_reached(&self, goal: Goal) -> bool {
-        self.done.load(Acquire) >= goal.done && self.sent.load(Acquire) >= goal.sent
+    fn has_reached(&self, goal: u64) -> bool {
+        self.done.load(Acquire) >= goal
     }
 
     /// Sends what is due, and says whether the goal is reached. It waits for nothing but its own take-back.
-    pub fn pursue(&self, origin: &Origin, target: &NativeTarget, goal: Goal) -> bool {
+    pub fn pursue(&self, origin: &Origin, target: &NativeTarget, goal: u64) -> bool {
         self.has_reached(goal) || {
             if let Some(mut queue) = self.queue.try_lock() {
-                let needs_open = goal.sent.max(goal.done) > self.sent.load(Relaxed);
-                self.advance_in_call(origin, target, &mut queue, needs_open);
+                self.advance_in_call(origin, target, &mut queue, goal > self.sent.load(Relaxed));
             }
             self.has_reached(goal)
         }
