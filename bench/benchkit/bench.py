@@ -62,7 +62,9 @@ def chosen_trials(args: argparse.Namespace) -> list[Trial]:
 def entrants(trial: Trial, ours: Contender, peers: Sequence[Contender]) -> list[Contender]:
     if trial.group == "limits":
         return [Contender(tables.LIMIT, ours.host, (ours.host.tool("mpirun"), "--mca", "osc", "sm"))]
-    if trial.group != "core":
+    if trial.group in groups.GROUPS_OF_OURS_ALONE:
+        return [ours]
+    if trial.group not in groups.GROUPS_BESIDE_ALL_PEERS:
         return [ours, *(peer for peer in peers if peer.host == ours.host and peer.name.startswith(STOCK_PREFIX))]
     return [ours, *(peer for peer in peers if trial.setting == groups.ALLOCATE or not peer.name.startswith("sm-"))]
 

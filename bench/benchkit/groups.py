@@ -21,8 +21,25 @@ SWEEP_CASES = tuple(f"{operation}_{size}" for operation in SWEEP_OPERATIONS for 
 MEMORY_LIMITS = ("atomic", "hand_over", "sum_8192", "sum_32768", "sum_1048576", *(f"memcpy_{n}" for n in SWEEP_SIZES))
 UCX_LIMITS = ("round_trip_8", "round_trip_512", "round_trip_8192", "round_trip_32768", "stream_1048576")
 SLEEP_CASE = "asleep_3"
+LATENESS_MICROSECONDS = (0, 10, 100, 1000)
+LATE_KINDS = ("fence_block", "fence_column", "flush_block", "flush_column")
+LATE_CASES = tuple(f"{kind}_{lateness}" for kind in LATE_KINDS for lateness in LATENESS_MICROSECONDS)
+COMPUTING_CASES = tuple(
+    f"computing_{case}"
+    for case in ("put_8", "get_8", "fetch_add", "acc_burst", "acc_8k", "put_1m", "put_strided", "get_strided", "lock_put")
+)
+EPOCH_KINDS = ("put_fence", "put_pscw", "get_fence", "get_pscw")
+EPOCH_CASES = tuple(f"{kind}_{size}" for kind in EPOCH_KINDS for size in (1 << 12, 1 << 16, 1 << 20))
+ALLOCATION_CASES = ("alloc_mem_1024", "alloc_mem_1048576", "window_512", "malloc_512")
 
-GROUPS = ("core", "limits", "sweep", "patterns", "contention", "threads", "sleeping")
+BUSY_GROUPS = ("late", "computing", "both-ways", "epochs")
+GROUPS_BESIDE_ALL_PEERS = ("core", *BUSY_GROUPS)
+GROUPS_OF_OURS_ALONE = ("mpi-memory", "no-thread")
+GROUPS = (
+    *GROUPS_BESIDE_ALL_PEERS,
+    *GROUPS_OF_OURS_ALONE,
+    *("allocation", "limits", "sweep", "patterns", "contention", "threads", "sleeping"),
+)
 FLAVORS = ("allocate", "create", "dynamic")
 OVERSUBSCRIBE = ("--oversubscribe",)
 BUILD_FLAGS = {
@@ -56,7 +73,8 @@ ALLOCATE, CREATE, DYNAMIC = (Setting(f"shm-{flavor}", flavor) for flavor in FLAV
 OVER_TCP = Setting("tcp", "create", TCP)
 LOCAL_SETTINGS = (ALLOCATE, CREATE, DYNAMIC, OVER_TCP)
 CLUSTER_SETTINGS = tuple(Setting(f"cluster-{flavor}", flavor) for flavor in FLAVORS)
-PROGRESS_THREAD = {"OMPI_MCA_osc_ucx_async_progress": "true"}
+NO_THREAD = {"OMPI_MCA_osc_ucx_async_progress": "false"}
+NO_CROSS_MEMORY = {"OMPI_MCA_osc_ucx_cross_memory": "false"}
 
 
 def variant(setting: Setting, name: str, environment: Mapping[str, str]) -> Setting:
@@ -70,6 +88,10 @@ def common_trials(settings: tuple[Setting, ...]) -> Iterator[Trial]:
         yield Trial("contention", "contention", setting, CONTENTION_CASES, ranks=4, mpirun_arguments=OVERSUBSCRIBE)
         if setting.flavor != "dynamic":
             yield Trial("sweep", "sweep", setting, SWEEP_CASES)
+            yield Trial("late", "late", setting, LATE_CASES)
+            yield Trial("computing", "rmabench", setting, COMPUTING_CASES)
+            yield Trial("both-ways", "epochs", setting, tuple(f"both_{case}" for case in EPOCH_CASES))
+            yield Trial("epochs", "epochs", setting, EPOCH_CASES)
 
 
 def thread_trial(setting: Setting, prefix: str = "threads") -> Trial:
@@ -82,6 +104,12 @@ def sleeping_trial(setting: Setting) -> Trial:
 
 def local_trials() -> Iterator[Trial]:
     yield from common_trials(LOCAL_SETTINGS)
+    for flavor in ("allocate", "mpi-create", "mpi-dynamic"):
+        yield Trial("mpi-memory", "rmabench", Setting(flavor, flavor), CORE_CASES)
+    for setting in (CREATE, OVER_TCP):
+        yield Trial("no-thread", "rmabench", setting, CORE_CASES)
+        yield Trial("no-thread", "rmabench", variant(setting, f"{setting.name}-off", NO_THREAD), CORE_CASES)
+    yield Trial("allocation", "allocation", ALLOCATE, ALLOCATION_CASES)
     yield Trial("limits", "memory_limits", replace(ALLOCATE, name="shm"), MEMORY_LIMITS)
     yield Trial("limits", "ucx_limits", OVER_TCP, UCX_LIMITS)
 
@@ -92,7 +120,7 @@ def local_trials() -> Iterator[Trial]:
     yield thread_trial(variant(OVER_TCP, "message", crowded))
     yield thread_trial(variant(CREATE, "rdma", {**crowded, "OMPI_MCA_osc_ucx_route": "rdma"}))
 
-    for setting in (ALLOCATE, CREATE, DYNAMIC, variant(OVER_TCP, "tcp-progress-thread", PROGRESS_THREAD)):
+    for setting in (ALLOCATE, CREATE, DYNAMIC, variant(CREATE, "shm-create-no-cma", NO_CROSS_MEMORY), OVER_TCP):
         yield sleeping_trial(setting)
 
 
@@ -103,4 +131,3 @@ def cluster_trials() -> Iterator[Trial]:
     yield Trial("limits", "ucx_limits", replace(created, name="cluster"), UCX_LIMITS)
     yield thread_trial(created)
     yield sleeping_trial(created)
-    yield sleeping_trial(variant(created, "cluster-progress-thread", PROGRESS_THREAD))

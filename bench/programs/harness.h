@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #define LENGTH(array) (sizeof(array) / sizeof *(array))
 enum { ORIGIN = 0, TARGET = 1, PAGE = 4096, FIRST_CASE = 2 };
@@ -36,7 +37,7 @@ static inline void *pages(size_t bytes) {
 static inline void begin(int argc, int wanted_ranks) {
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-    if (argc <= FIRST_CASE) refuse("usage", "PROGRAM allocate|create|dynamic CASE...");
+    if (argc <= FIRST_CASE) refuse("usage", "PROGRAM allocate|create|dynamic|mpi-create|mpi-dynamic CASE...");
     if (ranks != wanted_ranks) {
         fprintf(stderr, "this program needs %d ranks, not %d\n", wanted_ranks, ranks);
         MPI_Abort(MPI_COMM_WORLD, 2);
@@ -54,17 +55,26 @@ static inline void announce_component(void) {
     fflush(stdout);
 }
 
-/* Opens `win`, with displacements in bytes, and returns this rank's memory. */
-static inline void *open_window(const char *flavor, MPI_Aint bytes) {
+/* NAME without PREFIX, or NAME itself if it does not start so. */
+static inline const char *after(const char *prefix, const char *name) {
+    return strncmp(name, prefix, strlen(prefix)) ? name : name + strlen(prefix);
+}
+
+/* Opens `win`, with displacements in bytes, and returns this rank's memory. With mpi- before the flavor, that memory
+ * is from MPI_Alloc_mem. */
+static inline void *open_window(const char *name, MPI_Aint bytes) {
     MPI_Aint start = 0;
+    const char *flavor = after("mpi-", name);
     window_is_dynamic = !strcmp(flavor, "dynamic");
+    if (flavor != name) MPI_Alloc_mem(bytes, MPI_INFO_NULL, &window_base);
+    else if (strcmp(flavor, "allocate")) window_base = pages(bytes);
     if (!strcmp(flavor, "allocate")) {
         MPI_Win_allocate(bytes, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window_base, &win);
     } else if (!strcmp(flavor, "create")) {
-        MPI_Win_create(window_base = pages(bytes), bytes, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &win);
+        MPI_Win_create(window_base, bytes, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &win);
     } else if (window_is_dynamic) {
         MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &win);
-        MPI_Win_attach(win, window_base = pages(bytes), bytes);
+        MPI_Win_attach(win, window_base, bytes);
         MPI_Get_address(window_base, &start);
     } else {
         refuse("unknown window flavor", flavor);
@@ -105,6 +115,14 @@ static inline double origin_seconds_since(double start) {
     double seconds = MPI_Wtime() - start;
     MPI_Bcast(&seconds, 1, MPI_DOUBLE, ORIGIN, MPI_COMM_WORLD);
     return seconds;
+}
+
+/* Keeps the core busy outside MPI. */
+static inline void compute(double seconds) {
+    struct timespec start, now;
+    clock_gettime(CLOCK_MONOTONIC, &start);
+    do clock_gettime(CLOCK_MONOTONIC, &now);
+    while (now.tv_sec - start.tv_sec + (now.tv_nsec - start.tv_nsec) * 1e-9 < seconds);
 }
 
 static inline int by_value(const void *a, const void *b) {

@@ -1,8 +1,9 @@
-/* The 23 core cases: times one-sided operations from rank 0 to rank 1 and checks what they moved. */
+/* The 23 core cases: times one-sided operations from rank 0 to rank 1 and checks what they moved.
+ * With computing_ before a passive-target case, the target computes, and enters MPI only every 2 ms. */
 #include "harness.h"
 
 enum { ROUNDS = 7, BURST = 64, WORDS = 1 << 17, EDGE = 64, PITCH = 256 };
-static const double ROUND_SECONDS = 0.02;
+static const double ROUND_SECONDS = 0.02, COMPUTE_SECONDS = 0.002;
 
 static MPI_Aint at; /* displacement of the target's first word */
 static double *exposed, *source, *fetched;
@@ -104,6 +105,15 @@ static const struct bench {
 };
 
 static const struct bench *current;
+static int target_computes;
+
+/* Ends once the origin has got here too. */
+static void compute_meanwhile(void) {
+    MPI_Request done;
+    MPI_Ibarrier(MPI_COMM_WORLD, &done);
+    for (int is_done = 0; !is_done; MPI_Test(&done, &is_done, MPI_STATUS_IGNORE))
+        if (rank == TARGET) compute(COMPUTE_SECONDS);
+}
 
 static double timed(long n) {
     const struct bench *b = current;
@@ -111,7 +121,10 @@ static double timed(long n) {
     double start = MPI_Wtime();
     if (rank == ORIGIN || b->epoch >= FENCE)
         for (long i = 0; i < n; i++) b->step();
-    return origin_seconds_since(start);
+    double seconds = MPI_Wtime() - start;
+    if (target_computes) compute_meanwhile();
+    MPI_Bcast(&seconds, 1, MPI_DOUBLE, ORIGIN, MPI_COMM_WORLD);
+    return seconds;
 }
 
 static int arrived(const struct bench *b, long steps) {
@@ -125,7 +138,7 @@ static int arrived(const struct bench *b, long steps) {
     return b->effect == COUNTS ? counter == steps : first == expected && last == expected;
 }
 
-static void run(const struct bench *b) {
+static void run(const char *name, const struct bench *b) {
     MPI_Win_lock(MPI_LOCK_EXCLUSIVE, rank, 0, win);
     for (int i = 0; i < WORDS; i++) { exposed[i] = b->effect == LOADS ? 7 : 0; fetched[i] = 0; }
     MPI_Win_unlock(rank, win);
@@ -139,7 +152,7 @@ static void run(const struct bench *b) {
     if (b->epoch == FENCE) MPI_Win_fence(MPI_MODE_NOSUCCEED, win);
     if (b->epoch == LOCK_ALL) MPI_Win_unlock_all(win);
     MPI_Barrier(MPI_COMM_WORLD);
-    report(b->name, result.ns, arrived(b, result.steps));
+    report(name, result.ns, arrived(b, result.steps));
 }
 
 static const struct bench *named(const char *name) {
@@ -163,6 +176,10 @@ int main(int argc, char **argv) {
     MPI_Group_excl(world, 1, &rank, &peer);
     exposed = open_window(argv[1], WORDS * sizeof(double));
     at = start_of[TARGET];
-    for (int a = FIRST_CASE; a < argc; a++) run(named(argv[a]));
+    for (int a = FIRST_CASE; a < argc; a++) {
+        const char *plain = after("computing_", argv[a]);
+        target_computes = plain != argv[a];
+        run(argv[a], named(plain));
+    }
     return finish();
 }

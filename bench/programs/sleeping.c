@@ -1,7 +1,6 @@
 /* The first lock, accumulate and unlock on a target that sleeps outside MPI. Case: asleep_SECONDS.
  * Also prints target_cpu: the CPU time of all the target's threads, in nanoseconds for each second of the sleep. */
 #include "harness.h"
-#include <time.h>
 #include <unistd.h>
 
 enum { MOST_SECONDS = 60, FALL_ASLEEP_MICROSECONDS = 50000 };
