@@ -107,12 +107,13 @@ pub type Osc = Exported<Padded>;
 #[doc(hidden)]
 pub type Hook = Exported<mca::ompi_hook_base_component_t>;
 
-const NO_DATA: mca::mca_base_component_data_t = mca::mca_base_component_data_t { param_field: 0, reserved: [0; 32] };
+pub(crate) const NO_DATA: mca::mca_base_component_data_t =
+    mca::mca_base_component_data_t { param_field: 0, reserved: [0; 32] };
 
 impl Osc {
     pub const fn new<C: Component>(name: &CStr) -> Self {
         let component = mca::ompi_osc_base_component_t {
-            osc_version: header(c"osc", [3, 0, 0], name, register::<C>),
+            osc_version: header(c"osc", [3, 0, 0], name, Some(register::<C>)),
             osc_data: NO_DATA,
             osc_init: init::<C>,
             osc_query: query,
@@ -127,18 +128,18 @@ impl Hook {
     #[allow(clippy::new_without_default)]
     pub const fn new() -> Self {
         Self(UnsafeCell::new(mca::ompi_hook_base_component_t {
-            hookm_version: header(c"hook", [1, 0, 0], OWN_NAME, register_alias),
+            hookm_version: header(c"hook", [1, 0, 0], OWN_NAME, Some(register_alias)),
             hookm_data: NO_DATA,
             hookm_callbacks: [None; 12],
         }))
     }
 }
 
-const fn header(
+pub(crate) const fn header(
     framework: &CStr,
     api: [c_int; 3],
     name: &CStr,
-    register: extern "C" fn() -> c_int,
+    register: Option<extern "C" fn() -> c_int>,
 ) -> mca::mca_base_component_t {
     const fn padded<const N: usize>(text: &CStr) -> [u8; N] {
         let mut field = [0; N];
@@ -164,7 +165,7 @@ const fn header(
         mca_open_component: None,
         mca_close_component: None,
         mca_query_component: None,
-        mca_register_component_params: Some(register),
+        mca_register_component_params: register,
         mca_component_flags: 0,
         reserved: [0; 28],
     }
@@ -247,6 +248,20 @@ impl Flavor {
     }
 }
 
+/// The priority of osc/rdma on 4.1.
+const HIGHEST_RIVAL: c_int = 101;
+
+/// Whether the job has selected this component: by its priority, or by opening no other. Only for a component's `init`.
+pub fn wins_every_window() -> bool {
+    // SAFETY: the host is initialising the osc components, which it does one at a time.
+    let is_rival = |component: &*mut mca::ompi_osc_base_component_t| unsafe {
+        let name = &(**component).osc_version.mca_component_name;
+        !name.starts_with(b"ucx") && !name.starts_with(b"monitoring")
+    };
+    // SAFETY: as above.
+    params::bid() > HIGHEST_RIVAL || !unsafe { object::osc_components() }.iter().any(is_rival)
+}
+
 /// Local, and the same on all ranks: every window that MPI can ask for is served, so only the priority matters.
 extern "C" fn query(
     _win: MPI_Win,
@@ -257,8 +272,6 @@ extern "C" fn query(
     _info: *mut opal_info_t,
     flavor: c_int,
 ) -> c_int {
-    /// The priority of osc/rdma on 4.1.
-    const HIGHEST_RIVAL: c_int = 101;
     guard(|| {
         if Flavor::of(flavor).is_none() {
             report(format_args!("declines a window of the unknown flavor {flavor}"));

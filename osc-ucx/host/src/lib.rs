@@ -21,6 +21,8 @@ pub mod info;
 #[allow(unsafe_code)]
 pub mod memory_hooks;
 #[allow(unsafe_code)]
+pub mod memory_pool;
+#[allow(unsafe_code)]
 mod object;
 pub mod params;
 #[allow(unsafe_code)]

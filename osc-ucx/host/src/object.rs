@@ -32,7 +32,7 @@ pub unsafe fn osc_components() -> Vec<*mut mca::ompi_osc_base_component_t> {
     // SAFETY: a list is a header and a sentinel item; an item is a header and a pointer to the next; and a component
     // item adds a pointer to its component.
     unsafe {
-        let next = |item: *mut u8| item.add(header_size()).cast::<*mut u8>().read();
+        let next = |item: *mut u8| (*links(item))[0];
         let sentinel = (&raw mut mca::ompi_osc_base_framework.framework_components).cast::<u8>().add(header_size());
         let mut item = next(sentinel);
         while item != sentinel {
@@ -41,4 +41,41 @@ pub unsafe fn osc_components() -> Vec<*mut mca::ompi_osc_base_component_t> {
         }
     }
     components
+}
+
+/// The pointers to the next item of a list and to the one before.
+///
+/// # Safety
+/// `item` is a list item.
+unsafe fn links(item: *mut u8) -> *mut [*mut u8; 2] {
+    // SAFETY: they follow its header.
+    unsafe { item.add(header_size()).cast() }
+}
+
+/// Puts a component first in a framework's list, and returns its item. The list's length, which no look-up reads, stays.
+///
+/// # Safety
+/// The framework is open, and no other thread uses its list. The item is unlinked before the framework is closed.
+pub unsafe fn link_component(framework: *mut mca::mca_base_framework_t, component: *mut c_void) -> usize {
+    // SAFETY: the layout is as in `osc_components`, and the new item has room for it.
+    unsafe {
+        let item_bytes = mca::opal_list_item_t_class.cls_sizeof;
+        let item: *mut u8 = vec![0usize; item_bytes.div_ceil(size_of::<usize>()) + 1].leak().as_mut_ptr().cast();
+        let sentinel = (&raw mut (*framework).framework_components).cast::<u8>().add(header_size());
+        let next = (*links(sentinel))[0];
+        item.add(item_bytes).cast::<*mut c_void>().write(component);
+        *links(item) = [next, sentinel];
+        ((*links(next))[1], (*links(sentinel))[0]) = (item, item);
+        item as usize
+    }
+}
+
+/// # Safety
+/// The item is from [`link_component`] and still in its list, which no other thread uses.
+pub unsafe fn unlink_component(item: usize) {
+    // SAFETY: its neighbours are items of the same list.
+    unsafe {
+        let [next, before] = *links(item as *mut u8);
+        ((*links(next))[1], (*links(before))[0]) = (before, next);
+    }
 }

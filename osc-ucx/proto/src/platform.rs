@@ -1,7 +1,7 @@
 //! What a window needs from the process that it lives in.
 
 use crate::channel::RingSender;
-use crate::memory::{Area, ReadWords, Registration, SharedWords};
+use crate::memory::{Area, Location, ReadWords, Registration, SharedWords};
 use crate::policy::{Choice, Target};
 use crate::sync::State;
 use crate::transport::{NativeAccess, Waiter};
@@ -35,6 +35,8 @@ pub trait Platform: Waiter {
     fn has_rdma(&self, rank: u32) -> Result<bool>;
     /// Maps the state region and the window memory of a neighbour.
     fn map_memory(&self, rank: u32) -> Result<(State, Area)>;
+    /// Maps memory that a neighbour has attached, at the location of its [`Registration`].
+    fn map_region(&self, location: Location, bytes: u64) -> Result<Area>;
     /// Maps the state region of a neighbour, and opens the ring to it.
     fn open_ring(&self, rank: u32) -> Result<(State, Arc<RingSender>)>;
     /// Unpacks the keys of `rank`.

@@ -40,8 +40,6 @@ bitflags::bitflags! {
         const SPANS_HOSTS = 1 << 6;
         /// Another rank is no neighbour: one whose shared memory it can map.
         const HAS_STRANGERS = 1 << 7;
-        /// Cross-memory attach does not reach one of its neighbours.
-        const LACKS_CROSS_MEMORY = 1 << 8;
         /// It has not got the shared file of another rank on its host.
         const LACKS_FILES = 1 << 9;
         /// UCX does not start there, or has no transport to other processes.
@@ -61,7 +59,7 @@ bitflags::bitflags! {
         const READY = 1;
         /// Its memory is a device's.
         const ON_DEVICE = 1 << 1;
-        /// It runs a progress thread.
+        /// It has asked for the progress thread.
         const ASYNC_PROGRESS = 1 << 2;
         /// It has not promised `acc_single_intrinsic`.
         const ANY_ACCUMULATE = 1 << 3;
@@ -152,7 +150,8 @@ pub enum Proximity {
 pub struct Target {
     /// How near it is.
     pub proximity: Proximity,
-    /// What its part of the window consists of. The regions of a dynamic window count as private.
+    /// What its part of the window consists of. A dynamic window counts as private: its ring route maps
+    /// the regions that are shared.
     pub backing: Backing,
     /// The size of its part.
     pub size: u64,
@@ -208,11 +207,7 @@ impl Plan {
     /// `any` is the union of all ranks' flags. With none, it tells what is certain before the ranks have met.
     pub fn new(traits: Traits, flavor: Flavor, any: PartFlags, ranks: usize) -> Self {
         let shares_memory = flavor == Flavor::Shared || !traits.contains(Traits::NO_SHARING);
-        let hardest = any.backing(flavor);
-        // Only a message wakes the progress thread, which a ring needs where its origin cannot stand in for the target.
-        let needs_waking = any.contains(PartFlags::ASYNC_PROGRESS)
-            && (traits.contains(Traits::LACKS_CROSS_MEMORY) || !is_open_to_cross_memory(hardest));
-        let prefers_ucx = hardest != Backing::Shared && (needs_waking || traits.contains(Traits::LACKS_RINGS));
+        let prefers_ucx = any.backing(flavor) != Backing::Shared && traits.contains(Traits::LACKS_RINGS);
         let uses_rings = shares_memory && (!prefers_ucx || traits.contains(Traits::LACKS_UCX));
         Self {
             traits,
@@ -317,7 +312,8 @@ impl Plan {
             }
             Proximity::Neighbour { has_cross_memory } if self.allows_ring(target, *has_cross_memory) => {
                 let obstacle = target.mapping_failure.as_deref().unwrap_or(match self.flavor {
-                    Flavor::Create | Flavor::Dynamic => "the program's own memory cannot be mapped",
+                    Flavor::Create => "the program's own memory cannot be mapped",
+                    Flavor::Dynamic => "only regions whose memory is from MPI can be mapped",
                     Flavor::Allocate | Flavor::Shared => {
                         "the file size limit (ulimit -f) has left no room to share its memory"
                     }

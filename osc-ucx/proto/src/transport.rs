@@ -24,8 +24,6 @@ pub trait Wire: Send + Sync {
     fn worklist(&self) -> &Worklist;
     /// The process's sizes and times.
     fn tuning(&self) -> &Tuning;
-    /// Tells a sleeping progress thread that a message was parked.
-    fn wake(&self);
 }
 
 /// What follows the header of a message.

@@ -88,6 +88,8 @@ impl Tuning {
     pub const QUEUED_COST_BYTES: usize = 128;
     /// What each buffer of an idle stream may keep.
     pub const IDLE_BUFFER_BYTES: usize = 4096;
+    /// A get with a request leaves at once, unless so many results are awaited already.
+    pub const REQUESTS_BEFORE_BATCHING: usize = 4;
     /// The longest description of a layout in one record.
     pub const DESCRIPTION_BYTES: usize = 4096;
     /// Rounds that an idle task stays on the worklist, so that a steady flow of operations never takes the list's lock.
@@ -110,9 +112,17 @@ impl Tuning {
 impl Tuning {
     /// Sources up to this size are copied into a batch. From this size, an operation is worth a system call of its own.
     pub const RING_INLINE_BYTES: usize = 1024;
-    /// Added to [`Self::ring_patience_ns`] for each operation of a batch: about what the origin's system call costs.
-    pub const RING_PATIENCE_PER_OPERATION_NS: u64 = 1_000;
-    /// An origin that waits for a ring reads the clock this often.
+    /// About what one system call of cross-memory attach costs.
+    pub const CROSS_MEMORY_CALL_NS: u64 = 700;
+    /// About what each block adds to it.
+    pub const CROSS_MEMORY_BLOCK_NS: u64 = 300;
+    /// About how fast it reads the gaps between blocks.
+    pub const GAP_BYTES_PER_NS: u64 = 16;
+    /// It reads gaps up to this size along with their blocks. They are less than a page, so they touch no other pages.
+    pub const LARGEST_READ_GAP_BYTES: u64 = 1024;
+    /// About what it costs to have a sleeping thread apply a batch.
+    pub const WAKE_NS: u64 = 15_000;
+    /// An origin that spins on a ring reads the clock this often.
     pub const POLLS_PER_CLOCK_READING: u32 = 8;
     /// Smaller sources are not worth writing past the cache.
     pub const UNCACHED_STORE_BYTES: usize = 4096;
@@ -131,18 +141,35 @@ impl Tuning {
     pub const TURNS_PER_LOOK: u64 = 16;
     /// A target that takes this long to answer is counted as busy with something else.
     pub const LATE_NS: u64 = 1_000_000;
-    /// The calls with nothing to wait for between two polls, while other ranks may be waiting for this one.
+    /// Calls with nothing to wait for poll this often. They are counted, since reading the clock would double their cost,
+    /// and each poll sets the count by the pace of the last ones.
+    pub const POLL_INTERVAL_NS: u64 = 200_000;
+    /// The most that this count can be, while other ranks may be waiting for this one.
     pub const CALLS_PER_POLL_WHEN_NEEDED: u32 = 31;
     /// The same while only Open MPI itself could be.
     pub const CALLS_PER_POLL: u32 = 1023;
+    /// How long the first operation on a target waits for its post, before it is put off.
+    pub const POST_PATIENCE_NS: u64 = 20_000;
     /// Open MPI's progress can take system calls, so a loop of such calls runs it only this often.
     pub const HOST_PROGRESS_PAUSE_NS: u64 = 15_000;
-    /// One call of progress gives up after this many requests that are not complete.
-    pub const MISSES_PER_POLL: usize = 4;
-    /// The progress thread's sleep while a batch waits for a lock, whose release raises no event.
-    pub const PARKED_NAP_NS: u64 = 200_000;
     /// A broken connection ends the job only after this long: a peer that has freed its windows may leave first.
     pub const FAILURE_GRACE_NS: u64 = 2_000_000_000;
+}
+
+/// The helper threads.
+impl Tuning {
+    /// The progress thread's sleep between two looks, while anything goes on. It bounds how long work is left.
+    pub const LONGEST_NAP_NS: u64 = 1_000_000;
+    /// Its first such sleep, and either thread's while a batch waits for a lock, whose release raises no event.
+    pub const SHORTEST_NAP_NS: u64 = 50_000;
+    /// After so long without work, the progress thread sleeps until it is woken.
+    pub const QUIET_NS: u64 = 16_000_000;
+    /// A rank that polls at least this often, on average, is inside MPI.
+    pub const POLL_GAP_NS: u64 = 50_000;
+    /// Fewer polls than this are a rank that has only looked in.
+    pub const FEWEST_POLLS: u64 = 3;
+    /// The time slice that they ask for. A shorter one than the program's lets them run as soon as they wake.
+    pub const TIME_SLICE_NS: u64 = 100_000;
 }
 
 /// A process's file of shared memory.
@@ -157,4 +184,8 @@ impl Tuning {
     pub const KEPT_PART_OF_ADDRESS_SPACE: u64 = 128;
     /// How many unused mappings of each file are kept.
     pub const KEPT_MAPPINGS: usize = 4;
+    /// Smaller windows get no huge pages.
+    pub const HUGE_WINDOW_BYTES: u64 = 8 << 20;
+    /// Small blocks of `MPI_Alloc_mem` are cut from slabs of this size.
+    pub const SLAB_BYTES: usize = 256 << 10;
 }

@@ -3,7 +3,7 @@
 use crate::Tuning;
 use parking_lot::Mutex;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::*};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize, Ordering::*};
 use std::thread::ThreadId;
 
 pub(crate) trait Task: Send + Sync {
@@ -31,6 +31,15 @@ impl Listed {
     }
 }
 
+/// What the progress thread knows of the worklist.
+mod watch {
+    /// It does not look until the alarm wakes it.
+    pub const ASLEEP: u8 = 0;
+    /// Nothing was enlisted since its last look.
+    pub const QUIET: u8 = 1;
+    pub const STIRRED: u8 = 2;
+}
+
 /// The tasks of one process.
 #[derive(Default)]
 pub struct Worklist {
@@ -38,6 +47,8 @@ pub struct Worklist {
     /// Apart from `tasks`, since a running task may cause a handler to enlist another.
     arrivals: Mutex<Vec<Listed>>,
     listed: AtomicUsize,
+    watch: AtomicU8,
+    alarm: Option<Box<dyn Fn() + Send + Sync>>,
     /// Bytes that all message streams together have sent and not seen acknowledged.
     pub(crate) unacknowledged: Arc<AtomicUsize>,
     /// Some target has several adapters, so the process calls the transport's fence. That waits for every message to
@@ -58,6 +69,29 @@ impl Drop for Section<'_> {
 }
 
 impl Worklist {
+    /// `alarm` is called for the first work, and for the first after each [`Self::doze`] that has succeeded.
+    pub fn new(alarm: impl Fn() + Send + Sync + 'static) -> Self {
+        Self { alarm: Some(Box::new(alarm)), ..Self::default() }
+    }
+
+    /// For the progress thread: whether any work has come since it last asked.
+    pub fn was_stirred(&self) -> bool {
+        self.watch.swap(watch::QUIET, SeqCst) == watch::STIRRED
+    }
+
+    /// For the progress thread, after [`Self::was_stirred`] and then an [`Self::advance`] that has found no work.
+    /// Returns true if it may sleep until the alarm.
+    pub fn doze(&self) -> bool {
+        self.watch.compare_exchange(watch::QUIET, watch::ASLEEP, SeqCst, SeqCst).is_ok()
+    }
+
+    #[cold]
+    fn stir(&self) {
+        if self.watch.swap(watch::STIRRED, SeqCst) == watch::ASLEEP {
+            self.alarm.iter().for_each(|alarm| alarm());
+        }
+    }
+
     /// None if the calling thread is in one already.
     pub(crate) fn begin_section(&self) -> Option<Section<'_>> {
         let (mut threads, thread) = (self.in_section.lock(), std::thread::current().id());
@@ -73,6 +107,9 @@ impl Worklist {
             self.listed.fetch_add(1, Relaxed);
             self.arrivals.lock().push(Listed { task: task.clone(), idle_rounds: 0 });
         }
+        if self.watch.load(SeqCst) != watch::STIRRED {
+            self.stir();
+        }
     }
 
     /// Advances every task once. Returns whether any had work, or might have: another thread is at it.
@@ -87,6 +124,7 @@ impl Worklist {
         tasks.append(&mut self.arrivals.lock());
         self.listed.fetch_sub(tasks.len(), Relaxed);
         tasks.drain(..).for_each(|listed| listed.task.listed().store(false, SeqCst));
+        self.watch.store(watch::ASLEEP, SeqCst);
     }
 
     fn advance_listed(&self) -> bool {

@@ -25,15 +25,11 @@ fn the_mixed_domain_needs_hosts_and_hardware_atomics() {
 }
 
 #[test]
-fn one_host_needs_ucx_only_to_wake_a_thread() {
+fn one_host_needs_no_ucx() {
     let uses_ucx = |traits, flavor, any| Plan::new(traits, flavor, any, 2).uses_ucx;
-    let thread = PartFlags::ASYNC_PROGRESS;
-    assert!(!uses_ucx(Traits::empty(), Flavor::Create, thread));
-    assert!(!uses_ucx(Traits::LACKS_CROSS_MEMORY, Flavor::Create, PartFlags::READY));
-    assert!(uses_ucx(Traits::LACKS_CROSS_MEMORY, Flavor::Create, thread));
+    assert!(!uses_ucx(Traits::empty(), Flavor::Create, PartFlags::ASYNC_PROGRESS | PartFlags::ON_DEVICE));
+    assert!(!uses_ucx(Traits::empty(), Flavor::Allocate, PartFlags::ASYNC_PROGRESS | PartFlags::PRIVATE_MEMORY));
     assert!(!uses_ucx(Traits::NO_SHARING, Flavor::Shared, PartFlags::READY));
-    assert!(!uses_ucx(Traits::LACKS_CROSS_MEMORY, Flavor::Allocate, thread));
-    assert!(uses_ucx(Traits::LACKS_CROSS_MEMORY, Flavor::Allocate, thread | PartFlags::PRIVATE_MEMORY));
 }
 
 #[test]

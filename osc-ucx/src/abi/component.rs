@@ -1,7 +1,7 @@
 //! The component: what Open MPI loads, and asks for each new window.
 
 use super::module::{Module, program_memory};
-use super::osc3;
+use super::{memory_pool, osc3};
 use crate::runtime::errors::error_class;
 use crate::runtime::{self, progress, summary};
 use crate::window::{Created, call_name, create};
@@ -18,6 +18,7 @@ unsafe impl Component for OscUcx {
 
     fn init() {
         progress::register();
+        memory_pool::install();
     }
 
     fn select(creation: &Creation) -> Result<*mut c_void, c_int> {
@@ -37,6 +38,7 @@ unsafe impl Component for OscUcx {
 
     fn finalize() {
         progress::unregister();
+        ompi_host::memory_pool::remove();
         runtime::end_session();
     }
 }

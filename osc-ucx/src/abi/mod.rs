@@ -8,6 +8,7 @@
 mod calls;
 mod component;
 mod decode;
+mod memory_pool;
 mod module;
 mod osc3;
 mod plain;

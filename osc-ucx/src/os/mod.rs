@@ -4,4 +4,4 @@ pub mod shm;
 #[allow(unsafe_code)]
 mod sys;
 
-pub use sys::{leave_signals_to_the_program, now, online_cores, random_id};
+pub use sys::{at_exit, leave_signals_to_the_program, now, online_cores, random_id, shorten_time_slice};

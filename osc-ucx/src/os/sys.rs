@@ -1,4 +1,4 @@
-//! Clocks, cores, signals and random numbers.
+//! Clocks, cores, signals, scheduling, exit and random numbers.
 
 /// Nanoseconds on the monotonic clock.
 pub fn now() -> u64 {
@@ -29,4 +29,23 @@ pub fn leave_signals_to_the_program() {
 pub fn random_id() -> u64 {
     use std::hash::{BuildHasher, RandomState};
     RandomState::new().hash_one((std::process::id(), std::time::SystemTime::now()))
+}
+
+/// Asks for a time slice of its own for the calling thread. Linux before 6.12 ignores that.
+pub fn shorten_time_slice(nanoseconds: u64) {
+    // SAFETY: zeros are valid attributes, and both calls are given their size.
+    unsafe {
+        let mut attributes: libc::sched_attr = std::mem::zeroed();
+        let is_read = libc::syscall(libc::SYS_sched_getattr, 0, &raw mut attributes, size_of_val(&attributes), 0) == 0;
+        if is_read && attributes.sched_policy == libc::SCHED_OTHER as u32 {
+            attributes.sched_runtime = nanoseconds;
+            libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0);
+        }
+    }
+}
+
+/// Has `handler` run when the process exits, before the libraries' destructors.
+pub fn at_exit(handler: extern "C" fn()) {
+    // SAFETY: this library is never unloaded.
+    unsafe { libc::atexit(handler) };
 }

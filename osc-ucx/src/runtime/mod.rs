@@ -3,16 +3,15 @@
 pub mod errors;
 pub mod habits;
 mod health;
+pub mod helpers;
 pub mod progress;
 pub mod registry;
 pub mod requests;
 mod session;
 mod shutdown;
 pub mod summary;
-mod thread;
 mod waiter;
 
 pub use session::Session;
 pub use shutdown::{end_session, release_window};
-pub use thread::ProgressThread;
 pub use waiter::WindowWaiter;

@@ -1,16 +1,13 @@
-//! Serving other ranks: from the host's progress engine, from this component's waits, and from a thread.
+//! Serving other ranks: from the host's progress engine, and from this component's waits.
 
+use super::helpers::{self, WORKLIST};
 use super::{health, registry, requests};
 use crate::os::shm::Arena;
 use common_ucx::Pool;
-use osc_proto::worklist::Worklist;
 use parking_lot::RwLock;
 use std::ffi::c_int;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, LazyLock};
-
-/// The unfinished work of all windows.
-pub static WORKLIST: LazyLock<Worklist> = LazyLock::new(Worklist::default);
 
 /// UCX is polled only while a window uses it: on TCP, each poll is a system call in every MPI wait.
 static POLLED: RwLock<Option<Arc<Pool>>> = RwLock::new(None);
@@ -56,6 +53,7 @@ extern "C" fn callback() -> c_int {
 /// Applies what other ranks have sent. Returns how many events there were.
 #[inline]
 pub(super) fn serve_peers() -> usize {
+    helpers::note_poll();
     serve_rings() + if uses_ucx() { poll_ucx() } else { 0 }
 }
 
@@ -71,17 +69,16 @@ pub(super) fn arena_with_rings() -> Option<&'static Arena> {
 
 #[inline]
 pub(super) fn serve_rings() -> usize {
-    let mut served = 0;
-    if let Some(arena) = arena_with_rings() {
-        arena.for_each_ring(|ring| served += usize::from(ring.has_work() && registry::serve_ring(ring)));
-    }
-    served
+    arena_with_rings().map_or(0, |arena| {
+        arena.beat();
+        registry::serve_rings(arena)
+    })
 }
 
 fn poll_ucx() -> usize {
     let polled = POLLED.try_read();
     polled.as_deref().and_then(Option::as_ref).map_or(0, |pool| {
         health::check(pool);
-        pool.progress()
+        helpers::note_events(|| pool.progress())
     })
 }

@@ -1,5 +1,6 @@
 //! The live windows of this process, by the number that their messages carry.
 
+use crate::os::shm::Arena;
 use crate::transport::GroupWire;
 use ompi_host::Win;
 use osc_proto::channel::{Inbox, Ring};
@@ -102,9 +103,16 @@ pub fn clear() {
     ids.into_iter().for_each(|id| drop(remove(id)));
 }
 
-/// Applies the next batch of a ring.
+/// Applies the next batch of each ring. Returns how many there were.
 #[inline]
-pub fn serve_ring(ring: &Ring) -> bool {
+pub fn serve_rings(arena: &Arena) -> usize {
+    let mut served = 0;
+    arena.for_each_ring(|ring| served += usize::from(ring.has_work() && serve_ring(ring)));
+    served
+}
+
+#[inline]
+fn serve_ring(ring: &Ring) -> bool {
     let registry = REGISTRY.read();
     ring.serve(|id| Some(&registry.find(id)?.inbox.as_ref()?.exposure))
 }

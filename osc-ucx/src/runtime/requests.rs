@@ -18,7 +18,16 @@ struct Pending {
     request: Request,
 }
 
-static PENDING: Mutex<VecDeque<Pending>> = Mutex::new(VecDeque::new());
+impl Pending {
+    fn has_target_of(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.owner, &other.owner) && self.completion.rank() == other.completion.rank()
+    }
+}
+
+/// The requests of one window to one target. They complete in order, so only the first is looked at.
+type Lane = VecDeque<Pending>;
+
+static PENDING: Mutex<Vec<Lane>> = Mutex::new(Vec::new());
 /// Apart from `PENDING`, whose holder may be taking an offer back.
 static ARRIVALS: Mutex<Vec<Pending>> = Mutex::new(Vec::new());
 static ANY: AtomicBool = AtomicBool::new(false);
@@ -42,7 +51,7 @@ pub(super) fn poll() -> usize {
     }
     PENDING.try_lock().map_or(0, |mut pending| {
         IS_POLLING.set(true);
-        let completed = sweep(&mut pending, Tuning::MISSES_PER_POLL);
+        let completed = sweep(&mut pending);
         IS_POLLING.set(false);
         completed
     })
@@ -56,7 +65,7 @@ pub(super) fn is_polling() -> bool {
 /// Completes every request that can be, as a window that is being freed must.
 pub fn finish() {
     if ANY.load(Acquire) {
-        sweep(&mut PENDING.lock(), usize::MAX);
+        sweep(&mut PENDING.lock());
     }
 }
 
@@ -65,24 +74,32 @@ pub fn forget() {
     ARRIVALS.lock().clear();
 }
 
-fn sweep(pending: &mut VecDeque<Pending>, mut misses_left: usize) -> usize {
-    pending.extend(ARRIVALS.lock().drain(..));
-    let before = pending.len();
-    for _ in 0..before {
-        let Some(mut next) = pending.pop_front() else { break };
-        match next.owner.window().flushes().is_complete(&mut next.completion) {
-            Ok(true) => next.request.complete(0),
-            Err(error) => next.request.complete(fail(next.owner.win(), "a request", None, error)),
-            Ok(false) => {
-                pending.push_back(next);
-                misses_left -= 1;
-                if misses_left == 0 {
-                    break;
-                }
-            }
+fn sweep(lanes: &mut Vec<Lane>) -> usize {
+    for arrival in ARRIVALS.lock().drain(..) {
+        let own = lanes.iter().rposition(|lane| lane.front().is_some_and(|first| first.has_target_of(&arrival)));
+        match own.or_else(|| lanes.iter().position(Lane::is_empty)) {
+            Some(index) => lanes[index].push_back(arrival),
+            None => lanes.push([arrival].into()),
         }
     }
+    let completed = lanes.iter_mut().map(complete_in_order).sum();
+    // One small lane is kept, which saves a lone request its allocation.
+    let keeps_one = matches!(&lanes[..], [lane] if lane.capacity() * size_of::<Pending>() <= Tuning::IDLE_BUFFER_BYTES);
+    lanes.retain(|lane| keeps_one || !lane.is_empty());
     let arrivals = ARRIVALS.lock();
-    ANY.store(!pending.is_empty() || !arrivals.is_empty(), Release);
-    before - pending.len()
+    ANY.store(lanes.iter().any(|lane| !lane.is_empty()) || !arrivals.is_empty(), Release);
+    completed
+}
+
+fn complete_in_order(lane: &mut Lane) -> usize {
+    let before = lane.len();
+    while let Some(first) = lane.front_mut() {
+        let class = match first.owner.window().flushes().is_complete(&mut first.completion) {
+            Ok(true) => 0,
+            Err(error) => fail(first.owner.win(), "a request", None, error),
+            Ok(false) => break,
+        };
+        lane.pop_front().into_iter().for_each(|done| done.request.complete(class));
+    }
+    before - lane.len()
 }

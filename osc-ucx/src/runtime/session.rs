@@ -1,6 +1,6 @@
 //! What lives from the first window until MPI is finalized.
 
-use super::{ProgressThread, registry};
+use super::{helpers, registry};
 use crate::os::now;
 use crate::os::shm::{Allocation, Arena, Neighbour};
 use crate::transport::{Device, Fabric};
@@ -10,7 +10,7 @@ use osc_proto::epoch::PendingLocks;
 use osc_proto::memory::{Backing, Foreign};
 use osc_proto::{Result, Tuning, error};
 use parking_lot::Mutex;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 pub struct Session {
     pub settings: Settings,
@@ -21,7 +21,6 @@ pub struct Session {
     pub started: u64,
     pub tuning: Tuning,
     pub pending_locks: Arc<PendingLocks>,
-    thread: Mutex<Weak<ProgressThread>>,
 }
 
 static SESSION: Mutex<Option<Arc<Session>>> = Mutex::new(None);
@@ -55,14 +54,12 @@ impl Session {
         let fabric = Fabric::open(&settings, registry::deliver);
         let device = fabric.as_ref().ok().and_then(|fabric| Device::of(&fabric.pool)).map(Arc::new);
         let (tuning, pending_locks) = (tuning(&settings), Arc::default());
-        Ok(Self { settings, fabric, device, started: now(), tuning, pending_locks, thread: Mutex::default() })
+        Ok(Self { settings, fabric, device, started: now(), tuning, pending_locks })
     }
 
-    /// Stops the progress thread, and lets the next window start another session.
+    /// Lets the next window start another session.
     pub(super) fn take() -> Option<Arc<Self>> {
-        let session = SESSION.lock().take()?;
-        session.thread.lock().upgrade().inspect(|thread| thread.stop());
-        Some(session)
+        SESSION.lock().take()
     }
 
     /// The fabric, if it can reach another process.
@@ -86,25 +83,18 @@ impl Session {
         }
     }
 
-    /// What kind of memory the program has at `address`.
+    /// What kind of memory the program is about to expose at `address`.
     pub fn backing_at(&self, address: u64, bytes: usize) -> Backing {
         let is_device = |device: &Arc<Device>| bytes <= isize::MAX as usize && device.holds(address, bytes);
-        if self.device.as_ref().is_some_and(is_device) { Backing::Device } else { Backing::Private }
+        if !self.device.as_ref().is_some_and(is_device) {
+            return Backing::Private;
+        }
+        helpers::bar_default();
+        Backing::Device
     }
 
     pub fn device_copier(&self) -> Option<Arc<dyn Foreign>> {
         self.device.clone().map(|device| device as Arc<dyn Foreign>)
-    }
-
-    /// The thread runs while anyone holds it.
-    pub fn progress_thread(&self) -> Result<Arc<ProgressThread>> {
-        let mut slot = self.thread.lock();
-        let thread = match slot.upgrade() {
-            Some(thread) => thread,
-            None => Arc::new(ProgressThread::spawn(self.connected_fabric()?.pool.clone())?),
-        };
-        *slot = Arc::downgrade(&thread);
-        Ok(thread)
     }
 }
 

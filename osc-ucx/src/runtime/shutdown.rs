@@ -1,6 +1,6 @@
 //! The end of a window, and of the session.
 
-use super::progress::WORKLIST;
+use super::helpers::{self, WORKLIST};
 use super::{Session, registry, requests, summary};
 use std::sync::Arc;
 
@@ -20,6 +20,7 @@ pub fn release_window(id: u32) {
 /// Calls no MPI function and waits for no peer.
 pub fn end_session() {
     let Some(session) = Session::take() else { return };
+    helpers::stop();
     summary::write(&session);
     requests::forget();
     registry::clear();

@@ -38,7 +38,7 @@ fn advice(session: &Session, elapsed: u64) -> Vec<&'static str> {
     let dominates = |counter: Counter| counter.total() > NOTABLE_NS.max(elapsed / 2);
     let cures = [
         (
-            dominates(Counter::LateTargetNs) && !session.settings.async_progress,
+            dominates(Counter::LateTargetNs) && session.settings.async_progress == Some(false),
             "most time went waiting for a computing target: turn on the progress thread (--mca osc_ucx_async_progress true)",
         ),
         (

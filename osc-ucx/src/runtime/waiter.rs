@@ -1,13 +1,20 @@
 //! What a rank does while it waits, and what it says when the wait grows long.
 
 use super::Session;
-use super::progress::{WORKLIST, arena_with_rings, serve_peers, serve_rings, uses_ucx};
+use super::helpers::WORKLIST;
+use super::progress::{arena_with_rings, serve_peers, serve_rings, uses_ucx};
 use crate::os::now;
 use ompi_host::{Win, progress};
 use osc_proto::Tuning;
 use osc_proto::counters::Counter;
 use osc_proto::transport::{Cause, Waiter, Waiting};
+use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+thread_local! {
+    /// When the thread last polled from a call with nothing to wait for, and how many calls it then let pass.
+    static LAST_POLL: Cell<(u64, u32)> = const { Cell::new((0, 0)) };
+}
 
 pub struct WindowWaiter {
     win: Win,
@@ -120,11 +127,15 @@ impl Waiter for WindowWaiter {
     /// Serves the rings, and runs the host's progress if that is due.
     fn poll(&self) -> u32 {
         serve_rings();
-        if now() >= self.next_drive.load(Relaxed) {
+        let (start, (before, skipped)) = (now(), LAST_POLL.get());
+        if start >= self.next_drive.load(Relaxed) {
             progress::drive();
             self.next_drive.store(now() + Tuning::HOST_PROGRESS_PAUSE_NS, Relaxed);
         }
         let is_needed = uses_ucx() || arena_with_rings().is_some() || self.is_crowded;
-        if is_needed { Tuning::CALLS_PER_POLL_WHEN_NEEDED } else { Tuning::CALLS_PER_POLL }
+        let most = if is_needed { Tuning::CALLS_PER_POLL_WHEN_NEEDED } else { Tuning::CALLS_PER_POLL };
+        let fitting = u64::from(skipped + 1) * Tuning::POLL_INTERVAL_NS / (start - before).max(1);
+        LAST_POLL.set((start, fitting.min(most.into()) as u32));
+        LAST_POLL.get().1
     }
 }

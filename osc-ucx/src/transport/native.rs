@@ -13,7 +13,12 @@ pub fn register(pool: &Pool, area: Area) -> Result<Registration> {
     // detached or its window is freed, and both drop the registration.
     let memory = unsafe { pool.map(area.address() as *mut u8, area.bytes() as usize, MapOptions::default()) };
     let memory = memory.map_err(ucx_error)?;
-    Ok(Registration { key: memory.packed_key().to_vec(), handle: Some(Box::new((memory, area.clone()))), area })
+    Ok(Registration {
+        key: memory.packed_key().to_vec(),
+        handle: Some(Box::new((memory, area.clone()))),
+        location: None,
+        area,
+    })
 }
 
 /// One rank of a window.

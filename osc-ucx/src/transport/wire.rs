@@ -89,8 +89,4 @@ impl Wire for GroupWire {
     fn tuning(&self) -> &Tuning {
         &self.tuning
     }
-
-    fn wake(&self) {
-        self.ends.get().inspect(|(pool, _)| pool.wake());
-    }
 }

@@ -8,7 +8,7 @@ use super::segment::Segment;
 use super::served::ServedWindow;
 use crate::runtime::progress::Polling;
 use crate::runtime::registry::Reservation;
-use crate::runtime::{Session, WindowWaiter};
+use crate::runtime::{Session, WindowWaiter, helpers};
 use crate::transport::{Keys, register};
 use ompi_host::component::{Creation, Flavor};
 use osc_proto::memory::Area;
@@ -87,6 +87,7 @@ fn connect(
     let (peers, polling) = (group.peers_on(fabric), Polling::start(&fabric.pool));
     own.wire.prepare(fabric.pool.clone(), peers.clone());
     own.wire.mark_used();
+    helpers::serve_messages(&fabric.pool);
     let common = peers.connect(creation.comm, fabric, group.far_rank())?;
     let plan = plan.on_fabric(common.rdma, common.hardware_atomics);
     if !plan.is_native {

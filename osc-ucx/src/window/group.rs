@@ -2,8 +2,8 @@
 
 use super::files::hand_over;
 use crate::os::online_cores;
-use crate::os::shm::{ArenaAddress, Host, Neighbour, SharedFile};
-use crate::runtime::Session;
+use crate::os::shm::{Arena, ArenaAddress, Host, Neighbour, SharedFile};
+use crate::runtime::{Session, helpers};
 use crate::transport::{Fabric, Peers, collective, first_failure};
 use ompi_host::Comm;
 use ompi_host::params::{AtomicDomain, Route};
@@ -90,6 +90,16 @@ impl Group {
         Ok((group, session))
     }
 
+    /// How many of its ranks are on this host.
+    pub fn ranks_on_host(&self) -> usize {
+        self.members.iter().filter(|member| member.is_on_this_host).count()
+    }
+
+    /// Makes sure that the neighbours, if there are any, can have their rings served while this rank computes.
+    pub fn expect_rings(&self) {
+        Arena::get().filter(|_| self.near.len() > 1).into_iter().for_each(helpers::serve_rings);
+    }
+
     /// The next rank that is on another host.
     pub fn far_rank(&self) -> Option<usize> {
         let (rank, ranks) = (self.rank as usize, self.members.len());
@@ -127,7 +137,6 @@ impl Group {
                 _ if !is_on_this_host => Traits::SPANS_HOSTS | Traits::HAS_STRANGERS,
                 None if is_candidate => Traits::HAS_STRANGERS | Traits::LACKS_FILES,
                 None if other != rank => Traits::HAS_STRANGERS,
-                Some(neighbour) if !neighbour.has_cross_memory() => Traits::LACKS_CROSS_MEMORY,
                 _ => Traits::empty(),
             };
             Member {

@@ -29,7 +29,8 @@ const KEYS: [&CStr; 11] = [
 pub struct Hints {
     pub no_locks: bool,
     pub eager_locks: bool,
-    pub async_progress: bool,
+    /// None leaves the choice to the component.
+    pub async_progress: Option<bool>,
     pub single_intrinsic: bool,
     pub is_noncontiguous: bool,
     pub alignment: usize,
@@ -66,7 +67,7 @@ impl Hints {
         let understood = match key {
             "no_locks" => truth(&mut self.no_locks),
             "osc_ucx_eager_locks" => truth(&mut self.eager_locks),
-            "osc_ucx_async_progress" => truth(&mut self.async_progress),
+            "osc_ucx_async_progress" => parse_bool(value).map(|truth| self.async_progress = Some(truth)),
             "acc_single_intrinsic" => truth(&mut self.single_intrinsic),
             "alloc_shared_noncontig" => truth(&mut self.is_noncontiguous),
             "same_size" => truth(&mut self.same_size),
@@ -90,7 +91,7 @@ impl Hints {
             "osc_ucx_version" => VERSION.into(),
             "no_locks" => truth(self.no_locks),
             "osc_ucx_eager_locks" => truth(self.eager_locks),
-            "osc_ucx_async_progress" => truth(self.async_progress),
+            "osc_ucx_async_progress" => truth(self.async_progress != Some(false)),
             "acc_single_intrinsic" => truth(self.single_intrinsic),
             "alloc_shared_noncontig" => truth(self.is_noncontiguous),
             "same_size" => truth(self.same_size),

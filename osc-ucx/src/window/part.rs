@@ -2,14 +2,14 @@
 
 use super::group::Group;
 use super::hints::Hints;
-use crate::os::shm::Allocation;
-use crate::runtime::progress::WORKLIST;
+use crate::os::shm::{Allocation, huge_pages, locate};
+use crate::runtime::helpers::WORKLIST;
 use crate::runtime::registry::Reservation;
 use crate::runtime::{Session, habits};
 use crate::transport::{GroupWire, collective, first_failure};
 use ompi_host::component::{Creation, Flavor};
 use osc_proto::channel::Inbox;
-use osc_proto::memory::{Area, Backing};
+use osc_proto::memory::{Area, Backing, Location};
 use osc_proto::policy::{self, PartFlags, Plan};
 use osc_proto::regions::Exposure;
 use osc_proto::sync::State;
@@ -59,6 +59,8 @@ pub struct PartInfo {
     pub file_offset: u64,
     /// How far after that allocated window memory starts.
     pub data_offset: u64,
+    /// Where a created window's memory lies, if it is in a shared file. Otherwise zeros.
+    pub location: Location,
 }
 
 impl PartInfo {
@@ -75,6 +77,11 @@ impl PartInfo {
             ));
         }
         Ok((first_failure(own, parts.iter().map(|info| !info.flags().contains(PartFlags::READY)))?, parts))
+    }
+
+    /// Whether neighbours can map it although the program has supplied it.
+    pub fn is_mappable(&self) -> bool {
+        self.location != Location::default() || self.size == 0
     }
 
     pub fn flags(&self) -> PartFlags {
@@ -144,12 +151,22 @@ impl OwnPart {
         let mut flags = PartFlags::READY;
         flags.set(PartFlags::PRIVATE_MEMORY, is_allocated && memory.backing() != state.backing());
         flags.set(PartFlags::ON_DEVICE, memory.backing() == Backing::Device);
-        flags.set(PartFlags::ASYNC_PROGRESS, hints.async_progress);
+        flags.set(PartFlags::ASYNC_PROGRESS, hints.async_progress == Some(true));
         flags.set(PartFlags::ANY_ACCUMULATE, !hints.single_intrinsic);
         let (id, flags, address) = (reservation.id(), flags.bits(), memory.address());
         let data_offset =
             if is_allocated && memory.backing() == Backing::Shared { address - state.address() } else { 0 };
-        let info = PartInfo { id, flags, flavor: 0, unit, size, address, file_offset, data_offset };
+        let is_created = creation.flavor == Flavor::Create;
+        let location = is_created.then(|| locate(&memory)).flatten().unwrap_or_default();
+        let info = PartInfo { id, flags, flavor: 0, unit, size, address, file_offset, data_offset, location };
+        if is_shared && size != 0 && memory.backing() != Backing::Shared && !info.is_mappable() {
+            group.expect_rings();
+        }
+        if !is_created && session.settings.huge_pages {
+            huge_pages::back(&memory, || {
+                ompi_host::ranks_on_host().map_or(group.ranks_on_host(), |ranks| ranks as usize)
+            });
+        }
         Ok(Self { info, reservation, inbox, wire, state, memory })
     }
 }

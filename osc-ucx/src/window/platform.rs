@@ -3,15 +3,15 @@
 use super::group::Group;
 use super::part::PartInfo;
 use super::segment::Segment;
-use crate::os::shm::Neighbour;
+use crate::os::shm::{Neighbour, locate};
 use crate::runtime::progress::Polling;
 use crate::runtime::{Session, WindowWaiter, habits};
 use crate::transport::{GroupWire, Keys, Native, register, ucx_error};
 use osc_proto::channel::RingSender;
 use osc_proto::format::{Header, kind};
-use osc_proto::memory::{Area, ReadWords, Registration, SharedWords};
+use osc_proto::memory::{Area, Backing, Location, ReadWords, Registration, SharedWords};
 use osc_proto::platform::{Part, Platform};
-use osc_proto::policy::{Choice, Plan, Proximity, RouteKind, Target};
+use osc_proto::policy::{Choice, Flavor, Plan, Proximity, RouteKind, Target};
 use osc_proto::sync::State;
 use osc_proto::transport::{NativeAccess, Payload, Waiter, Waiting, Wire};
 use osc_proto::{Habit, Result, error};
@@ -119,12 +119,10 @@ impl Platform for WindowPlatform {
             }
             None => Proximity::OtherHost,
         };
-        Target {
-            proximity,
-            backing: self.parts[rank as usize].flags().backing(self.plan.flavor),
-            size: self.parts[rank as usize].size,
-            mapping_failure: None,
-        }
+        let part = &self.parts[rank as usize];
+        let is_mappable = self.plan.flavor == Flavor::Create && part.is_mappable();
+        let backing = if is_mappable { Backing::Shared } else { part.flags().backing(self.plan.flavor) };
+        Target { proximity, backing, size: part.size, mapping_failure: None }
     }
 
     fn has_rdma(&self, rank: u32) -> Result<bool> {
@@ -132,11 +130,16 @@ impl Platform for WindowPlatform {
     }
 
     fn map_memory(&self, rank: u32) -> Result<(State, Area)> {
-        let PartInfo { data_offset, size, .. } = self.parts[rank as usize];
+        let PartInfo { data_offset, size, location, .. } = self.parts[rank as usize];
         match &self.segment {
             Some(segment) => Ok((self.map(rank, 0)?.0, segment.part(rank, size))),
+            None if location != Location::default() => Ok((self.map(rank, 0)?.0, self.map_region(location, size)?)),
             None => self.map(rank, data_offset + size).map(|(state, area)| (state, area.part(data_offset, size))),
         }
+    }
+
+    fn map_region(&self, location: Location, bytes: u64) -> Result<Area> {
+        Neighbour::map(location, bytes, self.session.arena().ok().map(|arena| &arena.file))
     }
 
     fn open_ring(&self, rank: u32) -> Result<(State, Arc<RingSender>)> {
@@ -191,13 +194,18 @@ impl Platform for WindowPlatform {
     }
 
     fn register(&self, area: Area) -> Result<Registration> {
-        self.register_natively(area.clone()).or_else(|cause| {
+        let location = locate(&area);
+        if self.plan.shares_memory && location.is_none() && area.bytes() != 0 {
+            self.group.expect_rings();
+        }
+        let registration = self.register_natively(area.clone()).or_else(|cause| {
             // A region with no key is reached by messages.
             self.plan.without_registration().ok_or(cause).map(|_| {
                 warn_of_unregistered_memory(&format_args!("a region of {} bytes", area.bytes()));
                 Registration { area, ..Registration::default() }
             })
-        })
+        });
+        Ok(Registration { location, ..registration? })
     }
 
     fn allocate_log(&self, words: usize) -> Result<(SharedWords, Vec<u8>)> {

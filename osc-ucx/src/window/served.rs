@@ -3,7 +3,7 @@
 use super::hints::Hints;
 use super::part::PartInfo;
 use crate::runtime::errors::fail;
-use crate::runtime::{ProgressThread, Session};
+use crate::runtime::{Session, helpers};
 use crate::transport::{Device, GroupWire};
 use ffi_headers::mpi::MPI_PROC_NULL;
 use ompi_host::info::Subscriber;
@@ -21,8 +21,8 @@ static WINDOWS_MADE: AtomicU64 = AtomicU64::new(0);
 pub struct ServedWindow {
     /// Some if the user's buffers may be device memory.
     pub device: Option<Arc<Device>>,
-    /// Before the window, so that it stops before the window's memory goes.
-    thread: Mutex<Option<Arc<ProgressThread>>>,
+    /// Before the window, so that the threads stop before the window's memory goes.
+    thread: Mutex<Option<helpers::Request>>,
     pub window: Window,
     pub win: Win,
     /// Its number in the registry.
@@ -53,8 +53,8 @@ impl ServedWindow {
     /// Names the window, which `call` has made, and shows its info keys. Their changes go to `S`.
     pub fn announce<S: Subscriber>(&self, call: &str) {
         self.win.set_name(&format!("ucx window {}", WINDOWS_MADE.fetch_add(1, Relaxed)));
-        let mut hints = self.hints.lock();
-        self.follow(&mut hints);
+        let hints = self.hints.lock();
+        self.follow(&hints);
         hints.publish::<S>(self.win);
         if self.session.settings.verbose > 0 {
             let (name, ranks, plan) = (self.win.name(), self.window.ranks(), self.window.plan());
@@ -66,23 +66,22 @@ impl ServedWindow {
     /// `MPI_Win_set_info` for one key. Returns the value in effect.
     pub fn set_hint(&self, key: &str, value: &str) -> Option<Cow<'static, str>> {
         let mut hints = self.hints.lock();
-        // These two were settled when the window was made.
-        if !matches!(key, "acc_single_intrinsic" | "mpi_minimum_memory_alignment") {
+        let is_settled = matches!(key, "acc_single_intrinsic" | "mpi_minimum_memory_alignment");
+        // The host hands back what is published, which must not turn a default into a request.
+        if !is_settled && hints.get(key).is_none_or(|shown| shown != value) {
             hints.set(key, value);
         }
-        self.follow(&mut hints);
+        self.follow(&hints);
         hints.get(key)
     }
 
     /// Acts on the hints that can change at any time.
-    fn follow(&self, hints: &mut Hints) {
+    fn follow(&self, hints: &Hints) {
         self.window.passive().configure(hints.no_locks, hints.eager_locks);
-        let thread = (hints.async_progress && self.wire.peers().is_some()).then(|| self.session.progress_thread());
-        *self.thread.lock() = thread.transpose().unwrap_or_else(|error| {
-            ompi_host::report(error);
-            hints.async_progress = false;
-            None
-        });
+        if hints.async_progress.is_none() {
+            helpers::allow_by_default();
+        }
+        *self.thread.lock() = (hints.async_progress == Some(true)).then(helpers::Request::new);
     }
 
     /// `MPI_Win_shared_query`.

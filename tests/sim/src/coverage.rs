@@ -16,6 +16,8 @@ situations! {
     OwnAccess "accesses to the rank itself",
     MappedAccess "accesses on the mapped route",
     RingAccess "accesses on the ring route, without cross-memory attach",
+    MappedRegion "regions of dynamic windows that a neighbour has mapped",
+    RingThreadWoken "wake-ups of a ring thread",
     CrossMemoryAccess "accesses on the ring route, with cross-memory attach",
     MessageAccess "accesses on the message route",
     RdmaAccess "accesses on the rdma route, cpu domain",

@@ -57,8 +57,8 @@ pub const FAULTS: &[Fault] = faults! {
         "origin.try_wait(Cause::AccumulateLock, Some(native.rank), || words.replace_if(REMOTE, 0, 1))?" => "words.add(REMOTE, 1)?";
     "an origin keeps a stale map of regions" in "regions/replica.rs":
         "0 => drop(self.regions.remove(base))" => "0 => {}";
-    "an access does not wait for the post" in "epoch/active.rs":
-        "posts() != link.posts.load(Relaxed)" => "true";
+    "an access does not wait for the post" in "epoch/post.rs":
+        "origin.state().count(Signal::Post, self.rank) != self.posts.load(Relaxed)" => "origin.rank() < u32::MAX";
     "a fence completes only locally" in "epoch/barrier.rs":
         "targets.flush_touched(Level::Remote)" => "targets.flush_touched(Level::Local)";
     "the barrier is a round short" in "epoch/barrier.rs":

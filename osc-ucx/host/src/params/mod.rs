@@ -65,8 +65,12 @@ pub struct Settings {
     pub route: Route,
     /// Who performs atomic operations.
     pub atomic_domain: AtomicDomain,
-    /// Whether a thread serves other ranks while this one computes.
-    pub async_progress: bool,
+    /// Whether threads serve other ranks while this one computes. None leaves that to the component.
+    pub async_progress: Option<bool>,
+    /// Whether `MPI_Alloc_mem` gives memory that the ranks of a host can map.
+    pub memory_pool: bool,
+    /// Whether large memory gets huge pages, for which it is taken at once.
+    pub huge_pages: bool,
     /// Whether `MPI_Win_lock` and `MPI_Win_lock_all` hold their locks on return.
     pub eager_locks: bool,
     /// What becomes of a call that MPI forbids.
@@ -142,7 +146,9 @@ impl Settings {
         Ok(Self {
             route: if needs_rdma { Route::Rdma } else { route },
             atomic_domain,
-            async_progress: values.flag("async_progress")?,
+            async_progress: values.is_given("async_progress").then_some(values.flag("async_progress")?),
+            memory_pool: values.flag("memory_pool")?,
+            huge_pages: values.flag("huge_pages")?,
             eager_locks: values.flag("eager_locks")?,
             rules: values
                 .choice("rules", [("auto", Rules::Auto), ("strict", Rules::Strict), ("tolerant", Rules::Tolerant)])?,
@@ -254,7 +260,7 @@ mod tests {
         let settings = settings(&[]).unwrap();
         assert_eq!((settings.route, settings.summary, settings.verbose), (Route::Auto, Summary::None, 0));
         assert_eq!((settings.stall, settings.flush_threshold), (Some(Duration::from_secs(300)), None));
-        assert!(settings.shared_memory && !settings.async_progress && settings.backing_directory.is_none());
+        assert!(settings.shared_memory && settings.async_progress.is_none() && settings.backing_directory.is_none());
     }
 
     #[test]

@@ -30,8 +30,14 @@ pub const OSC: &[Parameter] = &[
           rdma (native put and get)"),
     parameter(c"atomic_domain", Kind::Text(c"auto"),
         c"Who performs atomic operations and takes locks: auto, cpu, nic or mixed. The last two imply the rdma route"),
-    parameter(c"async_progress", Kind::Bool(false),
-        c"Serve other ranks from a thread while this one computes. The info key osc_ucx_async_progress overrides it"),
+    parameter(c"async_progress", Kind::Bool(true),
+        c"Serve other ranks from a thread while this one computes. Unless it is given, the thread stops once a window \
+          has device memory. The info key osc_ucx_async_progress overrides it"),
+    parameter(c"memory_pool", Kind::Bool(true),
+        c"Serve MPI_Alloc_mem from shared memory, so that ranks on the same host can map windows over it"),
+    parameter(c"huge_pages", Kind::Bool(true),
+        c"Give large windows and blocks of MPI_Alloc_mem huge pages, and so take their memory at once, if the host can \
+          spare it. If false, pages are always taken on first touch"),
     parameter(c"eager_locks", Kind::Bool(false),
         c"MPI_Win_lock holds its lock on return, and MPI_Win_lock_all takes all locks in ascending order. The info \
           key osc_ucx_eager_locks overrides it"),

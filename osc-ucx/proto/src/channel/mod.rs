@@ -12,7 +12,7 @@ mod stream;
 mod ticket;
 
 pub(crate) use outbox::{Level, Outbox};
-pub(crate) use ring::{Producer, Reach};
+pub(crate) use ring::{Producer, Reach, cross_memory_cost};
 pub use ring::{Ring, RingSender, RingTarget};
 pub(crate) use scratch::with_scratch;
 pub(crate) use sender::{Carrier, Destination};

@@ -2,10 +2,10 @@
 
 use super::sender::{Carrier, Destination, Receipt, Sender};
 use super::sequence::{Kept, Mailbox};
-use crate::Operation;
 use crate::format::{Fault, Flags, Header, Records};
 use crate::sync::LockKind;
 use crate::worklist::{Task, Worklist};
+use crate::{Operation, Tuning};
 use spin::{Yield, mutex::SpinMutex};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
 /// How complete operations must be.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Level {
-    /// As `Local`, but a batch may stay open while others are in flight, so that a burst of requests shares messages.
+    /// As `Local`, but a burst of requests shares messages. The progress that completes a request sends its batch.
     Request,
     /// The caller's buffers are free.
     Local,
@@ -52,7 +52,7 @@ impl<C: ?Sized> Outbox<C> {
     #[inline]
     pub fn is_settled(&self, level: Level) -> bool {
         let wanted = match level {
-            Level::Sent | Level::Drained if self.needs_progress.load(Acquire) => return false,
+            Level::Request | Level::Sent | Level::Drained if self.needs_progress.load(Acquire) => return false,
             Level::Request | Level::Local | Level::Sent | Level::Returned => &self.local,
             Level::Remote | Level::Drained => &self.remote,
         };
@@ -161,7 +161,7 @@ impl<C: Carrier> Outbox<C> {
             };
             match level {
                 Level::Remote | Level::Drained => return Self::ask(sender, carrier, to, ticket),
-                Level::Request if sender.has_flights() => {}
+                Level::Request if sender.awaited_results() >= Tuning::REQUESTS_BEFORE_BATCHING => {}
                 _ if ticket > sender.tickets.sent => sender.seal(carrier),
                 _ => {}
             }

@@ -72,7 +72,7 @@ pub trait Carrier: Send + 'static {
     fn holds_credit(&self) -> bool {
         false
     }
-    /// Returns that credit, if it can.
+    /// Progress has come by, which it may do seldom. The carrier returns that credit if it can, or looks at the clock.
     fn rest(&mut self, _: &mut Sender) {}
 }
 
@@ -167,8 +167,8 @@ impl Sender {
     }
 
     #[inline]
-    pub fn has_flights(&self) -> bool {
-        !self.flights.is_empty()
+    pub fn awaited_results(&self) -> usize {
+        self.fetches.len()
     }
 
     /// Takes an operation. `is_unchecked` says that only the target can tell whether it is in range.

@@ -58,7 +58,7 @@ impl Active<'_> {
         if unchecked { Ok(()) } else { all(origins, |&rank| self.signal(rank, Signal::Post)) }
     }
 
-    /// `MPI_Win_start`, which never waits: the first operation on each target does.
+    /// `MPI_Win_start`, which never waits. Nor does an operation: `MPI_Win_complete` waits for the posts.
     pub fn start(self, targets: &[u32], unchecked: bool) -> Result<()> {
         self.targets.check_no_access_epoch()?;
         targets.iter().try_for_each(|&rank| self.targets.link(rank).map(drop))?;
@@ -80,7 +80,7 @@ impl Active<'_> {
         let conclude = |link: &Link| {
             // A complete that came before its post would be counted in the target's earlier epoch.
             if link.access.get() == Access::AwaitsPost {
-                self.await_post(link);
+                link.await_post(&self.targets.origin);
             }
             link.posts.store(link.posts.load(Relaxed) ^ u64::from(access.uses_posts), Relaxed);
             link.access.set(Access::Closed);
@@ -88,7 +88,8 @@ impl Active<'_> {
             Ok(())
         };
         let outcome = self.targets.flush_each(&access.targets, |link| link.route.level_before_signal(), conclude);
-        let outcome = outcome.and(all(self.targets.links_to(&access.targets), |link| self.finish_sending(link)));
+        let finish = |link: &Link| self.finish_sending(link).and(link.forget_early(&self.targets.origin));
+        let outcome = outcome.and(all(self.targets.links_to(&access.targets), finish));
         self.targets.mode.set(Mode::Closed);
         self.targets.origin.tick();
         outcome
@@ -138,14 +139,6 @@ impl Active<'_> {
         } else {
             Ok(())
         }
-    }
-
-    /// What the first operation on a target does.
-    #[inline(never)]
-    pub(crate) fn await_post(self, link: &Link) {
-        let posts = || self.targets.origin.state().count(Signal::Post, link.rank);
-        self.targets.origin.wait(Cause::Post, Some(link.rank), || posts() != link.posts.load(Relaxed));
-        link.access.set(Access::Started);
     }
 
     /// A post, or a round of a barrier. Only a neighbour needs a link for it.

@@ -14,6 +14,13 @@ pub struct Completion {
     flush: Flush,
 }
 
+impl Completion {
+    /// The target. Requests of one window to one target complete in order.
+    pub fn rank(&self) -> u32 {
+        self.rank
+    }
+}
+
 /// The flushes and requests of a window.
 #[derive(Clone, Copy)]
 pub struct Flushes<'a>(pub(crate) Passive<'a>);
@@ -71,10 +78,11 @@ impl Flushes<'_> {
         self.0.sync();
     }
 
-    /// What a request for the operations issued so far must wait for. None if they are complete at the origin.
+    /// What a request for the operations issued so far must wait for. None if they have left, and are complete at the origin.
     #[inline]
     pub fn request(self, rank: u32) -> Result<Option<Completion>> {
-        let Some(link) = self.0.targets.links.get(rank).filter(|link| !link.is_immediate) else { return Ok(None) };
+        let link = self.0.targets.links.get(rank).inspect(|link| self.0.targets.issue_early(link));
+        let Some(link) = link.filter(|link| !link.is_immediate) else { return Ok(None) };
         let flush = link.route.begin_flush(&self.0.targets.origin, Level::Request)?;
         self.note_completion(link, Level::Request, flush.as_ref().map_or(0, |flush| flush.ticket));
         Ok(flush.map(|flush| Completion { rank, flush }))

@@ -1,11 +1,14 @@
 //! One target of a window: its route, and the epoch towards it.
 
+use super::early::Early;
 use super::state::{Access, AtomicState};
 use crate::Result;
 use crate::channel::Outbox;
 use crate::memory::Area;
+use crate::regions::RecentMapping;
 use crate::route::{self, Origin, Route, Shortcut};
 use crate::sync::State;
+use parking_lot::Mutex;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
@@ -18,12 +21,16 @@ pub(crate) struct Link {
     pub is_fast: bool,
     /// Whether it may take the window lock too.
     pub has_fast_lock: bool,
+    /// Whether it may take all operations for complete, without a look at `outbox`.
+    pub has_fast_flush: bool,
     /// Every lock and operation is complete when it returns.
     pub is_immediate: bool,
     pub rank: u32,
     /// The target's memory and locks, where this CPU uses both directly. Otherwise empty, and None.
     pub memory: Area,
     pub state: Option<State>,
+    /// What stands in for `memory` on a dynamic window.
+    recent: Option<Arc<RecentMapping>>,
     /// The outbox, if a flush has nothing to do whenever that is settled.
     pub outbox: Option<Arc<Outbox<dyn Send>>>,
     pub size: u64,
@@ -36,12 +43,15 @@ pub(crate) struct Link {
     pub(super) last_owed: AtomicU64,
     /// The target's posts that this rank has used, modulo two.
     pub(super) posts: AtomicU64,
+    /// Whether `early` has been used in this epoch.
+    pub(super) has_early: AtomicBool,
+    pub(super) early: Mutex<Early>,
 }
 
 impl Link {
     pub(super) fn connect(origin: &Origin, rank: u32) -> Result<Self> {
         let (part, route) = (origin.platform.part(rank), route::connect(origin, rank)?);
-        let Shortcut { direct, has_cpu_lock, outbox, is_immediate } = route.shortcut();
+        let Shortcut { direct, recent, has_cpu_lock, outbox, is_immediate } = route.shortcut();
         let (memory, state) = direct.unzip();
         let is_fast = state.is_some() && !origin.is_threaded && origin.inbox.exposure.device.is_none();
         Ok(Self {
@@ -49,8 +59,10 @@ impl Link {
             access: AtomicState::default(),
             is_fast,
             has_fast_lock: is_fast && has_cpu_lock,
+            has_fast_flush: is_fast && is_immediate,
             is_immediate,
             rank,
+            recent,
             memory: memory.unwrap_or_default(),
             state,
             outbox,
@@ -60,12 +72,15 @@ impl Link {
             has_inner_lock: AtomicBool::new(false),
             last_owed: AtomicU64::new(0),
             posts: AtomicU64::new(0),
+            has_early: AtomicBool::new(false),
+            early: Mutex::default(),
         })
     }
 
     /// The address of `bytes`, which are not zero, if the target is mapped and they are inside it.
     #[inline(always)]
     pub fn direct_address(&self, displacement: i64, bytes: usize) -> Option<*mut u8> {
-        self.memory.block((displacement as u64).checked_mul(self.unit)?, bytes)
+        let offset = (displacement as u64).checked_mul(self.unit)?;
+        self.memory.block(offset, bytes).or_else(|| self.recent.as_ref()?.block(offset, bytes))
     }
 }

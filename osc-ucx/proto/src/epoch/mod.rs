@@ -2,11 +2,14 @@
 
 mod active;
 mod barrier;
+#[allow(unsafe_code)]
+mod early;
 mod flush;
 mod link;
 mod owed;
 mod passive;
 mod pending;
+mod post;
 mod state;
 mod targets;
 

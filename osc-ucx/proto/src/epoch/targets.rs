@@ -134,7 +134,16 @@ impl Targets {
 
     #[inline]
     pub(super) fn flush_link(&self, link: &Link, level: Level) -> Result<()> {
+        self.issue_early(link);
         link.route.flush(&self.origin, link.rank, level)
+    }
+
+    /// Comes before anything that completes operations: those that were kept for the target's post must go first.
+    #[inline]
+    pub(super) fn issue_early(&self, link: &Link) {
+        if link.has_early.load(Relaxed) && link.access.is(Access::AwaitsPost) {
+            link.await_post(&self.origin);
+        }
     }
 
     /// Completes the operations on one target there, whatever the epoch.
@@ -161,7 +170,7 @@ impl Targets {
         level: impl Fn(&Link) -> Level,
         mut then: impl FnMut(&Link) -> Result<()>,
     ) -> Result<()> {
-        let links = self.links_to(ranks);
+        let links = self.links_to(ranks).inspect(|link| self.issue_early(link));
         if let [_] = ranks {
             return all(links, |link| self.flush_link(link, level(link)).and(then(link)));
         }
@@ -173,7 +182,7 @@ impl Targets {
     /// Notes, after something was started on a link, that a flush of all targets must look at this one.
     #[inline]
     pub fn touch(&self, link: &Link) {
-        if link.is_immediate {
+        if link.is_immediate && !link.has_early.load(Relaxed) {
             return;
         }
         if self.origin.is_threaded {

@@ -1,10 +1,12 @@
 //! The region log, in which a rank publishes its attaches and detaches.
 //!
-//! A change is a base, an end (zero for a detach), a device flag, and a key as counted bytes. The version word holds a
-//! generation and the log's length. Appending changes only the length. A full log is rewritten from the live regions
-//! under an odd generation, so that readers can tell a torn read.
+//! A change is a base, an end (zero for a detach), a device flag, and as counted bytes a key and a location, which may be
+//! empty. The version word holds a generation and the log's length. Appending changes only the length. A full log is
+//! rewritten from the live regions under an odd generation, so that readers can tell a torn read.
 
+use crate::memory::Location;
 use crate::sync::word;
+use zerocopy::{FromBytes, IntoBytes};
 
 pub const LOCATOR_WORDS: usize = word::POSTS - word::LOG_LOCATOR;
 const LENGTH_BITS: u32 = 32;
@@ -33,12 +35,14 @@ pub struct Change<K> {
     pub end: u64,
     pub on_device: bool,
     pub key: K,
+    pub location: Option<Location>,
 }
 
 impl Change<&[u8]> {
     pub fn encode(&self, words: &mut Vec<u64>) {
         words.extend([self.base, self.end, self.on_device.into()]);
         encode_bytes(self.key, words);
+        encode_bytes(self.location.as_slice().as_bytes(), words);
     }
 }
 
@@ -46,7 +50,8 @@ impl Change<Vec<u8>> {
     pub fn decode(words: &mut &[u64]) -> Option<Self> {
         let (&[base, end, on_device], rest) = words.split_first_chunk()?;
         *words = rest;
-        Some(Self { base, end, on_device: on_device != 0, key: decode_bytes(words)? })
+        let (key, location) = (decode_bytes(words)?, Location::read_from_bytes(&decode_bytes(words)?).ok());
+        Some(Self { base, end, on_device: on_device != 0, key, location })
     }
 }
 

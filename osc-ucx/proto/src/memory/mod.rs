@@ -24,8 +24,8 @@ pub use native::{Atomic, NativeMemory, NativeWords};
 pub(crate) use native::{NativeRegions, NativeSpace};
 pub use operation::Operation;
 pub use place::{Piece, Place};
-pub use regions::Registration;
 pub(crate) use regions::{KnownRegion, OwnRegions, RegionMap};
+pub use regions::{Location, Registration};
 // `sync` takes its atomics from here, so that the model check can give it loom's.
 pub(crate) use std::sync::atomic::AtomicU64;
 pub(crate) use table::LazyTable;

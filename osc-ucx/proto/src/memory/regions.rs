@@ -6,6 +6,7 @@ use std::any::Any;
 use std::collections::BTreeMap;
 use std::ops::{Deref, Range};
 use std::sync::Arc;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 pub(crate) struct Region<T> {
     pub end: u64,
@@ -90,6 +91,16 @@ impl<T> RegionMap<T> {
     }
 }
 
+/// Where memory lies in a file that the processes of its host can map.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
+pub struct Location {
+    /// Tells the file from all others.
+    pub file: [u64; 2],
+    /// Of the first byte.
+    pub offset: u64,
+}
+
 /// Memory that has been prepared for a window. Dropping it ends that.
 #[derive(Default)]
 pub struct Registration {
@@ -97,6 +108,8 @@ pub struct Registration {
     pub key: Vec<u8>,
     /// The transport's handle.
     pub handle: Option<Box<dyn Any + Send + Sync>>,
+    /// Where neighbours can map it, if they can.
+    pub location: Option<Location>,
     /// The memory.
     pub area: Area,
 }

@@ -1,7 +1,7 @@
 //! A rank's own regions, and the log in which it publishes them.
 
 use crate::format::log::{Change, LOCATOR_WORDS, Version, encode_bytes};
-use crate::memory::{Backing, OwnRegions, Registration, SharedWords};
+use crate::memory::{Backing, Location, OwnRegions, Registration, SharedWords};
 use crate::sync::{State, word};
 use crate::{Result, error};
 use std::collections::BTreeMap;
@@ -127,7 +127,9 @@ impl Attached {
     /// Removes the regions at some bases and adds others, as one change to readers of the log.
     fn change(&mut self, removed: &[u64], added: Vec<Piece>, at: Publisher<'_>) -> Result<Vec<Arc<Registration>>> {
         let mut words = Vec::new();
-        removed.iter().for_each(|&base| Change { base, end: 0, on_device: false, key: &[][..] }.encode(&mut words));
+        for &base in removed {
+            Change { base, end: 0, on_device: false, key: &[][..], location: None }.encode(&mut words);
+        }
         added.iter().for_each(|(range, registration)| encode(range.clone(), registration, &mut words));
         self.publish(&words, at)?;
         let freed = removed.iter().filter_map(|&base| self.regions.remove(base)).collect();
@@ -186,7 +188,9 @@ pub(crate) struct Publisher<'a> {
 
 fn encode(Range { start, end }: Range<u64>, registration: &Registration, words: &mut Vec<u64>) {
     let on_device = registration.area.backing() == Backing::Device;
-    Change { base: start, end, on_device, key: &registration.key[..] }.encode(words);
+    let skipped = start - registration.area.address();
+    let location = registration.location.map(|whole| Location { offset: whole.offset + skipped, ..whole });
+    Change { base: start, end, on_device, key: &registration.key[..], location }.encode(words);
 }
 
 fn store(shared: &[AtomicU64], words: &[u64]) {
@@ -216,8 +220,8 @@ mod tests {
         let (state, memory) = (State::new(Area::leaked(4096, true).words()), Area::leaked(300, false));
         let at =
             Publisher { state: &state, allocate_log: &|words| Ok((Area::leaked(8 * words, true).words(), vec![])) };
-        let [old, new] =
-            [1, 2].map(|key| Arc::new(Registration { area: memory.clone(), key: vec![key], handle: None }));
+        let [old, new] = [1, 2]
+            .map(|key| Arc::new(Registration { area: memory.clone(), key: vec![key], ..Registration::default() }));
         let base = memory.address();
         let mut attached = Attached::default();
         attached.attach(base + 100..base + 200, &old, false, at).unwrap();

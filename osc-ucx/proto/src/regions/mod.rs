@@ -5,8 +5,10 @@
 
 mod attached;
 mod exposure;
+mod recent;
 mod replica;
 
 pub(crate) use attached::Publisher;
 pub use exposure::Exposure;
-pub(crate) use replica::{LogSource, RecentRegion, Replica};
+pub(crate) use recent::{RecentMapping, RecentRegion};
+pub(crate) use replica::{LogSource, Replica, Sharing};

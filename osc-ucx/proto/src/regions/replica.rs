@@ -1,12 +1,12 @@
 //! An origin's copy of a target's regions.
 
+use super::recent::{RecentMapping, RecentRegion};
 use crate::format::log::{Change, LOCATOR_WORDS, Version, decode_bytes};
-use crate::memory::{Backing, Block, KnownRegion, NativeMemory, ReadWords, RegionMap};
-use crate::sync::{State, word};
+use crate::memory::{Area, Backing, Block, Location, NativeMemory, ReadWords, RegionMap};
+use crate::sync::word;
 use crate::transport::NativePeer;
 use crate::{Result, error};
 use osc_data::Runs;
-use std::sync::atomic::{AtomicU64, Ordering::*};
 use std::sync::{Arc, OnceLock};
 
 const WORDS_AT_ONCE: usize = 1 << 16;
@@ -18,34 +18,34 @@ pub(crate) trait LogSource {
     /// Opens the log that the target has described by `locator`.
     fn open(&self, locator: &[u8]) -> Result<Box<dyn ReadWords>>;
     /// The backing of a region that is no device's.
-    fn backing_at(&self, address: u64, has_key: bool) -> Backing;
+    fn backing_at(&self, address: u64, has_key: bool, has_location: bool) -> Backing;
+    /// Maps a region whose backing is shared.
+    fn map(&self, location: Location, bytes: u64) -> Result<Area>;
 }
 
-struct Key {
-    packed: Vec<u8>,
+/// The ways into a region.
+struct Access {
+    key: Vec<u8>,
     opened: OnceLock<Arc<dyn NativeMemory>>,
+    location: Option<Location>,
+    /// None inside if it cannot be mapped.
+    mapped: OnceLock<Option<Area>>,
 }
 
-/// The region of a replica's last look-up, and the version of the log that it belongs to.
-#[derive(Default)]
-pub(crate) struct RecentRegion {
-    version: AtomicU64,
-    base: AtomicU64,
-    end: AtomicU64,
-}
-
-impl RecentRegion {
-    /// Only for a window that one thread uses at a time: the three words do not change as one.
-    #[inline]
-    pub fn holds(&self, state: &State, at: u64, runs: &impl Runs) -> bool {
-        state.words()[word::LOG_VERSION].load(Acquire) == self.version.load(Relaxed)
-            && KnownRegion::would_hold(self.base.load(Relaxed)..self.end.load(Relaxed), at, runs)
-    }
+/// How an operation's target lies among the regions that a neighbour can map.
+pub(crate) enum Sharing {
+    /// In none of them.
+    Apart,
+    /// Within the one that has this base, and is mapped here.
+    Within(u64, Area),
+    /// In one, and in another region too.
+    Across,
 }
 
 #[derive(Default)]
 pub(crate) struct Replica {
-    regions: RegionMap<Key>,
+    regions: RegionMap<Access>,
+    has_seen_shared: bool,
     log: Option<Box<dyn ReadWords>>,
     version: Version,
     is_complete: bool,
@@ -60,11 +60,34 @@ impl Replica {
     #[inline]
     pub fn cover(&self, at: u64, runs: &impl Runs, recent: &RecentRegion) -> Option<Backing> {
         let (backing, single) = self.regions.cover(at, runs)?;
-        let single = single.unwrap_or_default();
-        recent.version.store(self.version.0, Relaxed);
-        recent.base.store(single.start, Relaxed);
-        recent.end.store(single.end, Relaxed);
+        recent.set(self.version, single.unwrap_or_default());
         Some(backing)
+    }
+
+    /// For runs that [`Self::cover`] has accepted. A region is mapped on its first use, and noted in `recent`.
+    #[inline]
+    pub fn sharing(
+        &self,
+        at: u64,
+        runs: &impl Runs,
+        source: &dyn LogSource,
+        recent: Option<&RecentMapping>,
+    ) -> Sharing {
+        if !self.has_seen_shared {
+            return Sharing::Apart;
+        }
+        let span = at.wrapping_add_signed(runs.span().start)..at.wrapping_add_signed(runs.span().end);
+        let mut touched = self.regions.range(..span.end).rev().take_while(|(_, region)| region.end > span.start);
+        let Some((&base, region)) = touched.find(|(_, region)| region.backing == Backing::Shared) else {
+            return Sharing::Apart;
+        };
+        if span.start < base || region.end < span.end {
+            return Sharing::Across;
+        }
+        let mapped = region.detail.mapped.get_or_init(|| source.map(region.detail.location?, region.end - base).ok());
+        let Some(area) = mapped else { return Sharing::Apart };
+        recent.inspect(|recent| recent.set(self.version, base, area));
+        Sharing::Within(base, area.clone())
     }
 
     /// The first part of `block` that lies in one region, and that region's memory.
@@ -74,7 +97,7 @@ impl Replica {
         let memory = match region.detail.opened.get() {
             Some(memory) => memory,
             None => {
-                let memory = peer.open(&region.detail.packed)?;
+                let memory = peer.open(&region.detail.key)?;
                 region.detail.opened.get_or_init(|| memory)
             }
         };
@@ -121,14 +144,16 @@ impl Replica {
         }
         let mut rest = &words[..];
         while !rest.is_empty() {
-            let Change { base, end, on_device, key } = Change::decode(&mut rest).ok_or_else(corrupt)?;
-            let has_key = !key.is_empty();
-            let detail = Key { packed: key, opened: OnceLock::new() };
-            match end {
-                0 => drop(self.regions.remove(base)),
-                _ if on_device => self.regions.insert(base..end, Backing::Device, detail),
-                _ => self.regions.insert(base..end, source.backing_at(base, has_key), detail),
+            let Change { base, end, on_device, key, location } = Change::decode(&mut rest).ok_or_else(corrupt)?;
+            if end == 0 {
+                self.regions.remove(base);
+                continue;
             }
+            let backing =
+                if on_device { Backing::Device } else { source.backing_at(base, !key.is_empty(), location.is_some()) };
+            self.has_seen_shared |= backing == Backing::Shared;
+            let access = Access { key, opened: OnceLock::new(), location, mapped: OnceLock::new() };
+            self.regions.insert(base..end, backing, access);
         }
         self.version = latest;
         Ok(true)

@@ -52,6 +52,10 @@ impl Atomics {
         }
     }
 
+    pub fn has_cpu_lock(&self) -> bool {
+        matches!(self, Self::Cpu { .. })
+    }
+
     /// Whether this CPU may apply any operation to mapped memory by itself.
     pub fn needs_no_adapter(&self) -> bool {
         match self {

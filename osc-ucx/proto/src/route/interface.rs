@@ -4,6 +4,7 @@ use super::origin::Origin;
 use crate::channel::{Level, Outbox, Ticket};
 use crate::format::{Flags, Header};
 use crate::memory::Area;
+use crate::regions::RecentMapping;
 use crate::sync::{LockKind, Signal, State};
 use crate::transport::{Cause, NativeFlush};
 use crate::{Operation, Result};
@@ -55,6 +56,8 @@ pub(crate) enum Grant {
 pub(crate) struct Shortcut {
     /// The target's memory and locks, if this CPU may use both directly.
     pub direct: Option<(Area, State)>,
+    /// On a dynamic window, where that memory is empty: the region that the route has last mapped.
+    pub recent: Option<Arc<RecentMapping>>,
     /// This CPU also takes the window lock there.
     pub has_cpu_lock: bool,
     /// The outbox, if a flush has nothing to do whenever that is settled.

@@ -34,8 +34,8 @@ impl Route for MappedRoute {
     fn shortcut(&self) -> Shortcut {
         let is_direct = |area: &Area| self.atomics.needs_no_adapter() && area.backing() != Backing::Device;
         let direct = self.memory.clone().filter(is_direct).map(|area| (area, self.state.clone()));
-        let has_cpu_lock = matches!(self.atomics, Atomics::Cpu { .. });
-        Shortcut { direct, has_cpu_lock, outbox: None, is_immediate: !matches!(self.atomics, Atomics::Nic(_)) }
+        let is_immediate = !matches!(self.atomics, Atomics::Nic(_));
+        Shortcut { direct, has_cpu_lock: self.atomics.has_cpu_lock(), is_immediate, ..Shortcut::default() }
     }
 
     fn issue(&self, origin: &Origin, operation: &Operation, _: Epoch) -> Result<()> {

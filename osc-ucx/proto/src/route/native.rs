@@ -31,7 +31,7 @@ impl NativeTarget {
         origin.worklist().fences.fetch_or(access.has_several_adapters, Relaxed);
         let backing = (!origin.plan.is_dynamic()).then_some(backing);
         let (address, uses_intrinsics) = (part.address, origin.plan.uses_intrinsics(part.size));
-        Ok(Self { rank, address, access, uses_intrinsics, backing, regions: TargetRegions::new(rank, false), mapped })
+        Ok(Self { rank, address, access, uses_intrinsics, backing, regions: TargetRegions::new(rank, None), mapped })
     }
 
     /// Waits for the operations that `start` starts.
@@ -75,7 +75,7 @@ impl NativeTarget {
     pub fn check(&self, origin: &Origin, operation: &Operation) -> Result<Backing> {
         match (self.backing, &self.mapped) {
             (Some(backing), _) => Ok(backing),
-            (None, Some(state)) => self.regions.check_mapped(origin, state, operation),
+            (None, Some(state)) => self.regions.check_mapped(origin, state, operation).map(|(backing, _)| backing),
             (None, None) => self.regions.check_natively(origin, &self.access.state, operation, || self.push_through()),
         }
     }

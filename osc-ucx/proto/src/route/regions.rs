@@ -1,9 +1,9 @@
 //! What an origin that bypasses the target's CPU knows of the target's memory.
 
 use super::origin::Origin;
-use crate::memory::{Backing, Block, NativeMemory, NativeWords, ReadWords};
+use crate::memory::{Area, Backing, Block, Location, NativeMemory, NativeWords, ReadWords};
 use crate::policy::Domain;
-use crate::regions::{LogSource, RecentRegion, Replica};
+use crate::regions::{LogSource, RecentMapping, RecentRegion, Replica, Sharing};
 use crate::sync::State;
 use crate::sync::word::peer;
 use crate::transport::{Cause, NativePeer};
@@ -16,22 +16,22 @@ use std::sync::atomic::{Ordering::SeqCst, fence};
 /// The regions of one target of a dynamic window.
 pub(super) struct TargetRegions {
     rank: u32,
-    /// Whether it matters that cross-memory attach may not reach a region.
-    uses_cross_memory: bool,
+    /// Some on the ring route, which maps the regions that it can, and tries cross-memory attach on the rest.
+    pub mapping: Option<Arc<RecentMapping>>,
     replica: Mutex<Replica>,
     recent: RecentRegion,
 }
 
 impl TargetRegions {
-    pub fn new(rank: u32, uses_cross_memory: bool) -> Self {
-        Self { rank, uses_cross_memory, replica: Mutex::default(), recent: RecentRegion::default() }
+    pub fn new(rank: u32, mapping: Option<Arc<RecentMapping>>) -> Self {
+        Self { rank, mapping, replica: Mutex::default(), recent: RecentRegion::default() }
     }
 
     /// As [`Self::check`], where the state region is mapped.
     #[inline]
-    pub fn check_mapped(&self, origin: &Origin, state: &State, operation: &Operation) -> Result<Backing> {
+    pub fn check_mapped(&self, origin: &Origin, state: &State, operation: &Operation) -> Result<(Backing, Sharing)> {
         if !origin.is_threaded && self.recent.holds(state, operation.target.at, &operation.piece()) {
-            return Ok(Backing::Private);
+            return Ok((Backing::Private, Sharing::Apart));
         }
         self.check(origin, state.words(), operation)
     }
@@ -46,7 +46,7 @@ impl TargetRegions {
     ) -> Result<Backing> {
         let own = origin.state().peer(origin.inbox.ranks, self.rank).filter(|_| origin.plan.domain == Domain::Mixed);
         let Some(is_current) = own.map(|words| &words[peer::IS_CURRENT]) else {
-            return self.check(origin, state, operation);
+            return self.check(origin, state, operation).map(|(backing, _)| backing);
         };
         let (at, piece) = (operation.target.at, operation.piece());
         let found = origin.wait_for(Cause::RegionLog, Some(self.rank), || {
@@ -74,12 +74,14 @@ impl TargetRegions {
     }
 
     /// The range check. It catches up with the target's log first, and returns the backing that is hardest to reach.
-    fn check(&self, origin: &Origin, state: &impl ReadWords, operation: &Operation) -> Result<Backing> {
+    fn check(&self, origin: &Origin, state: &impl ReadWords, operation: &Operation) -> Result<(Backing, Sharing)> {
         let (at, piece) = (operation.target.at, operation.piece());
+        let mapping = self.mapping.as_deref().filter(|_| !origin.is_threaded);
         let found = origin.wait_for(Cause::RegionLog, Some(self.rank), || {
             let mut replica = self.replica.lock();
             let is_current = replica.refresh(state, &(self, origin));
-            is_current.map(|is| is.then(|| replica.cover(at, &piece, &self.recent))).transpose()
+            let with_sharing = |backing| (backing, replica.sharing(at, &piece, &(self, origin), mapping));
+            is_current.map(|is| is.then(|| replica.cover(at, &piece, &self.recent).map(with_sharing))).transpose()
         });
         found?.ok_or_else(|| unattached(operation))
     }
@@ -98,10 +100,17 @@ impl LogSource for (&TargetRegions, &Origin) {
         self.1.platform.open_log(self.0.rank, locator)
     }
 
-    fn backing_at(&self, address: u64, has_key: bool) -> Backing {
-        let is_hidden =
-            if self.0.uses_cross_memory { self.1.platform.is_hidden(self.0.rank, address) } else { !has_key };
+    fn backing_at(&self, address: u64, has_key: bool, has_location: bool) -> Backing {
+        let is_hidden = match self.0.mapping {
+            Some(_) if has_location => return Backing::Shared,
+            Some(_) => self.1.platform.is_hidden(self.0.rank, address),
+            None => !has_key,
+        };
         if is_hidden { Backing::Driver } else { Backing::Private }
+    }
+
+    fn map(&self, location: Location, bytes: u64) -> Result<Area> {
+        self.1.platform.map_region(location, bytes)
     }
 }
 

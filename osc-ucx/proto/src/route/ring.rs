@@ -1,16 +1,19 @@
 //! The ring route: to a neighbour's private memory, through a ring or past it by cross-memory attach.
+//!
+//! On a dynamic window, regions that are shared are mapped instead. All ways take the same accumulate lock.
 
 use super::atomics::Atomics;
 use super::interface::{Epoch, Flush, Grant, Route, Shortcut};
 use super::origin::Origin;
 use super::queue::Queue;
-use super::regions::TargetRegions;
+use super::regions::{TargetRegions, unattached};
 use super::timing::is_ring_slower;
-use crate::channel::{Level, Producer, Reach, RingSender, Ticket};
+use crate::channel::{Level, Producer, Reach, RingSender, Ticket, cross_memory_cost};
 use crate::counters::Counter;
 use crate::format::Flags;
-use crate::memory::{Backing, Checked, Remote};
+use crate::memory::{Area, Backing, Checked, Remote};
 use crate::policy::is_open_to_cross_memory;
+use crate::regions::{RecentMapping, Sharing};
 use crate::sync::{LockKind, Signal, State};
 use crate::{ErrorClass, Operation, Result, Tuning};
 use std::sync::Arc;
@@ -39,7 +42,9 @@ impl RingRoute {
     ) -> Result<Self> {
         let (part, (state, sender)) = (origin.platform.part(rank), origin.platform.open_ring(rank)?);
         let memory = match backing {
-            _ if origin.plan.is_dynamic() => Memory::Dynamic(TargetRegions::new(rank, true)),
+            _ if origin.plan.is_dynamic() => {
+                Memory::Dynamic(TargetRegions::new(rank, Some(Arc::new(RecentMapping::new(state.clone())))))
+            }
             Backing::Private if part.size != 0 && origin.platform.is_hidden(rank, part.address) => {
                 Memory::Fixed(Backing::Driver)
             }
@@ -52,9 +57,9 @@ impl RingRoute {
     }
 
     #[inline]
-    fn check(&self, origin: &Origin, operation: &Operation) -> Result<Backing> {
+    fn check(&self, origin: &Origin, operation: &Operation) -> Result<(Backing, Sharing)> {
         match &self.memory {
-            Memory::Fixed(backing) => Ok(*backing),
+            Memory::Fixed(backing) => Ok((*backing, Sharing::Apart)),
             Memory::Dynamic(regions) => regions.check_mapped(origin, &self.state, operation),
         }
     }
@@ -65,7 +70,16 @@ impl RingRoute {
         if is_one_copy && choice.count(operation.range.len()) && !self.queue.is_busy() {
             choice.record(is_ring_slower(origin, &self.queue, operation, memory, self.address));
         }
-        is_one_copy && choice.prefers_cross_memory() || self.sender.is_target_absent()
+        let cost = || cross_memory_cost(operation.action, &operation.piece());
+        is_one_copy && choice.prefers_cross_memory() || self.sender.advises_passing(is_one_copy, cost)
+    }
+
+    /// `area` is the region at the target's address `base`.
+    fn apply_in_place(&self, origin: &Origin, operation: &Operation, base: u64, area: &Area) -> Result<()> {
+        let target = area.check(operation.target.at.wrapping_sub(base), operation.piece(), None);
+        self.atomics.apply(origin, &target.ok_or_else(|| unattached(operation))?, operation)?;
+        origin.count((Counter::MappedOperations, Counter::MappedBytes), operation.range.len());
+        Ok(())
     }
 
     /// Applies an operation by cross-memory attach. If the kernel refuses, the ring takes what is left.
@@ -101,19 +115,32 @@ impl Drop for RingRoute {
 
 impl Route for RingRoute {
     fn shortcut(&self) -> Shortcut {
-        Shortcut { outbox: Some(self.queue.outbox.clone()), ..Shortcut::default() }
+        Shortcut {
+            direct: self.atomics.needs_no_adapter().then(|| (Area::default(), self.state.clone())),
+            recent: if let Memory::Dynamic(regions) = &self.memory { regions.mapping.clone() } else { None },
+            has_cpu_lock: self.atomics.has_cpu_lock(),
+            outbox: Some(self.queue.outbox.clone()),
+            is_immediate: false,
+        }
     }
 
     fn issue(&self, origin: &Origin, operation: &Operation, _: Epoch) -> Result<()> {
-        let is_open = is_open_to_cross_memory(self.check(origin, operation)?);
-        let memory = self.sender.cross_memory.as_deref().filter(|_| is_open);
+        let (backing, sharing) = self.check(origin, operation)?;
+        if let Sharing::Within(base, area) = &sharing {
+            return self.apply_in_place(origin, operation, *base, area);
+        }
+        let memory = self.sender.cross_memory.as_deref().filter(|_| is_open_to_cross_memory(backing));
         let may_pass = operation.range.len() >= Tuning::RING_INLINE_BYTES;
         match memory.filter(|&memory| may_pass && self.should_pass(origin, operation, memory)) {
             None => self.queue.push(origin, operation, memory.is_some(), false),
-            Some(memory) => self.pass(origin, operation, memory)?,
+            Some(memory) => self.sender.watch_target(|| self.pass(origin, operation, memory))?,
         }
         origin.count((Counter::RingOperations, Counter::RingBytes), operation.range.len());
-        Ok(())
+        match sharing {
+            // A later operation on the mapped region would overtake it.
+            Sharing::Across => <dyn Route>::flush(self, origin, self.queue.rank, Level::Remote),
+            Sharing::Apart | Sharing::Within(..) => Ok(()),
+        }
     }
 
     fn check_attached(&self, origin: &Origin, operation: &Operation) -> Result<()> {

@@ -73,6 +73,11 @@ impl State {
     }
 
     #[inline(always)]
+    pub(crate) fn log_version(&self) -> u64 {
+        self.0.head()[word::LOG_VERSION].load(Acquire)
+    }
+
+    #[inline(always)]
     pub(crate) fn words(&self) -> &SharedWords<{ word::POSTS }> {
         &self.0
     }

@@ -86,7 +86,7 @@ impl Window {
     /// Starts a put, a get or an accumulate-class operation. After an error, nothing has been written.
     #[inline]
     pub fn issue(&self, rank: u32, displacement: i64, operation: &mut Operation) -> Result<()> {
-        self.admit(rank, displacement, operation, |link, operation| {
+        self.admit(rank, displacement, operation, true, |link, operation| {
             link.route.issue(&self.targets.origin, operation, self.targets.epoch(link))
         })
     }
@@ -100,7 +100,7 @@ impl Window {
         device: &dyn Foreign,
         on_device: [bool; 2],
     ) -> Result<()> {
-        self.admit(rank, displacement, &mut operation, |link, operation| {
+        self.admit(rank, displacement, &mut operation, false, |link, operation| {
             issue_staged(
                 &*link.route,
                 &self.targets.origin,
@@ -113,12 +113,14 @@ impl Window {
     }
 
     /// Checks epoch and range, makes the target relative to the window, and has `send` move the data if there is any.
+    /// Only an operation that `is_on_host` memory can be kept until a post.
     #[inline(always)]
     fn admit(
         &self,
         rank: u32,
         displacement: i64,
         operation: &mut Operation,
+        is_on_host: bool,
         send: impl FnOnce(&Link, &Operation) -> Result<()>,
     ) -> Result<()> {
         let link = self.targets.link(rank)?;
@@ -136,7 +138,11 @@ impl Window {
         }
         match admission {
             Admission::AfterLock => self.passive().lock_for_lock_all(link)?,
-            Admission::AfterPost => self.active().await_post(link),
+            Admission::AfterPost if is_on_host && link.keep_until_post(&self.targets.origin, operation) => {
+                self.targets.touch(link);
+                return Ok(());
+            }
+            Admission::AfterPost => link.await_post(&self.targets.origin),
             Admission::Now | Admission::OutsideEpoch => {}
         }
         let sent = send(link, operation);

@@ -49,12 +49,9 @@ impl<'a> Fast<'a> {
     /// `MPI_Win_flush`, or `MPI_Win_flush_local` unless `is_remote`.
     #[inline(always)]
     pub fn flush(self, rank: u32, is_remote: bool) -> bool {
-        self.0
-            .targets
-            .links
-            .get(rank)
-            .is_some_and(|link| (link.is_fast || self.is_idle(link)) && link.access.is_open(&self.0.targets.mode))
-            && self.end_flush(is_remote)
+        self.0.targets.links.get(rank).is_some_and(|link| {
+            (link.has_fast_flush || self.is_idle(link)) && link.access.is_open(&self.0.targets.mode)
+        }) && self.end_flush(is_remote)
     }
 
     /// Whether a ring or stream has nothing to complete, and no lock that `lock_all` has put off.
@@ -107,6 +104,7 @@ impl<'a> Fast<'a> {
         let Some((link, state)) = self.lockable(rank) else { return false };
         let Ok(()) = match () {
             () if !self.0.targets.mode.is(Mode::Closed) || self.0.locks.pending.any() => return false,
+            () if !link.has_fast_flush && !self.is_idle(link) => return false,
             () if link.access.is(Access::Exclusive) => LockKind::Exclusive.release(state),
             () if link.access.is(Access::Shared) => LockKind::Shared.release(state),
             () => return false,

@@ -2,7 +2,7 @@
 
 use osc_proto::channel::{Inbox, Ring, RingSender, RingTarget};
 use osc_proto::format::{Header, Records, kind};
-use osc_proto::memory::{Area, Backing, Buffer, Place, ReadWords, Registration, SharedWords};
+use osc_proto::memory::{Area, Backing, Buffer, Location, Place, ReadWords, Registration, SharedWords};
 use osc_proto::platform::{Part, Platform};
 use osc_proto::policy::{Flavor, PartFlags, Plan, Proximity, Target, Traits};
 use osc_proto::regions::Exposure;
@@ -207,8 +207,6 @@ impl Wire for Side {
     fn tuning(&self) -> &Tuning {
         &self.tuning
     }
-
-    fn wake(&self) {}
 }
 
 impl Waiter for Side {
@@ -262,9 +260,19 @@ impl Platform for Side {
         Err(error!(Other, "the pair maps no window"))
     }
 
+    fn map_region(&self, _: Location, _: u64) -> Result<Area> {
+        Err(error!(Other, "the pair maps no region"))
+    }
+
     fn open_ring(&self, rank: u32) -> Result<(State, Arc<RingSender>)> {
         let end = &self.ends[rank as usize];
-        let target = RingTarget { heartbeat: end.heartbeat.words(), memory: None, clock: || 0, patience_ns: 0 };
+        let target = RingTarget {
+            heartbeat: end.heartbeat.words(),
+            memory: None,
+            wake: Box::new(|| false),
+            clock: || 0,
+            patience_ns: 0,
+        };
         Ok((State::new(end.state.words()), RingSender::new(end.ring().expect("the rank has a ring"), target)))
     }
 

@@ -1,5 +1,6 @@
 //! This process's shared file: its header, the rings on which neighbours send, and the memory that windows take.
 
+use super::bell::Bell;
 use super::file::SharedFile;
 use super::home::{HEADER_BYTES, Header, MAX_RINGS};
 use super::map::no_memory;
@@ -21,6 +22,8 @@ const ALIGNMENT: usize = 128;
 /// cannot live elsewhere.
 const EIGHTHS_FOR_DATA: u64 = 7;
 const EIGHTHS_FOR_STATE: u64 = 8;
+/// `MPI_Alloc_mem` does well enough with other memory, so it leaves half to windows.
+const EIGHTHS_FOR_POOL: u64 = 4;
 
 pub struct Arena {
     pub file: SharedFile,
@@ -99,6 +102,16 @@ impl Arena {
         self.header.has_rings()
     }
 
+    /// Lets the origins know that the rank is looking at its rings.
+    #[inline]
+    pub fn beat(&self) {
+        self.header.beat();
+    }
+
+    pub fn bell(&self) -> Bell {
+        self.header.bell()
+    }
+
     /// Visits the rings on which neighbours send to this process.
     #[inline]
     pub fn for_each_ring(&self, mut visit: impl FnMut(&Ring)) {
@@ -113,6 +126,11 @@ impl Arena {
     /// The same for window memory. None if the file size limit leaves no room for it.
     pub fn allocate_data(&'static self, bytes: usize) -> Result<Option<Allocation>> {
         self.allocate_within(bytes, EIGHTHS_FOR_DATA)
+    }
+
+    /// The same for `MPI_Alloc_mem`. None also where pages are reserved, and so are scarce.
+    pub(super) fn allocate_slab(&'static self, bytes: usize) -> Option<Allocation> {
+        if self.reserves { None } else { self.allocate_within(bytes, EIGHTHS_FOR_POOL).ok()? }
     }
 
     /// A file beside this one, for memory that must be shared and that [`Self::allocate_data`] has no room for.

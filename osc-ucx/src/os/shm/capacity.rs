@@ -1,5 +1,6 @@
 //! How much memory can be promised. A request that cannot be met must fail now, and not fault later.
 
+use osc_proto::Tuning;
 use rustix::process::{Resource, getrlimit};
 use std::fs::read_to_string;
 use std::path::Path;
@@ -9,22 +10,65 @@ fn number_in(path: impl AsRef<Path>) -> Option<u64> {
     read_to_string(path).ok()?.trim().parse().ok()
 }
 
+/// The files with the limit and the use of each control group that this process is in, directly or not.
+static GROUPS: LazyLock<Vec<[String; 2]>> = LazyLock::new(|| {
+    let groups = read_to_string("/proc/self/cgroup").unwrap_or_default();
+    let groups = groups.lines().filter_map(|line| match line.splitn(3, ':').collect::<Vec<_>>()[..] {
+        [_, "", group] => Some(("/sys/fs/cgroup", group, ["memory.max", "memory.current"])),
+        [_, "memory", group] => {
+            Some(("/sys/fs/cgroup/memory", group, ["memory.limit_in_bytes", "memory.usage_in_bytes"]))
+        }
+        _ => None,
+    });
+    let files = groups.flat_map(|(root, group, files)| {
+        Path::new(group).ancestors().map(move |group| files.map(|file| format!("{root}{}/{file}", group.display())))
+    });
+    files.collect()
+});
+
 /// The host's memory and swap, or the limit of this process's control group if that is less.
 pub fn memory_limit() -> u64 {
     static LIMIT: LazyLock<u64> = LazyLock::new(|| {
-        let host = rustix::system::sysinfo();
-        let groups = read_to_string("/proc/self/cgroup").unwrap_or_default();
-        let limits = groups.lines().filter_map(|line| match line.splitn(3, ':').collect::<Vec<_>>()[..] {
-            [_, "", group] => Some(("/sys/fs/cgroup", group, "memory.max")),
-            [_, "memory", group] => Some(("/sys/fs/cgroup/memory", group, "memory.limit_in_bytes")),
-            _ => None,
-        });
-        let limits = limits.flat_map(|(root, group, file)| {
-            Path::new(group).ancestors().filter_map(move |group| number_in(format!("{root}{}/{file}", group.display())))
-        });
+        let (host, limits) = (rustix::system::sysinfo(), GROUPS.iter().filter_map(|[limit, _]| number_in(limit)));
         limits.fold((host.totalram + host.totalswap) * u64::from(host.mem_unit), u64::min)
     });
     *LIMIT
+}
+
+/// The memory in all and the part of it that is free: of the host, and of each control group that has a limit.
+fn stocks() -> impl Iterator<Item = (u64, u64)> {
+    let host = read_to_string("/proc/meminfo").unwrap_or_default();
+    let bytes = |name| {
+        let line = host.lines().find_map(|line| line.strip_prefix(name));
+        line.and_then(|line| line.trim_end_matches("kB").trim().parse().ok()).map_or(0, |kib: u64| kib << 10)
+    };
+    let of_group = |[limit, used]: &[String; 2]| {
+        number_in(limit).and_then(|limit| Some((limit, limit.saturating_sub(number_in(used)?))))
+    };
+    [(bytes("MemTotal:"), bytes("MemAvailable:"))].into_iter().chain(GROUPS.iter().filter_map(of_group))
+}
+
+/// What can be taken now without swapping.
+pub fn free_bytes() -> u64 {
+    stocks().map(|(_, free)| free).min().unwrap_or(0)
+}
+
+/// Whether so much may be taken before the program touches it, which it may never do. That is a quarter of what is
+/// free, and never the second half of all memory.
+pub fn can_spare(bytes: u64) -> bool {
+    stocks().all(|(total, free)| bytes <= free / 4 && free - bytes >= total / 2)
+}
+
+/// None if the kernel has no transparent huge pages.
+pub fn huge_page_bytes() -> Option<usize> {
+    static BYTES: LazyLock<Option<u64>> =
+        LazyLock::new(|| number_in("/sys/kernel/mm/transparent_hugepage/hpage_pmd_size"));
+    BYTES.map(|bytes| bytes as usize)
+}
+
+/// How much freed memory may be kept for reuse.
+pub fn kept_bytes() -> u64 {
+    Tuning::KEPT_BYTES.min(address_space_limit() / Tuning::KEPT_PART_OF_ADDRESS_SPACE)
 }
 
 /// Whether the kernel refuses pages on first touch, with SIGBUS, once its commit limit is reached.
@@ -38,6 +82,6 @@ pub fn file_size_limit() -> u64 {
 }
 
 /// Mappings fail once they add up to this.
-pub fn address_space_limit() -> u64 {
+fn address_space_limit() -> u64 {
     getrlimit(Resource::As).current.unwrap_or(u64::MAX)
 }

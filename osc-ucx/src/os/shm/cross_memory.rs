@@ -2,7 +2,7 @@
 
 use osc_proto::counters::Counter;
 use osc_proto::memory::{Block, Foreign, Remote};
-use osc_proto::{Error, Result, error};
+use osc_proto::{Error, Result, Tuning, error};
 use rangemap::RangeSet;
 use rustix::io::Errno;
 use std::ffi::{c_ulong, c_void};
@@ -49,6 +49,33 @@ impl CrossMemory {
         if copied as usize == bytes { Ok(()) } else { Err(self.explain(copied, blocks)) }
     }
 
+    /// The kernel looks up the pages of each block anew, which costs more than to copy a small gap.
+    ///
+    /// # Safety
+    /// As for [`Self::copy`].
+    unsafe fn read_across_gaps(&self, blocks: &[Block], mut packed: *mut u8) -> Result<()> {
+        let groups = || blocks.chunk_by(|&block, &next| is_near(block, next));
+        let span = |group: &[Block]| {
+            let (first, last) = (group[0], group[group.len() - 1]);
+            Block { address: first.address, bytes: (last.address - first.address) as usize + last.bytes }
+        };
+        let spans: Vec<_> = groups().map(span).collect();
+        let mut scratch = Vec::<u8>::with_capacity(spans.iter().map(|span| span.bytes).sum());
+        let mut start = scratch.as_mut_ptr();
+        // SAFETY: the scratch buffer holds all spans, which the copy fills, and each block lies in its group's.
+        unsafe {
+            self.copy(libc::process_vm_readv, &spans, start)?;
+            for (group, span) in groups().zip(&spans) {
+                for block in group {
+                    osc_data::copy(packed, start.add((block.address - span.address) as usize), block.bytes);
+                    packed = packed.add(block.bytes);
+                }
+                start = start.add(span.bytes);
+            }
+        }
+        Ok(())
+    }
+
     /// A process can forbid this at any time, and some of its mappings are never reached. It can still copy for itself,
     /// unless it has ended or the memory is gone.
     #[cold]
@@ -89,14 +116,28 @@ impl CrossMemory {
     }
 }
 
+/// Whether the second block follows the first after a small gap.
+fn is_near(block: Block, next: Block) -> bool {
+    let gap = next.address.checked_sub(block.address).and_then(|distance| distance.checked_sub(block.bytes as u64));
+    gap.is_some_and(|gap| gap <= Tuning::LARGEST_READ_GAP_BYTES)
+}
+
 const _: () = assert!(size_of::<Block>() == size_of::<libc::iovec>());
 
 // SAFETY: a read fails unless it has copied every block.
 unsafe impl Foreign for CrossMemory {
     unsafe fn read(&self, blocks: &[Block], packed: *mut u8) -> Result<()> {
         Counter::CrossMemoryCalls.add(1);
+        let is_fine = blocks.iter().all(|block| block.bytes as u64 <= Tuning::LARGEST_READ_GAP_BYTES)
+            && blocks.windows(2).any(|pair| is_near(pair[0], pair[1]));
         // SAFETY: the caller's promise is the same.
-        unsafe { self.copy(libc::process_vm_readv, blocks, packed) }
+        unsafe {
+            if is_fine {
+                self.read_across_gaps(blocks, packed)
+            } else {
+                self.copy(libc::process_vm_readv, blocks, packed)
+            }
+        }
     }
 
     unsafe fn write(&self, blocks: &[Block], packed: *const u8) -> Result<()> {

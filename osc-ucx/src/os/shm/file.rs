@@ -6,14 +6,14 @@
 
 use super::capacity;
 use super::map::{Map, no_memory};
-use osc_proto::memory::{Area, Backing};
+use osc_proto::memory::{Area, Backing, Location};
 use osc_proto::{Result, Tuning, error};
 use parking_lot::Mutex;
 use rustix::fs::{FallocateFlags, FlockOperation, MemfdFlags, Mode, OFlags};
 use std::collections::{BTreeMap, VecDeque};
 use std::fs::File;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 use std::sync::{Arc, Weak};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
@@ -21,17 +21,14 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 const SMALLEST_TILE_BYTES: u64 = 1 << 20;
 const TILES_PER_DOUBLING: u64 = 4;
 
-/// Tells one file from all others on the host.
+/// Tells one file from all others on the host: its device and its inode.
 #[repr(C)]
 #[derive(Clone, Copy, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
-pub struct FileId {
-    device: u64,
-    inode: u64,
-}
+pub struct FileId(pub(super) [u64; 2]);
 
 impl FileId {
     pub fn of(metadata: &std::fs::Metadata) -> Self {
-        Self { device: metadata.dev(), inode: metadata.ino() }
+        Self([metadata.dev(), metadata.ino()])
     }
 }
 
@@ -135,11 +132,16 @@ impl SharedFile {
 
     /// A view with a mapping of its own, which starts at a multiple of `alignment` and ends with the view.
     pub fn view_alone(&self, offset: u64, bytes: usize, alignment: usize) -> Result<View> {
-        let (map, offset) = match alignment <= rustix::param::page_size() {
-            true => (Map::of_file(&self.file, offset, bytes)?, 0),
-            false => Map::aligned(&self.file, offset, bytes, alignment)?,
-        };
-        Ok(View { map: Arc::new(map), offset, bytes })
+        Ok(View { map: Arc::new(Map::new(&self.file, self.at(offset), bytes, alignment)?), offset: 0, bytes })
+    }
+
+    /// Copies a range without mapping it, which would take pages for its holes.
+    pub(super) fn read(&self, offset: u64, into: &mut [u8]) -> std::io::Result<()> {
+        self.file.read_exact_at(into, offset)
+    }
+
+    fn at(&self, offset: u64) -> Location {
+        Location { file: self.id.0, offset }
     }
 
     fn mapping(&self, start: u64, end: u64) -> Result<Arc<Map>> {
@@ -147,7 +149,7 @@ impl SharedFile {
         if let Some(map) = mappings.all.get(&(start, end)).and_then(Weak::upgrade) {
             return Ok(map);
         }
-        let map = Arc::new(Map::of_file(&self.file, start, (end - start) as usize)?);
+        let map = Arc::new(Map::new(&self.file, self.at(start), (end - start) as usize, 1)?);
         if end - start <= Tuning::LARGEST_KEPT_BYTES as u64 {
             mappings.recent.truncate(Tuning::KEPT_MAPPINGS - 1);
             mappings.recent.push_front(map.clone());

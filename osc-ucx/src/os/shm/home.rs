@@ -1,11 +1,13 @@
-//! The start of a process's file: whether it is serving, and where the rings lie that its neighbours send on.
+//! The start of a process's file: whether it is serving, how to wake it, and where the rings lie that its neighbours send on.
 
+use super::bell::Bell;
 use osc_proto::memory::SharedWords;
 use std::sync::atomic::Ordering::*;
 
 pub const MAX_RINGS: usize = 1024;
 pub const HEADER_BYTES: usize = 8 * (RING_OFFSETS + MAX_RINGS);
 
+const BELL: usize = 0;
 const HEARTBEAT: usize = 16;
 const CLAIMED: usize = 32;
 /// One bit for each ring that is in use.
@@ -46,10 +48,18 @@ impl Header {
         self.0[CLAIMED].load(Relaxed) != 0
     }
 
-    /// Visits the rings in use, and lets their origins know that this process is looking.
+    pub fn bell(&self) -> Bell {
+        Bell::new(self.0.from(BELL))
+    }
+
+    #[inline]
+    pub fn beat(&self) {
+        self.0[HEARTBEAT].store(self.0[HEARTBEAT].load(Relaxed).wrapping_add(1), Relaxed);
+    }
+
+    /// Visits the rings in use.
     #[inline]
     pub fn for_each_ring(&self, mut visit: impl FnMut(usize)) {
-        self.0[HEARTBEAT].store(self.0[HEARTBEAT].load(Relaxed).wrapping_add(1), Relaxed);
         for group in 0..(self.0[CLAIMED].load(Relaxed) as usize).min(MAX_RINGS).div_ceil(64) {
             let mut ready = self.0[READY + group].load(Acquire);
             while ready != 0 {

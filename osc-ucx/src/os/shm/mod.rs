@@ -5,6 +5,8 @@
 
 #[allow(unsafe_code)]
 mod arena;
+#[allow(unsafe_code)]
+mod bell;
 mod capacity;
 #[allow(unsafe_code)]
 mod cross_memory;
@@ -15,13 +17,19 @@ pub mod handover;
 mod home;
 mod host;
 #[allow(unsafe_code)]
+pub mod huge_pages;
+#[allow(unsafe_code)]
 mod map;
 #[allow(unsafe_code)]
 mod neighbour;
 #[allow(unsafe_code)]
+pub mod pool;
+#[allow(unsafe_code)]
 mod ranges;
+mod slabs;
 
 pub use arena::{Allocation, Arena};
 pub use file::{FileId, SharedFile};
 pub use host::Host;
+pub use map::locate;
 pub use neighbour::{ArenaAddress, Neighbour};

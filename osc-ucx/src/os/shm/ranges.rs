@@ -10,6 +10,12 @@ use std::collections::{BTreeMap, BTreeSet};
 /// Small ranges come in this many sizes for each doubling, so that a kept one is likely to fit again.
 const SIZES_PER_DOUBLING: usize = 4;
 
+/// The size that serves for `bytes`: a multiple of `unit`, and one of few unless it is over `largest_kept`.
+pub fn size_class(bytes: usize, unit: usize, largest_kept: usize) -> usize {
+    let step = if bytes <= largest_kept { (1 << bytes.max(1).ilog2()) / SIZES_PER_DOUBLING } else { 0 };
+    bytes.max(1).next_multiple_of(step.max(unit))
+}
+
 /// A range of the file that is in use, and its mapping.
 pub struct Lease {
     pub offset: u64,
@@ -33,9 +39,7 @@ pub struct Ranges {
 impl Ranges {
     /// None if the file would grow past `eighths` of the file size limit.
     pub fn lease(&mut self, file: &SharedFile, bytes: usize, eighths: u64) -> Result<Option<Lease>> {
-        let step =
-            if bytes <= Tuning::LARGEST_KEPT_BYTES { (1 << bytes.max(1).ilog2()) / SIZES_PER_DOUBLING } else { 0 };
-        let bytes = bytes.max(1).next_multiple_of(step.max(rustix::param::page_size()));
+        let bytes = size_class(bytes, rustix::param::page_size(), Tuning::LARGEST_KEPT_BYTES);
         let kept = self.kept_by_size.range((bytes, 0)..=(bytes, u64::MAX)).next().map(|&(_, offset)| offset);
         let mut lease = match kept {
             Some(offset) => Ok(self.take_kept(offset)),
@@ -62,7 +66,7 @@ impl Ranges {
             self.discard(file, lease);
         }
         // One that lies far above what is live would hold the file at its peak size.
-        let room = Tuning::KEPT_BYTES.min(capacity::address_space_limit() / Tuning::KEPT_PART_OF_ADDRESS_SPACE);
+        let room = capacity::kept_bytes();
         self.discard_kept_while(file, |this, offset| {
             this.kept_bytes > room || offset > 2 * this.leased_bytes + Tuning::KEPT_BYTES
         });

@@ -84,7 +84,6 @@ impl Machine {
         };
         traits.set(Traits::SPANS_HOSTS | Traits::HAS_STRANGERS, self.hosts.iter().any(|&host| host != self.hosts[0]));
         traits.set(Traits::NO_SHARING, !self.shared_memory);
-        traits.set(Traits::LACKS_CROSS_MEMORY, !self.cross_memory);
         let mut any = PartFlags::READY;
         any.set(PartFlags::ASYNC_PROGRESS, self.progress_thread);
         any.set(PartFlags::ANY_ACCUMULATE, !spec.single_intrinsic);
@@ -124,7 +123,7 @@ impl Machine {
     pub fn spares(&self, spec: WindowSpec, target: u32) -> bool {
         (0..self.ranks()).all(|origin| match self.route(spec, origin, target) {
             RouteKind::Own | RouteKind::Mapped => true,
-            RouteKind::Ring => self.cross_memory,
+            RouteKind::Ring => self.cross_memory || self.progress_thread,
             RouteKind::Message | RouteKind::Rdma => {
                 let is_registered = self.memlock_failures == 0 || spec.flavor != Flavor::Dynamic;
                 self.progress_thread || self.plan(spec).domain != Domain::Cpu && is_registered

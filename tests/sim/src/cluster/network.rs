@@ -79,11 +79,6 @@ impl Wire for Network {
     fn tuning(&self) -> &Tuning {
         &self.tuning
     }
-
-    fn wake(&self) {
-        let cluster = cluster();
-        cluster.process(self.rank).wake_thread(&cluster, 0);
-    }
 }
 
 impl Cluster {

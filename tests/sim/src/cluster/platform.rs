@@ -7,7 +7,7 @@ use crate::coverage::Seen;
 use crate::memory::{Memory, integer};
 use osc_proto::Result;
 use osc_proto::channel::RingSender;
-use osc_proto::memory::{Area, NativeWords, ReadWords, Registration, SharedWords};
+use osc_proto::memory::{Area, Location, NativeWords, ReadWords, Registration, SharedWords};
 use osc_proto::platform::{Part, Platform};
 use osc_proto::policy::{Choice, RouteKind, Target};
 use osc_proto::sync::State;
@@ -15,6 +15,8 @@ use osc_proto::transport::{NativeAccess, Waiter, Waiting};
 use std::sync::{Arc, OnceLock};
 
 const MOST_WINDOWS: u32 = 8;
+/// The percentage of attached regions that neighbours can map.
+const SHARED_REGIONS: u8 = 40;
 /// Keys differ in length, and are long enough to fill a region log soon.
 const LONGEST_KEY_PADDING: u64 = 300;
 
@@ -92,6 +94,11 @@ impl Platform for Services {
         Ok((State::new(site.state.words()), site.memory.area()))
     }
 
+    fn map_region(&self, Location { file: [rank, _], offset }: Location, bytes: u64) -> Result<Area> {
+        Seen::MappedRegion.note();
+        Ok(cluster().site(self.window, rank as u32).memory.area().part(offset, bytes))
+    }
+
     fn open_ring(&self, rank: u32) -> Result<(State, Arc<RingSender>)> {
         let cluster = cluster();
         Ok((self.map_memory(rank)?.0, cluster.process(self.rank).ring_to(&cluster, rank)))
@@ -116,13 +123,15 @@ impl Platform for Services {
 
     fn register(&self, area: Area) -> Result<Registration> {
         let cluster = cluster();
+        let offset = area.address().wrapping_sub(cluster.site(self.window, self.rank).memory.address());
+        let location = cluster.chance(SHARED_REGIONS).then_some(Location { file: [self.rank.into(), 0], offset });
         if cluster.chance(cluster.machine.memlock_failures) {
             Seen::Unregistered.note();
-            return Ok(Registration { area, ..Registration::default() });
+            return Ok(Registration { location, area, ..Registration::default() });
         }
         let (mut key, pin) = Pin::new(area.address(), area.bytes());
         key.resize(key.len() + cluster.below(LONGEST_KEY_PADDING) as usize, 0);
-        Ok(Registration { key, handle: Some(Box::new(pin)), area })
+        Ok(Registration { key, handle: Some(Box::new(pin)), location, area })
     }
 
     fn allocate_log(&self, words: usize) -> Result<(SharedWords, Vec<u8>)> {

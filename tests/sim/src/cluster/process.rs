@@ -3,8 +3,9 @@
 use super::network::Network;
 use super::nic::CrossMemory;
 use super::platform::{Services, window_index};
-use super::state::{Cluster, Message, Process, Registered};
+use super::state::{Cluster, Message, Process, Registered, cluster};
 use super::{Flavor, now, pause};
+use crate::coverage::Seen;
 use crate::memory::Memory;
 use osc_proto::Tuning;
 use osc_proto::channel::{Inbox, Ring, RingSender, RingTarget};
@@ -14,6 +15,7 @@ use osc_proto::regions::Exposure;
 use osc_proto::sync::State;
 use osc_proto::transport::Waiting;
 use osc_proto::window::Window;
+use osc_proto::worklist::Worklist;
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::rc::Rc;
@@ -25,7 +27,7 @@ impl Process {
     pub(super) fn new(rank: u32) -> Self {
         Self {
             rank,
-            worklist: Arc::default(),
+            worklist: Arc::new(Worklist::new(move || cluster().process(rank).wake_thread(&cluster(), 0))),
             pending_locks: Arc::default(),
             windows: RefCell::default(),
             arrived: RefCell::default(),
@@ -35,6 +37,7 @@ impl Process {
             contacts: RefCell::default(),
             heartbeat: Memory::zeroed(8),
             thread_is_due: Cell::new(false),
+            ring_thread_is_due: Cell::new(false),
             nic_is_busy: Cell::new(false),
             waits_for: Cell::new(None),
         }
@@ -123,7 +126,6 @@ impl Process {
     }
 
     fn serve_rings(&self, cluster: &Cluster) -> bool {
-        self.heartbeat.words()[0].fetch_add(1, Relaxed);
         let mut served = false;
         for memory in self.incoming_rings.borrow().iter() {
             let (ring, windows) = (memory.ring(), self.windows.borrow());
@@ -140,6 +142,7 @@ impl Process {
 
     /// Returns whether anything came or went.
     pub(super) fn progress(&self, cluster: &Cluster) -> bool {
+        self.heartbeat.words()[0].fetch_add(1, Relaxed);
         let moved = self.progress_network(cluster) | self.serve_rings(cluster);
         self.worklist.advance();
         moved
@@ -161,7 +164,7 @@ impl Process {
         }
     }
 
-    /// The progress thread sleeps unless the network or the worklist has work. It does not see rings.
+    /// The progress thread sleeps unless the network or the worklist has work.
     pub(super) fn wake_thread(&self, cluster: &Cluster, idle_turns: u64) {
         if !cluster.machine.progress_thread || self.thread_is_due.replace(true) {
             return;
@@ -170,11 +173,24 @@ impl Process {
         cluster.after(cluster.turn(idle_turns.min(20)), move |cluster| {
             let process = cluster.process(rank);
             process.thread_is_due.set(false);
-            let moved = process.progress_network(cluster);
-            if process.worklist.advance() || moved {
+            let moved = process.worklist.was_stirred() | process.progress_network(cluster);
+            if process.worklist.advance() || moved || !process.worklist.doze() {
                 process.wake_thread(cluster, if moved { 0 } else { idle_turns + 1 });
             }
         });
+    }
+
+    /// Returns false if there is no ring thread.
+    fn wake_ring_thread(&self, cluster: &Cluster) -> bool {
+        let rank = self.rank;
+        if cluster.machine.progress_thread && !self.ring_thread_is_due.replace(true) {
+            Seen::RingThreadWoken.note();
+            cluster.after(cluster.turn(4), move |cluster| {
+                cluster.process(rank).ring_thread_is_due.set(false);
+                cluster.process(rank).serve_rings(cluster);
+            });
+        }
+        cluster.machine.progress_thread
     }
 
     pub(super) fn ring_to(&self, cluster: &Cluster, target: u32) -> Arc<RingSender> {
@@ -184,7 +200,8 @@ impl Process {
             process.incoming_rings.borrow_mut().push(memory);
             let memory = cluster.machine.cross_memory.then(|| Arc::new(CrossMemory { target }) as Arc<dyn Remote>);
             let (heartbeat, patience_ns) = (process.heartbeat.words(), Tuning::default().ring_patience_ns);
-            RingSender::new(ring, RingTarget { heartbeat, memory, clock: now, patience_ns })
+            let wake = Box::new(move || self::cluster().process(target).wake_ring_thread(&self::cluster()));
+            RingSender::new(ring, RingTarget { heartbeat, memory, wake, clock: now, patience_ns })
         };
         self.outgoing_rings.borrow_mut().entry(target).or_insert_with(open).clone()
     }

@@ -60,6 +60,7 @@ pub struct Process {
     pub(super) contacts: RefCell<BTreeMap<u32, Arc<Contact>>>,
     pub(super) heartbeat: Memory,
     pub(super) thread_is_due: Cell<bool>,
+    pub(super) ring_thread_is_due: Cell<bool>,
     pub(super) nic_is_busy: Cell<bool>,
     pub(super) waits_for: Cell<Option<(Cause, Option<u32>)>>,
 }

@@ -7,36 +7,39 @@ use crate::channel::sender::{Carrier, Limits, Outgoing, Receipt, Sender};
 use crate::channel::sequence::Mailbox;
 use crate::counters::Counter;
 
-/// What the origin remembers of a published slot.
-#[derive(Clone, Copy, Default)]
-struct Published {
-    /// The slot's window, if the origin may take the slot over.
-    window: Option<u32>,
-    operations: u32,
-}
-
 pub(crate) struct Producer {
     writer: Writer,
-    slots: [Published; SLOTS as usize],
+    /// The window of each published slot, if the origin may take the slot over.
+    windows: [Option<u32>; SLOTS as usize],
     pub(super) takeover: Takeover,
 }
 
 impl Producer {
     pub(super) fn new(ring: Ring, target: RingTarget) -> Self {
-        Self { writer: Writer::new(ring), slots: Default::default(), takeover: Takeover::new(target) }
+        Self { writer: Writer::new(ring), windows: Default::default(), takeover: Takeover::new(target) }
     }
 
     /// Returns whether the slot is applied now.
     #[inline]
     fn take_over_if_due(&mut self, index: usize) -> bool {
-        let Published { window, operations } = self.slots[index];
-        let window = window.filter(|_| self.takeover.is_due(operations));
-        match window.map_or(Attempt::Blocked, |window| self.takeover.attempt(&self.writer, window)) {
+        let Some(waited) = self.takeover.overdue_wait() else { return false };
+        match self.takeover.act(&self.writer, self.windows[index], waited) {
             Attempt::Applied => return true,
-            Attempt::Refused => self.slots[index].window = None,
-            Attempt::Blocked => {}
+            Attempt::Refused => self.windows[index] = None,
+            Attempt::Left => {}
         }
         false
+    }
+
+    #[inline]
+    fn collect_slots(&mut self, sender: &mut Sender) {
+        while let Some(index) = self.writer.oldest() {
+            if self.writer.collect(|results, fault| sender.land(results, fault, |_| fault.is_some())) {
+                self.takeover.note_collected();
+            } else if !self.take_over_if_due(index) {
+                return;
+            }
+        }
     }
 }
 
@@ -55,19 +58,17 @@ impl Carrier for Producer {
     #[inline]
     fn send(&mut self, message: Outgoing<'_>) {
         let index = self.writer.publish(&message, self.takeover.target.clock);
-        let window = message.to.is_reachable.then_some(message.to.window);
-        self.slots[index] = Published { window, operations: message.operations };
+        self.windows[index] = message.to.is_reachable.then_some(message.to.window);
         Counter::RingMessages.add(1);
     }
 
     #[inline]
     fn collect(&mut self, sender: &mut Sender, _: &Mailbox) {
-        while let Some(index) = self.writer.oldest() {
-            if self.writer.collect(|results, fault| sender.land(results, fault, |_| fault.is_some())) {
-                self.takeover.note_collected();
-            } else if !self.take_over_if_due(index) {
-                return;
-            }
-        }
+        self.collect_slots(sender);
+    }
+
+    fn rest(&mut self, sender: &mut Sender) {
+        self.takeover.read_clock_next();
+        self.collect_slots(sender);
     }
 }

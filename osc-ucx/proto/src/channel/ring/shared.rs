@@ -4,6 +4,7 @@ use super::choice::CopyChoice;
 use super::producer::Producer;
 use super::slots::Ring;
 use super::takeover::{Reach, RingTarget};
+use crate::Tuning;
 use crate::channel::outbox::Outbox;
 use crate::memory::Remote;
 use std::sync::Arc;
@@ -32,8 +33,24 @@ impl RingSender {
         self.outbox.with_carrier(|producer| producer.takeover.windows.remove(&window));
     }
 
-    /// Whether the target has not looked at its rings since it last left a batch unread.
-    pub(crate) fn is_target_absent(&self) -> bool {
-        self.outbox.with_carrier(|producer| producer.takeover.is_target_absent())
+    /// Whether the target is so likely to be outside MPI that an operation had better go by cross-memory attach.
+    /// `cost` tells what that would add. One that `is_one_copy` loses little by going past a target that is there.
+    pub(crate) fn advises_passing(&self, is_one_copy: bool, cost: impl FnOnce() -> u64) -> bool {
+        self.outbox.with_carrier(|Producer { takeover, .. }| {
+            is_one_copy && takeover.is_unreliable
+                || takeover.is_target_absent() && (cost() <= Tuning::WAKE_NS || !(takeover.target.wake)())
+        })
+    }
+
+    /// Runs a `copy` that goes past the ring, and sees whether the target looks at its rings meanwhile.
+    pub(crate) fn watch_target<T>(&self, copy: impl FnOnce() -> T) -> T {
+        let before =
+            self.outbox.with_carrier(|Producer { takeover, .. }| takeover.is_unreliable.then(|| takeover.heartbeat()));
+        let value = copy();
+        if let Some(before) = before {
+            self.outbox
+                .with_carrier(|Producer { takeover, .. }| takeover.is_unreliable = takeover.heartbeat() == before);
+        }
+        value
     }
 }

@@ -136,6 +136,13 @@ impl<'a> Slot<'a> {
         self.0[1].store(u64::from(window) | (record_bytes as u64) << 32 | (result_bytes as u64) << 48, Relaxed);
     }
 
+    /// Of the records and of the results.
+    #[inline]
+    fn lengths(&self) -> (usize, usize) {
+        let description = self.0[1].load(Relaxed);
+        (usize::from((description >> 32) as u16), (description >> 48) as usize)
+    }
+
     #[inline]
     fn body(&self) -> *mut u8 {
         self.0[SLOT_HEADER_BYTES / 8..].as_ptr().cast_mut().cast()
@@ -147,8 +154,7 @@ impl<'a> Slot<'a> {
     /// It is the caller's turn to use the slot, for as long as the slices live.
     #[inline]
     unsafe fn contents(&self) -> Option<(&'a [u8], &'a mut [u8])> {
-        let description = self.0[1].load(Relaxed);
-        let (record_bytes, result_bytes) = (usize::from((description >> 32) as u16), (description >> 48) as usize);
+        let (record_bytes, result_bytes) = self.lengths();
         let results_at = record_bytes.next_multiple_of(8);
         (SLOT_HEADER_BYTES + results_at + result_bytes <= SLOT_BYTES).then(|| {
             // SAFETY: both ranges lie within the slot, and apart.
@@ -229,6 +235,19 @@ impl Writer {
         );
         self.collected += 1;
         true
+    }
+
+    /// Whether nobody is applying the oldest slot, or has.
+    pub fn is_oldest_unread(&self) -> bool {
+        self.ring.consumer().load(Relaxed) == 2 * self.collected
+    }
+
+    /// The records of the oldest slot, if there is one.
+    pub fn oldest_records(&self) -> Records<'_> {
+        let slot = self.ring.slot(self.collected);
+        let bytes = self.oldest().map_or(0, |_| slot.lengths().0.min(BATCH_BYTES));
+        // SAFETY: they lie within the slot, and only this writer changes records.
+        Records(unsafe { std::slice::from_raw_parts(slot.body(), bytes) }, &[])
     }
 
     /// Applies the oldest slot to `window`, unless the target is at it.

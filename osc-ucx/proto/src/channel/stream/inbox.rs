@@ -92,7 +92,6 @@ impl Inbox {
         }
         if self.has_work() {
             self.wire.worklist().enlist(self);
-            self.wire.wake();
         }
         true
     }

@@ -1,0 +1,86 @@
+//! Serving `MPI_Alloc_mem`.
+//!
+//! For each call the host asks its list of mpool components for the one that bids most. This one has no file: it joins
+//! the list when the osc component starts, and so no job that leaves that out loads anything of it.
+
+use std::ffi::{c_char, c_int, c_void};
+use std::ptr;
+
+use ffi_headers::mca::{self, OMPI_ERR_NOT_AVAILABLE, OMPI_SUCCESS};
+use parking_lot::Mutex;
+
+use crate::component::{NO_DATA, OWN_NAME, header};
+use crate::{guard, object};
+
+/// One above the host's own pool, and below any that a site has given a priority.
+const PRIORITY: c_int = 51;
+
+/// Where the memory comes from. Any thread may call it, also after [`remove`].
+///
+/// # Safety
+/// A block has the size and the alignment that were asked for, and nothing else uses it until it is freed.
+pub unsafe trait MemoryPool {
+    /// The address of a block. With None, the host falls back on `malloc`.
+    fn allocate(bytes: usize, alignment: usize) -> Option<u64>;
+    /// Takes back a block that [`Self::allocate`] has given.
+    fn free(block: u64);
+}
+
+/// The address of the list item, while it is in the host's list.
+static ITEM: Mutex<Option<usize>> = Mutex::new(None);
+
+/// Only for a component's `init`, during which no other thread uses the host's list.
+pub fn install<P: MemoryPool>() {
+    let component = Box::leak(Box::new(mca::mca_mpool_base_component_t {
+        mpool_version: header(c"mpool", [3, 0, 0], OWN_NAME, None),
+        mpool_data: NO_DATA,
+        mpool_query: query::<P>,
+    }));
+    // SAFETY: the host opens the mpool framework before it starts osc components, and the component is never freed.
+    let add =
+        || unsafe { object::link_component(&raw mut mca::opal_mpool_base_framework, ptr::from_mut(component).cast()) };
+    ITEM.lock().get_or_insert_with(add);
+}
+
+/// Undoes [`install`], if that was called. Only for a component's `finalize`, which comes before the list is closed.
+pub fn remove() {
+    // SAFETY: the item is from `link_component`, and its list is still open.
+    ITEM.lock().take().into_iter().for_each(|item| unsafe { object::unlink_component(item) });
+}
+
+/// A caller with hints wants a certain kind of memory.
+unsafe extern "C" fn query<P: MemoryPool>(
+    hints: *const c_char,
+    priority: *mut c_int,
+    module: *mut *const mca::mca_mpool_base_module_t,
+) -> c_int {
+    if !hints.is_null() {
+        return OMPI_ERR_NOT_AVAILABLE;
+    }
+    let own = &const {
+        mca::mca_mpool_base_module_t {
+            mpool_component: 0,
+            mpool_base: 0,
+            mpool_alloc: allocate::<P>,
+            mpool_realloc: 0,
+            mpool_free: free::<P>,
+            rest: [0; 5],
+        }
+    };
+    // SAFETY: both are outputs, and the host writes nothing to a module.
+    unsafe { (priority.write(PRIORITY), module.write(own)) };
+    OMPI_SUCCESS
+}
+
+extern "C" fn allocate<P: MemoryPool>(
+    _module: *mut c_void,
+    bytes: usize,
+    alignment: usize,
+    _flags: u32,
+) -> *mut c_void {
+    guard(|| P::allocate(bytes, alignment)).unwrap_or(0) as *mut c_void
+}
+
+extern "C" fn free<P: MemoryPool>(_module: *mut c_void, block: *mut c_void) {
+    guard(|| P::free(block as u64));
+}

@@ -1,0 +1,73 @@
+//! The way of an operation after `MPI_Win_start`, until its target's post has come.
+
+use super::early::Early;
+use super::link::Link;
+use super::state::Access;
+use crate::route::{Epoch, Origin};
+use crate::sync::Signal;
+use crate::transport::Cause;
+use crate::{Operation, Result, Tuning};
+use parking_lot::MutexGuard;
+use std::sync::atomic::Ordering::Relaxed;
+
+impl Link {
+    #[inline]
+    fn is_posted(&self, origin: &Origin) -> bool {
+        origin.state().count(Signal::Post, self.rank) != self.posts.load(Relaxed)
+    }
+
+    /// Its holder may wait for the network, so it is only ever tried.
+    fn early(&self, origin: &Origin) -> MutexGuard<'_, Early> {
+        origin.wait_for(Cause::Post, Some(self.rank), || self.early.try_lock())
+    }
+
+    /// Returns false, and keeps nothing, if the post has come. It mostly is about to, and an operation that leaves at
+    /// once overlaps with what the program does next. So the first one waits a moment.
+    #[inline(never)]
+    pub(crate) fn keep_until_post(&self, origin: &Origin, operation: &Operation) -> bool {
+        let patience = if self.has_early.load(Relaxed) { 0 } else { Tuning::POST_PATIENCE_NS };
+        let mut deadline = None;
+        origin.wait(Cause::Post, Some(self.rank), || {
+            self.is_posted(origin) || {
+                let now = origin.wire().now();
+                now >= *deadline.get_or_insert(now + patience)
+            }
+        });
+        if self.is_posted(origin) {
+            return false;
+        }
+        origin.tick();
+        let mut early = self.early(origin);
+        // Another thread may have seen the post meanwhile, and issued what was kept.
+        let is_early = !self.is_posted(origin);
+        if is_early {
+            self.has_early.store(true, Relaxed);
+            early.keep(operation);
+        }
+        is_early
+    }
+
+    /// Waits for the post, and issues the operations that were kept for it.
+    #[inline(never)]
+    pub(crate) fn await_post(&self, origin: &Origin) {
+        origin.wait(Cause::Post, Some(self.rank), || self.is_posted(origin));
+        if origin.is_threaded || self.has_early.load(Relaxed) {
+            let mut early = self.early(origin);
+            for operation in std::mem::take(&mut early.operations) {
+                let refusal = self.route.issue(origin, &operation, Epoch::Start).err();
+                early.error = early.error.take().or(refusal);
+            }
+        }
+        self.access.set(Access::Started);
+    }
+
+    /// Comes when the epoch's operations are complete at the origin.
+    #[inline]
+    pub(super) fn forget_early(&self, origin: &Origin) -> Result<()> {
+        if !self.has_early.load(Relaxed) {
+            return Ok(());
+        }
+        self.has_early.store(false, Relaxed);
+        std::mem::take(&mut *self.early(origin)).error.map_or(Ok(()), Err)
+    }
+}

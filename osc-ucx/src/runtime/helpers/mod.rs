@@ -1,0 +1,158 @@
+//! The threads that act for a rank while it computes. Neither calls Open MPI.
+//!
+//! | thread | does | starts with |
+//! |---|---|---|
+//! | [`progress`] | serves messages, and sends what the rank has left in a batch | the first window that uses UCX, or the first batch |
+//! | [`rings`] | serves rings, when an origin wakes it | the first memory that neighbours reach through a ring |
+
+mod progress;
+mod rings;
+mod thread;
+
+use crate::os::at_exit;
+use crate::os::shm::Arena;
+use common_ucx::Pool;
+use osc_proto::Tuning;
+use osc_proto::worklist::Worklist;
+use parking_lot::Mutex;
+use std::sync::{Arc, LazyLock, Once};
+use std::time::Duration;
+use thread::Thread;
+
+pub use progress::{note_events, note_poll};
+
+/// The unfinished work of all windows.
+pub static WORKLIST: LazyLock<Worklist> = LazyLock::new(|| Worklist::new(alarm));
+
+struct Helpers {
+    /// The live windows that have asked for threads.
+    requests: usize,
+    /// Some window has left the choice to the component.
+    is_by_default: bool,
+    /// Only a request starts them.
+    is_default_barred: bool,
+    pool: Option<Arc<Pool>>,
+    has_batches: bool,
+    arena: Option<&'static Arena>,
+    progress: Option<Thread>,
+    rings: Option<Thread>,
+}
+
+impl Helpers {
+    const NONE: Self = Self {
+        requests: 0,
+        is_by_default: false,
+        is_default_barred: false,
+        pool: None,
+        has_batches: false,
+        arena: None,
+        progress: None,
+        rings: None,
+    };
+
+    fn are_wanted(&self) -> bool {
+        self.requests != 0 || self.is_by_default && !self.is_default_barred
+    }
+
+    fn start(&mut self) -> std::io::Result<()> {
+        static STOP_AT_EXIT: Once = Once::new();
+        // UCX's destructors must not run under a thread, in a program that never finalizes MPI.
+        STOP_AT_EXIT.call_once(|| at_exit(stop_at_exit));
+        if self.progress.is_none() && (self.pool.is_some() || self.has_batches) {
+            self.progress = Some(progress::spawn(self.pool.clone())?);
+        }
+        if let (None, Some(arena)) = (&self.rings, self.arena) {
+            self.rings = Some(rings::spawn(arena)?);
+        }
+        Ok(())
+    }
+}
+
+static HELPERS: Mutex<Helpers> = Mutex::new(Helpers::NONE);
+
+/// Starts or stops the threads after a `change`. One that cannot start only makes other ranks wait for this one.
+fn adjust(change: impl FnOnce(&mut Helpers)) {
+    let mut helpers = HELPERS.lock();
+    change(&mut helpers);
+    if !helpers.are_wanted() {
+        let stopping = (helpers.progress.take(), helpers.rings.take());
+        // They may be about to ring the alarm, which takes the lock.
+        drop(helpers);
+        drop(stopping);
+    } else if let Err(cause) = helpers.start() {
+        if helpers.requests != 0 {
+            ompi_host::report(format_args!("cannot start the progress thread: {cause}"));
+        }
+        helpers.is_default_barred = true;
+    }
+}
+
+/// A window's wish for threads, by `osc_ucx_async_progress=true`.
+pub struct Request(());
+
+impl Request {
+    pub fn new() -> Self {
+        adjust(|helpers| helpers.requests += 1);
+        Self(())
+    }
+}
+
+impl Drop for Request {
+    fn drop(&mut self) {
+        adjust(|helpers| helpers.requests = helpers.requests.saturating_sub(1));
+    }
+}
+
+/// From now on they run where they are needed. They outlast the window, since the next one would need them again.
+pub fn allow_by_default() {
+    adjust(|helpers| helpers.is_by_default = true);
+}
+
+/// Comes before device memory is exposed: a thread has no context on the device, without which some UCX cannot copy.
+pub fn bar_default() {
+    adjust(|helpers| helpers.is_default_barred = true);
+}
+
+/// A window uses UCX.
+pub fn serve_messages(pool: &Arc<Pool>) {
+    let mut without_pool = None;
+    adjust(|helpers| {
+        if helpers.pool.replace(pool.clone()).is_none() {
+            without_pool = helpers.progress.take();
+        }
+    });
+}
+
+/// Neighbours may reach some of this process's memory only through their rings.
+pub fn serve_rings(arena: &'static Arena) {
+    adjust(|helpers| helpers.arena = Some(arena));
+}
+
+/// The worklist has work that the progress thread does not know of. Any thread may call it, in a handler too.
+fn alarm() {
+    let mut helpers = HELPERS.lock();
+    helpers.has_batches = true;
+    match &helpers.progress {
+        Some(thread) => thread.wake(),
+        None if helpers.are_wanted() => helpers.is_default_barred |= helpers.start().is_err(),
+        None => {}
+    }
+}
+
+/// Ends the threads, and forgets all needs.
+pub(super) fn stop() {
+    let stopping = std::mem::replace(&mut *HELPERS.lock(), Helpers::NONE);
+    drop(stopping);
+    // A thread may have rung the alarm before it ended.
+    HELPERS.lock().has_batches = false;
+}
+
+/// The exit may come from any thread, with any lock held, so no wait is endless.
+extern "C" fn stop_at_exit() {
+    let patience = Duration::from_nanos(Tuning::QUIET_NS);
+    let Some(mut helpers) = HELPERS.try_lock_for(patience) else { return };
+    let threads = [helpers.progress.take(), helpers.rings.take()];
+    (helpers.requests, helpers.is_default_barred) = (0, true);
+    drop(helpers);
+    threads.into_iter().flatten().for_each(|thread| thread.abandon_after(patience));
+}

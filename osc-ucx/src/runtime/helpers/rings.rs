@@ -1,0 +1,24 @@
+//! The ring thread. Only an origin wakes it, whose batch has lain unread and would be slow or impossible to take over.
+
+use super::thread::Thread;
+use crate::os::shm::Arena;
+use crate::runtime::registry;
+use osc_proto::Tuning;
+use std::time::Duration;
+
+pub(super) fn spawn(arena: &'static Arena) -> std::io::Result<Thread> {
+    let listener = arena.bell().listen();
+    let step = move || {
+        let has_work = || {
+            let mut has_work = false;
+            arena.for_each_ring(|ring| has_work |= ring.has_work());
+            has_work
+        };
+        listener.sleep_unless(has_work);
+        // The rank may hold what the batch needs, and share this core.
+        if registry::serve_rings(arena) == 0 && has_work() {
+            std::thread::sleep(Duration::from_nanos(Tuning::SHORTEST_NAP_NS));
+        }
+    };
+    Thread::spawn("osc-ucx-rings", || _ = arena.bell().ring(), step)
+}
