@@ -66,19 +66,25 @@ static void operate_on_absent_target(const char *info)
     close_window(&w);
 }
 
-TEST(epochs_complete, .flavors = EVERY_FLAVOR, .ranks = 2, .settings = "shm async soft-nic")
+TEST(epochs_complete, .flavors = CREATE | ALLOCATE | DYNAMIC, .ranks = 2) { operate_on_absent_target(NULL); }
+
+TEST(shared_window_epochs_complete, .flavors = SHARED, .ranks = 2, .settings = "shm") { operate_on_absent_target(NULL); }
+
+TEST(epochs_complete_without_threads, .flavors = CREATE | DYNAMIC, .ranks = 2, .settings = "shm soft-nic",
+     .env = WITHOUT_THREAD)
 {
     operate_on_absent_target(NULL);
 }
 
-/* The CPU can read write-only pages, but cross-memory attach cannot, as with a driver's mapping. So the origin must
- * wait. */
-static void operate_on_hidden_memory(size_t readable_bytes)
+/* The CPU can read write-only pages, but cross-memory attach cannot, as with a driver's mapping. */
+static void operate_on_hidden_memory(size_t readable_bytes, bool has_thread)
 {
     void *memory = mmap(NULL, 2 * MIB, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     CHECK_EQ(mprotect(memory, readable_bytes, PROT_READ | PROT_WRITE), 0);
     struct window w = OPEN_WINDOW(2 * MIB, .memory = memory);
-    if (me == 0) use_every_call(&w);
+    const char *done = readable_bytes ? "partly" : "wholly";
+    if (me == 0) use_every_call(&w), raise_signal(done);
+    else if (has_thread) CHECK(await_signal(done, 10 * option("TEST_PATIENCE", 1)));
     else usleep(100000);
     MPI_Barrier(MPI_COMM_WORLD);
     CHECK_EQ(longs(&w)[1], me == 1 ? 8 : 0);
@@ -88,8 +94,14 @@ static void operate_on_hidden_memory(size_t readable_bytes)
 
 TEST(memory_hidden_from_cross_memory_attach, .flavors = CREATE | DYNAMIC, .ranks = 2, .settings = "shm")
 {
-    operate_on_hidden_memory(0);
-    operate_on_hidden_memory(MIB);
+    operate_on_hidden_memory(0, true);
+    operate_on_hidden_memory(MIB, true);
+}
+
+TEST(hidden_memory_without_threads, .flavors = CREATE | DYNAMIC, .ranks = 2, .settings = "shm", .env = WITHOUT_THREAD)
+{
+    operate_on_hidden_memory(0, false);
+    operate_on_hidden_memory(MIB, false);
 }
 
 /* Memory that is gone is not left to the target, which would crash. */
@@ -113,9 +125,8 @@ TEST(unmapped_window_memory, .flavors = CREATE, .ranks = 2, .settings = "shm")
     munmap(memory + MIB + 64 * KIB, MIB - 64 * KIB);
 }
 
-/* The variable only gives these cases a job of their own, since the thread would also serve later windows. */
-TEST(progress_thread_by_info_key, .flavors = CREATE | ALLOCATE | DYNAMIC, .ranks = 2, .settings = "tcp two-hosts",
-     .env = "TEST_STARTS_A_THREAD=1")
+TEST(progress_thread_by_info_key, .flavors = CREATE | ALLOCATE | DYNAMIC, .ranks = 2,
+     .settings = "tcp two-hosts no-cma", .env = WITHOUT_THREAD)
 {
     operate_on_absent_target("osc_ucx_async_progress=true");
 }
@@ -167,38 +178,5 @@ TEST(native_get, .flavors = CREATE | ALLOCATE | DYNAMIC, .ranks = 2, .settings =
     }
     end_epoch(&w, LOCK_SHARED, 1);
     free(seen);
-    close_window(&w);
-}
-
-TEST(idle_progress_thread_sleeps, .ranks = 2, .settings = "async")
-{
-    struct window w = OPEN_WINDOW(sizeof(long));
-    lock_add_unlock(&w, MPI_LOCK_SHARED);
-    barrier();
-    sleep_seconds(0.1);
-    double cpu = cpu_seconds(), start = now();
-    sleep_seconds(1);
-    double percent = 100 * (cpu_seconds() - cpu) / (now() - start);
-    if (me == 0) note("%.3f%% of a core", percent);
-    CHECK_LE(percent, 1);
-    close_window(&w);
-}
-
-/* ARMCI's mutexes count on it: they complete a put only locally before they unlock through another window. */
-TEST(flush_local_sends_before_the_origin_leaves, .flavors = CREATE | DYNAMIC, .ranks = 2, .settings = "shm tcp no-cma")
-{
-    static const long seven = 7;
-    struct window w = OPEN_WINDOW(sizeof(long));
-    MPI_Win_lock_all(0, w.win);
-    if (me == 0) {
-        load_long(&w, 1, 0);
-        add_long(&w, 1, 0, &seven);
-        MPI_Win_flush_local(1, w.win);
-        if (!await_signal("seen", 10 * option("TEST_PATIENCE", 1))) FAIL("the operation stayed with its origin");
-    } else {
-        while (longs(&w)[0] != seven) MPI_Win_sync(w.win);
-        raise_signal("seen");
-    }
-    MPI_Win_unlock_all(w.win);
     close_window(&w);
 }

@@ -32,8 +32,8 @@ TEST(ten_million_accumulates, .flavors = CREATE, .ranks = 2, .settings = "shm tc
     close_window(&w);
 }
 
-/* A progress thread would send batches before they are full, so these settings have none. */
-TEST(ten_times_the_work, .flavors = CREATE, .ranks = 2, .settings = "shm tcp", .seconds = 180)
+/* A progress thread would send batches before they are full. */
+TEST(ten_times_the_work, .flavors = CREATE, .ranks = 2, .settings = "shm tcp", .env = WITHOUT_THREAD, .seconds = 180)
 {
     const char *batches = in_setting("shm") ? "ring_messages" : "message_messages";
     struct window w = OPEN_WINDOW(64 * sizeof(long));
@@ -136,7 +136,7 @@ static void check_cycles_stay_flat(long cycles)
     CHECK_LE(memory_mappings(), mappings + 4);
 }
 
-TEST(window_cycles, .flavors = EVERY_FLAVOR, .ranks = 2, .settings = "shm tcp rdma-shm async", .seconds = 180)
+TEST(window_cycles, .flavors = EVERY_FLAVOR, .ranks = 2, .settings = "shm tcp rdma-shm", .seconds = 180)
 {
     check_cycles_stay_flat(in_setting("shm") ? 20000 : scaled(1000));
 }

@@ -3,8 +3,8 @@
 #include "window.h"
 
 /* A progress thread may send a batch before the call that would have joined it, so counts are exact only without one. */
-#define NO_THREAD "tcp message two-hosts"
-#define BY_MESSAGE NO_THREAD " async"
+#define EXACT_COUNTS .settings = "tcp message two-hosts", .env = WITHOUT_THREAD
+#define BY_MESSAGE "tcp message two-hosts async no-thread"
 #define NIC_ATOMICS "rdma-shm rdma-tcp mixed soft-nic"
 
 static const char *const routes[] = {"mapped", "ring", "message", "rdma"};
@@ -41,7 +41,7 @@ static void check_route(const struct window *w, int target, const char *expected
     end_epoch(w, LOCK_ALL, 0);
 }
 
-static const char *same_host_route(void) { return flavor == ALLOCATE ? "mapped" : "ring"; }
+static const char *same_host_route(void) { return flavor == ALLOCATE || in_setting("mpi-memory") ? "mapped" : "ring"; }
 
 TEST(put_and_get_take_the_expected_route, .flavors = CREATE | ALLOCATE | DYNAMIC, .ranks = 2)
 {
@@ -111,7 +111,7 @@ static void issue_one(const struct window *w, enum call call)
 static const enum call plain_calls[] = {PUT, GET, ACCUMULATE, GET_ACCUMULATE, FETCH_AND_OP, COMPARE_AND_SWAP};
 enum { REPEATS = 10, ROUND_TRIP = 2 };
 
-TEST(operation_and_flush_is_one_round_trip, .flavors = CREATE | ALLOCATE | DYNAMIC, .ranks = 2, .settings = NO_THREAD)
+TEST(operation_and_flush_is_one_round_trip, .flavors = CREATE | ALLOCATE | DYNAMIC, .ranks = 2, EXACT_COUNTS)
 {
     struct window w = open_connected(NULL);
     begin_epoch(&w, LOCK_ALL, 0);
@@ -129,7 +129,7 @@ TEST(operation_and_flush_is_one_round_trip, .flavors = CREATE | ALLOCATE | DYNAM
 }
 
 TEST(lock_operation_unlock_is_one_round_trip, .flavors = CREATE | ALLOCATE | DYNAMIC, .ranks = 2,
-     .settings = NO_THREAD)
+     EXACT_COUNTS)
 {
     struct window w = open_connected(NULL);
     for (int i = 0; i < LENGTH(plain_calls); i++) {
@@ -159,7 +159,7 @@ TEST(idle_epochs_send_nothing, .flavors = CREATE, .ranks = 2, .settings = BY_MES
     close_window(&w);
 }
 
-TEST(bursts_and_strides_are_batched, .flavors = CREATE, .ranks = 2, .settings = NO_THREAD)
+TEST(bursts_and_strides_are_batched, .flavors = CREATE, .ranks = 2, EXACT_COUNTS)
 {
     enum { PIECES = 2000 };
     struct window w = open_connected(NULL);

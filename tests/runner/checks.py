@@ -53,6 +53,8 @@ def ompi_info_lists_the_parameters(setting: Setting) -> None:
         "route",
         "atomic_domain",
         "async_progress",
+        "memory_pool",
+        "huge_pages",
         "eager_locks",
         "rules",
         "shared_memory",
@@ -126,9 +128,9 @@ def summary_as_json(setting: Setting) -> None:
 def summary_advises_the_progress_thread(setting: Setting) -> None:
     advice = "osc_ucx_async_progress"
     for form in ("text", "json"):
-        outcome = run_case(setting, "insight.computing_target", osc_ucx_summary=form)
+        outcome = run_case(setting, "insight.computing_target", osc_ucx_summary=form, osc_ucx_async_progress="false")
         require(outcome.status == 0 and advice in outcome.stderr, f"no advice in the {form} summary", outcome)
-    outcome = run_case(setting, "insight.computing_target", osc_ucx_summary="text", osc_ucx_async_progress="true")
+    outcome = run_case(setting, "insight.computing_target", osc_ucx_summary="text")
     require("osc-ucx: rank 0:" in outcome.stderr, "no summary", outcome)
     require(advice not in outcome.stderr, "advice that was already followed", outcome)
 

@@ -33,6 +33,8 @@ NO_SINGLE_COPY = mca(btl_vader_single_copy_mechanism="none", smsc="^cma")
 CONFINED = SHM | mca(btl="tcp,self")
 # A few cases of each kind, for the settings that are slow or change little.
 SAMPLE = r"every_call_at_once|readers_and_writers|each_flush|pscw_on|property|every_wait|expected_route"
+THREADS = r"^absent\.|^progress\.|^host\.|fork_and_system"
+MPI_MEMORY = rf"({SAMPLE}|^errors\.|^active\.|^dynamic\.).*/(create|dynamic)"
 # The nic domain moves each block of a strided target by itself.
 MANY_BLOCKS = r"property.large|many_irregular|struct_of_mixed"
 
@@ -72,7 +74,9 @@ SETTINGS = {
         Setting("rdma-cpu", SHM | mca(osc_ucx_route="rdma", osc_ucx_atomic_domain="cpu"), (2,), effort=50),
         Setting("message", SHM | mca(osc_ucx_route="message"), (2,), effort=50),
         Setting("no-cma", SHM | mca(osc_ucx_cross_memory="false"), (2,), effort=50),
-        Setting("async", TCP | mca(osc_ucx_async_progress="true"), (2,), effort=50),
+        Setting("async", TCP | mca(osc_ucx_async_progress="true"), (2,), effort=50, only=f"{SAMPLE}|{THREADS}"),
+        Setting("no-thread", TCP | mca(osc_ucx_async_progress="false"), (2,), effort=25, only=SAMPLE),
+        Setting("mpi-memory", SHM | {"TEST_MPI_MEMORY": "1"}, (2, 3), effort=25, only=MPI_MEMORY),
         Setting("pml-ucx", PML_UCX, (2,), effort=25),
         Setting("seccomp", SHM | NO_SINGLE_COPY | {"LD_PRELOAD": "no_cross_memory.so"}, (2,), effort=25, only=SAMPLE),
         # Without random addresses, each rank could take itself for another.

@@ -62,7 +62,9 @@ struct window open_window(size_t bytes, struct window_options options)
         .bytes = bytes,
     };
     if (w.flavor & (CREATE | DYNAMIC) && bytes && !w.base) {
-        w.base = w.owned = malloc(bytes);
+        if (option("TEST_MPI_MEMORY", 0)) MPI_Alloc_mem(bytes, MPI_INFO_NULL, &w.owned);
+        else w.owned = malloc(bytes);
+        w.base = w.owned;
         CHECK(w.base != NULL);
     }
     MPI_Info info = make_info(options.info);
@@ -83,7 +85,8 @@ struct window open_window(size_t bytes, struct window_options options)
 void close_window(struct window *w)
 {
     CHECK_EQ(MPI_Win_free(&w->win), MPI_SUCCESS);
-    free(w->owned);
+    if (w->owned && option("TEST_MPI_MEMORY", 0)) MPI_Free_mem(w->owned);
+    else free(w->owned);
     free(w->starts);
 }
 

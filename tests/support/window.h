@@ -22,6 +22,8 @@ struct window_options {
     bool untouched;     /* do not zero the memory */
 };
 
+#define WITHOUT_THREAD "OMPI_MCA_osc_ucx_async_progress=false"
+
 /* Collective. The window is named "under test", and its memory is zeroed on all ranks. */
 #define OPEN_WINDOW(bytes, ...) open_window(bytes, (struct window_options){__VA_ARGS__})
 struct window open_window(size_t bytes, struct window_options options);

@@ -100,6 +100,10 @@ impl Tuning {
 impl Tuning {
     /// Sources up to this size are copied into a batch.
     pub const STREAM_INLINE_BYTES: usize = 16 << 10;
+    /// A batch is closed at this size, although the pieces of a large operation may be longer.
+    pub const STREAM_BATCH_BYTES: usize = 64 << 10;
+    /// The longest message on TCP. It has room for a header beside a power of two.
+    pub const TCP_SEGMENT_BYTES: usize = 260 << 10;
     /// Messages may be this long, whatever the transport prefers.
     pub const SMALLEST_MESSAGE_BYTES: usize = 8 << 10;
     /// The credit that a message takes besides its bytes.
@@ -112,12 +116,15 @@ impl Tuning {
 impl Tuning {
     /// Sources up to this size are copied into a batch. From this size, an operation is worth a system call of its own.
     pub const RING_INLINE_BYTES: usize = 1024;
+    /// While the ring has room for that, an operation goes in pieces of this size. The target then copies
+    /// one while the origin writes the next.
+    pub const OVERLAPPED_PIECE_BYTES: usize = 8 << 10;
     /// About what one system call of cross-memory attach costs.
     pub const CROSS_MEMORY_CALL_NS: u64 = 700;
     /// About what each block adds to it.
     pub const CROSS_MEMORY_BLOCK_NS: u64 = 300;
-    /// About how fast it reads the gaps between blocks.
-    pub const GAP_BYTES_PER_NS: u64 = 16;
+    /// About how fast it copies.
+    pub const CROSS_MEMORY_BYTES_PER_NS: u64 = 16;
     /// It reads gaps up to this size along with their blocks. They are less than a page, so they touch no other pages.
     pub const LARGEST_READ_GAP_BYTES: u64 = 1024;
     /// About what it costs to have a sleeping thread apply a batch.

@@ -2,7 +2,7 @@
 
 use common_ucx::{Config, Peer, Pool, Workers};
 use ompi_host::params::Settings;
-use osc_proto::{Contact, Error, Result, error};
+use osc_proto::{Contact, Error, Result, Tuning, error};
 use parking_lot::Mutex;
 use std::any::Any;
 use std::collections::HashMap;
@@ -37,8 +37,10 @@ impl Fabric {
             wakeup: true,
             // UCX chooses by these between connected transports and DC, which scales further.
             estimated_endpoints: ompi_host::job_size().unwrap_or(0) as usize,
-            ..Config::tuned()
+            ..Config::default()
         };
+        let segment = Tuning::TCP_SEGMENT_BYTES.to_string();
+        config.defaults.extend(["TCP_TX_SEG_SIZE", "TCP_RX_SEG_SIZE"].map(|name| (name.into(), segment.clone())));
         config.defaults.extend(ompi_host::ranks_on_host().map(|ranks| ("NUM_PPN".into(), ranks.to_string())));
         if let Some(threshold) = settings.flush_threshold {
             config.max_outstanding_per_endpoint = (threshold as usize).max(1);

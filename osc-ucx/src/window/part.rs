@@ -57,9 +57,7 @@ pub struct PartInfo {
     pub address: u64,
     /// Where the state region lies in its owner's file.
     pub file_offset: u64,
-    /// How far after that allocated window memory starts.
-    pub data_offset: u64,
-    /// Where a created window's memory lies, if it is in a shared file. Otherwise zeros.
+    /// Where the memory of an allocated or created window lies, if it is in a shared file. Otherwise zeros.
     pub location: Location,
 }
 
@@ -79,7 +77,7 @@ impl PartInfo {
         Ok((first_failure(own, parts.iter().map(|info| !info.flags().contains(PartFlags::READY)))?, parts))
     }
 
-    /// Whether neighbours can map it although the program has supplied it.
+    /// Whether neighbours can map all of its memory.
     pub fn is_mappable(&self) -> bool {
         self.location != Location::default() || self.size == 0
     }
@@ -154,15 +152,12 @@ impl OwnPart {
         flags.set(PartFlags::ASYNC_PROGRESS, hints.async_progress == Some(true));
         flags.set(PartFlags::ANY_ACCUMULATE, !hints.single_intrinsic);
         let (id, flags, address) = (reservation.id(), flags.bits(), memory.address());
-        let data_offset =
-            if is_allocated && memory.backing() == Backing::Shared { address - state.address() } else { 0 };
-        let is_created = creation.flavor == Flavor::Create;
-        let location = is_created.then(|| locate(&memory)).flatten().unwrap_or_default();
-        let info = PartInfo { id, flags, flavor: 0, unit, size, address, file_offset, data_offset, location };
-        if is_shared && size != 0 && memory.backing() != Backing::Shared && !info.is_mappable() {
+        let location = locate(&memory).unwrap_or_default();
+        let info = PartInfo { id, flags, flavor: 0, unit, size, address, file_offset, location };
+        if is_shared && !info.is_mappable() {
             group.expect_rings();
         }
-        if !is_created && session.settings.huge_pages {
+        if creation.flavor != Flavor::Create && session.settings.huge_pages {
             huge_pages::back(&memory, || {
                 ompi_host::ranks_on_host().map_or(group.ranks_on_host(), |ranks| ranks as usize)
             });

@@ -73,11 +73,9 @@ impl WindowPlatform {
         Ok(Native { peer: peers.by_rank[rank as usize].clone(), rank, waiter: self.waiter.clone() })
     }
 
-    /// Maps a neighbour's state region, and `bytes` from its start if those are more.
-    fn map(&self, rank: u32, bytes: u64) -> Result<(State, Area)> {
-        let (offset, state_bytes) = (self.parts[rank as usize].file_offset, 8 * State::words_for(self.parts.len()));
-        let area = self.neighbour(rank)?.file.view(offset, state_bytes.max(bytes as usize))?.area();
-        Ok((State::new(area.part(0, state_bytes as u64).words()), area))
+    fn map_state(&self, rank: u32) -> Result<State> {
+        let (offset, bytes) = (self.parts[rank as usize].file_offset, 8 * State::words_for(self.parts.len()));
+        Ok(State::new(self.neighbour(rank)?.file.view(offset, bytes)?.area().words()))
     }
 }
 
@@ -130,11 +128,11 @@ impl Platform for WindowPlatform {
     }
 
     fn map_memory(&self, rank: u32) -> Result<(State, Area)> {
-        let PartInfo { data_offset, size, location, .. } = self.parts[rank as usize];
+        let (PartInfo { location, size, .. }, state) = (self.parts[rank as usize], self.map_state(rank)?);
         match &self.segment {
-            Some(segment) => Ok((self.map(rank, 0)?.0, segment.part(rank, size))),
-            None if location != Location::default() => Ok((self.map(rank, 0)?.0, self.map_region(location, size)?)),
-            None => self.map(rank, data_offset + size).map(|(state, area)| (state, area.part(data_offset, size))),
+            Some(segment) => Ok((state, segment.part(rank, size))),
+            None if size == 0 => Ok((state, Area::default())),
+            None => Ok((state, self.map_region(location, size)?)),
         }
     }
 
@@ -143,7 +141,7 @@ impl Platform for WindowPlatform {
     }
 
     fn open_ring(&self, rank: u32) -> Result<(State, Arc<RingSender>)> {
-        Ok((self.map(rank, 0)?.0, self.neighbour(rank)?.sender(&self.session.tuning)?))
+        Ok((self.map_state(rank)?, self.neighbour(rank)?.sender(&self.session.tuning)?))
     }
 
     fn open_native(&self, rank: u32) -> Result<NativeAccess> {

@@ -48,10 +48,10 @@ impl Segment {
         let comm = creation.comm;
         let flags =
             PartFlags::READY | if hints.is_noncontiguous { PartFlags::NONCONTIGUOUS } else { PartFlags::empty() };
-        // Nothing is allocated yet, so the offset is free to carry the alignment.
+        // Nothing is allocated yet, so the address is free to carry the alignment.
         let request = |&(size, _): &_| PartInfo {
             size,
-            data_offset: hints.alignment as u64,
+            address: hints.alignment as u64,
             flags: flags.bits(),
             ..PartInfo::default()
         };
@@ -64,7 +64,7 @@ impl Segment {
         }
         hints.is_noncontiguous = requests.iter().all(|request| request.flags().contains(PartFlags::NONCONTIGUOUS));
         let page = rustix::param::page_size();
-        let alignment = requests.iter().map(|request| request.data_offset as usize).fold(page, usize::max);
+        let alignment = requests.iter().map(|request| request.address as usize).fold(page, usize::max);
         let (offsets, bytes) = lay_out(&requests, if hints.is_noncontiguous { alignment as u64 } else { 1 })?;
         let bytes = bytes.max(page);
 

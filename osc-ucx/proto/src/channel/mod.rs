@@ -15,7 +15,7 @@ pub(crate) use outbox::{Level, Outbox};
 pub(crate) use ring::{Producer, Reach, cross_memory_cost};
 pub use ring::{Ring, RingSender, RingTarget};
 pub(crate) use scratch::with_scratch;
-pub(crate) use sender::{Carrier, Destination};
+pub(crate) use sender::{Carrier, Destination, Intent};
 pub use stream::Inbox;
 pub(crate) use stream::Stream;
 pub(crate) use ticket::Ticket;

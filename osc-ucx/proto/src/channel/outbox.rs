@@ -1,6 +1,6 @@
 //! A sender and its carrier, shared by all threads of the origin.
 
-use super::sender::{Carrier, Destination, Receipt, Sender};
+use super::sender::{Carrier, Destination, Intent, Receipt, Sender, Tickets};
 use super::sequence::{Kept, Mailbox};
 use crate::format::{Fault, Flags, Header, Records};
 use crate::sync::LockKind;
@@ -19,6 +19,8 @@ pub(crate) enum Level {
     Local,
     /// As `Local`, and the open batch leaves if there is room. Programs count on that after `MPI_Win_flush_local`.
     Sent,
+    /// Results have arrived. A signal behind the operations frees their sources, once it has left this process.
+    Fetched,
     /// No reply is being sent from the target's window any more.
     Returned,
     /// Applied at the target.
@@ -53,7 +55,7 @@ impl<C: ?Sized> Outbox<C> {
     pub fn is_settled(&self, level: Level) -> bool {
         let wanted = match level {
             Level::Request | Level::Sent | Level::Drained if self.needs_progress.load(Acquire) => return false,
-            Level::Request | Level::Local | Level::Sent | Level::Returned => &self.local,
+            Level::Request | Level::Local | Level::Sent | Level::Fetched | Level::Returned => &self.local,
             Level::Remote | Level::Drained => &self.remote,
         };
         wanted.load(Relaxed) <= self.done.load(Acquire) && !self.has_fault.load(Relaxed)
@@ -106,15 +108,9 @@ impl<C: Carrier> Outbox<C> {
 
     /// Queues an operation. Returns true if the caller should now wait until there is no backlog.
     #[inline]
-    pub fn push(
-        self: &Arc<Self>,
-        to: Destination,
-        operation: &Operation,
-        is_unchecked: bool,
-        worklist: &Worklist,
-    ) -> bool {
+    pub fn push(self: &Arc<Self>, to: Destination, operation: &Operation, intent: Intent, worklist: &Worklist) -> bool {
         let is_backlogged = self.with(|sender, carrier| {
-            sender.push(to, operation, is_unchecked, carrier);
+            sender.push(to, operation, intent, carrier);
             sender.is_backlogged()
         });
         worklist.enlist(self);
@@ -154,18 +150,18 @@ impl<C: Carrier> Outbox<C> {
             }
             let ticket = match level {
                 Level::Request | Level::Local | Level::Sent => sender.tickets.local,
+                Level::Fetched => sender.tickets.fetched,
                 Level::Returned if Self::IS_POLLED => 0,
                 Level::Returned => sender.tickets.lent,
                 Level::Drained if Self::IS_POLLED => sender.tickets.issued,
                 Level::Remote | Level::Drained => sender.tickets.remote,
             };
-            match level {
-                Level::Remote | Level::Drained => return Self::ask(sender, carrier, to, ticket),
-                Level::Request if sender.awaited_results() >= Tuning::REQUESTS_BEFORE_BATCHING => {}
-                _ if ticket > sender.tickets.sent => sender.seal(carrier),
-                _ => {}
+            let is_in_burst = level == Level::Request && sender.awaited_results() >= Tuning::REQUESTS_BEFORE_BATCHING;
+            if is_in_burst && ticket == sender.tickets.fetched {
+                ticket
+            } else {
+                Self::ask(sender, carrier, to, ticket)
             }
-            ticket
         })
     }
 
@@ -177,7 +173,8 @@ impl<C: Carrier> Outbox<C> {
     /// Returns the ticket whose answer will tell.
     #[inline]
     fn ask(sender: &mut Sender, carrier: &mut C, to: Destination, ticket: u64) -> u64 {
-        if !Self::IS_POLLED && ticket > sender.tickets.asked.max(sender.tickets.done) {
+        let Tickets { asked, fetched, done, .. } = sender.tickets;
+        if !Self::IS_POLLED && ticket > asked.max(fetched).max(done) {
             sender.finish(to, Flags::ACKNOWLEDGE, carrier);
             // Even if an earlier answer covers the operations, this message must not outlive the window.
             sender.tickets.remote = sender.tickets.issued;
@@ -205,13 +202,14 @@ impl<C: Carrier> Outbox<C> {
     }
 
     /// Sends a signal behind all operations. The target's wait for it completes them, so no flush needs to.
+    /// Their sources are free once it is sent, and the transport is drained.
     pub fn signal(self: &Arc<Self>, to: Destination, signal: Flags, worklist: &Worklist) {
         self.with(|sender, carrier| {
             sender.finish(to, signal, carrier);
             self.signalled.store(sender.tickets.issued, Relaxed);
             // A polled carrier also holds other windows' operations.
             if !Self::IS_POLLED {
-                sender.tickets.remote = sender.tickets.local;
+                (sender.tickets.remote, sender.tickets.local) = (sender.tickets.fetched, sender.tickets.fetched);
             }
         });
         worklist.enlist(self);

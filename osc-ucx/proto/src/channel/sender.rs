@@ -19,12 +19,24 @@ pub struct Destination {
     pub is_reachable: bool,
 }
 
+/// What a route knows of an operation besides its contents.
+#[derive(Clone, Copy, Default)]
+pub struct Intent {
+    /// Only the target can tell whether it is in range.
+    pub is_unchecked: bool,
+    /// Its epoch ends with a signal, so probably no flush will wait for it.
+    pub is_signalled: bool,
+}
+
 #[derive(Clone, Copy)]
 pub struct Limits {
     /// Sources up to this size are copied into a batch.
     pub inline_bytes: usize,
-    /// The most that the records and results of one message may take.
+    /// The most that the records and results of a batch may take, and those of a piece of a large operation.
+    pub batch_bytes: usize,
     pub message_bytes: usize,
+    /// An operation is cut finer than that if it then makes no more messages in flight than this.
+    pub overlapped_pieces: usize,
     /// Whether a message's source and results share `message_bytes`.
     pub is_half_duplex: bool,
 }
@@ -34,7 +46,7 @@ impl Limits {
     fn fits_a_batch(&self, operation: &Operation) -> bool {
         let bytes = operation.range.len();
         // A read adds only a record, so it may be larger.
-        bytes <= self.inline_bytes || operation.action.source_bytes(bytes) == 0 && bytes <= self.message_bytes / 3
+        bytes <= self.inline_bytes || operation.action.source_bytes(bytes) == 0 && bytes <= self.batch_bytes / 3
     }
 }
 
@@ -121,6 +133,8 @@ pub struct Tickets {
     pub remote: u64,
     /// That still uses the caller's memory.
     pub local: u64,
+    /// That has results, and so is answered.
+    pub fetched: u64,
     /// Whose reply may be sent straight from the window.
     pub lent: u64,
     /// For which an acknowledgement was asked.
@@ -171,11 +185,11 @@ impl Sender {
         self.fetches.len()
     }
 
-    /// Takes an operation. `is_unchecked` says that only the target can tell whether it is in range.
+    /// Takes an operation.
     #[inline]
-    pub fn push(&mut self, to: Destination, operation: &Operation, is_unchecked: bool, carrier: &mut impl Carrier) {
+    pub fn push(&mut self, to: Destination, operation: &Operation, intent: Intent, carrier: &mut impl Carrier) {
         if !self.limits.fits_a_batch(operation) || !self.append(to, operation, carrier) {
-            self.push_transfer(to, operation, is_unchecked, carrier);
+            self.push_transfer(to, operation, intent, carrier);
         }
         self.tickets.remote = self.tickets.issued;
     }
@@ -205,7 +219,7 @@ impl Sender {
         if result_bytes != 0 {
             self.open.fetches.push(Fetch { buffer: operation.result.clone(), from, bytes });
             self.open.result_bytes += bytes;
-            self.tickets.local = self.tickets.issued;
+            (self.tickets.local, self.tickets.fetched) = (self.tickets.issued, self.tickets.issued);
         }
         if action.is_atomic() {
             self.flag_open(Flags::ATOMIC);
@@ -225,7 +239,7 @@ impl Sender {
     #[inline]
     fn make_room(&mut self, to: Destination, bytes: usize, carrier: &mut impl Carrier) {
         if let Some((current, _)) = self.opened {
-            if current == to && self.open.records.len() + self.open.result_bytes + bytes <= self.limits.message_bytes {
+            if current == to && self.open.records.len() + self.open.result_bytes + bytes <= self.limits.batch_bytes {
                 return;
             }
             self.seal(carrier);
@@ -242,27 +256,27 @@ impl Sender {
     }
 
     #[inline(never)]
-    fn push_transfer(
-        &mut self,
-        to: Destination,
-        operation: &Operation,
-        is_unchecked: bool,
-        carrier: &mut impl Carrier,
-    ) {
+    fn push_transfer(&mut self, to: Destination, operation: &Operation, intent: Intent, carrier: &mut impl Carrier) {
         let mut marks = RecordFlags::empty();
-        if is_unchecked && (operation.target.typed.is_some() || operation.range.len() > self.piece_bytes(operation)) {
+        if intent.is_unchecked
+            && (operation.target.typed.is_some() || operation.range.len() > self.piece_bytes(operation))
+        {
             self.probe(to, operation.clone(), carrier);
             marks = RecordFlags::GUARDED;
         }
         self.seal(carrier);
-        self.queue.push_back(Item {
-            to,
-            flags: Flags::ACKNOWLEDGE,
-            content: Content::Transfer(operation.clone(), marks),
-        });
+        let has_results = operation.action.result_bytes(1) != 0;
+        let flags = if intent.is_signalled && !has_results { Flags::empty() } else { Flags::ACKNOWLEDGE };
+        self.queue.push_back(Item { to, flags, content: Content::Transfer(operation.clone(), marks) });
         self.queued_bytes += Tuning::QUEUED_COST_BYTES;
         self.tickets.issued += 1;
-        (self.tickets.local, self.tickets.asked) = (self.tickets.issued, self.tickets.issued);
+        self.tickets.local = self.tickets.issued;
+        if !flags.is_empty() {
+            self.tickets.asked = self.tickets.issued;
+        }
+        if has_results {
+            self.tickets.fetched = self.tickets.issued;
+        }
         if may_lend(operation) {
             self.tickets.lent = self.tickets.issued;
         }
@@ -366,8 +380,12 @@ impl Sender {
     ) {
         let (action, from) = (operation.action, operation.range.start);
         self.scratch.clear();
-        let bytes =
-            record::encode(operation, self.piece_bytes(operation), Tuning::DESCRIPTION_BYTES, marks, &mut self.scratch);
+        let mut limit = self.piece_bytes(operation);
+        let pieces = self.flights.len() + operation.range.len().div_ceil(Tuning::OVERLAPPED_PIECE_BYTES);
+        if pieces <= self.limits.overlapped_pieces && self.queue.is_empty() {
+            limit = limit.min(Tuning::OVERLAPPED_PIECE_BYTES);
+        }
+        let bytes = record::encode(operation, limit, Tuning::DESCRIPTION_BYTES, marks, &mut self.scratch);
         operation.range.start += bytes;
         let mut flags = std::mem::take(&mut self.leading);
         flags.set(Flags::ATOMIC, action.is_atomic());

@@ -164,7 +164,7 @@ impl Active<'_> {
         if link.is_immediate {
             return Ok(());
         }
-        let outcome = self.targets.flush_link(link, Level::Local);
+        let outcome = self.targets.flush_link(link, Level::Fetched);
         link.route.await_signals_sent(&self.targets.origin);
         outcome
     }

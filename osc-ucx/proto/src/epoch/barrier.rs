@@ -60,7 +60,7 @@ impl<'a> Barrier<'a> {
         let (other, number) = (1 - self.origin().rank(), self.next_barrier());
         let link = self.active.targets.link(other).map_err(Error::fatal)?;
         // Results may land in this rank's window, where the other's next epoch must find them.
-        let level = if link.route.level_before_signal() == Level::Remote { Level::Remote } else { Level::Local };
+        let level = if link.route.level_before_signal() == Level::Remote { Level::Remote } else { Level::Fetched };
         let outcome = self.active.targets.flush_link(link, level);
         self.active.signal_behind_operations(link, Flags::PAIR_FENCE);
         let calls = self.origin().wait_for(Cause::Fence, Some(other), || self.take_arrival(0, number));

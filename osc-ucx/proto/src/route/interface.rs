@@ -44,6 +44,12 @@ pub(crate) enum Epoch {
     Fence,
 }
 
+impl Epoch {
+    pub(super) fn ends_with_signal(self) -> bool {
+        matches!(self, Self::Start | Self::Fence)
+    }
+}
+
 /// How far a route has got with a lock.
 pub(crate) enum Grant {
     Held,

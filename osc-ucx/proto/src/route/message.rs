@@ -3,7 +3,7 @@
 use super::interface::{Epoch, Flush, Grant, Route, Shortcut};
 use super::origin::Origin;
 use super::queue::Queue;
-use crate::channel::{Level, Outbox, Stream, Ticket};
+use crate::channel::{Intent, Level, Outbox, Stream, Ticket};
 use crate::counters::Counter;
 use crate::format::{Flags, Header, kind};
 use crate::sync::{Arrival, LockKind, Signal};
@@ -25,14 +25,14 @@ impl MessageRoute {
         Self { queue, is_dynamic: origin.plan.is_dynamic() }
     }
 
-    /// Issues an operation whose range the origin has checked.
+    /// Issues an operation between fences, whose range the origin has checked.
     pub fn issue_checked(&self, origin: &Origin, operation: &Operation) -> Result<()> {
-        self.push(origin, operation, false)
+        self.push(origin, operation, Intent { is_unchecked: false, is_signalled: true })
     }
 
     #[inline]
-    fn push(&self, origin: &Origin, operation: &Operation, is_unchecked: bool) -> Result<()> {
-        self.queue.push(origin, operation, false, is_unchecked);
+    fn push(&self, origin: &Origin, operation: &Operation, intent: Intent) -> Result<()> {
+        self.queue.push(origin, operation, false, intent);
         origin.count((Counter::MessageOperations, Counter::MessageBytes), operation.range.len());
         Ok(())
     }
@@ -63,8 +63,8 @@ impl Route for MessageRoute {
         Shortcut { outbox: Some(self.queue.outbox.clone()), ..Shortcut::default() }
     }
 
-    fn issue(&self, origin: &Origin, operation: &Operation, _: Epoch) -> Result<()> {
-        self.push(origin, operation, self.is_dynamic)
+    fn issue(&self, origin: &Origin, operation: &Operation, epoch: Epoch) -> Result<()> {
+        self.push(origin, operation, Intent { is_unchecked: self.is_dynamic, is_signalled: epoch.ends_with_signal() })
     }
 
     fn check_attached(&self, origin: &Origin, operation: &Operation) -> Result<()> {

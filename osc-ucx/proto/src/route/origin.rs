@@ -72,7 +72,7 @@ impl Origin {
 
     #[cold]
     #[inline(never)]
-    fn poll(&self) {
+    pub fn poll(&self) {
         self.tally().poll_again_after(self.platform.poll());
     }
 

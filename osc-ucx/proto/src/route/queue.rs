@@ -2,7 +2,7 @@
 
 use super::interface::Flush;
 use super::origin::Origin;
-use crate::channel::{Carrier, Destination, Level, Outbox, Ticket};
+use crate::channel::{Carrier, Destination, Intent, Level, Outbox, Ticket};
 use crate::format::Flags;
 use crate::transport::Cause;
 use crate::{Operation, Result};
@@ -23,11 +23,11 @@ impl<C: Carrier> Queue<C> {
         Destination { window: self.window, is_reachable: self.is_reachable }
     }
 
-    /// Waits while too much is queued. `is_unchecked` says that only the target can tell whether it is in range.
+    /// Waits while too much is queued.
     #[inline]
-    pub fn push(&self, origin: &Origin, operation: &Operation, is_reachable: bool, is_unchecked: bool) {
+    pub fn push(&self, origin: &Origin, operation: &Operation, is_reachable: bool, intent: Intent) {
         let to = Destination { window: self.window, is_reachable };
-        if self.outbox.push(to, operation, is_unchecked, origin.worklist()) {
+        if self.outbox.push(to, operation, intent, origin.worklist()) {
             origin.wait(Cause::Credit, Some(self.rank), || !self.outbox.is_backlogged());
         }
     }

@@ -8,7 +8,7 @@ use super::origin::Origin;
 use super::queue::Queue;
 use super::regions::{TargetRegions, unattached};
 use super::timing::is_ring_slower;
-use crate::channel::{Level, Producer, Reach, RingSender, Ticket, cross_memory_cost};
+use crate::channel::{Intent, Level, Producer, Reach, RingSender, Ticket, cross_memory_cost};
 use crate::counters::Counter;
 use crate::format::Flags;
 use crate::memory::{Area, Backing, Checked, Remote};
@@ -97,7 +97,7 @@ impl RingRoute {
             match self.atomics.apply(origin, &target, &step) {
                 Err(error) if error.class() == ErrorClass::Refused => {
                     step.range.end = end;
-                    self.queue.push(origin, &step, true, false);
+                    self.queue.push(origin, &step, true, Intent::default());
                 }
                 outcome => outcome?,
             }
@@ -124,16 +124,21 @@ impl Route for RingRoute {
         }
     }
 
-    fn issue(&self, origin: &Origin, operation: &Operation, _: Epoch) -> Result<()> {
+    fn issue(&self, origin: &Origin, operation: &Operation, epoch: Epoch) -> Result<()> {
         let (backing, sharing) = self.check(origin, operation)?;
         if let Sharing::Within(base, area) = &sharing {
             return self.apply_in_place(origin, operation, *base, area);
         }
         let memory = self.sender.cross_memory.as_deref().filter(|_| is_open_to_cross_memory(backing));
-        let may_pass = operation.range.len() >= Tuning::RING_INLINE_BYTES;
+        // A target that must come to the end of the epoch will do half of the copying, while this rank goes on.
+        let may_pass = operation.range.len() >= Tuning::RING_INLINE_BYTES && !epoch.ends_with_signal();
         match memory.filter(|&memory| may_pass && self.should_pass(origin, operation, memory)) {
-            None => self.queue.push(origin, operation, memory.is_some(), false),
-            Some(memory) => self.sender.watch_target(|| self.pass(origin, operation, memory))?,
+            None => self.queue.push(origin, operation, memory.is_some(), Intent::default()),
+            Some(memory) => {
+                self.sender.watch_target(|| self.pass(origin, operation, memory))?;
+                // Two ranks that pass each other would go on taking each other for absent.
+                origin.poll();
+            }
         }
         origin.count((Counter::RingOperations, Counter::RingBytes), operation.range.len());
         match sharing {

@@ -2,7 +2,7 @@
 
 use super::origin::Origin;
 use super::queue::Queue;
-use crate::channel::{Level, Producer};
+use crate::channel::{Intent, Level, Producer};
 use crate::memory::{Block, Buffer, Place, Remote};
 use crate::transport::Cause;
 use crate::{Action, Operation, Tuning};
@@ -34,7 +34,7 @@ pub(super) fn is_ring_slower(
     let read =
         Operation { action: Action::Get, target: Place::block(at), range: 0..bytes, source: Buffer::default(), result };
     let by_ring = time(&|| {
-        ring.push(origin, &read, true, false);
+        ring.push(origin, &read, true, Intent::default());
         let ticket = ring.outbox.flush(ring.destination(), Level::Local);
         origin.wait(Cause::Completion, Some(ring.rank), || ring.outbox.is_done(ticket));
     });

@@ -4,9 +4,11 @@ use super::now;
 use super::state::{Body, Cluster, Message, cluster};
 use crate::coverage::Seen;
 use osc_proto::Tuning;
+use osc_proto::format::kind;
 use osc_proto::transport::{Payload, Wire};
 use osc_proto::worklist::Worklist;
 use std::sync::Arc;
+use zerocopy::IntoBytes;
 
 impl Message {
     pub fn into_parts(self) -> (Vec<u8>, Vec<u8>) {
@@ -82,7 +84,12 @@ impl Wire for Network {
 }
 
 impl Cluster {
-    pub(super) fn transmit(&self, message: Message) {
+    /// A source is read here, since a drained transport has let go of it. Window memory is read as late as can be.
+    pub(super) fn transmit(&self, mut message: Message) {
+        if message.header.starts_with(kind::BATCH.as_bytes()) {
+            let (to, (header, body)) = (message.to, message.into_parts());
+            message = Message { to, header, body: Body::Copied(body) };
+        }
         self.after(self.latency(), |cluster| cluster.process(message.to).arrive(cluster, message));
     }
 }

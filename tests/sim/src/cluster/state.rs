@@ -32,7 +32,7 @@ pub struct Site {
 
 pub(super) enum Body {
     Copied(Vec<u8>),
-    /// Read at delivery, so that early reuse shows.
+    /// Read late, so that early reuse shows.
     Lent(*const [u8]),
 }
 

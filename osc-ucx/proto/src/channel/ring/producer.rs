@@ -47,7 +47,13 @@ impl Carrier for Producer {
     const RECEIPT: Receipt = Receipt::Polled;
 
     fn limits(&self) -> Limits {
-        Limits { inline_bytes: Tuning::RING_INLINE_BYTES, message_bytes: BATCH_BYTES, is_half_duplex: true }
+        Limits {
+            inline_bytes: Tuning::RING_INLINE_BYTES,
+            batch_bytes: BATCH_BYTES,
+            message_bytes: BATCH_BYTES,
+            overlapped_pieces: SLOTS as usize - 2,
+            is_half_duplex: true,
+        }
     }
 
     #[inline]

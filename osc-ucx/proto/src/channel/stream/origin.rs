@@ -138,8 +138,9 @@ impl Carrier for Stream {
     fn limits(&self) -> Limits {
         let message_bytes =
             self.wire.message_bytes(self.target).clamp(Tuning::SMALLEST_MESSAGE_BYTES, MAX_RESULT_BYTES);
-        let inline_bytes = Tuning::STREAM_INLINE_BYTES.min(message_bytes / 4 - 1024);
-        Limits { inline_bytes, message_bytes, is_half_duplex: false }
+        let batch_bytes = message_bytes.min(Tuning::STREAM_BATCH_BYTES);
+        let inline_bytes = Tuning::STREAM_INLINE_BYTES.min(batch_bytes / 4 - 1024);
+        Limits { inline_bytes, batch_bytes, message_bytes, overlapped_pieces: 0, is_half_duplex: false }
     }
 
     #[inline]

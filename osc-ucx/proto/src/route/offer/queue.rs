@@ -96,7 +96,7 @@ impl Offers {
     /// A local flush and a request wait for all of them, as for native puts, which could otherwise overtake them.
     pub fn goal(&self, level: Level) -> Option<u64> {
         let goal = match level {
-            Level::Local | Level::Returned => self.fetching.load(Relaxed),
+            Level::Local | Level::Fetched | Level::Returned => self.fetching.load(Relaxed),
             Level::Request | Level::Sent | Level::Remote | Level::Drained => self.begun.load(SeqCst),
         };
         (!self.has_reached(goal) || self.has_error.load(Relaxed)).then_some(goal)
