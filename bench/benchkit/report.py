@@ -1,4 +1,4 @@
-"""Writes results files into docs/performance.md, between its markers, and draws docs/performance.svg.
+"""Writes results files into docs/performance.md and performance-tables.md, between their markers, and draws the chart.
 
 The files come from scripts/bench, scripts/apps --compare and bench/instructions. Where two hold the same figure, the
 later one counts. A section for which they hold nothing stays as it is.
@@ -26,8 +26,12 @@ def with_section(page: str, name: str, content: str) -> str:
 def main() -> None:
     parser = new_parser("bench/report", __doc__)
     parser.add_argument("files", nargs="+", type=Path, metavar="JSON")
-    page_help = "the page to change; the chart goes beside it"
-    parser.add_argument("--page", type=Path, default=ROOT / "docs" / "performance.md", help=page_help)
+    page_help = (
+        "the page to change; the page of full tables and the chart lie beside it"
+    )
+    parser.add_argument(
+        "--page", type=Path, default=ROOT / "docs" / "performance.md", help=page_help
+    )
     args = parser.parse_args()
     results = Results()
     for file in args.files:
@@ -40,13 +44,26 @@ def main() -> None:
     sections = {name: section(results) for name, section in tables.SECTIONS.items()}
     if core and not sections["failures"]:
         sections["failures"] = "No failure was recorded."
-    page = args.page.read_text(encoding="utf-8")
-    for name, content in sections.items():
-        page = with_section(page, name, content) if content else page
-    args.page.write_text(page, encoding="utf-8")
+    paths = (args.page, args.page.with_stem(f"{args.page.stem}-tables"))
+    pages = {
+        path: path.read_text(encoding="utf-8")
+        for path in paths
+        if path == args.page or path.exists()
+    }
+    for name in filter(sections.get, sections):
+        path = next(
+            (path for path, page in pages.items() if f"<!-- begin {name} -->" in page),
+            args.page,
+        )
+        pages[path] = with_section(pages[path], name, sections[name])
+    for path, page in pages.items():
+        path.write_text(page, encoding="utf-8")
     if core:
         args.page.with_suffix(".svg").write_text(chart.draw(core), encoding="utf-8")
-    print("sections written:", ", ".join(name for name, content in sections.items() if content))
+    print(
+        "sections written:",
+        ", ".join(name for name, content in sections.items() if content),
+    )
 
 
 if __name__ == "__main__":

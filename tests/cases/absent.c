@@ -131,6 +131,17 @@ TEST(progress_thread_by_info_key, .flavors = CREATE | ALLOCATE | DYNAMIC, .ranks
     operate_on_absent_target("osc_ucx_async_progress=true");
 }
 
+TEST(progress_thread_by_set_info, .flavors = CREATE, .ranks = 2, .settings = "tcp no-cma", .env = WITHOUT_THREAD)
+{
+    struct window w = OPEN_WINDOW(sizeof(long));
+    MPI_Info info = make_info("osc_ucx_async_progress=true");
+    MPI_Win_set_info(w.win, info);
+    MPI_Info_free(&info);
+    if (me == 0) CHECK(await_signal("away", 60)), lock_add_unlock(&w, MPI_LOCK_SHARED), raise_signal("done");
+    else stay_away();
+    close_window(&w);
+}
+
 /* Several origins then apply their own operations to the same memory. */
 TEST(origins_contend, .flavors = CREATE | DYNAMIC, .min_ranks = 3, .settings = "shm")
 {

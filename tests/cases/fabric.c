@@ -5,9 +5,9 @@
 #include <dlfcn.h>
 
 #define ON_ADAPTER .ranks = 2, .settings = "soft-nic"
-/* No offer is taken back, however busy the machine, so counts are exact. */
-#define PATIENT "OMPI_MCA_osc_ucx_offer_patience_trips=100000000"
-#define IMPATIENT "OMPI_MCA_osc_ucx_offer_patience_trips=0"
+/* No offer is taken back, however busy the machine, so counts are exact. Nor does a thread split a batch. */
+#define PATIENT WITHOUT_THREAD " OMPI_MCA_osc_ucx_offer_patience_trips=100000000"
+#define IMPATIENT WITHOUT_THREAD " OMPI_MCA_osc_ucx_offer_patience_trips=0"
 
 enum { WORDS = 1 << 17, BURST = 64 };
 static long values[WORDS], seen[WORDS];
@@ -126,7 +126,7 @@ static void at_most_one_wait(const struct window *w)
 }
 
 /* The offer that was taken back reaches the target afterwards, and must change nothing. */
-TEST(an_absent_target_is_waited_for_once, .flavors = CREATE | ALLOCATE | DYNAMIC, ON_ADAPTER)
+TEST(an_absent_target_is_waited_for_once, .flavors = CREATE | ALLOCATE | DYNAMIC, ON_ADAPTER, .env = WITHOUT_THREAD)
 {
     struct window w = OPEN_WINDOW(sizeof values);
     measure(&w, true, at_most_one_wait);
@@ -135,7 +135,7 @@ TEST(an_absent_target_is_waited_for_once, .flavors = CREATE | ALLOCATE | DYNAMIC
 }
 
 /* After two take-backs a target is asked less, but never so little that it cannot show that it is back. */
-TEST(a_target_that_returns_gets_offers_again, .flavors = ALLOCATE, ON_ADAPTER)
+TEST(a_target_that_returns_gets_offers_again, .flavors = ALLOCATE, ON_ADAPTER, .env = WITHOUT_THREAD)
 {
     struct window w = OPEN_WINDOW(sizeof values);
     begin_epoch(&w, LOCK_ALL, 0);

@@ -93,6 +93,44 @@ TEST(regions_of_both_kinds_are_atomic_against_each_other, .flavors = DYNAMIC, .m
     MPI_Free_mem(pooled);
 }
 
+TEST(an_operation_on_two_mapped_regions_needs_no_target, .flavors = DYNAMIC, .ranks = 2, .settings = "no-cma",
+     .alone = true)
+{
+    long *memory = alloc_mem(2 * sizeof(long));
+    struct window w = OPEN_WINDOW(sizeof(long), .memory = memory);
+    MPI_Win_attach(w.win, memory + 1, sizeof(long));
+    begin_epoch(&w, LOCK_ALL, 0);
+    if (me == 0) {
+        CHECK(await_signal("away", 60));
+        MPI_Put((long[]){3, 4}, 2, MPI_LONG, 1, at(&w, 1, 0), 2, MPI_LONG, w.win);
+        MPI_Win_flush(1, w.win);
+        raise_signal("done");
+    } else {
+        raise_signal("away");
+        CHECK(await_signal("done", 10) && memory[0] == 3 && memory[1] == 4);
+    }
+    end_epoch(&w, LOCK_ALL, 0);
+    close_window(&w);
+    MPI_Free_mem(memory);
+}
+
+TEST(a_sites_own_pool_comes_first, .flavors = CREATE, ONE_HOST, .env = "OMPI_MCA_mpool_base_default_hints=page_size=2M")
+{
+    void *memory = alloc_mem(64);
+    CHECK(!is_mapped(memory, 64));
+    MPI_Free_mem(memory);
+}
+
+/* No window is made, since another component would serve it. */
+TEST(a_job_on_another_component_is_untouched, .scripted = true)
+{
+    long before = status_bytes("RssShmem");
+    char *memory = alloc_mem(4 * MIB);
+    memset(memory, 1, 4 * MIB);
+    CHECK_LE(status_bytes("RssShmem") - before, MIB);
+    MPI_Free_mem(memory);
+}
+
 TEST(a_mapped_region_ends_with_its_detach, .flavors = DYNAMIC, ONE_HOST)
 {
     long *memory = alloc_mem(64), value = 1;

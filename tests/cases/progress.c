@@ -163,6 +163,7 @@ TEST(operations_do_not_wait_for_the_post, .flavors = CREATE | ALLOCATE | DYNAMIC
             char *large = new_pattern(LARGE, epoch);
             MPI_Win_start(other, 0, w.win);
             MPI_Put(large, LARGE, MPI_BYTE, 1, at(&w, 1, KIB), LARGE, MPI_BYTE, w.win);
+            if (flavor == ALLOCATE && in_setting("shm")) memset(large, 0, LARGE); /* against the rules, but it works */
             for (value = 1; value <= ADDS; value++) add_long(&w, 1, 0, &value);
             MPI_Fetch_and_op(&value, &fetched, MPI_LONG, 1, at(&w, 1, 0), MPI_NO_OP, w.win);
             MPI_Compare_and_swap(&value, &(long){7}, &swapped, MPI_LONG, 1, at(&w, 1, 8), w.win);
@@ -181,6 +182,28 @@ TEST(operations_do_not_wait_for_the_post, .flavors = CREATE | ALLOCATE | DYNAMIC
             CHECK_EQ(longs(&w)[1], ADDS + 1);
             CHECK_PATTERN((char *)w.base + KIB, LARGE, epoch);
         }
+    }
+    MPI_Group_free(&other);
+    close_window(&w);
+}
+
+/* The origin would copy a GiB of sources if it never waited. */
+TEST(early_operations_take_bounded_memory, .flavors = ALLOCATE, .ranks = 2, .settings = "shm", .alone = true)
+{
+    static char source[16 * KIB];
+    struct window w = OPEN_WINDOW(sizeof source);
+    MPI_Group other = group_of(1, &right);
+    long before = reset_peak_memory();
+    if (me == 0) {
+        MPI_Win_start(other, 0, w.win);
+        for (int i = 0; i < 1 << 16; i++)
+            MPI_Accumulate(source, sizeof source, MPI_BYTE, 1, 0, sizeof source, MPI_BYTE, MPI_BXOR, w.win);
+        MPI_Win_complete(w.win);
+        CHECK_LE(status_bytes("VmHWM") - before, 40 * MIB);
+    } else {
+        sleep_seconds(0.3);
+        MPI_Win_post(other, 0, w.win);
+        MPI_Win_wait(w.win);
     }
     MPI_Group_free(&other);
     close_window(&w);
@@ -239,6 +262,17 @@ TEST(mapped_windows_start_no_thread, .ranks = 2, .settings = "shm", .alone = tru
     for (enum flavor kind = CREATE; kind <= SHARED; kind *= 2) CHECK_EQ(threads_for(kind, memory), 0);
     CHECK_EQ(threads_for(CREATE, NULL), 2);
     MPI_Free_mem(memory);
+}
+
+TEST(false_by_set_info_stops_the_threads, .flavors = CREATE, .ranks = 2, .settings = "shm tcp", .alone = true)
+{
+    struct window w = OPEN_WINDOW(sizeof(long));
+    int before = threads();
+    MPI_Info info = make_info("osc_ucx_async_progress=false");
+    MPI_Win_set_info(w.win, info);
+    MPI_Info_free(&info);
+    while (threads() >= before) sleep_seconds(0.001); /* the kernel lists a thread for a moment after its join */
+    close_window(&w);
 }
 
 TEST(false_starts_no_thread, .ranks = 2, .settings = "shm tcp", .env = WITHOUT_THREAD)

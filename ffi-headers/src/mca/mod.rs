@@ -4,8 +4,10 @@
 //! component is a plug-in; and an osc module is what a component makes for one window.
 
 mod abi;
+mod mpool;
 #[allow(unsafe_code)]
 mod opal;
 
 pub use abi::*;
+pub use mpool::*;
 pub use opal::*;

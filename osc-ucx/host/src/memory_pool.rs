@@ -10,7 +10,7 @@ use ffi_headers::mca::{self, OMPI_ERR_NOT_AVAILABLE, OMPI_SUCCESS};
 use parking_lot::Mutex;
 
 use crate::component::{NO_DATA, OWN_NAME, header};
-use crate::{guard, object};
+use crate::{guard, object, params};
 
 /// One above the host's own pool, and below any that a site has given a priority.
 const PRIORITY: c_int = 51;
@@ -29,8 +29,12 @@ pub unsafe trait MemoryPool {
 /// The address of the list item, while it is in the host's list.
 static ITEM: Mutex<Option<usize>> = Mutex::new(None);
 
-/// Only for a component's `init`, during which no other thread uses the host's list.
+/// Only for a component's `init`, during which no other thread uses the host's list. It does nothing where the site
+/// has chosen another pool.
 pub fn install<P: MemoryPool>() {
+    if params::has_default_pool_hints() {
+        return;
+    }
     let component = Box::leak(Box::new(mca::mca_mpool_base_component_t {
         mpool_version: header(c"mpool", [3, 0, 0], OWN_NAME, None),
         mpool_data: NO_DATA,

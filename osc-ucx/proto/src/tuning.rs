@@ -157,6 +157,8 @@ impl Tuning {
     pub const CALLS_PER_POLL: u32 = 1023;
     /// How long the first operation on a target waits for its post, before it is put off.
     pub const POST_PATIENCE_NS: u64 = 20_000;
+    /// The most that such operations may take for one target, with the copies of their sources.
+    pub const EARLY_BYTES: usize = 32 << 20;
     /// Open MPI's progress can take system calls, so a loop of such calls runs it only this often.
     pub const HOST_PROGRESS_PAUSE_NS: u64 = 15_000;
     /// A broken connection ends the job only after this long: a peer that has freed its windows may leave first.

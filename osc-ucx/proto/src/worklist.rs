@@ -47,6 +47,8 @@ pub struct Worklist {
     /// Apart from `tasks`, since a running task may cause a handler to enlist another.
     arrivals: Mutex<Vec<Listed>>,
     listed: AtomicUsize,
+    /// Whether a progress thread serves the transport.
+    pub has_thread: AtomicBool,
     watch: AtomicU8,
     alarm: Option<Box<dyn Fn() + Send + Sync>>,
     /// Bytes that all message streams together have sent and not seen acknowledged.

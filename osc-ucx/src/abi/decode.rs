@@ -1,6 +1,7 @@
 //! The general path of the data calls: checks any datatypes and buffers, and issues the operation.
 
 use super::module::Module;
+use crate::runtime::helpers;
 use ffi_headers::mpi::{MPI_Datatype, MPI_Op};
 use ompi_host::datatype::{self, Datatype};
 use osc_data::{Element, Op, Reduction};
@@ -124,7 +125,10 @@ unsafe fn issue(
     let (rank, displacement) = (to.rank as u32, to.displacement);
     match device.filter(|_| on_device != [false; 2]) {
         None => module.window.issue(rank, displacement, &mut operation),
-        Some(device) => module.window.issue_staged(rank, displacement, operation, device, on_device),
+        Some(device) => {
+            helpers::bar_default();
+            module.window.issue_staged(rank, displacement, operation, device, on_device)
+        }
     }
 }
 

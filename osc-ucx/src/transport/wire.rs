@@ -55,7 +55,7 @@ impl Wire for GroupWire {
     fn send(&self, rank: u32, header: &[u8], payload: Payload<'_>) {
         self.send_by(rank, |peer| match payload {
             Payload::Copied(data) => peer.send(MESSAGE_ID, header, data),
-            // SAFETY: the protocol keeps lent bytes until the receiver's handler has run.
+            // SAFETY: the protocol keeps lent bytes until the receiver's handler has run, or no send is in flight.
             Payload::Lent(data) => unsafe {
                 peer.send_borrowed(MESSAGE_ID, header, data.as_ptr().cast(), data.as_ptr().len())
             },

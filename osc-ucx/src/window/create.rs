@@ -63,6 +63,7 @@ pub fn create(creation: &Creation, program_memory: impl FnOnce(&Session) -> Area
         group,
         keys,
         logs: Default::default(),
+        has_attached: false.into(),
         _polling: polling,
         segment,
         session: session.clone(),

@@ -154,7 +154,10 @@ impl OwnPart {
         let (id, flags, address) = (reservation.id(), flags.bits(), memory.address());
         let location = locate(&memory).unwrap_or_default();
         let info = PartInfo { id, flags, flavor: 0, unit, size, address, file_offset, location };
-        if is_shared && !info.is_mappable() {
+        // A neighbour may fail to map it, most likely if it is in another rank's file.
+        let is_own = size == 0 || session.arena().is_ok_and(|arena| arena.file.holds(location));
+        let wants_any_help = creation.flavor == Flavor::Create && hints.async_progress == Some(true);
+        if is_shared && creation.flavor != Flavor::Shared && (!is_own || wants_any_help) {
             group.expect_rings();
         }
         if creation.flavor != Flavor::Create && session.settings.huge_pages {

@@ -17,6 +17,7 @@ use osc_proto::transport::{NativeAccess, Payload, Waiter, Waiting, Wire};
 use osc_proto::{Habit, Result, error};
 use parking_lot::Mutex;
 use std::fmt::Display;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Once};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -29,6 +30,7 @@ pub struct WindowPlatform {
     pub keys: Option<Keys>,
     /// Every region log that this rank has published: a slow peer may still read an old one.
     pub logs: Mutex<Vec<Registration>>,
+    pub has_attached: AtomicBool,
     pub _polling: Option<Polling>,
     pub segment: Option<Segment>,
     pub session: Arc<Session>,
@@ -193,7 +195,9 @@ impl Platform for WindowPlatform {
 
     fn register(&self, area: Area) -> Result<Registration> {
         let location = locate(&area);
-        if self.plan.shares_memory && location.is_none() && area.bytes() != 0 {
+        // An operation that spans two regions takes the ring, even if both are mapped.
+        if self.plan.shares_memory && area.bytes() != 0 && (self.has_attached.swap(true, Relaxed) || location.is_none())
+        {
             self.group.expect_rings();
         }
         let registration = self.register_natively(area.clone()).or_else(|cause| {

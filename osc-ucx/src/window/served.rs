@@ -22,7 +22,7 @@ pub struct ServedWindow {
     /// Some if the user's buffers may be device memory.
     pub device: Option<Arc<Device>>,
     /// Before the window, so that the threads stop before the window's memory goes.
-    thread: Mutex<Option<helpers::Request>>,
+    thread: Mutex<Option<helpers::Wish>>,
     pub window: Window,
     pub win: Win,
     /// Its number in the registry.
@@ -66,9 +66,8 @@ impl ServedWindow {
     /// `MPI_Win_set_info` for one key. Returns the value in effect.
     pub fn set_hint(&self, key: &str, value: &str) -> Option<Cow<'static, str>> {
         let mut hints = self.hints.lock();
-        let is_settled = matches!(key, "acc_single_intrinsic" | "mpi_minimum_memory_alignment");
-        // The host hands back what is published, which must not turn a default into a request.
-        if !is_settled && hints.get(key).is_none_or(|shown| shown != value) {
+        // These two were settled when the window was made.
+        if !matches!(key, "acc_single_intrinsic" | "mpi_minimum_memory_alignment") {
             hints.set(key, value);
         }
         self.follow(&hints);
@@ -78,10 +77,7 @@ impl ServedWindow {
     /// Acts on the hints that can change at any time.
     fn follow(&self, hints: &Hints) {
         self.window.passive().configure(hints.no_locks, hints.eager_locks);
-        if hints.async_progress.is_none() {
-            helpers::allow_by_default();
-        }
-        *self.thread.lock() = (hints.async_progress == Some(true)).then(helpers::Request::new);
+        *self.thread.lock() = Some(helpers::Wish::new(hints.async_progress));
     }
 
     /// `MPI_Win_shared_query`.

@@ -10,7 +10,7 @@ use std::time::Duration;
 use crate::info::parse_bool;
 use table::{COMMON, DEFAULT_PRIORITY, Kind, OSC, Parameter};
 
-pub(crate) use registry::register;
+pub(crate) use registry::{has_default_pool_hints, register};
 
 /// How the user wants other ranks to be reached: `osc_ucx_route`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -58,6 +58,14 @@ pub fn given(parameter: &Parameter) -> Option<String> {
     user_value(OSC_SCOPE, parameter)
 }
 
+/// Whether `mpool_base_default_hints` is set.
+pub fn has_default_pool_hints() -> bool {
+    let [project, framework, component, name] = [c"opal", c"mpool", c"base", c"default_hints"].map(CStr::as_ptr);
+    // SAFETY: all are C strings.
+    let index = unsafe { mca::mca_base_var_find(project, framework, component, name) };
+    index >= 0 && stored_value(index, Kind::Text(c"")).is_some()
+}
+
 fn find(scope: Scope, parameter: &Parameter) -> Option<c_int> {
     // SAFETY: all are C strings.
     let index = unsafe {

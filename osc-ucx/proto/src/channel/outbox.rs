@@ -19,7 +19,7 @@ pub(crate) enum Level {
     Local,
     /// As `Local`, and the open batch leaves if there is room. Programs count on that after `MPI_Win_flush_local`.
     Sent,
-    /// Results have arrived. A signal behind the operations frees their sources, once it has left this process.
+    /// As `Local`, except for the sources that a signal frees, once it has left this process.
     Fetched,
     /// No reply is being sent from the target's window any more.
     Returned,

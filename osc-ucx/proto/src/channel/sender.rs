@@ -24,7 +24,7 @@ pub struct Destination {
 pub struct Intent {
     /// Only the target can tell whether it is in range.
     pub is_unchecked: bool,
-    /// Its epoch ends with a signal, so probably no flush will wait for it.
+    /// Its epoch ends with a signal, which will complete it. So a large source needs no acknowledgement.
     pub is_signalled: bool,
 }
 
@@ -133,7 +133,7 @@ pub struct Tickets {
     pub remote: u64,
     /// That still uses the caller's memory.
     pub local: u64,
-    /// That has results, and so is answered.
+    /// That has results or a large source, and will be answered.
     pub fetched: u64,
     /// Whose reply may be sent straight from the window.
     pub lent: u64,
@@ -272,10 +272,7 @@ impl Sender {
         self.tickets.issued += 1;
         self.tickets.local = self.tickets.issued;
         if !flags.is_empty() {
-            self.tickets.asked = self.tickets.issued;
-        }
-        if has_results {
-            self.tickets.fetched = self.tickets.issued;
+            (self.tickets.asked, self.tickets.fetched) = (self.tickets.issued, self.tickets.issued);
         }
         if may_lend(operation) {
             self.tickets.lent = self.tickets.issued;

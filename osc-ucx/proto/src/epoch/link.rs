@@ -81,6 +81,6 @@ impl Link {
     #[inline(always)]
     pub fn direct_address(&self, displacement: i64, bytes: usize) -> Option<*mut u8> {
         let offset = (displacement as u64).checked_mul(self.unit)?;
-        self.memory.block(offset, bytes).or_else(|| self.recent.as_ref()?.block(offset, bytes))
+        self.memory.block(offset, bytes).or_else(|| self.recent.as_ref()?.block(displacement as u64, bytes))
     }
 }

@@ -21,8 +21,9 @@ impl Link {
         origin.wait_for(Cause::Post, Some(self.rank), || self.early.try_lock())
     }
 
-    /// Returns false, and keeps nothing, if the post has come. It mostly is about to, and an operation that leaves at
-    /// once overlaps with what the program does next. So the first one waits a moment.
+    /// Returns false, and keeps nothing, if the post has come or too much is kept. The post is mostly about to
+    /// come, and an operation that leaves at once overlaps with what the program does next. So the first one
+    /// waits a moment.
     #[inline(never)]
     pub(crate) fn keep_until_post(&self, origin: &Origin, operation: &Operation) -> bool {
         let patience = if self.has_early.load(Relaxed) { 0 } else { Tuning::POST_PATIENCE_NS };
@@ -39,10 +40,10 @@ impl Link {
         origin.tick();
         let mut early = self.early(origin);
         // Another thread may have seen the post meanwhile, and issued what was kept.
-        let is_early = !self.is_posted(origin);
+        let is_early = !self.is_posted(origin) && !early.is_full();
         if is_early {
             self.has_early.store(true, Relaxed);
-            early.keep(operation);
+            early.keep(operation, self.is_immediate);
         }
         is_early
     }

@@ -103,7 +103,8 @@ impl Buffer {
 }
 
 /// Bytes that a message is sent from without a copy. They are a source buffer's, which lasts until its operation is
-/// complete, or a window's, which may not change while a get reads them. Both follow the receipt of the message.
+/// complete, or a window's, which may not change while a get reads them. Either way, the message has been
+/// received by then, or the transport is drained.
 #[derive(Clone, Copy)]
 pub struct Lent {
     first: *const u8,
@@ -116,7 +117,7 @@ impl Lent {
         target.as_local_block().map(|first| Self { first, bytes: target.bytes() })
     }
 
-    /// The bytes, which stay valid until the receiver's handler has run.
+    /// The bytes, which stay valid until the receiver's handler has run or the transport is drained.
     pub fn as_ptr(self) -> *const [u8] {
         std::ptr::slice_from_raw_parts(self.first, self.bytes)
     }

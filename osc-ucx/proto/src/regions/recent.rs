@@ -25,42 +25,44 @@ impl RecentRegion {
         self.end.store(range.end, Relaxed);
     }
 
-    /// None once the target has changed its regions.
-    #[inline(always)]
-    fn range(&self, state: &State) -> Option<Range<u64>> {
-        let is_current = state.log_version() == self.version.load(Relaxed);
-        is_current.then(|| self.base.load(Relaxed)..self.end.load(Relaxed))
-    }
-
     #[inline]
     pub fn holds(&self, state: &State, at: u64, runs: &impl Runs) -> bool {
-        self.range(state).is_some_and(|range| KnownRegion::would_hold(range, at, runs))
+        state.log_version() == self.version.load(Relaxed)
+            && KnownRegion::would_hold(self.base.load(Relaxed)..self.end.load(Relaxed), at, runs)
     }
 }
 
 /// A region that is mapped here. The replica keeps it so for as long as the log has that version.
 pub(crate) struct RecentMapping {
     state: State,
-    region: RecentRegion,
-    /// From an address of the target to the same byte in this process.
-    shift: AtomicU64,
+    version: AtomicU64,
+    /// Its first byte in the target and in this process, and its size.
+    base: AtomicU64,
+    address: AtomicU64,
+    bytes: AtomicU64,
 }
 
 impl RecentMapping {
     pub fn new(state: State) -> Self {
-        Self { state, region: RecentRegion::default(), shift: AtomicU64::new(0) }
+        let (version, base, address, bytes) = Default::default();
+        Self { state, version, base, address, bytes }
     }
 
     pub(super) fn set(&self, version: Version, base: u64, area: &Area) {
-        self.region.set(version, base..base + area.bytes());
-        self.shift.store(area.address().wrapping_sub(base), Relaxed);
+        self.version.store(version.0, Relaxed);
+        self.base.store(base, Relaxed);
+        self.address.store(area.address(), Relaxed);
+        self.bytes.store(area.bytes(), Relaxed);
     }
 
     /// Where `bytes` at the target's `address` lie in this process, if they are in the region.
     #[inline(always)]
     pub fn block(&self, address: u64, bytes: usize) -> Option<*mut u8> {
-        let range = self.region.range(&self.state)?;
-        let is_inside = range.start <= address && address.checked_add(bytes as u64)? <= range.end;
-        is_inside.then(|| address.wrapping_add(self.shift.load(Relaxed)) as *mut u8)
+        if self.state.log_version() != self.version.load(Relaxed) {
+            return None;
+        }
+        let offset = address.wrapping_sub(self.base.load(Relaxed));
+        let is_inside = self.bytes.load(Relaxed).checked_sub(offset)? >= bytes as u64;
+        is_inside.then(|| (self.address.load(Relaxed) + offset) as *mut u8)
     }
 }

@@ -9,7 +9,7 @@ use crate::format::{Flags, Header, kind};
 use crate::sync::{Arrival, LockKind, Signal};
 use crate::transport::Payload;
 use crate::{Operation, Result};
-use std::sync::atomic::{Ordering::SeqCst, fence};
+use std::sync::atomic::{Ordering::*, fence};
 use zerocopy::IntoBytes;
 
 pub(super) struct MessageRoute {
@@ -27,7 +27,13 @@ impl MessageRoute {
 
     /// Issues an operation between fences, whose range the origin has checked.
     pub fn issue_checked(&self, origin: &Origin, operation: &Operation) -> Result<()> {
-        self.push(origin, operation, Intent { is_unchecked: false, is_signalled: true })
+        self.push(origin, operation, Self::intent(origin, Epoch::Fence, false))
+    }
+
+    /// A transport that counts as drained may still hold the tail of a long message. Only a thread would send that.
+    #[inline]
+    fn intent(origin: &Origin, epoch: Epoch, is_unchecked: bool) -> Intent {
+        Intent { is_unchecked, is_signalled: epoch.ends_with_signal() && origin.worklist().has_thread.load(Relaxed) }
     }
 
     #[inline]
@@ -64,7 +70,7 @@ impl Route for MessageRoute {
     }
 
     fn issue(&self, origin: &Origin, operation: &Operation, epoch: Epoch) -> Result<()> {
-        self.push(origin, operation, Intent { is_unchecked: self.is_dynamic, is_signalled: epoch.ends_with_signal() })
+        self.push(origin, operation, Self::intent(origin, epoch, self.is_dynamic))
     }
 
     fn check_attached(&self, origin: &Origin, operation: &Operation) -> Result<()> {

@@ -130,10 +130,11 @@ impl Route for RingRoute {
             return self.apply_in_place(origin, operation, *base, area);
         }
         let memory = self.sender.cross_memory.as_deref().filter(|_| is_open_to_cross_memory(backing));
+        let is_signalled = epoch.ends_with_signal();
         // A target that must come to the end of the epoch will do half of the copying, while this rank goes on.
-        let may_pass = operation.range.len() >= Tuning::RING_INLINE_BYTES && !epoch.ends_with_signal();
+        let may_pass = operation.range.len() >= Tuning::RING_INLINE_BYTES && !is_signalled;
         match memory.filter(|&memory| may_pass && self.should_pass(origin, operation, memory)) {
-            None => self.queue.push(origin, operation, memory.is_some(), Intent::default()),
+            None => self.queue.push(origin, operation, memory.is_some(), Intent { is_unchecked: false, is_signalled }),
             Some(memory) => {
                 self.sender.watch_target(|| self.pass(origin, operation, memory))?;
                 // Two ranks that pass each other would go on taking each other for absent.

@@ -7,6 +7,8 @@
 mod arena;
 #[allow(unsafe_code)]
 mod bell;
+#[allow(unsafe_code)]
+mod bequest;
 mod capacity;
 #[allow(unsafe_code)]
 mod cross_memory;

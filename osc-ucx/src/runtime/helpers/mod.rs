@@ -27,8 +27,10 @@ pub static WORKLIST: LazyLock<Worklist> = LazyLock::new(|| Worklist::new(alarm))
 struct Helpers {
     /// The live windows that have asked for threads.
     requests: usize,
-    /// Some window has left the choice to the component.
-    is_by_default: bool,
+    /// Those that have left the choice to the component.
+    defaults: usize,
+    /// The threads outlast such windows, since the next one would need them again, until a window declines them.
+    lingers: bool,
     /// Only a request starts them.
     is_default_barred: bool,
     pool: Option<Arc<Pool>>,
@@ -41,7 +43,8 @@ struct Helpers {
 impl Helpers {
     const NONE: Self = Self {
         requests: 0,
-        is_by_default: false,
+        defaults: 0,
+        lingers: false,
         is_default_barred: false,
         pool: None,
         has_batches: false,
@@ -51,7 +54,7 @@ impl Helpers {
     };
 
     fn are_wanted(&self) -> bool {
-        self.requests != 0 || self.is_by_default && !self.is_default_barred
+        self.requests != 0 || (self.defaults != 0 || self.lingers) && !self.is_default_barred
     }
 
     fn start(&mut self) -> std::io::Result<()> {
@@ -59,7 +62,7 @@ impl Helpers {
         // UCX's destructors must not run under a thread, in a program that never finalizes MPI.
         STOP_AT_EXIT.call_once(|| at_exit(stop_at_exit));
         if self.progress.is_none() && (self.pool.is_some() || self.has_batches) {
-            self.progress = Some(progress::spawn(self.pool.clone())?);
+            self.progress = Some(progress::spawn(&WORKLIST, self.pool.clone())?);
         }
         if let (None, Some(arena)) = (&self.rings, self.arena) {
             self.rings = Some(rings::spawn(arena)?);
@@ -87,28 +90,32 @@ fn adjust(change: impl FnOnce(&mut Helpers)) {
     }
 }
 
-/// A window's wish for threads, by `osc_ucx_async_progress=true`.
-pub struct Request(());
+/// A window's value of `osc_ucx_async_progress`, for as long as it holds. None leaves the choice to the component.
+pub struct Wish(Option<bool>);
 
-impl Request {
-    pub fn new() -> Self {
-        adjust(|helpers| helpers.requests += 1);
-        Self(())
+impl Wish {
+    pub fn new(value: Option<bool>) -> Self {
+        adjust(|helpers| match value {
+            Some(true) => helpers.requests += 1,
+            Some(false) => helpers.lingers = false,
+            None => (helpers.defaults, helpers.lingers) = (helpers.defaults + 1, true),
+        });
+        Self(value)
     }
 }
 
-impl Drop for Request {
+impl Drop for Wish {
     fn drop(&mut self) {
-        adjust(|helpers| helpers.requests = helpers.requests.saturating_sub(1));
+        // The session may have ended.
+        adjust(|helpers| match self.0 {
+            Some(true) => helpers.requests = helpers.requests.saturating_sub(1),
+            Some(false) => {}
+            None => helpers.defaults = helpers.defaults.saturating_sub(1),
+        });
     }
 }
 
-/// From now on they run where they are needed. They outlast the window, since the next one would need them again.
-pub fn allow_by_default() {
-    adjust(|helpers| helpers.is_by_default = true);
-}
-
-/// Comes before device memory is exposed: a thread has no context on the device, without which some UCX cannot copy.
+/// Comes before any use of device memory: a thread has no context on the device, without which some UCX cannot copy.
 pub fn bar_default() {
     adjust(|helpers| helpers.is_default_barred = true);
 }

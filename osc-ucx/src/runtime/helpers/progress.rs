@@ -6,11 +6,11 @@
 //! | is outside MPI | the same, but serves each message as it comes |
 //! | has had no work for a while | sleeps until a message or the worklist's alarm wakes it |
 
-use super::WORKLIST;
 use super::thread::Thread;
 use crate::os::now;
 use common_ucx::Pool;
 use osc_proto::Tuning;
+use osc_proto::worklist::Worklist;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
@@ -38,13 +38,16 @@ pub fn note_events(poll: impl FnOnce() -> usize) -> usize {
     events
 }
 
-pub(super) fn spawn(pool: Option<Arc<Pool>>) -> std::io::Result<Thread> {
-    let mut watcher = Watcher { pool: pool.clone(), busy_at: now(), was_dozing: true, ..Watcher::default() };
+pub(super) fn spawn(worklist: &'static Worklist, pool: Option<Arc<Pool>>) -> std::io::Result<Thread> {
+    let (nap_ns, is_attended, was_short) = Default::default();
+    let mut watcher =
+        Watcher { worklist, pool: pool.clone(), busy_at: now(), nap_ns, is_attended, was_dozing: true, was_short };
+    worklist.has_thread.store(pool.is_some(), Relaxed);
     Thread::spawn("osc-ucx", move || pool.iter().for_each(|pool| pool.wake()), move || watcher.step())
 }
 
-#[derive(Default)]
 struct Watcher {
+    worklist: &'static Worklist,
     pool: Option<Arc<Pool>>,
     /// When there was last any work.
     busy_at: u64,
@@ -55,12 +58,21 @@ struct Watcher {
     was_short: bool,
 }
 
+impl Drop for Watcher {
+    fn drop(&mut self) {
+        // One without a pool may end after its successor has started.
+        if self.pool.is_some() {
+            self.worklist.has_thread.store(false, Relaxed);
+        }
+    }
+}
+
 impl Watcher {
     fn step(&mut self) {
-        let is_stirred = WORKLIST.was_stirred();
+        let is_stirred = self.worklist.was_stirred();
         let events = self.pool.as_ref().map_or(0, |pool| pool.progress());
         // An alarm comes with the first operation of a burst, which must have time to join it.
-        let has_work = self.was_dozing && events == 0 || WORKLIST.advance();
+        let has_work = self.was_dozing && events == 0 || self.worklist.advance();
         if is_stirred || events != 0 || has_work && !self.was_dozing || HAD_EVENTS.swap(false, Relaxed) {
             self.busy_at = now();
         }
@@ -72,7 +84,7 @@ impl Watcher {
         self.was_short = !self.was_short && !self.was_dozing && (events != 0 || has_work && !self.is_attended);
         self.nap_ns = (2 * self.nap_ns).clamp(Tuning::SHORTEST_NAP_NS, Tuning::LONGEST_NAP_NS);
         let nap = Duration::from_nanos(if self.was_short { Tuning::SHORTEST_NAP_NS } else { self.nap_ns });
-        self.was_dozing = !has_work && now() - self.busy_at > Tuning::QUIET_NS && WORKLIST.doze();
+        self.was_dozing = !has_work && now() - self.busy_at > Tuning::QUIET_NS && self.worklist.doze();
         self.sleep(Some(nap).filter(|_| !self.was_dozing));
     }
 

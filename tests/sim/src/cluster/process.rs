@@ -44,6 +44,7 @@ impl Process {
     }
 
     pub(super) fn create_windows(&self, cluster: &Cluster) {
+        self.worklist.has_thread.store(cluster.machine.progress_thread, Relaxed);
         for (index, spec) in cluster.specs.iter().enumerate() {
             let site = cluster.site(index, self.rank);
             let memory = (spec.flavor != Flavor::Dynamic).then(|| site.memory.area());
