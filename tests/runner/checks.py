@@ -106,7 +106,8 @@ def stock_parameters_are_accepted(setting: Setting) -> None:
 def another_components_job_keeps_its_memory(setting: Setting) -> None:
     for choice in (["OMPI_MCA_osc=sm"], ["OMPI_MCA_osc=sm,ucx", "OMPI_MCA_osc_ucx_priority=10"]):
         case = "mpi_memory.a_job_on_another_component_is_untouched"
-        require_quiet_success(run_job(setting, 2, ["env", *choice, program(), case]))
+        outcome = run_job(setting, 2, ["env", *choice, program(), case])
+        require(outcome.status == 0 and outcome.reports("ok"), "the job failed", outcome)
 
 
 @check("shm")

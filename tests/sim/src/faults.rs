@@ -56,7 +56,7 @@ pub const FAULTS: &[Fault] = faults! {
     "a native accumulate takes no lock" in "route/atomics.rs":
         "origin.try_wait(Cause::AccumulateLock, Some(native.rank), || words.replace_if(REMOTE, 0, 1))?" => "words.add(REMOTE, 1)?";
     "an origin keeps a stale map of regions" in "regions/replica.rs":
-        "0 => drop(self.regions.remove(base))" => "0 => {}";
+        "self.regions.remove(base);" => "";
     "an access does not wait for the post" in "epoch/post.rs":
         "origin.state().count(Signal::Post, self.rank) != self.posts.load(Relaxed)" => "origin.rank() < u32::MAX";
     "a fence completes only locally" in "epoch/barrier.rs":
@@ -65,6 +65,14 @@ pub const FAULTS: &[Fault] = faults! {
         "ranks.next_power_of_two().ilog2()" => "ranks.ilog2()";
     "free waits for nobody" in "epoch/barrier.rs":
         "self.barrier(Calls::FREE)? != Calls::FREE" => "false";
+    "a complete leaves an early operation behind" in "epoch/post.rs":
+        "std::mem::take(&mut early.operations)" => "std::mem::take(&mut early.operations).into_iter().skip(1)";
+    "a signal frees sources that have not left" in "route/message.rs":
+        "origin.await_sends(self.queue.rank);" => "";
+    "a mapped region overtakes an operation that reaches into it" in "route/ring.rs":
+        "<dyn Route>::flush(self, origin, self.queue.rank, Level::Remote)" => "Ok(())";
+    "a ring thread is never woken" in "channel/ring/takeover.rs":
+        "&& (self.target.wake)();" => "&& false;";
     from FIRST_MIXED_SEED;
     "a CPU ignores the adapters' side of the accumulate lock" in "sync/accumulate.rs":
         "self.word(REMOTE).load(SeqCst) != 0" => "false";
