@@ -124,7 +124,7 @@ TEST(idle_windows_hold_no_credit, .flavors = ALLOCATE, .ranks = 2, .settings = "
 {
     enum { BYTES = 8000, PUTS = 200 };
     static const enum epoch kinds[] = {FENCE, PSCW, LOCK_ALL};
-    struct window large = OPEN_WINDOW(2 * MIB), idle[24];
+    struct window large = OPEN_WINDOW(8 * MIB), idle[24];
     long usual = answers_to_a_large_put(&large);
     for (int k = 0; k < LENGTH(kinds); k++) {
         doing("%s", epoch_names[kinds[k]]);

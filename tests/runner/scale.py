@@ -27,7 +27,7 @@ def scale(setting: Setting) -> None:
     window_bytes = {}
     for ranks in (4, 16, 32):
         outcome = run_job(
-            setting, ranks, [program(), "scale.costs"], MONITORING, seconds=300
+            setting, ranks, [program(), "scale.costs"], MONITORING | mca(osc_ucx_async_progress="false"), seconds=300
         )
         require_quiet_success(outcome)
         figures = outcome.reports("note")[0][1].split()

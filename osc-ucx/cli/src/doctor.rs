@@ -178,8 +178,8 @@ impl Doctor {
         }
         if has(RDMA) && !has(&["rc_", "dc_"]) {
             self.findings.push(
-                "UCX has only datagram transports on the adapter, so operations wait for their target's CPU: if ranks \
-                 compute for long, pass --mca osc_ucx_async_progress true."
+                "UCX has only datagram transports on the adapter, so every operation takes its target's CPU: allow rc or \
+                 dc in UCX_TLS, if the adapter has them."
                     .into(),
             );
         }
@@ -219,7 +219,8 @@ impl Doctor {
                 scope => format!("kernel.yama.ptrace_scope is {scope}; set it to 0"),
             };
             self.findings.push(format!(
-                "Cross-memory attach is forbidden, so created and dynamic windows wait for a busy target: {cure}."
+                "Cross-memory attach is forbidden, so a target that computes is interrupted to serve created and \
+                 dynamic windows: {cure}."
             ));
         }
     }

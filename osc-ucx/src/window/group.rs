@@ -8,6 +8,7 @@ use crate::transport::{Fabric, Peers, collective, first_failure};
 use ompi_host::Comm;
 use ompi_host::params::{AtomicDomain, Route};
 use osc_proto::Result;
+use osc_proto::memory::Location;
 use osc_proto::policy::Traits;
 use parking_lot::Mutex;
 use std::sync::{Arc, Weak};
@@ -88,6 +89,20 @@ impl Group {
         let group = Arc::new(group);
         comm.cache(group.clone());
         Ok((group, session))
+    }
+
+    /// The shared file of this rank or of a neighbour.
+    pub fn file_of(&self, rank: u32) -> Option<&SharedFile> {
+        match &self.members.get(rank as usize)?.neighbour {
+            Some(neighbour) => Some(&neighbour.file),
+            None => Arena::get().filter(|_| rank == self.rank).map(|arena| &arena.file),
+        }
+    }
+
+    /// The rank whose file holds the location: mostly this one, but a shared window lies in the file of its rank 0.
+    pub fn owner_of(&self, location: Location) -> Option<u32> {
+        let mut ranks = [&self.rank].into_iter().chain(&self.near).copied();
+        ranks.find(|&rank| self.file_of(rank).is_some_and(|file| file.holds(location)))
     }
 
     /// How many of its ranks are on this host.

@@ -9,7 +9,7 @@ use crate::runtime::{Session, habits};
 use crate::transport::{GroupWire, collective, first_failure};
 use ompi_host::component::{Creation, Flavor};
 use osc_proto::channel::Inbox;
-use osc_proto::memory::{Area, Backing, Location};
+use osc_proto::memory::{Area, Backing};
 use osc_proto::policy::{self, PartFlags, Plan};
 use osc_proto::regions::Exposure;
 use osc_proto::sync::State;
@@ -18,6 +18,7 @@ use std::sync::Arc;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 const PAGE_BYTES: usize = 4096;
+const NO_FILE: u32 = u32::MAX;
 const LINE_PAIR_BYTES: usize = 128;
 
 const FLAVORS: [Flavor; 4] = [Flavor::Create, Flavor::Allocate, Flavor::Dynamic, Flavor::Shared];
@@ -55,13 +56,19 @@ pub struct PartInfo {
     pub size: u64,
     /// In the owner's address space; for a shared window, in this process's.
     pub address: u64,
-    /// Where the state region lies in its owner's file.
+    /// Where the state region lies in its owner's file, in units of [`PAGE_BYTES`].
+    state_page: u32,
+    /// The rank in whose file the memory lies, and where. That is [`NO_FILE`] for private memory.
+    pub file_rank: u32,
     pub file_offset: u64,
-    /// Where the memory of an allocated or created window lies, if it is in a shared file. Otherwise zeros.
-    pub location: Location,
 }
 
 impl PartInfo {
+    /// What a rank asks of a shared window's segment. It has no address yet, so that field carries the alignment.
+    pub fn request(size: u64, alignment: usize, flags: PartFlags) -> Self {
+        Self { size, address: alignment as u64, flags: flags.bits(), ..Self::default() }
+    }
+
     /// Collective, and the first step of every flavor, so that ranks in different calls meet here and fail together.
     pub fn exchange<T>(creation: &Creation, own: Result<T>, info: impl Fn(&T) -> Self) -> Result<(T, Vec<Self>)> {
         let flavor = FLAVORS.iter().take_while(|&&flavor| flavor != creation.flavor).count() as u16;
@@ -79,7 +86,11 @@ impl PartInfo {
 
     /// Whether neighbours can map all of its memory.
     pub fn is_mappable(&self) -> bool {
-        self.location != Location::default() || self.size == 0
+        self.file_rank != NO_FILE || self.size == 0
+    }
+
+    pub fn state_offset(&self) -> u64 {
+        u64::from(self.state_page) * PAGE_BYTES as u64
     }
 
     pub fn flags(&self) -> PartFlags {
@@ -138,7 +149,9 @@ impl OwnPart {
             Flavor::Create | Flavor::Shared => (session.allocate(is_shared, state_bytes)?, given()),
             Flavor::Dynamic => (session.allocate(is_shared, state_bytes)?, Area::default()),
         };
-        let (file_offset, state) = (state.offset, state.area.part(0, state_bytes as u64));
+        let state_page = u32::try_from(state.offset / PAGE_BYTES as u64);
+        let state_page = state_page.map_err(|_| error!(NoMemory, "this rank's shared memory has reached 16 TiB"))?;
+        let state = state.area.part(0, state_bytes as u64);
         let fixed = (creation.flavor != Flavor::Dynamic).then(|| memory.clone());
         let exposure = Exposure::new(State::new(state.words()), fixed, session.device_copier());
         let wire = Arc::new(GroupWire::new(&WORKLIST, session.tuning));
@@ -152,10 +165,11 @@ impl OwnPart {
         flags.set(PartFlags::ASYNC_PROGRESS, hints.async_progress == Some(true));
         flags.set(PartFlags::ANY_ACCUMULATE, !hints.single_intrinsic);
         let (id, flags, address) = (reservation.id(), flags.bits(), memory.address());
-        let location = locate(&memory).unwrap_or_default();
-        let info = PartInfo { id, flags, flavor: 0, unit, size, address, file_offset, location };
+        let in_file = locate(&memory).and_then(|location| Some((group.owner_of(location)?, location.offset)));
+        let (file_rank, file_offset) = in_file.unwrap_or((NO_FILE, 0));
+        let info = PartInfo { id, flags, flavor: 0, unit, size, address, state_page, file_rank, file_offset };
         // A neighbour may fail to map it, most likely if it is in another rank's file.
-        let is_own = size == 0 || session.arena().is_ok_and(|arena| arena.file.holds(location));
+        let is_own = size == 0 || file_rank == group.rank;
         let wants_any_help = creation.flavor == Flavor::Create && hints.async_progress == Some(true);
         if is_shared && creation.flavor != Flavor::Shared && (!is_own || wants_any_help) {
             group.expect_rings();

@@ -75,8 +75,15 @@ impl WindowPlatform {
         Ok(Native { peer: peers.by_rank[rank as usize].clone(), rank, waiter: self.waiter.clone() })
     }
 
+    fn map_in_file(&self, owner: Option<u32>, offset: u64, bytes: u64) -> Result<Area> {
+        let file = owner.and_then(|rank| self.group.file_of(rank));
+        let file = file.ok_or_else(|| error!(Shared, "its memory is in the file of a process that is no neighbour"))?;
+        let skipped = offset % rustix::param::page_size() as u64;
+        Ok(file.view(offset - skipped, (skipped + bytes) as usize)?.area().part(skipped, bytes))
+    }
+
     fn map_state(&self, rank: u32) -> Result<State> {
-        let (offset, bytes) = (self.parts[rank as usize].file_offset, 8 * State::words_for(self.parts.len()));
+        let (offset, bytes) = (self.parts[rank as usize].state_offset(), 8 * State::words_for(self.parts.len()));
         Ok(State::new(self.neighbour(rank)?.file.view(offset, bytes)?.area().words()))
     }
 }
@@ -130,16 +137,16 @@ impl Platform for WindowPlatform {
     }
 
     fn map_memory(&self, rank: u32) -> Result<(State, Area)> {
-        let (PartInfo { location, size, .. }, state) = (self.parts[rank as usize], self.map_state(rank)?);
+        let (PartInfo { file_rank, file_offset, size, .. }, state) = (self.parts[rank as usize], self.map_state(rank)?);
         match &self.segment {
             Some(segment) => Ok((state, segment.part(rank, size))),
             None if size == 0 => Ok((state, Area::default())),
-            None => Ok((state, self.map_region(location, size)?)),
+            None => Ok((state, self.map_in_file(Some(file_rank), file_offset, size)?)),
         }
     }
 
     fn map_region(&self, location: Location, bytes: u64) -> Result<Area> {
-        Neighbour::map(location, bytes, self.session.arena().ok().map(|arena| &arena.file))
+        self.map_in_file(self.group.owner_of(location), location.offset, bytes)
     }
 
     fn open_ring(&self, rank: u32) -> Result<(State, Arc<RingSender>)> {
@@ -194,7 +201,7 @@ impl Platform for WindowPlatform {
     }
 
     fn register(&self, area: Area) -> Result<Registration> {
-        let location = locate(&area);
+        let location = locate(&area).filter(|&location| self.group.owner_of(location).is_some());
         // An operation that spans two regions takes the ring, even if both are mapped.
         if self.plan.shares_memory && area.bytes() != 0 && (self.has_attached.swap(true, Relaxed) || location.is_none())
         {

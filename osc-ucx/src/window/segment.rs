@@ -48,13 +48,7 @@ impl Segment {
         let comm = creation.comm;
         let flags =
             PartFlags::READY | if hints.is_noncontiguous { PartFlags::NONCONTIGUOUS } else { PartFlags::empty() };
-        // Nothing is allocated yet, so the address is free to carry the alignment.
-        let request = |&(size, _): &_| PartInfo {
-            size,
-            address: hints.alignment as u64,
-            flags: flags.bits(),
-            ..PartInfo::default()
-        };
+        let request = |&(size, _): &_| PartInfo::request(size, hints.alignment, flags);
         let (_, requests) = PartInfo::exchange(creation, checked_size(creation, session), request)?;
         if group.traits.contains(Traits::HAS_STRANGERS) {
             let reason =

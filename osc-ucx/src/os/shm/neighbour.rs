@@ -4,7 +4,7 @@ use super::cross_memory::CrossMemory;
 use super::file::{FileId, SharedFile};
 use super::home::{HEADER_BYTES, Header};
 use osc_proto::channel::{Ring, RingSender, RingTarget};
-use osc_proto::memory::{Area, Block, Location, Remote};
+use osc_proto::memory::{Block, Remote};
 use osc_proto::{Result, Tuning, error};
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
@@ -78,16 +78,6 @@ impl Neighbour {
             ring_index: OnceLock::new(),
         };
         Ok(known.entry(address.identity).or_insert(Arc::new(neighbour)).clone())
-    }
-
-    /// Maps memory that lies in the file of this process or of any neighbour: a shared window is in its rank 0's.
-    pub fn map(location: Location, bytes: u64, own: Option<&SharedFile>) -> Result<Area> {
-        let id = FileId(location.file);
-        let owner = KNOWN.lock().values().find(|neighbour| neighbour.file.id == id).cloned();
-        let file = owner.as_ref().map(|owner| &owner.file).or(own.filter(|file| file.id == id));
-        let file = file.ok_or_else(|| error!(Shared, "its memory is in the file of a process that is no neighbour"))?;
-        let skipped = location.offset % rustix::param::page_size() as u64;
-        Ok(file.view(location.offset - skipped, (skipped + bytes) as usize)?.area().part(skipped, bytes))
     }
 
     pub fn has_cross_memory(&self) -> bool {
