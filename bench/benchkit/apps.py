@@ -28,22 +28,15 @@ CHECK_PATIENCE, COMPARE_PATIENCE = 120, 15
 
 
 def window_fault(output: str, contender: Contender) -> str:
-    counts = [
-        (int(made), int(ours))
-        for made, ours in re.findall(r"windows: (\d+) made, (\d+) served", output)
-    ]
+    counts = [(int(made), int(ours)) for made, ours in re.findall(r"windows: (\d+) made, (\d+) served", output)]
     if len(counts) != RANKS or not all(made for made, _ in counts):
         return "not every rank reported its windows"
-    if any(
-        served != (made if contender.name == OURS else 0) for made, served in counts
-    ):
+    if any(served != (made if contender.name == OURS else 0) for made, served in counts):
         return f"the wrong component served: windows made and served by osc-ucx are {counts}"
     return ""
 
 
-def run(
-    recipe: Recipe, contender: Contender, setting: str, patience: float
-) -> jobs.Job:
+def run(recipe: Recipe, contender: Contender, setting: str, patience: float) -> jobs.Job:
     """The applications are linked against the system's Open MPI, whose ABI both hosts have."""
     host = contender.host
     counter = host.build(recipes.INPUTS / "count_windows.c", ("-shared", "-fPIC"))
@@ -53,20 +46,11 @@ def run(
         "OMP_NUM_THREADS": "1",
         **recipe.environment,
     }
-    exported = [
-        word for name, value in for_ranks.items() for word in ("-x", f"{name}={value}")
-    ]
+    exported = [word for name, value in for_ranks.items() for word in ("-x", f"{name}={value}")]
     command = [*contender.launcher, *exported, "-n", str(RANKS), *recipe.command]
     with tempfile.TemporaryDirectory() as scratch:
-        job = jobs.run(
-            command, {**ONE_HOST, **SETTINGS[setting]}, patience, Path(scratch)
-        )
-    return jobs.Job(
-        job.output,
-        job.failure
-        or recipe.fault_in(job.output)
-        or window_fault(job.output, contender),
-    )
+        job = jobs.run(command, {**ONE_HOST, **SETTINGS[setting]}, patience, Path(scratch))
+    return jobs.Job(job.output, job.failure or recipe.fault_in(job.output) or window_fault(job.output, contender))
 
 
 def check(args: argparse.Namespace, ours: Contender) -> int:
@@ -79,10 +63,7 @@ def check(args: argparse.Namespace, ours: Contender) -> int:
             start = time.monotonic()
             job = run(recipe, ours, setting, CHECK_PATIENCE)
             verdict = f"FAILED: {job.failure}\n{job.tail(40)}" if job.failure else "ok"
-            print(
-                f"{recipe.name}, {setting} ({time.monotonic() - start:.1f} s): {verdict}",
-                flush=True,
-            )
+            print(f"{recipe.name}, {setting} ({time.monotonic() - start:.1f} s): {verdict}", flush=True)
             failed += bool(job.failure)
     print(f"{len(args.setting) * len(chosen) - failed} passed, {failed} failed")
     return bool(failed)
@@ -94,9 +75,7 @@ def seconds_in(output: str) -> float:
     return float(found[1]) if found else sys.exit("the application printed no time")
 
 
-def time_round(
-    recipe: Recipe, contenders: Sequence[Contender], setting: str, table: Table
-) -> None:
+def time_round(recipe: Recipe, contenders: Sequence[Contender], setting: str, table: Table) -> None:
     for contender in contenders:
         if not table.has_failed(contender.name, recipe.name):
             job = run(recipe, contender, setting, COMPARE_PATIENCE)
@@ -112,38 +91,19 @@ def rivals(recipe: Recipe, setting: str, peers: Sequence[Contender]) -> list[Con
     On one host osc/rdma keeps allocated windows in shared memory, even if all its transports are TCP.
     """
     if recipe.name != "nwchem":
-        return [
-            peer
-            for peer in peers
-            if not peer.name.startswith("sm-" if setting == "shm" else ("sm-", "rdma-"))
-        ]
-    return [
-        peer
-        for peer in peers
-        if peer.name.startswith(
-            (STOCK_PREFIX, "sm-") if setting == "shm" else STOCK_PREFIX
-        )
-    ]
+        return [peer for peer in peers if not peer.name.startswith("sm-" if setting == "shm" else ("sm-", "rdma-"))]
+    return [peer for peer in peers if peer.name.startswith((STOCK_PREFIX, "sm-") if setting == "shm" else STOCK_PREFIX)]
 
 
 def compare(args: argparse.Namespace, ours: Contender) -> int:
     chosen = recipes.nwchem_recipes()[:1] if "nwchem" in args.app else []
     chosen += [recipes.coarray_recipe("halo")] if "coarrays" in args.app else []
-    peers, rounds, results = (
-        hosts.all_open_mpi_peers(args.ompi),
-        args.rounds or 2,
-        Results(),
-    )
+    peers, rounds, results = (hosts.all_open_mpi_peers(args.ompi), args.rounds or 2, Results())
     results.describe(peers)
     results.about["rounds, apps"] = str(rounds)
     for setting in args.setting:
         for recipe in chosen * rounds:
-            time_round(
-                recipe,
-                [ours, *rivals(recipe, setting, peers)],
-                setting,
-                results.table("apps", setting),
-            )
+            time_round(recipe, [ours, *rivals(recipe, setting, peers)], setting, results.table("apps", setting))
             results.save(args.json)
     print(tables.as_text(results))
     return any(OURS in table.failures for table in results.tables.values())
@@ -151,12 +111,8 @@ def compare(args: argparse.Namespace, ours: Contender) -> int:
 
 def main() -> int:
     parser = new_parser("scripts/apps", __doc__)
-    parser.add_argument(
-        "--app", action="append", choices=APPLICATIONS, help="default: all"
-    )
-    parser.add_argument(
-        "--setting", action="append", choices=SETTINGS, help="default: both"
-    )
+    parser.add_argument("--app", action="append", choices=APPLICATIONS, help="default: all")
+    parser.add_argument("--setting", action="append", choices=SETTINGS, help="default: both")
     parser.add_argument("--compare", action="store_true", help="time beside the peers")
     add_comparison_options(parser, "apps.json")
     args = parser.parse_args()

@@ -20,13 +20,7 @@ TITLES = {
 }
 
 
-def text(
-    x: float,
-    y: float,
-    content: str,
-    anchor: str = "start",
-    style: str = f'fill="{INK}"',
-) -> str:
+def text(x: float, y: float, content: str, anchor: str = "start", style: str = f'fill="{INK}"') -> str:
     return f'<text x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}" {style}>{escape(content)}</text>'
 
 
@@ -35,61 +29,29 @@ def box(x: float, y: float, width: float, height: float, colour: str) -> str:
 
 
 def position(ratio: float) -> float:
-    return (
-        PANEL_WIDTH
-        * math.log(min(max(ratio, LOWEST), HIGHEST) / LOWEST)
-        / math.log(HIGHEST / LOWEST)
-    )
+    return PANEL_WIDTH * math.log(min(max(ratio, LOWEST), HIGHEST) / LOWEST) / math.log(HIGHEST / LOWEST)
 
 
-def bar(
-    left: float, y: float, ratio: float, height: float, colour: str
-) -> Iterator[str]:
+def bar(left: float, y: float, ratio: float, height: float, colour: str) -> Iterator[str]:
     if not math.isnan(ratio):
         start, end = sorted((position(1), position(ratio)))
-        yield box(
-            left + start,
-            y + (ROW_HEIGHT - height) / 2,
-            max(end - start, 1),
-            height,
-            colour,
-        )
+        yield box(left + start, y + (ROW_HEIGHT - height) / 2, max(end - start, 1), height, colour)
 
 
 def panel(left: float, setting: str, rows: list[Row]) -> Iterator[str]:
     bottom = TOP + len(rows) * ROW_HEIGHT
-    best, stock = (
-        geometric_mean(row.x_best for row in rows),
-        geometric_mean(row.x_stock for row in rows),
-    )
-    yield text(
-        left,
-        TOP - 26,
-        TITLES.get(setting, setting),
-        style=f'fill="{INK}" font-weight="600"',
-    )
-    yield text(
-        left, TOP - 9, f"{stock:.1f}× stock, {best:.2f}× best", style=f'fill="{AHEAD}"'
-    )
+    best, stock = geometric_mean(row.x_best for row in rows), geometric_mean(row.x_stock for row in rows)
+    yield text(left, TOP - 26, TITLES.get(setting, setting), style=f'fill="{INK}" font-weight="600"')
+    yield text(left, TOP - 9, f"{stock:.1f}× stock, {best:.2f}× best", style=f'fill="{AHEAD}"')
     for tick in TICKS:
-        yield box(
-            left + position(tick) - 0.5,
-            TOP,
-            1,
-            bottom - TOP + 4,
-            FAINT if tick == 1 else GRID,
-        )
-        yield text(
-            left + position(tick), bottom + 17, f"{tick}×", "middle", f'fill="{FAINT}"'
-        )
+        yield box(left + position(tick) - 0.5, TOP, 1, bottom - TOP + 4, FAINT if tick == 1 else GRID)
+        yield text(left + position(tick), bottom + 17, f"{tick}×", "middle", f'fill="{FAINT}"')
     for index, row in enumerate(rows):
         y = TOP + index * ROW_HEIGHT
         yield from bar(left, y, row.x_stock, 12, STOCK)
         yield from bar(left, y, row.x_best, 6, AHEAD if row.x_best >= 1 else BEHIND)
         if math.isnan(row.x_best):
-            yield text(
-                left + position(1) + 4, y + 12, "no figure", style=f'fill="{BEHIND}"'
-            )
+            yield text(left + position(1) + 4, y + 12, "no figure", style=f'fill="{BEHIND}"')
 
 
 def heading() -> Iterator[str]:
@@ -108,9 +70,7 @@ def heading() -> Iterator[str]:
 
 
 def draw(tables: Mapping[str, Table]) -> str:
-    cases = list(
-        dict.fromkeys(row.case for table in tables.values() for row in table.rows())
-    )
+    cases = list(dict.fromkeys(row.case for table in tables.values() for row in table.rows()))
     width = LABEL_WIDTH + PANEL_GAP + max(len(tables), 3) * (PANEL_WIDTH + PANEL_GAP)
     height = TOP + len(cases) * ROW_HEIGHT + BOTTOM
     shapes = [box(0, 0, width, height, "#ffffff"), *heading()]
@@ -123,6 +83,4 @@ def draw(tables: Mapping[str, Table]) -> str:
         left = LABEL_WIDTH + PANEL_GAP / 2 + index * (PANEL_WIDTH + PANEL_GAP)
         shapes += panel(left, setting, [table.row(case) for case in cases])
     frame = f'viewBox="0 0 {width} {height}" width="{width}" font-family="Helvetica, Arial, sans-serif" font-size="12"'
-    return "\n".join(
-        [f'<svg xmlns="http://www.w3.org/2000/svg" {frame}>', *shapes, "</svg>\n"]
-    )
+    return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" {frame}>', *shapes, "</svg>\n"])

@@ -9,62 +9,21 @@ from dataclasses import dataclass, field, replace
 from .hosts import TCP
 
 CORE_CASES = (
-    *(
-        "put_8",
-        "get_8",
-        "acc_8",
-        "fetch_add",
-        "cas",
-        "rget_8",
-        "put_burst",
-        "acc_burst",
-    ),
+    *("put_8", "get_8", "acc_8", "fetch_add", "cas", "rget_8", "put_burst", "acc_burst"),
     *("put_8k", "get_8k", "acc_8k", "get_acc_8k", "put_1m", "get_1m", "acc_1m"),
-    *(
-        "put_strided",
-        "get_strided",
-        "acc_tile",
-        "lock_put",
-        "lock_get",
-        "fence_put",
-        "pscw_put",
-        "win_allocate",
-    ),
+    *("put_strided", "get_strided", "acc_tile", "lock_put", "lock_get", "fence_put", "pscw_put", "win_allocate"),
 )
-PATTERN_CASES = (
-    "random_update",
-    "many_gets",
-    "halo_3d",
-    "idle_flush",
-    "idle_flush_all",
-)
+PATTERN_CASES = ("random_update", "many_gets", "halo_3d", "idle_flush", "idle_flush_all")
 CONTENTION_CASES = ("one_counter", "one_lock")
 SWEEP_OPERATIONS = ("put", "get", "acc")
 SWEEP_SIZES = tuple(1 << power for power in range(3, 25))
-SWEEP_CASES = tuple(
-    f"{operation}_{size}" for operation in SWEEP_OPERATIONS for size in SWEEP_SIZES
-)
-MEMORY_LIMITS = (
-    "atomic",
-    "hand_over",
-    "sum_8192",
-    "sum_32768",
-    "sum_1048576",
-    *(f"memcpy_{n}" for n in SWEEP_SIZES),
-)
-UCX_LIMITS = (
-    "round_trip_8",
-    "round_trip_512",
-    "round_trip_8192",
-    "round_trip_32768",
-    "stream_1048576",
-)
+SWEEP_CASES = tuple(f"{operation}_{size}" for operation in SWEEP_OPERATIONS for size in SWEEP_SIZES)
+MEMORY_LIMITS = ("atomic", "hand_over", "sum_8192", "sum_32768", "sum_1048576", *(f"memcpy_{n}" for n in SWEEP_SIZES))
+UCX_LIMITS = ("round_trip_8", "round_trip_512", "round_trip_8192", "round_trip_32768", "stream_1048576")
 SLEEP_CASE = "asleep_3"
 LATENESS_MICROSECONDS = (0, 10, 100, 1000)
 LATE_KINDS = ("fence_block", "fence_column", "flush_block", "flush_column")
-LATE_CASES = tuple(
-    f"{kind}_{lateness}" for kind in LATE_KINDS for lateness in LATENESS_MICROSECONDS
-)
+LATE_CASES = tuple(f"{kind}_{lateness}" for kind in LATE_KINDS for lateness in LATENESS_MICROSECONDS)
 COMPUTING_CASES = tuple(
     f"computing_{case}"
     for case in (
@@ -80,9 +39,7 @@ COMPUTING_CASES = tuple(
     )
 )
 EPOCH_KINDS = ("put_fence", "put_pscw", "get_fence", "get_pscw")
-EPOCH_CASES = tuple(
-    f"{kind}_{size}" for kind in EPOCH_KINDS for size in (1 << 12, 1 << 16, 1 << 20)
-)
+EPOCH_CASES = tuple(f"{kind}_{size}" for kind in EPOCH_KINDS for size in (1 << 12, 1 << 16, 1 << 20))
 ALLOCATION_CASES = ("alloc_mem_1024", "alloc_mem_1048576", "window_512", "malloc_512")
 
 BUSY_GROUPS = ("late", "computing", "both-ways", "epochs")
@@ -138,35 +95,17 @@ def common_trials(settings: tuple[Setting, ...]) -> Iterator[Trial]:
     for setting in settings:
         yield Trial("core", "rmabench", setting, CORE_CASES)
         yield Trial("patterns", "patterns", setting, PATTERN_CASES)
-        yield Trial(
-            "contention",
-            "contention",
-            setting,
-            CONTENTION_CASES,
-            ranks=4,
-            mpirun_arguments=OVERSUBSCRIBE,
-        )
+        yield Trial("contention", "contention", setting, CONTENTION_CASES, ranks=4, mpirun_arguments=OVERSUBSCRIBE)
         if setting.flavor != "dynamic":
             yield Trial("sweep", "sweep", setting, SWEEP_CASES)
             yield Trial("late", "late", setting, LATE_CASES)
             yield Trial("computing", "rmabench", setting, COMPUTING_CASES)
-            yield Trial(
-                "both-ways",
-                "epochs",
-                setting,
-                tuple(f"both_{case}" for case in EPOCH_CASES),
-            )
+            yield Trial("both-ways", "epochs", setting, tuple(f"both_{case}" for case in EPOCH_CASES))
             yield Trial("epochs", "epochs", setting, EPOCH_CASES)
 
 
 def thread_trial(setting: Setting, prefix: str = "threads") -> Trial:
-    return Trial(
-        "threads",
-        "threads",
-        setting,
-        (f"{prefix}_1", f"{prefix}_2"),
-        mpirun_arguments=("--bind-to", "none"),
-    )
+    return Trial("threads", "threads", setting, (f"{prefix}_1", f"{prefix}_2"), mpirun_arguments=("--bind-to", "none"))
 
 
 def sleeping_trial(setting: Setting) -> Trial:
@@ -179,36 +118,19 @@ def local_trials() -> Iterator[Trial]:
         yield Trial("mpi-memory", "rmabench", Setting(flavor, flavor), CORE_CASES)
     for setting in (CREATE, OVER_TCP):
         yield Trial("no-thread", "rmabench", setting, CORE_CASES)
-        yield Trial(
-            "no-thread",
-            "rmabench",
-            variant(setting, f"{setting.name}-off", NO_THREAD),
-            CORE_CASES,
-        )
+        yield Trial("no-thread", "rmabench", variant(setting, f"{setting.name}-off", NO_THREAD), CORE_CASES)
     yield Trial("allocation", "allocation", ALLOCATE, ALLOCATION_CASES)
     yield Trial("limits", "memory_limits", replace(ALLOCATE, name="shm"), MEMORY_LIMITS)
     yield Trial("limits", "ucx_limits", OVER_TCP, UCX_LIMITS)
 
     # Two threads and a polling target are three spinners, and Open MPI counts only the two ranks.
-    crowded = (
-        {"OMPI_MCA_mpi_yield_when_idle": "1"}
-        if len(os.sched_getaffinity(0)) < 3
-        else {}
-    )
+    crowded = {"OMPI_MCA_mpi_yield_when_idle": "1"} if len(os.sched_getaffinity(0)) < 3 else {}
     yield thread_trial(replace(ALLOCATE, name="mapped"), "threads_alone")
     yield thread_trial(variant(CREATE, "ring", crowded))
     yield thread_trial(variant(OVER_TCP, "message", crowded))
-    yield thread_trial(
-        variant(CREATE, "rdma", {**crowded, "OMPI_MCA_osc_ucx_route": "rdma"})
-    )
+    yield thread_trial(variant(CREATE, "rdma", {**crowded, "OMPI_MCA_osc_ucx_route": "rdma"}))
 
-    for setting in (
-        ALLOCATE,
-        CREATE,
-        DYNAMIC,
-        variant(CREATE, "shm-create-no-cma", NO_CROSS_MEMORY),
-        OVER_TCP,
-    ):
+    for setting in (ALLOCATE, CREATE, DYNAMIC, variant(CREATE, "shm-create-no-cma", NO_CROSS_MEMORY), OVER_TCP):
         yield sleeping_trial(setting)
 
 

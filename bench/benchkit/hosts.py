@@ -19,21 +19,10 @@ OURS = "ours"
 STOCK_PREFIX = "ucx-"
 
 AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
-ONE_HOST = {
-    "UCX_NET_DEVICES": "lo",
-    "OMPI_MCA_btl_tcp_if_include": "lo",
-    "OMPI_MCA_pml": "ob1",
-}
+ONE_HOST = {"UCX_NET_DEVICES": "lo", "OMPI_MCA_btl_tcp_if_include": "lo", "OMPI_MCA_pml": "ob1"}
 TCP = {"UCX_TLS": "tcp,self", "OMPI_MCA_btl": "tcp,self", "MPIR_CVAR_NOLOCAL": "1"}
 # Without these, the stock component declines on a machine that has no RDMA device.
-ANY_DEVICE = (
-    "--mca",
-    "opal_common_ucx_tls",
-    "any",
-    "--mca",
-    "opal_common_ucx_devices",
-    "any",
-)
+ANY_DEVICE = ("--mca", "opal_common_ucx_tls", "any", "--mca", "opal_common_ucx_devices", "any")
 
 
 def output_of(*command: str | Path) -> str:
@@ -54,9 +43,7 @@ class Host:
 
     @staticmethod
     def on_path() -> Host:
-        mpirun = shutil.which("mpirun") or sys.exit(
-            "no mpirun on PATH: install Open MPI, or load its module"
-        )
+        mpirun = shutil.which("mpirun") or sys.exit("no mpirun on PATH: install Open MPI, or load its module")
         return Host(Path(mpirun).parent.parent)
 
     def tool(self, name: str) -> str:
@@ -75,27 +62,12 @@ class Host:
 
     def build(self, source: Path, flags: Sequence[str] = ()) -> Path:
         """Compiles once for each text of the source and its headers."""
-        inputs = b"".join(
-            file.read_bytes() for file in (source, *sorted(source.parent.glob("*.h")))
-        )
-        binary = (
-            self.work
-            / f"{source.stem}-{hashlib.sha256(inputs + repr(flags).encode()).hexdigest()[:8]}"
-        )
+        inputs = b"".join(file.read_bytes() for file in (source, *sorted(source.parent.glob("*.h"))))
+        binary = self.work / f"{source.stem}-{hashlib.sha256(inputs + repr(flags).encode()).hexdigest()[:8]}"
         if not binary.exists():
             partial = binary.with_suffix(f".{os.getpid()}")
             rpath = f"-Wl,-rpath,{self.prefix}/lib"
-            output_of(
-                self.tool("mpicc"),
-                "-O2",
-                "-Wall",
-                "-Wextra",
-                source,
-                "-o",
-                partial,
-                rpath,
-                *flags,
-            )
+            output_of(self.tool("mpicc"), "-O2", "-Wall", "-Wextra", source, "-o", partial, rpath, *flags)
             partial.replace(binary)
         return binary
 
@@ -112,13 +84,9 @@ class Contender:
 
 def component(launcher: Sequence[str]) -> Contender:
     """This component. One empty job lets the launcher build it, outside every time limit."""
-    program = shutil.which(launcher[0]) or sys.exit(
-        f"cannot find the launcher {launcher[0]}"
-    )
+    program = shutil.which(launcher[0]) or sys.exit(f"cannot find the launcher {launcher[0]}")
     command = (os.path.abspath(program), *launcher[1:], "--mca", "osc", "ucx")
-    warm_up = subprocess.run(
-        [*command, "-n", "1", "true"], env={**os.environ, **AS_ROOT}, check=False
-    )
+    warm_up = subprocess.run([*command, "-n", "1", "true"], env={**os.environ, **AS_ROOT}, check=False)
     if warm_up.returncode:
         sys.exit(f"{launcher[0]} cannot start a job")
     return Contender(OURS, Host.on_path(), command)
@@ -130,12 +98,7 @@ def open_mpi_peers(host: Host) -> list[Contender]:
     version = info.split("ompi:version:full:")[1].split()[0]
     series = ".".join(version.split(".")[:2])
     return [
-        Contender(
-            f"{name}-{series}",
-            host,
-            (host.tool("mpirun"), "--mca", "osc", name, *ANY_DEVICE),
-            version,
-        )
+        Contender(f"{name}-{series}", host, (host.tool("mpirun"), "--mca", "osc", name, *ANY_DEVICE), version)
         for name in ("ucx", "sm", "rdma", "pt2pt")
         if f"mca:osc:{name}:" in info
     ]

@@ -22,25 +22,11 @@ from .options import add_launcher_options, new_parser
 from .results import Results
 
 BUDGETS = ROOT / "bench" / "instruction-budgets.json"
-BINDINGS = {
-    "put": "MPI_Put",
-    "get": "MPI_Get",
-    "fetch_and_op": "MPI_Fetch_and_op",
-    "flush": "MPI_Win_flush",
-}
+BINDINGS = {"put": "MPI_Put", "get": "MPI_Get", "fetch_and_op": "MPI_Fetch_and_op", "flush": "MPI_Win_flush"}
 CONTROL = "malloc"
 HOST_PROGRESS = "opal_progress"
-ALLOCATOR = re.compile(
-    r"(malloc|calloc|realloc|posix_memalign|aligned_alloc|memalign|mmap(64)?|s?brk)\b"
-)
-CALLGRIND = (
-    "valgrind",
-    "-q",
-    "--tool=callgrind",
-    "--instr-atstart=no",
-    "--compress-strings=no",
-    "--compress-pos=no",
-)
+ALLOCATOR = re.compile(r"(malloc|calloc|realloc|posix_memalign|aligned_alloc|memalign|mmap(64)?|s?brk)\b")
+CALLGRIND = ("valgrind", "-q", "--tool=callgrind", "--instr-atstart=no", "--compress-strings=no", "--compress-pos=no")
 PATIENCE_SECONDS = 120
 
 
@@ -65,53 +51,24 @@ def calls_in(profile: str) -> Iterator[Call]:
     for line in lines:
         key, _, value = line.partition("=")
         if key == "calls":
-            callee_object, cost = (
-                fields.pop("cob", fields["ob"]),
-                next(lines).split()[1:] or ["0"],
-            )
-            yield Call(
-                fields["fn"],
-                fields["cfn"],
-                callee_object,
-                int(value.split()[0]),
-                int(cost[0]),
-            )
+            callee_object, cost = fields.pop("cob", fields["ob"]), next(lines).split()[1:] or ["0"]
+            yield Call(fields["fn"], fields["cfn"], callee_object, int(value.split()[0]), int(cost[0]))
         elif key in ("ob", "fn", "cob", "cfn"):
             fields[key] = value
 
 
-def profile(
-    ours: Contender, cases: Sequence[str]
-) -> dict[str, tuple[float, list[Call]]]:
+def profile(ours: Contender, cases: Sequence[str]) -> dict[str, tuple[float, list[Call]]]:
     """By case: how often it ran, and its calls. Only the origin runs under valgrind."""
     program = [str(ours.host.build(PROGRAMS / "fast_paths.c")), "allocate", *cases]
     with tempfile.TemporaryDirectory() as directory:
         origin = [*CALLGRIND, f"--callgrind-out-file={directory}/profile", *program]
-        command = [
-            *ours.launcher,
-            "--oversubscribe",
-            "-n",
-            "1",
-            *origin,
-            ":",
-            "-n",
-            "1",
-            *program,
-        ]
-        job = jobs.run(
-            command, {**ONE_HOST, "OMPI_MCA_mpi_yield_when_idle": "1"}, PATIENCE_SECONDS
-        )
+        command = [*ours.launcher, "--oversubscribe", "-n", "1", *origin, ":", "-n", "1", *program]
+        job = jobs.run(command, {**ONE_HOST, "OMPI_MCA_mpi_yield_when_idle": "1"}, PATIENCE_SECONDS)
         if not measure.started(ours, job) or job.failure:
             sys.exit(f"the job under callgrind failed: {job.failure}\n{job.tail()}")
         repeats = measure.figures(job)
-        dumps = (
-            Path(directory, f"profile.{number}").read_text()
-            for number in range(1, len(cases) + 1)
-        )
-        return {
-            case: (float(repeats[case]), list(calls_in(dump)))
-            for case, dump in zip(cases, dumps)
-        }
+        dumps = (Path(directory, f"profile.{number}").read_text() for number in range(1, len(cases) + 1))
+        return {case: (float(repeats[case]), list(calls_in(dump))) for case, dump in zip(cases, dumps)}
 
 
 def allocations(calls: Sequence[Call]) -> int:
@@ -121,11 +78,7 @@ def allocations(calls: Sequence[Call]) -> int:
 def host_progress(calls: Sequence[Call]) -> int:
     """Open MPI runs its event loop by the clock, so this share differs from run to run."""
     entered = sum(call.instructions for call in calls if call.callee == HOST_PROGRESS)
-    return entered - sum(
-        call.instructions
-        for call in calls
-        if call.caller == HOST_PROGRESS and call.is_into_component
-    )
+    return entered - sum(call.instructions for call in calls if call.caller == HOST_PROGRESS and call.is_into_component)
 
 
 def count(ours: Contender, budgets: dict[str, int]) -> Results:
@@ -137,19 +90,11 @@ def count(ours: Contender, budgets: dict[str, int]) -> Results:
     table = results.table("instructions", "mapped")
     for case, (repeats, calls) in profiles.items():
         binding = re.compile(rf"P?{BINDINGS[case]}\b")
-        entries = [
-            call
-            for call in calls
-            if binding.match(call.caller) and call.is_into_component
-        ]
+        entries = [call for call in calls if binding.match(call.caller) and call.is_into_component]
         if sum(call.count for call in entries) != repeats:
-            sys.exit(
-                f"callgrind's profile does not show each {BINDINGS[case]} entering the component"
-            )
+            sys.exit(f"callgrind's profile does not show each {BINDINGS[case]} entering the component")
         whole = sum(
-            call.instructions
-            for call in calls
-            if binding.match(call.callee) and not binding.match(call.caller)
+            call.instructions for call in calls if binding.match(call.callee) and not binding.match(call.caller)
         )
         own = sum(call.instructions for call in entries) - host_progress(calls)
         table.record(OURS, case, round(own / repeats, 1))
@@ -162,9 +107,7 @@ def count(ours: Contender, budgets: dict[str, int]) -> Results:
 
 def main() -> int:
     parser = new_parser("bench/instructions", __doc__)
-    parser.add_argument(
-        "--check", action="store_true", help="fail if a budget is passed"
-    )
+    parser.add_argument("--check", action="store_true", help="fail if a budget is passed")
     add_launcher_options(parser, "instructions.json")
     args = parser.parse_args()
     budgets = json.loads(BUDGETS.read_text()).get(platform.machine(), {})
@@ -173,14 +116,8 @@ def main() -> int:
     print(tables.instructions(results))
 
     table = results.table("instructions", "mapped")
-    faults = [
-        f"{case} is over its budget"
-        for case in budgets
-        if table.time(OURS, case) > budgets[case]
-    ]
-    faults += [
-        f"{case} allocates" for case in BINDINGS if table.time("allocations", case)
-    ]
+    faults = [f"{case} is over its budget" for case in budgets if table.time(OURS, case) > budgets[case]]
+    faults += [f"{case} allocates" for case in BINDINGS if table.time("allocations", case)]
     if not budgets:
         print(f"no budgets for {platform.machine()}: only allocations are checked")
     for fault in faults:

@@ -26,10 +26,7 @@ class Job:
 
 
 def run(
-    command: Sequence[str | Path],
-    environment: Mapping[str, str],
-    patience: float,
-    directory: Path | None = None,
+    command: Sequence[str | Path], environment: Mapping[str, str], patience: float, directory: Path | None = None
 ) -> Job:
     """A job counts as hung once it has printed nothing for `patience` seconds."""
     process = subprocess.Popen(

@@ -30,36 +30,16 @@ class Placement:
             return []
         if contender.name == "mpich":
             return ["-ppn", "1"]
-        mapping = (
-            []
-            if any("-map-by" in word for word in self.mpirun_arguments)
-            else ["--map-by", "node"]
-        )
-        exported = [
-            word
-            for name in os.environ
-            if name.startswith("UCX_")
-            for word in ("-x", name)
-        ]
+        mapping = [] if any("-map-by" in word for word in self.mpirun_arguments) else ["--map-by", "node"]
+        exported = [word for name in os.environ if name.startswith("UCX_") for word in ("-x", name)]
         return [*self.mpirun_arguments, *mapping, *exported]
 
 
-def launch(
-    trial: Trial, contender: Contender, cases: Sequence[str], placement: Placement
-) -> jobs.Job:
-    binary = contender.host.build(
-        PROGRAMS / f"{trial.program}.c", BUILD_FLAGS.get(trial.program, ())
-    )
-    command = [
-        *contender.launcher,
-        *placement.arguments_for(contender),
-        *trial.mpirun_arguments,
-    ]
+def launch(trial: Trial, contender: Contender, cases: Sequence[str], placement: Placement) -> jobs.Job:
+    binary = contender.host.build(PROGRAMS / f"{trial.program}.c", BUILD_FLAGS.get(trial.program, ()))
+    command = [*contender.launcher, *placement.arguments_for(contender), *trial.mpirun_arguments]
     command += ["-n", str(trial.ranks), str(binary), trial.setting.flavor, *cases]
-    environment = {
-        **({} if placement.cluster else ONE_HOST),
-        **trial.setting.environment,
-    }
+    environment = {**({} if placement.cluster else ONE_HOST), **trial.setting.environment}
     return jobs.run(command, environment, placement.patience)
 
 
@@ -77,22 +57,14 @@ def figures(job: jobs.Job) -> dict[str, str]:
 
 def is_fair(trial: Trial, contender: str, case: str) -> bool:
     """On one host osc/rdma locks, posts and allocates in shared memory, even if all its transports are TCP."""
-    leaves_tcp = contender.startswith("rdma-") and {"lock", "pscw", "allocate"} & set(
-        case.split("_")
-    )
+    leaves_tcp = contender.startswith("rdma-") and {"lock", "pscw", "allocate"} & set(case.split("_"))
     return not (leaves_tcp and trial.setting.name == OVER_TCP.name)
 
 
-def run_once(
-    trial: Trial, contender: Contender, placement: Placement, table: Table
-) -> None:
+def run_once(trial: Trial, contender: Contender, placement: Placement, table: Table) -> None:
     """A case that failed is not tried again, so a hang costs its time once."""
     name = contender.name
-    remaining = [
-        case
-        for case in trial.cases
-        if is_fair(trial, name, case) and not table.has_failed(name, case)
-    ]
+    remaining = [case for case in trial.cases if is_fair(trial, name, case) and not table.has_failed(name, case)]
     for restarts_left in range(MOST_RESTARTS, -1, -1):
         if not remaining:
             return
@@ -105,23 +77,16 @@ def run_once(
                 table.record(name, case, float(figure))
         if name == OURS and job.failure:
             table.fail(name, WHOLE_JOB, job.failure)
-            print(
-                f"the component failed in {trial.group}, {trial.setting.name}: {job.failure}",
-                file=sys.stderr,
-            )
+            print(f"the component failed in {trial.group}, {trial.setting.name}: {job.failure}", file=sys.stderr)
             print(job.tail(), file=sys.stderr)
         remaining = [case for case in remaining if case not in printed]
         given_up = remaining[:1] if has_window and restarts_left else remaining
         for case in given_up:
-            table.fail(
-                name, case, job.failure if has_window else f"no window ({job.failure})"
-            )
+            table.fail(name, case, job.failure if has_window else f"no window ({job.failure})")
         remaining = remaining[len(given_up) :]
 
 
-def run_trial(
-    trial: Trial, contenders: Sequence[Contender], placement: Placement, table: Table
-) -> None:
+def run_trial(trial: Trial, contenders: Sequence[Contender], placement: Placement, table: Table) -> None:
     for _ in range(trial.rounds):
         for contender in contenders:
             run_once(trial, contender, placement, table)

@@ -26,12 +26,8 @@ def with_section(page: str, name: str, content: str) -> str:
 def main() -> None:
     parser = new_parser("bench/report", __doc__)
     parser.add_argument("files", nargs="+", type=Path, metavar="JSON")
-    page_help = (
-        "the page to change; the page of full tables and the chart lie beside it"
-    )
-    parser.add_argument(
-        "--page", type=Path, default=ROOT / "docs" / "performance.md", help=page_help
-    )
+    page_help = "the page to change; the page of full tables and the chart lie beside it"
+    parser.add_argument("--page", type=Path, default=ROOT / "docs" / "performance.md", help=page_help)
     args = parser.parse_args()
     results = Results()
     for file in args.files:
@@ -45,25 +41,15 @@ def main() -> None:
     if core and not sections["failures"]:
         sections["failures"] = "No failure was recorded."
     paths = (args.page, args.page.with_stem(f"{args.page.stem}-tables"))
-    pages = {
-        path: path.read_text(encoding="utf-8")
-        for path in paths
-        if path == args.page or path.exists()
-    }
+    pages = {path: path.read_text(encoding="utf-8") for path in paths if path == args.page or path.exists()}
     for name in filter(sections.get, sections):
-        path = next(
-            (path for path, page in pages.items() if f"<!-- begin {name} -->" in page),
-            args.page,
-        )
+        path = next((path for path, page in pages.items() if f"<!-- begin {name} -->" in page), args.page)
         pages[path] = with_section(pages[path], name, sections[name])
     for path, page in pages.items():
         path.write_text(page, encoding="utf-8")
     if core:
         args.page.with_suffix(".svg").write_text(chart.draw(core), encoding="utf-8")
-    print(
-        "sections written:",
-        ", ".join(name for name, content in sections.items() if content),
-    )
+    print("sections written:", ", ".join(name for name, content in sections.items() if content))
 
 
 if __name__ == "__main__":

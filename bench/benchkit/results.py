@@ -64,17 +64,8 @@ class Table:
 
     def fastest(self, case: str, prefix: str = "") -> tuple[float, str]:
         """The time and name of the fastest peer whose name starts with `prefix`."""
-        peers = [
-            name for name, cases in self.times.items() if name != OURS and case in cases
-        ]
-        return min(
-            (
-                (self.time(name, case), name)
-                for name in peers
-                if name.startswith(prefix)
-            ),
-            default=(math.nan, ""),
-        )
+        peers = [name for name, cases in self.times.items() if name != OURS and case in cases]
+        return min(((self.time(name, case), name) for name in peers if name.startswith(prefix)), default=(math.nan, ""))
 
     def row(self, case: str) -> Row:
         stock, _ = self.fastest(case, STOCK_PREFIX)
@@ -82,9 +73,7 @@ class Table:
 
     def rows(self) -> list[Row]:
         fullest_first = sorted(self.times.values(), key=len, reverse=True)
-        cases = [case for listed in fullest_first for case in listed] + list(
-            self.failures.get(OURS, {})
-        )
+        cases = [case for listed in fullest_first for case in listed] + list(self.failures.get(OURS, {}))
         return [self.row(case) for case in dict.fromkeys(cases) if case != WHOLE_JOB]
 
 
@@ -96,16 +85,10 @@ class Results:
     def group(self, name: str) -> dict[str, Table]:
         """The tables of one group, by setting."""
         keys = {key: key.rpartition("/") for key in self.tables}
-        return {
-            part[2]: self.tables[key]
-            for key, part in keys.items()
-            if (part[0] or "core") == name
-        }
+        return {part[2]: self.tables[key] for key, part in keys.items() if (part[0] or "core") == name}
 
     def table(self, group: str, setting: str) -> Table:
-        return self.tables.setdefault(
-            setting if group == "core" else f"{group}/{setting}", Table()
-        )
+        return self.tables.setdefault(setting if group == "core" else f"{group}/{setting}", Table())
 
     def save(self, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -126,17 +109,11 @@ class Results:
 
     def describe(self, contenders: Sequence[Contender]) -> None:
         model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-        self.about["processor"] = (
-            f"{model[1] if model else platform.machine()}, {os.cpu_count()} CPUs"
-        )
+        self.about["processor"] = f"{model[1] if model else platform.machine()}, {os.cpu_count()} CPUs"
         self.about["kernel"] = f"{platform.system()} {platform.release()}"
         for peer in contenders:
             if peer.version:
-                library = (
-                    "MPICH"
-                    if peer.name == "mpich"
-                    else f"Open MPI {peer.name.partition('-')[2]}"
-                )
+                library = "MPICH" if peer.name == "mpich" else f"Open MPI {peer.name.partition('-')[2]}"
                 self.about[library] = peer.version
 
 

@@ -12,40 +12,12 @@ from .results import WHOLE_JOB, Results, Row, Table, geometric_mean
 LIMIT = "limit"  # the contender under which physical limits are kept
 FALLS_SHORT = 0.9
 PAYLOADS = {"burst": 512, "8k": 8192, "strided": 8192, "tile": 32768, "1m": 1 << 20}
-PEER_HEADER = (
-    "case",
-    "ours, ns",
-    "stock, ns",
-    "best peer, ns",
-    "best peer",
-    "x stock",
-    "x best",
-)
-MEANS_HEADER = (
-    "x stock, geometric mean",
-    "x best, geometric mean",
-    "lowest x best",
-    f"under {FALLS_SHORT}",
-)
+PEER_HEADER = ("case", "ours, ns", "stock, ns", "best peer, ns", "best peer", "x stock", "x best")
+MEANS_HEADER = ("x stock, geometric mean", "x best, geometric mean", "lowest x best", f"under {FALLS_SHORT}")
 COMPARISONS = (
-    (
-        "created over `MPI_Alloc_mem`, against allocated",
-        "mpi-memory",
-        "mpi-create",
-        "allocate",
-    ),
-    (
-        "attached from `MPI_Alloc_mem`, against allocated",
-        "mpi-memory",
-        "mpi-dynamic",
-        "allocate",
-    ),
-    (
-        "with the helper threads, against without: shm-create",
-        "no-thread",
-        "shm-create",
-        "shm-create-off",
-    ),
+    ("created over `MPI_Alloc_mem`, against allocated", "mpi-memory", "mpi-create", "allocate"),
+    ("attached from `MPI_Alloc_mem`, against allocated", "mpi-memory", "mpi-dynamic", "allocate"),
+    ("with the helper threads, against without: shm-create", "no-thread", "shm-create", "shm-create-off"),
     ("with the helper threads, against without: tcp", "no-thread", "tcp", "tcp-off"),
 )
 
@@ -55,14 +27,9 @@ def markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     lines = [header, *rows]
     if len(lines) == 1:
         return ""
-    widths = [
-        max(3, *(len(line[column]) for line in lines)) for column in range(len(header))
-    ]
+    widths = [max(3, *(len(line[column]) for line in lines)) for column in range(len(header))]
     rule = ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])]
-    padded = [
-        [line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])]
-        for line in (header, rule, *lines[1:])
-    ]
+    padded = [[line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])] for line in (header, rule, *lines[1:])]
     return "\n".join(f"| {' | '.join(line)} |" for line in padded)
 
 
@@ -77,13 +44,7 @@ def ratio(value: float) -> str:
 
 
 def size_label(size: int) -> str:
-    return (
-        f"{size >> 20} MiB"
-        if size >= 1 << 20
-        else f"{size >> 10} KiB"
-        if size >= 1 << 10
-        else f"{size} B"
-    )
+    return f"{size >> 20} MiB" if size >= 1 << 20 else f"{size >> 10} KiB" if size >= 1 << 10 else f"{size} B"
 
 
 def limit_of(setting: str, case: str) -> tuple[str, int]:
@@ -104,9 +65,7 @@ def limit_of(setting: str, case: str) -> tuple[str, int]:
 
 def limit_cells(results: Results, setting: str, row: Row) -> list[str]:
     case, count = limit_of(setting, row.case)
-    ns = count * results.group("limits").get(setting.partition("-")[0], Table()).time(
-        LIMIT, case
-    )
+    ns = count * results.group("limits").get(setting.partition("-")[0], Table()).time(LIMIT, case)
     return [case if count < 2 else f"{count} {case}", number(ns), number(row.ours / ns)]
 
 
@@ -121,39 +80,22 @@ def means_line(label: str, table: Table) -> list[list[str]]:
     if not rows:
         return []
     worst = min(rows, key=lambda row: row.x_best)
-    means = [
-        geometric_mean(row.x_stock for row in rows),
-        geometric_mean(row.x_best for row in rows),
-    ]
+    means = [geometric_mean(row.x_stock for row in rows), geometric_mean(row.x_best for row in rows)]
     short = f"{sum(row.x_best < FALLS_SHORT for row in rows)} of {len(rows)}"
-    return [
-        [label, *map(number, means), f"{worst.case}, {number(worst.x_best)}", short]
-    ]
+    return [[label, *map(number, means), f"{worst.case}, {number(worst.x_best)}", short]]
 
 
 def summary(results: Results) -> str:
-    lines = [
-        line
-        for setting, table in results.group("core").items()
-        for line in means_line(setting, table)
-    ]
+    lines = [line for setting, table in results.group("core").items() for line in means_line(setting, table)]
     return markdown(["setting", *MEANS_HEADER], lines)
 
 
 def busy_tables(results: Results) -> list[tuple[str, Table]]:
-    return [
-        (f"{group}, {setting}", table)
-        for group in BUSY_GROUPS
-        for setting, table in results.group(group).items()
-    ]
+    return [(f"{group}, {setting}", table) for group in BUSY_GROUPS for setting, table in results.group(group).items()]
 
 
 def busy_summary(results: Results) -> str:
-    lines = [
-        line
-        for label, table in busy_tables(results)
-        for line in means_line(label, table)
-    ]
+    lines = [line for label, table in busy_tables(results) for line in means_line(label, table)]
     return markdown(["group and setting", *MEANS_HEADER], lines)
 
 
@@ -168,50 +110,27 @@ def costs(results: Results) -> str:
     """The component beside itself: one setting's time over another's."""
     lines = []
     for label, group, setting, baseline in COMPARISONS:
-        one, other = (
-            results.group(group).get(name, Table()) for name in (setting, baseline)
-        )
-        ratios = {
-            case: ns / other.time(OURS, case)
-            for case, ns in one.times.get(OURS, {}).items()
-        }
+        one, other = (results.group(group).get(name, Table()) for name in (setting, baseline))
+        ratios = {case: ns / other.time(OURS, case) for case, ns in one.times.get(OURS, {}).items()}
         if ratios:
             worst = max(ratios, key=ratios.__getitem__)
-            lines.append(
-                [
-                    label,
-                    number(geometric_mean(ratios.values())),
-                    f"{worst}, {number(ratios[worst])}",
-                ]
-            )
+            lines.append([label, number(geometric_mean(ratios.values())), f"{worst}, {number(ratios[worst])}"])
     return markdown(["the core cases", "time, geometric mean", "highest"], lines)
 
 
 def allocation(results: Results) -> str:
-    rows = [
-        row for table in results.group("allocation").values() for row in table.rows()
-    ]
-    lines = [
-        [row.case, number(row.ours), number(row.stock), ratio(row.x_stock)]
-        for row in rows
-    ]
+    rows = [row for table in results.group("allocation").values() for row in table.rows()]
+    lines = [[row.case, number(row.ours), number(row.stock), ratio(row.x_stock)] for row in rows]
     return markdown(["case", "ours, ns", "stock, ns", "x stock"], lines)
 
 
 def core(results: Results) -> str:
     with_limits = bool(results.group("limits"))
-    header = [
-        *PEER_HEADER,
-        *(["limit", "limit, ns", "ours / limit"] if with_limits else []),
-    ]
+    header = [*PEER_HEADER, *(["limit", "limit, ns", "ours / limit"] if with_limits else [])]
     parts = []
     for setting, table in results.group("core").items():
         lines = [
-            [
-                row.case,
-                *peer_cells(row),
-                *(limit_cells(results, setting, row) if with_limits else []),
-            ]
+            [row.case, *peer_cells(row), *(limit_cells(results, setting, row) if with_limits else [])]
             for row in table.rows()
         ]
         parts.append(f"### {setting}\n\n{markdown(header, lines)}")
@@ -237,10 +156,7 @@ def worst_steps(table: Table, contender: str, operation: str) -> list[str]:
     cached = [step for step in steps if step[1] <= PAYLOADS["1m"]]
     if not cached:
         return ["-"] * 3
-    return [
-        f"{factor:.2f} at {size_label(size)}"
-        for factor, size in (max(steps), max(cached), min(steps))
-    ]
+    return [f"{factor:.2f} at {size_label(size)}" for factor, size in (max(steps), max(cached), min(steps))]
 
 
 def sweep_summary(results: Results) -> str:
@@ -250,35 +166,18 @@ def sweep_summary(results: Results) -> str:
         for operation in SWEEP_OPERATIONS:
             rows = [table.row(f"{operation}_{size}") for size in SWEEP_SIZES]
             ratios = [row.x_stock for row in rows if not math.isnan(row.x_stock)]
-            speed = [
-                ratio(geometric_mean(ratios)),
-                ratio(min(ratios, default=math.nan)),
-            ]
-            steps = [
-                *worst_steps(table, OURS, operation),
-                worst_steps(table, stock, operation)[0],
-            ]
+            speed = [ratio(geometric_mean(ratios)), ratio(min(ratios, default=math.nan))]
+            steps = [*worst_steps(table, OURS, operation), worst_steps(table, stock, operation)[0]]
             lines.append([f"{setting}, {operation}", *speed, *steps])
     if lines and (memory := results.group("limits").get("shm")):
-        lines.append(
-            ["memcpy alone", "", "", *worst_steps(memory, LIMIT, "memcpy"), ""]
-        )
-    header = [
-        "",
-        "x stock, mean",
-        "x stock, lowest",
-        "worst cliff",
-        "worst up to 1 MiB",
-        "lowest step",
-    ]
+        lines.append(["memcpy alone", "", "", *worst_steps(memory, LIMIT, "memcpy"), ""])
+    header = ["", "x stock, mean", "x stock, lowest", "worst cliff", "worst up to 1 MiB", "lowest step"]
     return markdown([*header, "stock's worst cliff"], lines)
 
 
 def sweep(results: Results) -> str:
     columns = [
-        (f"{setting} {op}", table, op)
-        for setting, table in results.group("sweep").items()
-        for op in SWEEP_OPERATIONS
+        (f"{setting} {op}", table, op) for setting, table in results.group("sweep").items() for op in SWEEP_OPERATIONS
     ]
     memory = results.group("limits").get("shm", Table())
     lines = []
@@ -286,31 +185,16 @@ def sweep(results: Results) -> str:
         rows = [table.row(f"{operation}_{size}") for _, table, operation in columns]
         cells = [f"{number(row.ours)} ({ratio(row.x_stock)})" for row in rows]
         if not all(math.isnan(row.ours) and math.isnan(row.stock) for row in rows):
-            lines.append(
-                [size_label(size), *cells, number(memory.time(LIMIT, f"memcpy_{size}"))]
-            )
-    return markdown(
-        ["ns (x stock)", *(title for title, _, _ in columns), "memcpy"], lines
-    )
+            lines.append([size_label(size), *cells, number(memory.time(LIMIT, f"memcpy_{size}"))])
+    return markdown(["ns (x stock)", *(title for title, _, _ in columns), "memcpy"], lines)
 
 
 def patterns(results: Results) -> str:
     tables = [*results.group("patterns").items(), *results.group("contention").items()]
     rows = [(setting, row) for setting, table in tables for row in table.rows()]
-    lines = [
-        [row.case, setting, number(row.ours), number(row.stock), ratio(row.x_stock)]
-        for setting, row in rows
-    ]
+    lines = [[row.case, setting, number(row.ours), number(row.stock), ratio(row.x_stock)] for setting, row in rows]
     if lines:
-        lines.append(
-            [
-                "geometric mean",
-                "",
-                "",
-                "",
-                number(geometric_mean(row.x_stock for _, row in rows)),
-            ]
-        )
+        lines.append(["geometric mean", "", "", "", number(geometric_mean(row.x_stock for _, row in rows))])
     return markdown(["case", "setting", "ours, ns", "stock, ns", "x stock"], lines)
 
 
@@ -320,25 +204,8 @@ def threads(results: Results) -> str:
         by_count = {row.case.rpartition("_")[2]: row for row in table.rows()}
         one, two = (by_count.get(count, table.row("")) for count in "12")
         rates = [number(1e3 / ns) for ns in (one.ours, two.ours, one.stock, two.stock)]
-        lines.append(
-            [
-                route,
-                *rates,
-                number(one.ours / two.ours),
-                ratio(one.x_stock),
-                ratio(two.x_stock),
-            ]
-        )
-    header = [
-        "million puts/s",
-        "1 thread",
-        "2 threads",
-        "stock, 1",
-        "stock, 2",
-        "2 over 1",
-        "x stock, 1",
-        "x stock, 2",
-    ]
+        lines.append([route, *rates, number(one.ours / two.ours), ratio(one.x_stock), ratio(two.x_stock)])
+    header = ["million puts/s", "1 thread", "2 threads", "stock, 1", "stock, 2", "2 over 1", "x stock, 1", "x stock, 2"]
     return markdown(header, lines)
 
 
@@ -346,12 +213,8 @@ def sleeping(results: Results) -> str:
     lines = []
     for setting, table in results.group("sleeping").items():
         row, percent = table.row(SLEEP_CASE), table.time(OURS, "target_cpu") / 1e7
-        lines.append(
-            [setting, number(row.ours / 1e3), number(row.stock / 1e3), number(percent)]
-        )
-    return markdown(
-        ["setting", "ours, µs", "stock, µs", "target's CPU, % of a core"], lines
-    )
+        lines.append([setting, number(row.ours / 1e3), number(row.stock / 1e3), number(percent)])
+    return markdown(["setting", "ours, µs", "stock, µs", "target's CPU, % of a core"], lines)
 
 
 def apps(results: Results) -> str:
@@ -360,50 +223,18 @@ def apps(results: Results) -> str:
         for row in table.rows():
             sm, _ = table.fastest(row.case, "sm-")
             times = [number(ns / 1e6) for ns in (row.ours, row.stock, sm, row.best)]
-            lines.append(
-                [
-                    row.case,
-                    setting,
-                    *times,
-                    row.best_name,
-                    ratio(row.x_stock),
-                    ratio(row.x_best),
-                ]
-            )
-    header = [
-        "application",
-        "setting",
-        "ours, ms",
-        "stock, ms",
-        "osc/sm, ms",
-        "best peer, ms",
-        "best peer",
-    ]
+            lines.append([row.case, setting, *times, row.best_name, ratio(row.x_stock), ratio(row.x_best)])
+    header = ["application", "setting", "ours, ms", "stock, ms", "osc/sm, ms", "best peer, ms", "best peer"]
     return markdown([*header, "x stock", "x best"], lines)
 
 
 def instructions(results: Results) -> str:
     lines = [
-        [
-            case,
-            *(
-                f"{table.time(column, case):g}"
-                for column in (OURS, "budget", "whole call", "allocations")
-            ),
-        ]
+        [case, *(f"{table.time(column, case):g}" for column in (OURS, "budget", "whole call", "allocations"))]
         for table in results.group("instructions").values()
         for case in table.times[OURS]
     ]
-    return markdown(
-        [
-            "call",
-            "instructions in the component",
-            "budget",
-            "in the whole MPI call",
-            "allocations",
-        ],
-        lines,
-    )
+    return markdown(["call", "instructions in the component", "budget", "in the whole MPI call", "allocations"], lines)
 
 
 def failures(results: Results) -> str:
@@ -411,35 +242,15 @@ def failures(results: Results) -> str:
     for key, table in results.tables.items():
         for contender, failed in table.failures.items():
             for why in dict.fromkeys(failed.values()):
-                cases = [
-                    case for case in failed if failed[case] == why and case != WHOLE_JOB
-                ] or ["at exit"]
-                lines.append(
-                    [
-                        key,
-                        contender,
-                        ", ".join(cases) if len(cases) < 4 else f"{len(cases)} cases",
-                        why,
-                    ]
-                )
+                cases = [case for case in failed if failed[case] == why and case != WHOLE_JOB] or ["at exit"]
+                lines.append([key, contender, ", ".join(cases) if len(cases) < 4 else f"{len(cases)} cases", why])
     return markdown(["setting", "contender", "cases", "what happened"], lines)
 
 
 def about(results: Results) -> str:
-    facts = {
-        name: value
-        for name, value in results.about.items()
-        if not name.startswith("rounds, ")
-    }
-    rounds = [
-        f"{name.partition(', ')[2]} {value}"
-        for name, value in results.about.items()
-        if name not in facts
-    ]
-    return markdown(
-        ["", "this run"],
-        [*facts.items(), *([("rounds", ", ".join(rounds))] if rounds else [])],
-    )
+    facts = {name: value for name, value in results.about.items() if not name.startswith("rounds, ")}
+    rounds = [f"{name.partition(', ')[2]} {value}" for name, value in results.about.items() if name not in facts]
+    return markdown(["", "this run"], [*facts.items(), *([("rounds", ", ".join(rounds))] if rounds else [])])
 
 
 SECTIONS: dict[str, Callable[[Results], str]] = {
@@ -467,8 +278,4 @@ SECTIONS: dict[str, Callable[[Results], str]] = {
 
 def as_text(results: Results) -> str:
     rendered = {name: section(results) for name, section in SECTIONS.items()}
-    return "\n\n".join(
-        f"## {name.replace('_', ' ')}\n\n{text}"
-        for name, text in rendered.items()
-        if text
-    )
+    return "\n\n".join(f"## {name.replace('_', ' ')}\n\n{text}" for name, text in rendered.items() if text)

@@ -38,11 +38,7 @@ class Case:
         return bool(self.slow or re.search(setting.slow, self.name))
 
     def job_sizes(self, offered: Iterable[int]) -> list[int]:
-        return (
-            [self.ranks]
-            if self.ranks
-            else [ranks for ranks in offered if ranks >= self.min_ranks]
-        )
+        return [self.ranks] if self.ranks else [ranks for ranks in offered if ranks >= self.min_ranks]
 
     def job_key(self) -> tuple[str, int, str]:
         return self.name if self.alone else "", self.threads, self.env
@@ -64,9 +60,7 @@ def run_cases(cases: list[Case], setting: Setting, ranks: int, tally: Tally) -> 
             waiting = run_together(waiting, setting, ranks, tally)
 
 
-def run_together(
-    cases: list[Case], setting: Setting, ranks: int, tally: Tally
-) -> list[Case]:
+def run_together(cases: list[Case], setting: Setting, ranks: int, tally: Tally) -> list[Case]:
     """Runs CASES in one job, and returns those that a failure kept from starting."""
     names = [case.name for case in cases]
     limit = 30 + max(case.seconds for case in cases) + 3 * len(cases)
@@ -74,11 +68,7 @@ def run_together(
     finished, skipped = dict(outcome.reports("ok")), dict(outcome.reports("skip"))
     for name, text in outcome.reports("note"):
         print(f"note {label_of(name, setting.name, ranks)}: {text}", flush=True)
-    clean = (
-        outcome.status == 0
-        and not outcome.unexpected_output()
-        and len(finished) == len(cases)
-    )
+    clean = outcome.status == 0 and not outcome.unexpected_output() and len(finished) == len(cases)
     # Output or a bad end after the last case may be due to any of them, so the last one takes the blame.
     good = len(cases) if clean else min(len(finished), len(cases) - 1)
     for name in names[:good]:
@@ -87,10 +77,6 @@ def run_together(
         else:
             tally.ok(label_of(name, setting.name, ranks), float(finished[name]))
     if not clean:
-        shared = (
-            f"\nall {len(cases)} cases of this job had finished"
-            if len(finished) == len(cases) > 1
-            else ""
-        )
+        shared = f"\nall {len(cases)} cases of this job had finished" if len(finished) == len(cases) > 1 else ""
         tally.fail(label_of(names[good], setting.name, ranks), f"{outcome}{shared}")
     return cases[good + 1 :]

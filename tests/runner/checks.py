@@ -25,13 +25,9 @@ class Check:
 CHECKS: list[Check] = []
 
 
-def check(
-    settings: str, slow: bool = False, needs_root: bool = False
-) -> Callable[[Callable[[Setting], None]], None]:
+def check(settings: str, slow: bool = False, needs_root: bool = False) -> Callable[[Callable[[Setting], None]], None]:
     def register(run: Callable[[Setting], None]) -> None:
-        CHECKS.append(
-            Check(f"job.{run.__name__}", run, settings.split(), slow, needs_root)
-        )
+        CHECKS.append(Check(f"job.{run.__name__}", run, settings.split(), slow, needs_root))
 
     return register
 
@@ -41,9 +37,7 @@ def require(condition: object, complaint: str, outcome: Outcome) -> None:
         raise CheckFailed(f"{complaint}\n{outcome}")
 
 
-def run_case(
-    setting: Setting, case: str, ranks: int = 2, **parameters: object
-) -> Outcome:
+def run_case(setting: Setting, case: str, ranks: int = 2, **parameters: object) -> Outcome:
     return run_job(setting, ranks, [program(), case], mca(**parameters))
 
 
@@ -54,9 +48,7 @@ def require_quiet_success(outcome: Outcome) -> None:
 
 @check("shm")
 def ompi_info_lists_the_parameters(setting: Setting) -> None:
-    outcome = run_job(
-        setting, 1, ["ompi_info", "--parsable", "--param", "osc", "all", "--level", "9"]
-    )
+    outcome = run_job(setting, 1, ["ompi_info", "--parsable", "--param", "osc", "all", "--level", "9"])
     for name in [
         "route",
         "atomic_domain",
@@ -70,11 +62,7 @@ def ompi_info_lists_the_parameters(setting: Setting) -> None:
         "stall_seconds",
         "summary",
     ]:
-        require(
-            re.search(rf":param:osc_ucx(rs)?_{name}:help:\S", outcome.stdout),
-            f"no help for {name}",
-            outcome,
-        )
+        require(re.search(rf":param:osc_ucx(rs)?_{name}:help:\S", outcome.stdout), f"no help for {name}", outcome)
 
 
 @check("shm tcp")
@@ -92,14 +80,7 @@ def stock_parameters_are_accepted(setting: Setting) -> None:
         "opal_common_ucx_tls": "any",
         "opal_common_ucx_devices": "any",
     }
-    require_quiet_success(
-        run_job(
-            setting,
-            2,
-            [program(), "counters.every_call_at_once/allocate"],
-            mca(**stock),
-        )
-    )
+    require_quiet_success(run_job(setting, 2, [program(), "counters.every_call_at_once/allocate"], mca(**stock)))
 
 
 @check("shm")
@@ -112,61 +93,27 @@ def another_components_job_keeps_its_memory(setting: Setting) -> None:
 
 @check("shm")
 def bad_values_are_named(setting: Setting) -> None:
-    bad = {
-        "route": "teleport",
-        "atomic_domain": "gpu",
-        "summary": "xml",
-        "backing_directory": "/no/such/directory",
-    }
+    bad = {"route": "teleport", "atomic_domain": "gpu", "summary": "xml", "backing_directory": "/no/such/directory"}
     for name, value in bad.items():
-        outcome = run_job(
-            setting,
-            2,
-            [program(), "insight.hundred_puts"],
-            mca(**{f"osc_ucx_{name}": value}),
-        )
-        require(
-            outcome.status is not None and "Signal:" not in outcome.stderr,
-            "the job hung or crashed",
-            outcome,
-        )
-        require(
-            name in outcome.stderr and value in outcome.stderr,
-            f"no message names {name} and {value}",
-            outcome,
-        )
+        outcome = run_job(setting, 2, [program(), "insight.hundred_puts"], mca(**{f"osc_ucx_{name}": value}))
+        require(outcome.status is not None and "Signal:" not in outcome.stderr, "the job hung or crashed", outcome)
+        require(name in outcome.stderr and value in outcome.stderr, f"no message names {name} and {value}", outcome)
 
 
 @check("shm")
 def failure_to_start_ucx_is_explained(setting: Setting) -> None:
     needing_ucx = {"UCX_TLS": "no_such_transport"} | mca(osc_ucx_route="message")
     outcome = run_job(setting, 2, [program(), "insight.hundred_puts"], needing_ucx)
-    require(
-        outcome.status and "MPI_Win_allocate" in outcome.stderr,
-        "the creation did not fail",
-        outcome,
-    )
-    require(
-        re.search(r"osc-ucx: rank \d: MPI_Win_allocate.*(UCX|ucp_)", outcome.stderr),
-        "no line blames UCX",
-        outcome,
-    )
+    require(outcome.status and "MPI_Win_allocate" in outcome.stderr, "the creation did not fail", outcome)
+    require(re.search(r"osc-ucx: rank \d: MPI_Win_allocate.*(UCX|ucp_)", outcome.stderr), "no line blames UCX", outcome)
 
 
 @check("shm")
 def an_error_is_explained_before_the_abort(setting: Setting) -> None:
     outcome = run_case(setting, "insight.fatal_range_error")
     require(outcome.status, "the job did not abort", outcome)
-    line = re.search(
-        r"^osc-ucx: rank 0: MPI_Put on window 'under test', target 1: .*",
-        outcome.stderr,
-        re.MULTILINE,
-    )
-    require(
-        line and {"8192", "8216", "4096"} <= set(re.findall(r"\d+", line[0])),
-        "no line has the numbers",
-        outcome,
-    )
+    line = re.search(r"^osc-ucx: rank 0: MPI_Put on window 'under test', target 1: .*", outcome.stderr, re.MULTILINE)
+    require(line and {"8192", "8216", "4096"} <= set(re.findall(r"\d+", line[0])), "no line has the numbers", outcome)
 
 
 @check("shm tcp")
@@ -175,20 +122,11 @@ def summary_as_json(setting: Setting) -> None:
     with scratch_directory() as scratch:
         path = scratch / "summary"
         path.write_text('{"rank": -1}\n')
-        outcome = run_case(
-            setting,
-            "insight.hundred_puts",
-            osc_ucx_summary="json",
-            osc_ucx_summary_file=path,
-        )
+        outcome = run_case(setting, "insight.hundred_puts", osc_ucx_summary="json", osc_ucx_summary_file=path)
         require_quiet_success(outcome)
         earlier, *records = (json.loads(line) for line in path.read_text().splitlines())
     require(earlier == {"rank": -1}, "the file was not appended to", outcome)
-    require(
-        sorted(record["rank"] for record in records) == [0, 1],
-        f"not one record a rank: {records}",
-        outcome,
-    )
+    require(sorted(record["rank"] for record in records) == [0, 1], f"not one record a rank: {records}", outcome)
     for record in records:
         counted = record.get(f"{route}_operations"), record.get(f"{route}_bytes")
         require(counted == (100, 800), f"wrong counts in {record}", outcome)
@@ -198,17 +136,8 @@ def summary_as_json(setting: Setting) -> None:
 def summary_advises_the_progress_thread(setting: Setting) -> None:
     advice = "osc_ucx_async_progress"
     for form in ("text", "json"):
-        outcome = run_case(
-            setting,
-            "insight.computing_target",
-            osc_ucx_summary=form,
-            osc_ucx_async_progress="false",
-        )
-        require(
-            outcome.status == 0 and advice in outcome.stderr,
-            f"no advice in the {form} summary",
-            outcome,
-        )
+        outcome = run_case(setting, "insight.computing_target", osc_ucx_summary=form, osc_ucx_async_progress="false")
+        require(outcome.status == 0 and advice in outcome.stderr, f"no advice in the {form} summary", outcome)
     outcome = run_case(setting, "insight.computing_target", osc_ucx_summary="text")
     require("osc-ucx: rank 0:" in outcome.stderr, "no summary", outcome)
     require(advice not in outcome.stderr, "advice that was already followed", outcome)
@@ -220,14 +149,9 @@ def with_private_shm(setting: Setting) -> Setting:
 
 @check("shm", needs_root=True)
 def full_backing_directory(setting: Setting) -> None:
-    cases = [
-        f"faults.backing_directory_is_full/{flavor}"
-        for flavor in ("allocate", "shared")
-    ]
+    cases = [f"faults.backing_directory_is_full/{flavor}" for flavor in ("allocate", "shared")]
     env = mca(osc_ucx_backing_directory="/dev/shm")
-    require_quiet_success(
-        run_job(with_private_shm(setting), 2, [program(), *cases], env)
-    )
+    require_quiet_success(run_job(with_private_shm(setting), 2, [program(), *cases], env))
 
 
 @check("shm tcp not-dumpable", needs_root=True)
@@ -236,38 +160,14 @@ def killed_ranks_leave_nothing(setting: Setting) -> None:
         ("killed_holding_a_lock", {}),
         ("killed_during_creation", {"osc_ucx_backing_directory": "/dev/shm"}),
     ):
-        outcome = run_job(
-            with_private_shm(setting),
-            3,
-            [program(), f"faults.{case}"],
-            mca(**directory),
-            seconds=25,
-        )
-        require(
-            outcome.reports("note"), "the rank did not get as far as dying", outcome
-        )
-        require(
-            outcome.status and "FAIL" not in outcome.stderr,
-            "the job did not end as a killed one does",
-            outcome,
-        )
-        require(
-            "left behind" not in outcome.stdout,
-            "shared memory was left behind",
-            outcome,
-        )
+        outcome = run_job(with_private_shm(setting), 3, [program(), f"faults.{case}"], mca(**directory), seconds=25)
+        require(outcome.reports("note"), "the rank did not get as far as dying", outcome)
+        require(outcome.status and "FAIL" not in outcome.stderr, "the job did not end as a killed one does", outcome)
+        require("left behind" not in outcome.stdout, "shared memory was left behind", outcome)
 
 
 @check("tcp async two-hosts")
 def broken_connection_is_never_silent(setting: Setting) -> None:
     outcome = run_case(setting, "faults.connection_breaks")
-    require(
-        outcome.status is not None and "FAIL" not in outcome.stderr,
-        "a hang or a wrong total",
-        outcome,
-    )
-    require(
-        outcome.status == 0 or "osc-ucx: rank" in outcome.stderr,
-        "the job ended without a message",
-        outcome,
-    )
+    require(outcome.status is not None and "FAIL" not in outcome.stderr, "a hang or a wrong total", outcome)
+    require(outcome.status == 0 or "osc-ucx: rank" in outcome.stderr, "the job ended without a message", outcome)

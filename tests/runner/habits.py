@@ -23,33 +23,21 @@ WARNINGS = {
 
 
 def flavors_of(habit: str) -> list[str]:
-    return [
-        case.name for case in all_cases() if case.name.startswith(f"habits.{habit}/")
-    ]
+    return [case.name for case in all_cases() if case.name.startswith(f"habits.{habit}/")]
 
 
 def require_one_warning_each(outcome: Outcome, habits: list[str]) -> None:
     lines = outcome.unexpected_output()
     require(outcome.status == 0, "the job failed", outcome)
-    require(
-        all(re.match(r"osc-ucx: rank \d: warning: ", line) for line in lines),
-        "a line is no warning",
-        outcome,
-    )
+    require(all(re.match(r"osc-ucx: rank \d: warning: ", line) for line in lines), "a line is no warning", outcome)
     for habit in habits:
-        require(
-            sum(WARNINGS[habit] in line for line in lines) == 1,
-            f"not one warning for {habit}",
-            outcome,
-        )
+        require(sum(WARNINGS[habit] in line for line in lines) == 1, f"not one warning for {habit}", outcome)
     require(len(lines) == len(habits), "a warning too many", outcome)
 
 
 @check("shm tcp rdma-shm async two-hosts soft-nic")
 def habits_are_tolerated_with_one_warning_each(setting: Setting) -> None:
-    habits = [
-        habit for habit in WARNINGS if setting.shares_memory or habit != "unit_of_zero"
-    ]
+    habits = [habit for habit in WARNINGS if setting.shares_memory or habit != "unit_of_zero"]
     cases = [case for habit in habits for case in flavors_of(habit)]
     for ranks in (2, 4):
         require_one_warning_each(run_job(setting, ranks, [program(), *cases]), habits)
@@ -59,40 +47,20 @@ def habits_are_tolerated_with_one_warning_each(setting: Setting) -> None:
 def strict_rules_refuse_every_habit(setting: Setting) -> None:
     for habit in WARNINGS:
         outcome = run_case(setting, flavors_of(habit)[0], osc_ucx_rules="strict")
-        require(
-            outcome.status and "FAIL" not in outcome.stderr,
-            f"{habit} did not end the job",
-            outcome,
-        )
-        require(
-            re.search(r"osc-ucx: rank \d: MPI_", outcome.stderr),
-            f"no error line for {habit}",
-            outcome,
-        )
+        require(outcome.status and "FAIL" not in outcome.stderr, f"{habit} did not end the job", outcome)
+        require(re.search(r"osc-ucx: rank \d: MPI_", outcome.stderr), f"no error line for {habit}", outcome)
 
 
 @check("shm")
 def tolerant_rules_override_an_error_handler(setting: Setting) -> None:
     habit, returning = "lock_despite_no_locks", {"TEST_ERRORS_RETURN": "1"}
     command = [program(), flavors_of(habit)[0]]
-    require_one_warning_each(
-        run_job(setting, 2, command, returning | mca(osc_ucx_rules="tolerant")), [habit]
-    )
+    require_one_warning_each(run_job(setting, 2, command, returning | mca(osc_ucx_rules="tolerant")), [habit])
     outcome = run_job(setting, 2, command, returning)
-    require(
-        outcome.status and "warning" not in outcome.stderr,
-        "tolerant in spite of MPI_ERRORS_RETURN",
-        outcome,
-    )
+    require(outcome.status and "warning" not in outcome.stderr, "tolerant in spite of MPI_ERRORS_RETURN", outcome)
 
 
 @check("shm tcp")
 def out_of_range_is_never_tolerated(setting: Setting) -> None:
-    outcome = run_case(
-        setting, "habits.stray_put_out_of_range", osc_ucx_rules="tolerant"
-    )
-    require(
-        outcome.status and "lie outside the target's 8 bytes" in outcome.stderr,
-        "no range error",
-        outcome,
-    )
+    outcome = run_case(setting, "habits.stray_put_out_of_range", osc_ucx_rules="tolerant")
+    require(outcome.status and "lie outside the target's 8 bytes" in outcome.stderr, "no range error", outcome)

@@ -31,11 +31,7 @@ COMMON_ENV = {
 def build_directory() -> Path:
     """Builds the test program for the mpicc on PATH, in a directory that no other Open MPI uses."""
     mpicc = Path(shutil.which("mpicc") or sys.exit("no mpicc on PATH"))
-    directory = (
-        ROOT
-        / "target/mpi-tests"
-        / hashlib.sha256(bytes(mpicc.resolve())).hexdigest()[:12]
-    )
+    directory = ROOT / "target/mpi-tests" / hashlib.sha256(bytes(mpicc.resolve())).hexdigest()[:12]
     make = [
         "make",
         "-s",
@@ -68,42 +64,23 @@ class Outcome:
     seconds: float
 
     def __str__(self) -> str:
-        ending = (
-            "the job ran out of time"
-            if self.status is None
-            else f"exit status {self.status}"
-        )
+        ending = "the job ran out of time" if self.status is None else f"exit status {self.status}"
         return "\n".join([ending, *self.unexpected_output()[:40]])
 
     def reports(self, word: str) -> list[tuple[str, str]]:
         """The case and the text of each `@WORD CASE TEXT` line."""
-        rows = [
-            line.split(" ", 2)
-            for line in self.stdout.splitlines()
-            if line.startswith(f"@{word} ")
-        ]
+        rows = [line.split(" ", 2) for line in self.stdout.splitlines() if line.startswith(f"@{word} ")]
         return [(row[1], row[2]) for row in rows]
 
     def unexpected_output(self) -> list[str]:
-        return [
-            line for line in self.stdout.splitlines() if not line.startswith("@")
-        ] + self.stderr.splitlines()
+        return [line for line in self.stdout.splitlines() if not line.startswith("@")] + self.stderr.splitlines()
 
 
 def run_command(command: Sequence[str], seconds: float) -> Outcome:
     """Output goes to files, since a rank that outlives its launcher would hold a pipe open."""
-    with (
-        tempfile.TemporaryFile("w+", errors="replace") as out,
-        tempfile.TemporaryFile("w+", errors="replace") as err,
-    ):
+    with tempfile.TemporaryFile("w+", errors="replace") as out, tempfile.TemporaryFile("w+", errors="replace") as err:
         start, status = time.monotonic(), None
-        process = subprocess.Popen(
-            command,
-            stdin=subprocess.DEVNULL,
-            stdout=out,
-            stderr=err,
-            start_new_session=True,
-        )
+        process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=out, stderr=err, start_new_session=True)
         try:
             with suppress(subprocess.TimeoutExpired):
                 status = process.wait(seconds)
@@ -129,11 +106,7 @@ def is_possible(setting: Setting) -> bool:
 
 
 def run_job(
-    setting: Setting,
-    ranks: int,
-    command: Sequence[str],
-    env: Mapping[str, str] | None = None,
-    seconds: float = 90,
+    setting: Setting, ranks: int, command: Sequence[str], env: Mapping[str, str] | None = None, seconds: float = 90
 ) -> Outcome:
     """An LD_PRELOAD among the variables names a file of tests/shims, and is for the ranks alone."""
     with scratch_directory() as scratch:
@@ -144,40 +117,15 @@ def run_job(
             "TEST_SHARES_MEMORY": int(setting.shares_memory),
             "TEST_SCRATCH": scratch,
         }
-        inherited = {
-            name: value
-            for name, value in os.environ.items()
-            if name.startswith("TEST_")
-        }
+        inherited = {name: value for name, value in os.environ.items() if name.startswith("TEST_")}
         variables = {**COMMON_ENV, **harness, **inherited, **setting.env, **(env or {})}
         variables.pop("LD_PRELOAD", None)
         shims = [
-            str(build_directory() / part["LD_PRELOAD"])
-            for part in (setting.env, env or {})
-            if "LD_PRELOAD" in part
+            str(build_directory() / part["LD_PRELOAD"]) for part in (setting.env, env or {}) if "LD_PRELOAD" in part
         ]
         preload = ["env", f"LD_PRELOAD={':'.join(shims)}"] if shims else []
-        wrapper = (
-            [str(ROOT / setting.wrapper[0]), *setting.wrapper[1:]]
-            if setting.wrapper
-            else []
-        )
+        wrapper = [str(ROOT / setting.wrapper[0]), *setting.wrapper[1:]] if setting.wrapper else []
         assignments = [f"{name}={value}" for name, value in variables.items()]
-        launcher = [
-            str(ROOT / "scripts/mpirun"),
-            "--oversubscribe",
-            "--bind-to",
-            "none",
-            "-n",
-            str(ranks),
-        ]
-        words = [
-            *wrapper,
-            "env",
-            *assignments,
-            *launcher,
-            *setting.rank_prefix,
-            *preload,
-            *command,
-        ]
+        launcher = [str(ROOT / "scripts/mpirun"), "--oversubscribe", "--bind-to", "none", "-n", str(ranks)]
+        words = [*wrapper, "env", *assignments, *launcher, *setting.rank_prefix, *preload, *command]
         return run_command(words, seconds * setting.patience)

@@ -36,10 +36,7 @@ CONFIGURE = [
     "--disable-maintainer-mode",
     "CFLAGS=-O1 -g -w",
 ]
-DATATYPE_COUNTS = {
-    "arg=-count=17",
-    "arg=-count=1018",
-}  # the random-datatype tests go up to 16 million elements
+DATATYPE_COUNTS = {"arg=-count=17", "arg=-count=1018"}  # the random-datatype tests go up to 16 million elements
 ENV = {"MPITEST_MAXBUFFER": str(16 << 20)}  # and would otherwise map 1 GiB per buffer
 
 
@@ -55,16 +52,8 @@ class Test(NamedTuple):
 def fetch() -> None:
     with tempfile.TemporaryDirectory(dir=CACHE) as work:
         tests = unpack_source("mpich", RELEASE, Path(work), "test/mpi") / "test/mpi"
-        custom = (
-            tests / "dtpools/src/dtpools_custom.c"
-        )  # calls two functions by names that MPI-3 removed
-        custom.write_text(
-            re.sub(
-                r"MPI_Type_(hvector|hindexed)\(",
-                r"MPI_Type_create_\1(",
-                custom.read_text(),
-            )
-        )
+        custom = tests / "dtpools/src/dtpools_custom.c"  # calls two functions by names that MPI-3 removed
+        custom.write_text(re.sub(r"MPI_Type_(hvector|hindexed)\(", r"MPI_Type_create_\1(", custom.read_text()))
         tests.rename(SOURCE)
 
 
@@ -87,57 +76,27 @@ def listed(build: Path) -> list[Test]:
         ):
             for program, ranks, *options in rows(path) if path.exists() else []:
                 if path.suffix != ".dtp" or DATATYPE_COUNTS.intersection(options):
-                    args = [
-                        option.removeprefix("arg=")
-                        for option in options
-                        if option.startswith("arg=")
-                    ]
+                    args = [option.removeprefix("arg=") for option in options if option.startswith("arg=")]
                     tests.append(Test(f"{directory}/{program}", ranks, args))
     return tests
 
 
 def rows(path: Path) -> list[list[str]]:
-    return [
-        line.split()
-        for line in path.read_text().splitlines()
-        if line.strip() and not line.startswith("#")
-    ]
+    return [line.split() for line in path.read_text().splitlines() if line.strip() and not line.startswith("#")]
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/mpich-suite", description=__doc__)
-    parser.add_argument(
-        "pattern",
-        nargs="?",
-        default="",
-        help="regular expression over 'rma/NAME -n N ARGS'",
-    )
-    parser.add_argument(
-        "-s",
-        "--setting",
-        default="shm",
-        choices=[name for name in SETTINGS if name != "soft-roce"],
-    )
-    parser.add_argument(
-        "--timeout",
-        type=float,
-        default=120,
-        metavar="S",
-        help="for each test (default 120)",
-    )
-    parser.add_argument(
-        "-v", "--verbose", action="store_true", help="print each test that passes"
-    )
+    parser.add_argument("pattern", nargs="?", default="", help="regular expression over 'rma/NAME -n N ARGS'")
+    parser.add_argument("-s", "--setting", default="shm", choices=[name for name in SETTINGS if name != "soft-roce"])
+    parser.add_argument("--timeout", type=float, default=120, metavar="S", help="for each test (default 120)")
+    parser.add_argument("-v", "--verbose", action="store_true", help="print each test that passes")
     return parser.parse_args()
 
 
 def build_tests(tests: list[Test], build: Path) -> None:
     for directory in DIRECTORIES:
-        if names := {
-            Path(test.program).name
-            for test in tests
-            if test.program.startswith(directory)
-        }:
+        if names := {Path(test.program).name for test in tests if test.program.startswith(directory)}:
             call("make", *sorted(names), cwd=build / directory)
 
 
@@ -157,11 +116,7 @@ def main() -> int:
             continue
         env = ENV | {"LD_PRELOAD": "require_component.so"}
         outcome = run_job(
-            SETTINGS[args.setting],
-            int(test.ranks),
-            [str(build / test.program), *test.args],
-            env,
-            args.timeout,
+            SETTINGS[args.setting], int(test.ranks), [str(build / test.program), *test.args], env, args.timeout
         )
         if outcome.status == 0 and outcome.stdout.split() == ["No", "Errors"]:
             tally.ok(str(test), outcome.seconds)

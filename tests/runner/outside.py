@@ -13,9 +13,7 @@ CACHE_HOME = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").re
 def call(*command: str | Path, cwd: Path) -> str:
     done = subprocess.run(command, cwd=cwd, check=False, capture_output=True, text=True)
     if done.returncode:
-        sys.exit(
-            f"{command[0]} failed in {cwd}\n{done.stdout[-2000:]}{done.stderr[-4000:]}"
-        )
+        sys.exit(f"{command[0]} failed in {cwd}\n{done.stdout[-2000:]}{done.stderr[-4000:]}")
     return done.stdout
 
 
@@ -25,12 +23,7 @@ def mpicc() -> str:
 
 def build_key(recipe: object) -> str:
     """Differs for another Open MPI or another RECIPE."""
-    key = [
-        mpicc(),
-        call(mpicc(), "-show", cwd=Path("/")),
-        os.stat(mpicc()).st_mtime,
-        recipe,
-    ]
+    key = [mpicc(), call(mpicc(), "-show", cwd=Path("/")), os.stat(mpicc()).st_mtime, recipe]
     return hashlib.sha256(repr(key).encode()).hexdigest()[:12]
 
 
@@ -39,50 +32,21 @@ def unpack_source(package: str, release: str, work: Path, *directories: str) -> 
 
     Uses the machine's own mirrors, but leaves its package lists alone and runs none of its update hooks.
     """
-    query = [
-        "indextargets",
-        "--no-release-info",
-        "--format",
-        "$(REPO_URI)",
-        "Release: bookworm",
-        "Component: main",
-    ]
+    query = ["indextargets", "--no-release-info", "--format", "$(REPO_URI)", "Release: bookworm", "Component: main"]
     mirrors = call("apt-get", *query, cwd=work).split()
     if not mirrors:
-        sys.exit(
-            f"apt knows no mirror of Debian 12, from which to fetch the source package {package}"
-        )
+        sys.exit(f"apt knows no mirror of Debian 12, from which to fetch the source package {package}")
     (work / "lists/partial").mkdir(parents=True)
-    (work / "sources.list").write_text(
-        "".join(f"deb-src {uri} {release} main\n" for uri in set(mirrors))
-    )
+    (work / "sources.list").write_text("".join(f"deb-src {uri} {release} main\n" for uri in set(mirrors)))
     (work / "apt.conf").write_text(
         f'#clear APT::Update;\nDir::Cache "{work}"; Dir::State::Lists "{work}/lists";\n'
         f'Dir::Etc::SourceList "{work}/sources.list"; Dir::Etc::SourceParts "/dev/null";\n'
     )
     call("apt-get", "-c", "apt.conf", "update", cwd=work)
-    call(
-        "apt-get",
-        "-c",
-        "apt.conf",
-        "source",
-        "--download-only",
-        "--tar-only",
-        package,
-        cwd=work,
-    )
+    call("apt-get", "-c", "apt.conf", "source", "--download-only", "--tar-only", package, cwd=work)
     [archive] = work.glob("*.orig.tar.*")
     root = work / "source"
     root.mkdir()
     members = [f"*/{directory}" for directory in directories]
-    call(
-        "tar",
-        "xf",
-        archive,
-        "--strip-components=1",
-        "--wildcards",
-        "--no-wildcards-match-slash",
-        *members,
-        cwd=root,
-    )
+    call("tar", "xf", archive, "--strip-components=1", "--wildcards", "--no-wildcards-match-slash", *members, cwd=root)
     return root

@@ -14,9 +14,7 @@ class Setting:
     ranks: tuple[int, ...]  # the job sizes of a normal run
     effort: int = 100  # per cent of the usual iteration counts
     patience: int = 1  # multiplies every time limit
-    wrapper: tuple[
-        str, ...
-    ] = ()  # the job runs under this command, whose path starts at the checkout
+    wrapper: tuple[str, ...] = ()  # the job runs under this command, whose path starts at the checkout
     rank_prefix: tuple[str, ...] = ()  # and each rank under this one
     only: str = ""  # a pattern for the cases that run in it
     slow: str = "^$"  # a pattern for the cases that count as slow in it
@@ -25,15 +23,11 @@ class Setting:
     by_default: bool = True
 
 
-LOOPBACK = {"UCX_NET_DEVICES": "lo"} | mca(
-    btl_tcp_if_include="lo", oob_tcp_if_include="lo"
-)
+LOOPBACK = {"UCX_NET_DEVICES": "lo"} | mca(btl_tcp_if_include="lo", oob_tcp_if_include="lo")
 SHM = LOOPBACK | mca(pml="ob1")
 TCP = SHM | {"UCX_TLS": "tcp,self"} | mca(btl="tcp,self")
 NIC = mca(osc_ucx_route="rdma", osc_ucx_atomic_domain="nic")
-PML_UCX = LOOPBACK | mca(
-    pml="ucx", opal_common_ucx_tls="any", opal_common_ucx_devices="any"
-)
+PML_UCX = LOOPBACK | mca(pml="ucx", opal_common_ucx_tls="any", opal_common_ucx_devices="any")
 
 NO_SINGLE_COPY = mca(btl_vader_single_copy_mechanism="none", smsc="^cma")
 CONFINED = SHM | mca(btl="tcp,self")
@@ -48,15 +42,7 @@ MANY_BLOCKS = r"property.large|many_irregular|struct_of_mixed"
 def confined(name: str, *prefix: str) -> Setting:
     """One host, with each rank cut off from the others as some container runtime does it."""
     only = rf"{SAMPLE}|^shared\.|^confined\."
-    return Setting(
-        name,
-        CONFINED,
-        (2, 3),
-        effort=25,
-        rank_prefix=prefix,
-        only=only,
-        needs=(*prefix, "true"),
-    )
+    return Setting(name, CONFINED, (2, 3), effort=25, rank_prefix=prefix, only=only, needs=(*prefix, "true"))
 
 
 TWO_HOSTS = Setting(
@@ -75,9 +61,7 @@ SOFT_NIC = replace(
     env=TWO_HOSTS.env | {"LD_PRELOAD": "soft_nic.so", "SOFT_NIC_JITTER_NS": "1000"},
     slow=MANY_BLOCKS,
 )
-BAD_LINK = replace(
-    TWO_HOSTS, ranks=(2,), effort=10, patience=2, only=f"({SAMPLE}).*/create"
-)
+BAD_LINK = replace(TWO_HOSTS, ranks=(2,), effort=10, patience=2, only=f"({SAMPLE}).*/create")
 
 SETTINGS = {
     setting.name: setting
@@ -85,91 +69,25 @@ SETTINGS = {
         Setting("shm", SHM, (1, 2, 3, 4)),
         Setting("tcp", TCP, (1, 2, 3, 4), effort=50),
         Setting("rdma-shm", SHM | NIC, (2, 3), effort=50),
-        Setting(
-            "rdma-tcp",
-            TCP | NIC,
-            (2, 3),
-            effort=25,
-            slow=rf"{MANY_BLOCKS}|^absent\.|wait_for_the_post",
-        ),
+        Setting("rdma-tcp", TCP | NIC, (2, 3), effort=25, slow=rf"{MANY_BLOCKS}|^absent\.|wait_for_the_post"),
         Setting("mixed", SHM | mca(osc_ucx_atomic_domain="mixed"), (2, 3), effort=25),
-        Setting(
-            "rdma-cpu",
-            SHM | mca(osc_ucx_route="rdma", osc_ucx_atomic_domain="cpu"),
-            (2,),
-            effort=50,
-        ),
+        Setting("rdma-cpu", SHM | mca(osc_ucx_route="rdma", osc_ucx_atomic_domain="cpu"), (2,), effort=50),
         Setting("message", SHM | mca(osc_ucx_route="message"), (2,), effort=50),
         Setting("no-cma", SHM | mca(osc_ucx_cross_memory="false"), (2,), effort=50),
-        Setting(
-            "async",
-            TCP | mca(osc_ucx_async_progress="true"),
-            (2,),
-            effort=50,
-            only=f"{SAMPLE}|{THREADS}",
-        ),
-        Setting(
-            "no-thread",
-            TCP | mca(osc_ucx_async_progress="false"),
-            (2,),
-            effort=25,
-            only=SAMPLE,
-        ),
-        Setting(
-            "mpi-memory",
-            SHM | {"TEST_MPI_MEMORY": "1"},
-            (2, 3),
-            effort=25,
-            only=MPI_MEMORY,
-        ),
+        Setting("async", TCP | mca(osc_ucx_async_progress="true"), (2,), effort=50, only=f"{SAMPLE}|{THREADS}"),
+        Setting("no-thread", TCP | mca(osc_ucx_async_progress="false"), (2,), effort=25, only=SAMPLE),
+        Setting("mpi-memory", SHM | {"TEST_MPI_MEMORY": "1"}, (2, 3), effort=25, only=MPI_MEMORY),
         Setting("pml-ucx", PML_UCX, (2,), effort=25),
-        Setting(
-            "seccomp",
-            SHM | NO_SINGLE_COPY | {"LD_PRELOAD": "no_cross_memory.so"},
-            (2,),
-            effort=25,
-            only=SAMPLE,
-        ),
+        Setting("seccomp", SHM | NO_SINGLE_COPY | {"LD_PRELOAD": "no_cross_memory.so"}, (2,), effort=25, only=SAMPLE),
         # Without random addresses, each rank could take itself for another.
-        confined(
-            "pid-namespaces",
-            "setarch",
-            "-R",
-            "unshare",
-            "--pid",
-            "--fork",
-            "--kill-child",
-            "--mount-proc",
-        ),
+        confined("pid-namespaces", "setarch", "-R", "unshare", "--pid", "--fork", "--kill-child", "--mount-proc"),
         confined("user-namespaces", "unshare", "--map-current-user", "--ipc"),
-        confined(
-            "host-names",
-            "unshare",
-            "--uts",
-            "sh",
-            "-c",
-            'hostname "rank$$" && exec "$@"',
-            "sh",
-        ),
-        replace(
-            confined("not-dumpable"), env=CONFINED | {"LD_PRELOAD": "not_dumpable.so"}
-        ),
+        confined("host-names", "unshare", "--uts", "sh", "-c", 'hostname "rank$$" && exec "$@"', "sh"),
+        replace(confined("not-dumpable"), env=CONFINED | {"LD_PRELOAD": "not_dumpable.so"}),
         TWO_HOSTS,
         SOFT_NIC,
-        replace(
-            BAD_LINK, name="packet-loss", wrapper=("scripts/two-hosts", "--loss", "2")
-        ),
-        replace(
-            BAD_LINK, name="delay", wrapper=("scripts/two-hosts", "--delay", "1+1")
-        ),
-        Setting(
-            "soft-roce",
-            {},
-            (2,),
-            effort=25,
-            patience=10,
-            wrapper=("scripts/soft-roce",),
-            by_default=False,
-        ),
+        replace(BAD_LINK, name="packet-loss", wrapper=("scripts/two-hosts", "--loss", "2")),
+        replace(BAD_LINK, name="delay", wrapper=("scripts/two-hosts", "--delay", "1+1")),
+        Setting("soft-roce", {}, (2,), effort=25, patience=10, wrapper=("scripts/soft-roce",), by_default=False),
     ]
 }

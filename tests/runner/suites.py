@@ -23,14 +23,8 @@ from .tally import Tally
 COMPLAINT = r"\b(fail(s|ed|ure)?|mismatch|not ok|expected|err:|error(?!=))(?!\w)"
 # Tests that fail through faults of their own: a pattern for the settings in which they do, and the reason.
 # Open MPI's own ucx and pt2pt components fail these two in the same way over TCP.
-EARLY_READ = (
-    "(?!shm$).*",
-    "sendget in OpenCoarrays' mpi_caf.c converts the buffer of an MPI_Get before the unlock",
-)
-OWN_FAULTS = {
-    "coarrays/sendget_convert_nums": EARLY_READ,
-    "coarrays/sendget_convert_char_array": EARLY_READ,
-}
+EARLY_READ = ("(?!shm$).*", "sendget in OpenCoarrays' mpi_caf.c converts the buffer of an MPI_Get before the unlock")
+OWN_FAULTS = {"coarrays/sendget_convert_nums": EARLY_READ, "coarrays/sendget_convert_char_array": EARLY_READ}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -38,33 +32,10 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     what = f"a suite ({', '.join(SUITES)}), or a regular expression over 'SUITE/NAME -n N ARGS'"
     add("patterns", nargs="*", default=list(SUITES), metavar="PATTERN", help=what)
-    add(
-        "-x",
-        "--exclude",
-        action="append",
-        default=[],
-        metavar="PATTERN",
-        help="leave these out",
-    )
-    add(
-        "-s",
-        "--setting",
-        action="append",
-        choices=SETTINGS,
-        help="may be repeated (default shm)",
-    )
-    add(
-        "--timeout",
-        type=float,
-        default=600,
-        metavar="S",
-        help="for each test (default 600)",
-    )
-    add(
-        "--faulty",
-        action="store_true",
-        help="also run the tests that are skipped for faults of their own",
-    )
+    add("-x", "--exclude", action="append", default=[], metavar="PATTERN", help="leave these out")
+    add("-s", "--setting", action="append", choices=SETTINGS, help="may be repeated (default shm)")
+    add("--timeout", type=float, default=600, metavar="S", help="for each test (default 600)")
+    add("--faulty", action="store_true", help="also run the tests that are skipped for faults of their own")
     add("-l", "--list", action="store_true", help="name the tests and run none")
     add("-v", "--verbose", action="store_true", help="print each test that passes")
     return parser.parse_args()
@@ -76,20 +47,10 @@ def matches(program: Program, patterns: list[str]) -> bool:
 
 def chosen(suite: str, args: argparse.Namespace) -> list[Program]:
     """Fetches a suite only if a pattern can match in it."""
-    patterns = [
-        f"{pattern}/" if pattern in SUITES else pattern for pattern in args.patterns
-    ]
-    patterns = [
-        pattern
-        for pattern in patterns
-        if pattern.split("/")[0] not in SUITES.keys() - {suite}
-    ]
+    patterns = [f"{pattern}/" if pattern in SUITES else pattern for pattern in args.patterns]
+    patterns = [pattern for pattern in patterns if pattern.split("/")[0] not in SUITES.keys() - {suite}]
     programs = SUITES[suite]() if patterns else []
-    return [
-        program
-        for program in programs
-        if matches(program, patterns) and not matches(program, args.exclude)
-    ]
+    return [program for program in programs if matches(program, patterns) and not matches(program, args.exclude)]
 
 
 @cache
@@ -107,21 +68,11 @@ def fault_of(program: Program, outcome: Outcome, checked: bool) -> str | None:
         return "require_component.so saw no window"
     if program.must_print not in output:
         return f"it did not print '{program.must_print}'"
-    complaints = [
-        line
-        for line in output.splitlines()
-        if re.search(COMPLAINT, line, re.IGNORECASE)
-    ]
-    return (
-        f"it printed '{complaints[0]}'"
-        if complaints and not program.must_print
-        else None
-    )
+    complaints = [line for line in output.splitlines() if re.search(COMPLAINT, line, re.IGNORECASE)]
+    return f"it printed '{complaints[0]}'" if complaints and not program.must_print else None
 
 
-def run_program(
-    program: Program, setting: Setting, args: argparse.Namespace, tally: Tally
-) -> None:
+def run_program(program: Program, setting: Setting, args: argparse.Namespace, tally: Tally) -> None:
     label = f"-s {setting.name} '{program}'"
     settings, reason = OWN_FAULTS.get(program.name, ("", ""))
     if re.fullmatch(settings, setting.name) and not args.faulty:
@@ -130,20 +81,9 @@ def run_program(
     with scratch_directory() as scratch:
         mark = scratch / "checked"
         # Some of the programs write files.
-        place = [
-            "env",
-            f"--chdir={scratch}",
-            f"LD_LIBRARY_PATH={library_path()}",
-            f"REQUIRE_COMPONENT_MARK={mark}",
-        ]
+        place = ["env", f"--chdir={scratch}", f"LD_LIBRARY_PATH={library_path()}", f"REQUIRE_COMPONENT_MARK={mark}"]
         command = [*place, str(program.build()), *program.args]
-        outcome = run_job(
-            setting,
-            program.ranks,
-            command,
-            {"LD_PRELOAD": "require_component.so"},
-            args.timeout,
-        )
+        outcome = run_job(setting, program.ranks, command, {"LD_PRELOAD": "require_component.so"}, args.timeout)
         fault = fault_of(program, outcome, mark.exists())
     if fault:
         tally.fail(label, f"{fault}\n{outcome}")
@@ -158,17 +98,10 @@ def main() -> int:
     os.environ.setdefault("OMPI_CC", "cc")
     suites = {suite: programs for suite in SUITES if (programs := chosen(suite, args))}
     if args.list:
-        print(
-            "".join(
-                f"{program}\n" for programs in suites.values() for program in programs
-            ),
-            end="",
-        )
+        print("".join(f"{program}\n" for programs in suites.values() for program in programs), end="")
         return 0
     # Builds the component now, outside the time limit of a job.
-    if subprocess.call(
-        [ROOT / "scripts/mpirun", "--version"], stdout=subprocess.DEVNULL
-    ):
+    if subprocess.call([ROOT / "scripts/mpirun", "--version"], stdout=subprocess.DEVNULL):
         return 1
     tally = Tally(args.verbose)
     for setting in [SETTINGS[name] for name in args.setting or ["shm"]]:

@@ -27,45 +27,19 @@ def is_ours(error: ElementTree.Element) -> bool:
 
 def describe(error: ElementTree.Element) -> str:
     frames = [frame.findtext("fn", "?") for frame in error.findall("stack[1]/frame")]
-    return "\n    ".join(
-        [error.findtext("what") or error.findtext("xwhat/text", ""), *frames[:12]]
-    )
+    return "\n    ".join([error.findtext("what") or error.findtext("xwhat/text", ""), *frames[:12]])
 
 
 @check("shm tcp rdma-shm", slow=True)
 def valgrind(setting: Setting) -> None:
-    names = [
-        case.name
-        for case in all_cases()
-        if re.search(SAMPLE, case.name) and not case.env
-    ]
+    names = [case.name for case in all_cases() if re.search(SAMPLE, case.name) and not case.env]
     with scratch_directory() as scratch:
-        options = [
-            "--xml=yes",
-            f"--xml-file={scratch}/%p.xml",
-            "--child-silent-after-fork=yes",
-            "--num-callers=40",
-        ]
-        leaks = [
-            "--leak-check=full",
-            "--show-leak-kinds=definite",
-            "--keep-debuginfo=yes",
-        ]
+        options = ["--xml=yes", f"--xml-file={scratch}/%p.xml", "--child-silent-after-fork=yes", "--num-callers=40"]
+        leaks = ["--leak-check=full", "--show-leak-kinds=definite", "--keep-debuginfo=yes"]
         command = ["valgrind", *options, *leaks, program(), *names]
         outcome = run_job(replace(setting, effort=10, patience=10), 2, command)
-        require(
-            outcome.status == 0 and len(outcome.reports("ok")) == len(names),
-            "the job failed",
-            outcome,
-        )
-        errors = [
-            error
-            for log in scratch.glob("*.xml")
-            for error in ElementTree.parse(log).findall("error")
-        ]
+        require(outcome.status == 0 and len(outcome.reports("ok")) == len(names), "the job failed", outcome)
+        errors = [error for log in scratch.glob("*.xml") for error in ElementTree.parse(log).findall("error")]
     ours = [describe(error) for error in errors if is_ours(error)]
-    print(
-        f"note {setting.name}: {len(ours)} reports in the component, {len(errors) - len(ours)} elsewhere",
-        flush=True,
-    )
+    print(f"note {setting.name}: {len(ours)} reports in the component, {len(errors) - len(ours)} elsewhere", flush=True)
     require(not ours, "\n".join(ours[:10]), outcome)
