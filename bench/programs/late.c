@@ -56,7 +56,8 @@ static void run(const char *name) {
     double ns = is_fenced ? measure(fence_rounds, ROUNDS, ROUND_SECONDS).ns : flush_ns();
     if (is_fenced) MPI_Win_fence(MPI_MODE_NOSUCCEED, win);
     begin_local_access();
-    for (int i = 0; rank == TARGET && i < COUNT * PITCH; i++) right &= exposed[i] == (i % pitch == 0 && i / pitch < COUNT);
+    for (int i = 0; rank == TARGET && i < COUNT * PITCH; i++)
+        right &= exposed[i] == (i % pitch == 0 && i / pitch < COUNT);
     end_local_access();
     MPI_Type_free(&layout);
     report(name, ns, right);

@@ -68,7 +68,10 @@ static void operate_on_absent_target(const char *info)
 
 TEST(epochs_complete, .flavors = CREATE | ALLOCATE | DYNAMIC, .ranks = 2) { operate_on_absent_target(NULL); }
 
-TEST(shared_window_epochs_complete, .flavors = SHARED, .ranks = 2, .settings = "shm") { operate_on_absent_target(NULL); }
+TEST(shared_window_epochs_complete, .flavors = SHARED, .ranks = 2, .settings = "shm")
+{
+    operate_on_absent_target(NULL);
+}
 
 TEST(epochs_complete_without_threads, .flavors = CREATE | DYNAMIC, .ranks = 2, .settings = "shm soft-nic",
      .env = WITHOUT_THREAD)

@@ -122,8 +122,8 @@ TEST(an_unlock_publishes_what_is_complete_locally, .flavors = CREATE | ALLOCATE 
             CHECK(await_signal(away, 60));
             if (way == 3) MPI_Win_lock_all(0, mutex.win);
             else MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, mutex.win);
-            struct transfer t =
-                plain_transfer(way == 2 ? RACCUMULATE : ACCUMULATE, (void *)&one, NULL, 1, MPI_LONG, 1, at(&data, 1, 0));
+            enum call call = way == 2 ? RACCUMULATE : ACCUMULATE;
+            struct transfer t = plain_transfer(call, (void *)&one, NULL, 1, MPI_LONG, 1, at(&data, 1, 0));
             perform(&t, data.win);
             if (way == 1) MPI_Win_flush_local_all(data.win);
             else if (way != 2) MPI_Win_flush_local(1, data.win);

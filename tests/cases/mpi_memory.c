@@ -182,7 +182,10 @@ TEST(a_forked_child_has_its_own_copy, .flavors = CREATE, .ranks = 2, .settings =
     const size_t sizes[2] = {100, 3 * MIB + 1};
     char *blocks[2], *kept[2], go = 0;
     int ends[2], status;
-    for (int i = 0; i < 2; i++) fill_pattern(blocks[i] = alloc_mem(sizes[i]), sizes[i], i), kept[i] = new_pattern(sizes[i], i);
+    for (int i = 0; i < 2; i++) {
+        fill_pattern(blocks[i] = alloc_mem(sizes[i]), sizes[i], i);
+        kept[i] = new_pattern(sizes[i], i);
+    }
     CHECK_EQ(pipe(ends), 0);
     pid_t child = fork();
     if (child == 0) {
@@ -253,7 +256,8 @@ TEST(a_window_that_is_large_for_the_host_is_taken_on_first_touch, .flavors = CRE
     check_untouched(max_over_ranks(proc_bytes("/proc/meminfo", "MemAvailable:")) / 6);
 }
 
-TEST(first_touch_by_parameter, .flavors = CREATE | ALLOCATE | SHARED, ONE_HOST, .env = "OMPI_MCA_osc_ucx_huge_pages=false")
+TEST(first_touch_by_parameter, .flavors = CREATE | ALLOCATE | SHARED, ONE_HOST,
+     .env = "OMPI_MCA_osc_ucx_huge_pages=false")
 {
     check_untouched(64 * MIB);
 }

@@ -178,8 +178,8 @@ impl Doctor {
         }
         if has(RDMA) && !has(&["rc_", "dc_"]) {
             self.findings.push(
-                "UCX has only datagram transports on the adapter, so every operation takes its target's CPU: allow rc or \
-                 dc in UCX_TLS, if the adapter has them."
+                "UCX has only datagram transports on the adapter, so every operation takes its target's CPU: allow rc \
+                 or dc in UCX_TLS, if the adapter has them."
                     .into(),
             );
         }

@@ -52,7 +52,7 @@ unsafe fn links(item: *mut u8) -> *mut [*mut u8; 2] {
     unsafe { item.add(header_size()).cast() }
 }
 
-/// Puts a component first in a framework's list, and returns its item. The list's length, which no look-up reads, stays.
+/// Puts a component first in a framework's list, and returns its item. No look-up reads the list's length.
 ///
 /// # Safety
 /// The framework is open, and no other thread uses its list. The item is unlinked before the framework is closed.

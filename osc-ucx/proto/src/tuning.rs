@@ -148,8 +148,8 @@ impl Tuning {
     pub const TURNS_PER_LOOK: u64 = 16;
     /// A target that takes this long to answer is counted as busy with something else.
     pub const LATE_NS: u64 = 1_000_000;
-    /// Calls with nothing to wait for poll this often. They are counted, since reading the clock would double their cost,
-    /// and each poll sets the count by the pace of the last ones.
+    /// Calls with nothing to wait for poll this often. They are counted, since reading the clock would double their
+    /// cost, and each poll sets the count by the pace of the last ones.
     pub const POLL_INTERVAL_NS: u64 = 200_000;
     /// The most that this count can be, while other ranks may be waiting for this one.
     pub const CALLS_PER_POLL_WHEN_NEEDED: u32 = 31;

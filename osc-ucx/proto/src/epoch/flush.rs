@@ -78,7 +78,7 @@ impl Flushes<'_> {
         self.0.sync();
     }
 
-    /// What a request for the operations issued so far must wait for. None if they have left, and are complete at the origin.
+    /// What a request for the operations issued so far must wait for. None if they have left and are complete locally.
     #[inline]
     pub fn request(self, rank: u32) -> Result<Option<Completion>> {
         let link = self.0.targets.links.get(rank).inspect(|link| self.0.targets.issue_early(link));

@@ -1,8 +1,8 @@
 //! The region log, in which a rank publishes its attaches and detaches.
 //!
-//! A change is a base, an end (zero for a detach), a device flag, and as counted bytes a key and a location, which may be
-//! empty. The version word holds a generation and the log's length. Appending changes only the length. A full log is
-//! rewritten from the live regions under an odd generation, so that readers can tell a torn read.
+//! A change is a base, an end (zero for a detach), a device flag, and as counted bytes a key and a location, which may
+//! be empty. The version word holds a generation and the log's length. Appending changes only the length. A full log
+//! is rewritten from the live regions under an odd generation, so that readers can tell a torn read.
 
 use crate::memory::Location;
 use crate::sync::word;

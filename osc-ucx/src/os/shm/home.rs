@@ -1,4 +1,4 @@
-//! The start of a process's file: whether it is serving, how to wake it, and where the rings lie that its neighbours send on.
+//! The start of a process's file: whether it is serving, how to wake it, and where its incoming rings lie.
 
 use super::bell::Bell;
 use osc_proto::memory::SharedWords;

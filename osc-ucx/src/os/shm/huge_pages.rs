@@ -20,7 +20,7 @@ pub fn back(area: &Area, ranks: impl FnOnce() -> usize) {
     // SAFETY: the pages lie in the area, and no advice here changes what they hold.
     let advise = |at: usize, bytes, advice| unsafe { libc::madvise(at as *mut c_void, bytes, advice) == 0 };
     match area.backing() {
-        // The kernel makes a huge page only where there is a small one. After one refusal the rest would be refused too.
+        // The kernel makes a huge page only where there is a small one. One refusal stands for the rest.
         Backing::Shared => {
             _ = (start..end)
                 .step_by(page)

@@ -52,7 +52,7 @@ struct Watcher {
     /// When there was last any work.
     busy_at: u64,
     nap_ns: u64,
-    /// Of the last sleep: whether the rank was inside MPI, whether it had no time limit, and whether it was a short one.
+    /// Of the last sleep: whether the rank was inside MPI, whether it had no limit, and whether it was short.
     is_attended: bool,
     was_dozing: bool,
     was_short: bool,
