@@ -4,7 +4,7 @@
 
 use crate::endpoint::{Endpoint, Envelope, MAX_HEADER_BYTES, State, Tables};
 use crate::error::check;
-use crate::ffi::{Started, notifying};
+use crate::ffi::{Started, bytes, notifying};
 use crate::worker::Common;
 use crate::{Error, Peer, Result};
 use ffi_headers::ucx::*;
@@ -24,25 +24,28 @@ enum Payload<'a> {
     Borrowed(*const u8, usize),
 }
 
+/// Finds or opens the endpoint for a message.
+type Way = fn(&Peer) -> Result<&Arc<Endpoint>>;
+
 impl Peer {
     /// Sends an eager message to the peer's handler `id`. It neither blocks nor progresses, and both slices are free
     /// on return. A later failure shows in [`Self::failure`]. Messages may arrive in any order.
     pub fn send(&self, id: u16, header: &[u8], data: &[u8]) -> Result<()> {
         // SAFETY: the payload is not `Borrowed`.
-        unsafe { dispatch(self.for_messages()?, id, header, Payload::Transient(data)) }
+        unsafe { self.send_by(Self::for_messages, id, header, Payload::Transient(data)) }
     }
 
     /// As [`Self::send`], for a message that the peer may leave unread for long. Once a peer's receive buffers are full,
     /// an adapter holds up everything behind the next message. So this one takes a connection of its own.
     pub fn send_aside(&self, id: u16, header: &[u8], data: &[u8]) -> Result<()> {
         // SAFETY: the payload is not `Borrowed`.
-        unsafe { dispatch(self.endpoint_aside()?, id, header, Payload::Transient(data)) }
+        unsafe { self.send_by(Self::endpoint_aside, id, header, Payload::Transient(data)) }
     }
 
     /// As [`Self::send`], but never copies `data`, which comes back through [`Pool::buffer`](crate::Pool::buffer).
     pub fn send_owned(&self, id: u16, header: &[u8], data: Vec<u8>) -> Result<()> {
         // SAFETY: the payload is not `Borrowed`.
-        unsafe { dispatch(self.for_messages()?, id, header, Payload::Owned(data)) }
+        unsafe { self.send_by(Self::for_messages, id, header, Payload::Owned(data)) }
     }
 
     /// As [`Self::send`], but never copies the data.
@@ -51,12 +54,33 @@ impl Peer {
     /// The data stays valid and unchanged until the peer's handler has run, or no send is in flight.
     pub unsafe fn send_borrowed(&self, id: u16, header: &[u8], data: *const u8, len: usize) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe { dispatch(self.for_messages()?, id, header, Payload::Borrowed(data, len)) }
+        unsafe { self.send_by(Self::for_messages, id, header, Payload::Borrowed(data, len)) }
     }
 
     /// Messages to this peer whose data UCX has yet to take.
     pub fn sends_in_flight(&self) -> usize {
         self.endpoints().map(|endpoint| endpoint.sends.load(Acquire)).sum()
+    }
+
+    /// # Safety
+    /// As for [`dispatch`].
+    #[inline]
+    unsafe fn send_by(&self, way: Way, id: u16, header: &[u8], payload: Payload) -> Result<()> {
+        let worker = self.workers.service()?;
+        let is_postponed = self.must_wait_to_connect(worker) && header.len() <= MAX_HEADER_BYTES;
+        let Some(peer) = is_postponed.then(|| self.this.upgrade()).flatten() else {
+            // SAFETY: the caller's promise.
+            return unsafe { dispatch(way(self)?, id, header, payload) };
+        };
+        let (first, len) = payload.bytes();
+        // SAFETY: the payload is valid during this call.
+        let (header, data) = (header.to_vec(), unsafe { bytes(first.cast(), len) }.to_vec());
+        worker.lock().tables.postponed.borrow_mut().push(Box::new(move || {
+            // SAFETY: the payload is not `Borrowed`.
+            let sent = way(&peer).and_then(|endpoint| unsafe { dispatch(endpoint, id, &header, Payload::Owned(data)) });
+            sent.unwrap_or_else(|error| peer.note_failure(error));
+        }));
+        Ok(())
     }
 
     fn for_messages(&self) -> Result<&Arc<Endpoint>> {

@@ -171,7 +171,7 @@ TEST(origins_contend, .flavors = CREATE | DYNAMIC, .min_ranks = 3, .settings = "
     close_window(&w);
 }
 
-TEST(native_get, .flavors = CREATE | ALLOCATE | DYNAMIC, .ranks = 2, .settings = "soft-roce")
+TEST(native_get, .flavors = CREATE | ALLOCATE | DYNAMIC, .ranks = 2, .settings = "soft-roce", .env = WITHOUT_THREAD)
 {
     struct window w = OPEN_WINDOW(64 * KIB);
     char *seen = malloc(w.bytes);

@@ -186,7 +186,7 @@ static void one_atomic_each(const struct window *w)
     CHECK_EQ(cost().operations, 2);
 }
 
-TEST(small_windows_use_the_adapters_atomics, .flavors = CREATE | ALLOCATE, ON_ADAPTER)
+TEST(small_windows_use_the_adapters_atomics, .flavors = CREATE | ALLOCATE, ON_ADAPTER, .env = WITHOUT_THREAD)
 {
     struct window w = OPEN_WINDOW(512);
     measure(&w, true, one_atomic_each);
@@ -209,7 +209,7 @@ TEST(own_host_needs_no_adapter, .flavors = CREATE | ALLOCATE | DYNAMIC, .ranks =
 }
 
 /* The complete takes the put and the accumulate along, so the origin need not wait for the target. */
-TEST(a_complete_waits_for_no_target, .flavors = ALLOCATE | DYNAMIC, ON_ADAPTER)
+TEST(a_complete_waits_for_no_target, .flavors = ALLOCATE | DYNAMIC, ON_ADAPTER, .env = WITHOUT_THREAD)
 {
     struct window w = OPEN_WINDOW(4 * KIB);
     MPI_Group other = group_of(1, &right);

@@ -153,11 +153,14 @@ static void return_while_target_is_away(size_t bytes)
 }
 
 #define CPU_DOMAIN "shm tcp message no-cma two-hosts"
-TEST(small_calls_return_at_once, .flavors = CREATE | ALLOCATE | DYNAMIC, .ranks = 2, .settings = CPU_DOMAIN)
+/* A thread would answer for the target, and hide a call that waits. */
+TEST(small_calls_return_at_once, .flavors = CREATE | ALLOCATE | DYNAMIC, .ranks = 2, .settings = CPU_DOMAIN,
+     .env = WITHOUT_THREAD)
 {
     return_while_target_is_away(8);
 }
-TEST(large_calls_return_at_once, .flavors = CREATE | ALLOCATE | DYNAMIC, .ranks = 2, .settings = CPU_DOMAIN)
+TEST(large_calls_return_at_once, .flavors = CREATE | ALLOCATE | DYNAMIC, .ranks = 2, .settings = CPU_DOMAIN,
+     .env = WITHOUT_THREAD)
 {
     return_while_target_is_away(24 * MIB);
 }

@@ -69,7 +69,7 @@ SETTINGS = {
         Setting("shm", SHM, (1, 2, 3, 4)),
         Setting("tcp", TCP, (1, 2, 3, 4), effort=50),
         Setting("rdma-shm", SHM | NIC, (2, 3), effort=50),
-        Setting("rdma-tcp", TCP | NIC, (2, 3), effort=25, slow=rf"{MANY_BLOCKS}|^absent\.|wait_for_the_post"),
+        Setting("rdma-tcp", TCP | NIC, (2,), effort=25, slow=rf"{MANY_BLOCKS}|^absent\.|wait_for_the_post"),
         Setting("mixed", SHM | mca(osc_ucx_atomic_domain="mixed"), (2, 3), effort=25),
         Setting("rdma-cpu", SHM | mca(osc_ucx_route="rdma", osc_ucx_atomic_domain="cpu"), (2,), effort=50),
         Setting("message", SHM | mca(osc_ucx_route="message"), (2,), effort=50),

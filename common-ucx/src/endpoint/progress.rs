@@ -11,6 +11,7 @@ impl Worker {
     /// Does nothing inside a callback, or while another thread has the worker.
     pub fn progress(&self) -> usize {
         let Some((state, events)) = self.try_progress() else { return 0 };
+        state.tables.postponed.take().into_iter().for_each(|send| send());
         self.abort_failed_endpoints(&state);
         let finished = state.tables.finished.take();
         drop(state);
@@ -44,6 +45,7 @@ impl Worker {
         let state = self.lock();
         let endpoints = std::mem::take(&mut *self.endpoints.lock());
         endpoints.iter().for_each(|endpoint| endpoint.forget_handle(&state));
+        drop(state.tables.postponed.take());
         let keys = state.tables.keys.take();
         // SAFETY: the endpoints have forgotten their handles. With no request in flight, the table held every key.
         // An abandoned worker is never progressed.

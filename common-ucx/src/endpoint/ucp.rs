@@ -66,6 +66,8 @@ pub(crate) struct Tables {
     pub(super) in_flight: RefCell<FxHashSet<*mut InFlight>>,
     /// Completion callbacks, kept until the lock is released.
     pub finished: RefCell<Vec<Finished>>,
+    /// Sends of handlers that must wait until UCX's progress has returned.
+    pub postponed: RefCell<Vec<Box<dyn FnOnce() + Send>>>,
     #[allow(clippy::vec_box, reason = "UCX keeps an envelope's address")]
     pub spare_envelopes: RefCell<Vec<Box<Envelope>>>,
     /// Unflushed writes and unfinished reads.

@@ -8,7 +8,8 @@ pub(crate) use worker_set::WorkerSet;
 use crate::endpoint::{Endpoint, FirstFailure, Mode, Scope, Worker};
 use crate::{Capabilities, Completion, Error, Result, checksum, version};
 use append_list::AppendList;
-use std::sync::{Arc, OnceLock};
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, OnceLock, Weak};
 
 /// Finds the address of the peer with this identity. It runs on the thread that first uses the peer.
 pub type Lookup = Arc<dyn Fn(u64) -> Result<Vec<u8>> + Send + Sync>;
@@ -33,12 +34,23 @@ pub struct Peer {
     failure: OnceLock<Arc<FirstFailure>>,
     endpoints: AppendList<Arc<Endpoint>>,
     pub(crate) workers: Arc<WorkerSet>,
+    pub(crate) this: Weak<Self>,
 }
 
 impl Peer {
-    pub(crate) fn new(workers: Arc<WorkerSet>, id: u64, detect_failure: bool) -> Self {
+    pub(crate) fn new(workers: Arc<WorkerSet>, id: u64, detect_failure: bool) -> Arc<Self> {
         let (address, lookup, failure) = Default::default();
-        Self { id, detect_failure, address, lookup, failure, endpoints: AppendList::new(), workers }
+        let endpoints = AppendList::new();
+        Arc::new_cyclic(|this| Self {
+            id,
+            detect_failure,
+            address,
+            lookup,
+            failure,
+            endpoints,
+            workers,
+            this: this.clone(),
+        })
     }
 
     /// The identity that [`Pool::peer`](crate::Pool::peer) was given.
@@ -149,6 +161,23 @@ impl Peer {
             self.connect(worker, Some(Mode::AtomicsOnly))
         } else {
             Ok(endpoint)
+        }
+    }
+
+    /// Whether a send must not open its endpoint now. Before 1.14, UCX's TCP transport hands the connection that it is
+    /// reading to a new endpoint, and crashes if more messages were behind the one whose handler is running.
+    #[inline]
+    pub(crate) fn must_wait_to_connect(&self, worker: &Arc<Worker>) -> bool {
+        self.find(worker, None).is_none()
+            && version() < (1, 14, 0)
+            && self.failure().is_none()
+            && self.resolve().is_ok()
+            && worker.lock().is_progressing.get()
+    }
+
+    pub(crate) fn note_failure(&self, error: Error) {
+        if self.failure.get_or_init(Arc::default).set(error).is_ok() {
+            self.workers.common.failures.fetch_add(1, Ordering::Release);
         }
     }
 

@@ -106,7 +106,7 @@ impl Pool {
     /// `detect_failure` rules out shared memory, so it is for other hosts. The first call decides, and both
     /// sides must choose alike. A pool without shared memory always detects failure.
     pub fn peer(&self, id: u64, address: Address, detect_failure: bool) -> Arc<Peer> {
-        let make = || Arc::new(Peer::new(self.workers.clone(), id, detect_failure));
+        let make = || Peer::new(self.workers.clone(), id, detect_failure);
         let peer = self.peers.lock().entry(id).or_insert_with(make).clone();
         peer.set_address(address);
         peer

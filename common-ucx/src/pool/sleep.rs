@@ -30,7 +30,8 @@ impl Pool {
         }
         let mut events = None;
         if let Some(service) = self.workers.service.get() {
-            events = service.arm(|tables| !tables.finished.borrow().is_empty())?;
+            events =
+                service.arm(|tables| !tables.finished.borrow().is_empty() || !tables.postponed.borrow().is_empty())?;
             if events.is_none() {
                 return Ok(());
             }

@@ -37,6 +37,8 @@ pub(crate) struct State<T> {
     pub tables: T,
     ucp: UcpWorker,
     handlers: RefCell<Vec<Arc<Handler>>>,
+    /// Whether the lock's holder is inside UCX's progress.
+    pub is_progressing: Cell<bool>,
 }
 
 #[derive(Default)]
@@ -61,6 +63,18 @@ impl Drop for UcpWorker {
 impl<T> State<T> {
     pub fn handle(&self) -> Result<ucp_worker_h> {
         Some(self.ucp.handle.get()).filter(|handle| !handle.is_null()).ok_or(Error::Closed)
+    }
+
+    /// # Safety
+    /// This thread is not inside UCX.
+    #[inline]
+    unsafe fn progress(&self) -> Result<usize> {
+        let handle = self.handle()?;
+        self.is_progressing.set(true);
+        // SAFETY: the worker is locked, and the caller vouches for the rest.
+        let events = unsafe { ucp_worker_progress(handle) };
+        self.is_progressing.set(false);
+        Ok(events as usize)
     }
 
     /// Destroys the UCP worker with the endpoints that are still open. The caller drops the handlers, unlocked.
@@ -154,9 +168,9 @@ impl<E, T: Default> Worker<E, T> {
             return None;
         }
         let state = self.try_lock()?;
-        // SAFETY: the worker is locked, and this thread is not inside UCX.
-        let events = unsafe { ucp_worker_progress(state.handle().ok()?) };
-        Some((state, events as usize))
+        // SAFETY: this thread is not inside UCX.
+        let events = unsafe { state.progress() }.ok()?;
+        Some((state, events))
     }
 
     /// Prepares to sleep, and returns the descriptor to poll. `None` if UCX, or the tables, have work to do.
@@ -170,7 +184,7 @@ impl<E, T: Default> Worker<E, T> {
         // SAFETY: the worker is locked, and this thread is not inside UCX. UCX closes the descriptor only at shutdown,
         // which first ends the poll that is its one use.
         unsafe {
-            if (0..EMPTY_ROUNDS).any(|_| ucp_worker_progress(handle) > 0) || has_work(&state.tables) {
+            if (0..EMPTY_ROUNDS).any(|_| state.progress().is_ok_and(|events| events > 0)) || has_work(&state.tables) {
                 return Ok(None);
             }
             check("worker_get_efd", ucp_worker_get_efd(handle, &mut descriptor))?;

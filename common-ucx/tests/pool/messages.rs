@@ -166,3 +166,23 @@ fn an_exchange_gives_every_peer_its_address() {
         assert_eq!(own_inbox.lock().unwrap()[0].0, [10]);
     });
 }
+
+/// The origin connects before it sends, so that its messages are the first that the target hears of it.
+#[test]
+fn a_handler_may_open_the_endpoint_back_while_more_messages_wait() {
+    isolated(&[TCP], || {
+        let (origin, target) = (Pool::new(Config::tuned()).unwrap(), Pool::new(Config::tuned()).unwrap());
+        let answers = collect(&origin);
+        let back = connect(&target, 0, &origin);
+        target.set_handler(COLLECT, move |header, data| back.send(COLLECT, header, data).unwrap()).unwrap();
+        let peer = connect(&origin, 1, &target);
+        peer.capabilities().unwrap();
+        for _ in 0..100 {
+            _ = (origin.progress(), target.progress());
+            std::thread::sleep(std::time::Duration::from_micros(200));
+        }
+        (0..8).for_each(|number| peer.send(COLLECT, &[number], &[number; 100]).unwrap());
+        until(|| origin.progress() + target.progress() == 0 && answers.lock().unwrap().len() == 8);
+        assert!(answers.lock().unwrap().iter().all(|(header, data)| *data == [header[0]; 100]));
+    });
+}
