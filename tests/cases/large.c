@@ -41,7 +41,10 @@ static void transfer_past_4_gib(enum call call)
     close_window(&w);
 }
 
-TEST(put_past_4_gib, .flavors = CREATE, .ranks = 2, .settings = "shm", .seconds = 180) { transfer_past_4_gib(PUT); }
+TEST(put_past_4_gib, .flavors = CREATE, .ranks = 2, .settings = "shm", .seconds = 180, .slow = true)
+{
+    transfer_past_4_gib(PUT);
+}
 TEST(get_past_4_gib, .flavors = CREATE, .ranks = 2, .settings = "shm tcp", .seconds = 180, .slow = true)
 {
     transfer_past_4_gib(GET);
