@@ -6,7 +6,7 @@ run on all of them; the others run beside the stock osc/ucx on PATH, or alone. A
 
     scripts/bench -- --host node1:2,node2:2
 
-docs/performance.md describes the cases. bench/report turns the results file into that page's tables and chart.
+docs/performance-tables.md describes the cases. bench/report turns the results file into the docs' tables and chart.
 """
 
 from __future__ import annotations

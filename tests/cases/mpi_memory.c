@@ -229,15 +229,25 @@ static bool kernel_has_huge_shared_pages(void)
     return has && proc_bytes("/proc/meminfo", "MemAvailable:") > 0.6 * proc_bytes("/proc/meminfo", "MemTotal:");
 }
 
-TEST(large_windows_get_huge_pages, .flavors = CREATE | ALLOCATE | SHARED, ONE_HOST)
+TEST(large_windows_get_huge_pages, .flavors = EVERY_FLAVOR, ONE_HOST)
 {
     if (sum_over_ranks(!kernel_has_huge_shared_pages())) return skip("the host gives no huge pages to shared memory");
     long before = huge_shared_bytes();
-    void *memory = flavor == CREATE ? alloc_mem(40 * MIB) : NULL;
+    void *memory = flavor & (CREATE | DYNAMIC) ? alloc_mem(40 * MIB) : NULL;
     struct window w = OPEN_WINDOW(40 * MIB, .memory = memory);
     CHECK_GE(huge_shared_bytes() - before, 2 * MIB);
     close_window(&w);
     if (memory) MPI_Free_mem(memory);
+}
+
+/* NWChem takes hundreds of such blocks in turn, and hardly touches them. */
+TEST(a_block_outside_windows_is_taken_on_first_touch, ONE_HOST)
+{
+    long before = status_bytes("VmRSS");
+    char *memory = alloc_mem(40 * MIB);
+    memory[20 * MIB] = 1;
+    CHECK_LE(status_bytes("VmRSS") - before, 4 * MIB);
+    MPI_Free_mem(memory);
 }
 
 static void check_untouched(size_t bytes)

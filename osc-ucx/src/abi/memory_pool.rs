@@ -23,7 +23,7 @@ pub fn install() {
     // A directory may have less room than the host has memory, and windows need it more.
     let shares = settings.shared_memory && settings.route == Route::Auto && settings.backing_directory.is_none();
     if settings.memory_pool && shares && ranks != Some(1) && ompi_host::component::wins_every_window() {
-        pool::start(ranks.map_or_else(crate::os::online_cores, |ranks| ranks as usize), settings.huge_pages);
+        pool::start(ranks.map_or_else(crate::os::online_cores, |ranks| ranks as usize));
         ompi_host::memory_pool::install::<SharedPool>();
     }
 }

@@ -2,13 +2,13 @@
 
 use super::files::hand_over;
 use crate::os::online_cores;
-use crate::os::shm::{Arena, ArenaAddress, Host, Neighbour, SharedFile};
+use crate::os::shm::{Arena, ArenaAddress, Host, Neighbour, SharedFile, huge_pages};
 use crate::runtime::{Session, helpers};
 use crate::transport::{Fabric, Peers, collective, first_failure};
 use ompi_host::Comm;
 use ompi_host::params::{AtomicDomain, Route};
 use osc_proto::Result;
-use osc_proto::memory::Location;
+use osc_proto::memory::{Area, Backing, Location};
 use osc_proto::policy::Traits;
 use parking_lot::Mutex;
 use std::sync::{Arc, Weak};
@@ -105,9 +105,15 @@ impl Group {
         ranks.find(|&rank| self.file_of(rank).is_some_and(|file| file.holds(location)))
     }
 
-    /// How many of its ranks are on this host.
-    pub fn ranks_on_host(&self) -> usize {
-        self.members.iter().filter(|member| member.is_on_this_host).count()
+    /// Gives a window's memory huge pages where that is wanted. A block of `MPI_Alloc_mem` gets them only here: until it
+    /// is in a window, it may be scratch space that is hardly touched.
+    pub fn use_huge_pages(&self, session: &Session, area: &Area, backing: Backing) {
+        let in_group = || self.members.iter().filter(|member| member.is_on_this_host).count();
+        if session.settings.huge_pages {
+            huge_pages::back(area, backing, || {
+                ompi_host::ranks_on_host().map_or_else(in_group, |ranks| ranks as usize)
+            });
+        }
     }
 
     /// Makes sure that the neighbours, if there are any, can have their rings served while this rank computes.

@@ -2,7 +2,7 @@
 
 use super::group::Group;
 use super::hints::Hints;
-use crate::os::shm::{Allocation, huge_pages, locate};
+use crate::os::shm::{Allocation, locate};
 use crate::runtime::helpers::WORKLIST;
 use crate::runtime::registry::Reservation;
 use crate::runtime::{Session, habits};
@@ -174,10 +174,10 @@ impl OwnPart {
         if is_shared && creation.flavor != Flavor::Shared && (!is_own || wants_any_help) {
             group.expect_rings();
         }
-        if creation.flavor != Flavor::Create && session.settings.huge_pages {
-            huge_pages::back(&memory, || {
-                ompi_host::ranks_on_host().map_or(group.ranks_on_host(), |ranks| ranks as usize)
-            });
+        match creation.flavor {
+            Flavor::Create if file_rank == group.rank => group.use_huge_pages(session, &memory, Backing::Shared),
+            Flavor::Allocate | Flavor::Shared => group.use_huge_pages(session, &memory, memory.backing()),
+            Flavor::Create | Flavor::Dynamic => {}
         }
         Ok(Self { info, reservation, inbox, wire, state, memory })
     }

@@ -202,6 +202,9 @@ impl Platform for WindowPlatform {
 
     fn register(&self, area: Area) -> Result<Registration> {
         let location = locate(&area).filter(|&location| self.group.owner_of(location).is_some());
+        if location.is_some_and(|location| self.group.owner_of(location) == Some(self.group.rank)) {
+            self.group.use_huge_pages(&self.session, &area, Backing::Shared);
+        }
         // An operation that spans two regions takes the ring, even if both are mapped.
         if self.plan.shares_memory && area.bytes() != 0 && (self.has_attached.swap(true, Relaxed) || location.is_none())
         {

@@ -36,7 +36,7 @@ pub const OSC: &[Parameter] = &[
     parameter(c"memory_pool", Kind::Bool(true),
         c"Serve MPI_Alloc_mem from shared memory, so that ranks on the same host can map windows over it"),
     parameter(c"huge_pages", Kind::Bool(true),
-        c"Give large windows and blocks of MPI_Alloc_mem huge pages, and so take their memory at once, if the host can \
+        c"Give large windows whose memory is from MPI huge pages, and so take their memory at once, if the host can \
           spare it. If false, pages are always taken on first touch"),
     parameter(c"eager_locks", Kind::Bool(false),
         c"MPI_Win_lock holds its lock on return, and MPI_Win_lock_all takes all locks in ascending order. The info \

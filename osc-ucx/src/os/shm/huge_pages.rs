@@ -8,9 +8,9 @@ use std::ffi::c_void;
 /// From Linux 6.1. It works on shared memory even where the administrator has not enabled huge pages for that.
 const MADV_COLLAPSE: libc::c_int = 25;
 
-/// Gives new memory huge pages, if it is large and the host can spare as much for each of its `ranks`. Shared memory
-/// is taken at once for that, on the caller's NUMA node.
-pub fn back(area: &Area, ranks: impl FnOnce() -> usize) {
+/// Gives the area huge pages, if it is large and the host can spare as much for each of its `ranks`. If its `backing` is
+/// shared, it is taken at once for that, on the caller's NUMA node.
+pub fn back(area: &Area, backing: Backing, ranks: impl FnOnce() -> usize) {
     let Some(page) = capacity::huge_page_bytes().filter(|_| area.bytes() >= Tuning::HUGE_WINDOW_BYTES) else { return };
     let start = (area.address() as usize).next_multiple_of(page);
     let end = (area.address() + area.bytes()) as usize / page * page;
@@ -19,7 +19,7 @@ pub fn back(area: &Area, ranks: impl FnOnce() -> usize) {
     }
     // SAFETY: the pages lie in the area, and no advice here changes what they hold.
     let advise = |at: usize, bytes, advice| unsafe { libc::madvise(at as *mut c_void, bytes, advice) == 0 };
-    match area.backing() {
+    match backing {
         // The kernel makes a huge page only where there is a small one. One refusal stands for the rest.
         Backing::Shared => {
             _ = (start..end)

@@ -2,9 +2,8 @@
 //!
 //! A forked child must see it as it would see `malloc`'s: as its own copy.
 
-use super::arena::{Allocation, Arena};
+use super::arena::Arena;
 use super::bequest::Bequest;
-use super::huge_pages;
 use super::slabs::Slabs;
 use std::cell::RefCell;
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
@@ -12,7 +11,6 @@ use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 struct Pool {
     /// The ranks on this host.
     ranks: usize,
-    has_huge_pages: bool,
     /// None until the first allocation.
     open: Option<(&'static Arena, Slabs)>,
 }
@@ -32,26 +30,22 @@ fn lock() -> Guard {
 }
 
 /// It takes no memory yet. A later session keeps the pool of the first.
-pub fn start(ranks: usize, has_huge_pages: bool) {
+pub fn start(ranks: usize) {
     static WATCH_FORKS: Once = Once::new();
     // SAFETY: this library is never unloaded.
     WATCH_FORKS.call_once(|| _ = unsafe { libc::pthread_atfork(Some(before_fork), Some(in_parent), Some(in_child)) });
-    lock().get_or_insert(Pool { ranks, has_huge_pages, open: None });
+    lock().get_or_insert(Pool { ranks, open: None });
 }
 
 /// The address of a block, or None if the caller must find memory elsewhere.
 pub fn allocate(bytes: usize, alignment: usize) -> Option<u64> {
     let mut pool = lock();
-    let Pool { ranks, has_huge_pages, open } = pool.as_mut()?;
+    let open = &mut pool.as_mut()?.open;
     let (arena, slabs) = match open {
         Some(open) => open,
         None => open.insert((Arena::open(None).ok()?, Slabs::default())),
     };
-    slabs.take(arena, bytes, alignment, |Allocation { area, .. }| {
-        if *has_huge_pages {
-            huge_pages::back(&area.part(0, area.bytes().min(bytes as u64)), || *ranks);
-        }
-    })
+    slabs.take(arena, bytes, alignment)
 }
 
 /// `block` is from [`allocate`], and is freed once.

@@ -33,14 +33,8 @@ pub(super) struct Slabs {
 }
 
 impl Slabs {
-    /// The address of a block, or None if the file has no room. `prepare` gets the memory of a new slab.
-    pub fn take(
-        &mut self,
-        arena: &'static Arena,
-        bytes: usize,
-        alignment: usize,
-        prepare: impl FnOnce(&Allocation),
-    ) -> Option<u64> {
+    /// The address of a block, or None if the file has no room.
+    pub fn take(&mut self, arena: &'static Arena, bytes: usize, alignment: usize) -> Option<u64> {
         // Slabs start on a page, so a block is aligned as its size is.
         if !alignment.is_power_of_two()
             || alignment > rustix::param::page_size()
@@ -51,7 +45,7 @@ impl Slabs {
         let block_bytes = size_class(bytes, alignment.max(SMALLEST_BLOCK_BYTES), Tuning::KEPT_BYTES as usize);
         let address = match self.with_room.range((block_bytes, 0)..=(block_bytes, u64::MAX)).next() {
             Some(&(_, address)) => address,
-            None => self.add(arena, block_bytes, prepare)?,
+            None => self.add(arena, block_bytes)?,
         };
         let slab = self.by_address.get_mut(&address)?;
         if slab.free.len() == slab.blocks
@@ -66,10 +60,9 @@ impl Slabs {
         slab.free.pop()
     }
 
-    fn add(&mut self, arena: &'static Arena, block_bytes: usize, prepare: impl FnOnce(&Allocation)) -> Option<u64> {
+    fn add(&mut self, arena: &'static Arena, block_bytes: usize) -> Option<u64> {
         let blocks = Some(Tuning::SLAB_BYTES / block_bytes).filter(|&blocks| blocks >= FEWEST_BLOCKS).unwrap_or(1);
         let memory = arena.allocate_slab(blocks * block_bytes)?;
-        prepare(&memory);
         let address = memory.area.address();
         let free = (0..blocks).rev().map(|index| address + (index * block_bytes) as u64).collect();
         self.by_address.insert(address, Slab { memory, block_bytes, blocks, free });
