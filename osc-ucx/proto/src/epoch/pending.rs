@@ -95,10 +95,7 @@ impl PendingLocks {
         }
         let released = (origin.window(), *ranks.start())..=(origin.window(), *ranks.end());
         let owed = self.change(|lists| lists.owed.take(&released));
-        owed.iter().for_each(|(_, ticket)| ticket.pursue());
-        for (rank, ticket) in owed {
-            origin.wait(Cause::Completion, Some(rank), || ticket.is_done());
-        }
+        await_tickets(origin, Cause::Completion, owed.iter().map(|(rank, ticket)| (*rank, ticket)));
     }
 
     /// Comes before a lock.
@@ -125,8 +122,13 @@ impl PendingLocks {
 }
 
 fn await_grants(origin: &Origin, requests: &[Request]) {
-    requests.iter().for_each(|request| request.ticket.pursue());
-    for request in requests {
-        origin.wait(Cause::Lock, Some(request.rank), || request.ticket.is_done());
+    await_tickets(origin, Cause::Lock, requests.iter().map(|request| (request.rank, &request.ticket)));
+}
+
+/// All are set going before the first wait, so that their round trips overlap.
+fn await_tickets<'a>(origin: &Origin, cause: Cause, tickets: impl Iterator<Item = (u32, &'a Ticket)> + Clone) {
+    tickets.clone().for_each(|(_, ticket)| ticket.pursue());
+    for (rank, ticket) in tickets {
+        origin.wait(cause, Some(rank), || ticket.is_done());
     }
 }
