@@ -32,11 +32,21 @@ SAME_SIZE(mca_base_component_data_t);
 SAME_SIZE(ompi_osc_base_component_t);
 SAME_PLACE(ompi_osc_base_component_t, osc_data, osc_data);
 SAME_FIELD(ompi_osc_base_component_t, osc_init);
+#if OMPI_MAJOR_VERSION >= 6
+typedef osc_ucx_ompi_osc_base_module_4_t osc_ucx_ompi_osc_base_module_t;
 SAME_FIELD(ompi_osc_base_component_t, osc_query);
 SAME_FIELD(ompi_osc_base_component_t, osc_select);
+#else
+typedef osc_ucx_ompi_osc_base_module_3_t osc_ucx_ompi_osc_base_module_t;
+SAME_PLACE(ompi_osc_base_component_t, osc_query, osc_query);
+SAME_PLACE(ompi_osc_base_component_t, osc_select, osc_select);
+typedef int (*select_3)(struct ompi_win_t *, void **, size_t, int, struct ompi_communicator_t *, struct opal_info_t *,
+                        int, int *);
+_Static_assert(__builtin_types_compatible_p(ompi_osc_base_component_select_fn_t, select_3), "type of osc_select");
+#endif
 SAME_FIELD(ompi_osc_base_component_t, osc_finalize);
 
-SAME_SIZE(ompi_osc_base_module_t);
+_Static_assert(sizeof(ompi_osc_base_module_t) <= sizeof(osc_ucx_ompi_osc_base_module_t), "room for every slot");
 SAME_SLOT(osc_win_shared_query);
 SAME_SLOT(osc_win_attach);
 SAME_SLOT(osc_win_detach);

@@ -93,13 +93,13 @@ typedef struct {
 typedef int (*osc_ucx_ompi_osc_base_component_query_fn_t)(struct ompi_win_t *win,
                                                           void **base,
                                                           size_t size,
-                                                          int disp_unit,
+                                                          ptrdiff_t disp_unit,
                                                           struct ompi_communicator_t *comm,
                                                           struct opal_info_t *info,
                                                           int flavor);
 
 /**
- * An osc component.
+ * An osc component. Version 3 of the osc API passes `disp_unit` as an `int`, in the same register.
  */
 typedef struct {
   /**
@@ -124,7 +124,7 @@ typedef struct {
   int (*osc_select)(struct ompi_win_t *win,
                     void **base,
                     size_t size,
-                    int disp_unit,
+                    ptrdiff_t disp_unit,
                     struct ompi_communicator_t *comm,
                     struct opal_info_t *info,
                     int flavor,
@@ -337,7 +337,229 @@ typedef struct {
    * `MPI_Win_flush_local_all`.
    */
   int (*osc_flush_local_all)(struct ompi_win_t *win);
-} osc_ucx_ompi_osc_base_module_t;
+  /**
+   * Null. A host may append slots without a new API version, and calls those that are not null.
+   */
+  size_t spare[32];
+} osc_ucx_ompi_osc_base_module_t_c_int__c_int;
+
+/**
+ * The function table of Open MPI 4 and 5.
+ */
+typedef osc_ucx_ompi_osc_base_module_t_c_int__c_int osc_ucx_ompi_osc_base_module_3_t;
+
+/**
+ * The function table at the start of a window's module. osc/monitoring overwrites it in place.
+ */
+typedef struct {
+  /**
+   * `MPI_Win_shared_query`.
+   */
+  int (*osc_win_shared_query)(struct ompi_win_t *win, int rank, size_t *size, ptrdiff_t *disp_unit, void *base);
+  /**
+   * `MPI_Win_attach`.
+   */
+  int (*osc_win_attach)(struct ompi_win_t *win, void *base, size_t size);
+  /**
+   * `MPI_Win_detach`.
+   */
+  int (*osc_win_detach)(struct ompi_win_t *win, const void *base);
+  /**
+   * `MPI_Win_free`.
+   */
+  int (*osc_free)(struct ompi_win_t *win);
+  /**
+   * `MPI_Put`.
+   */
+  int (*osc_put)(const void *origin_addr,
+                 size_t origin_count,
+                 struct ompi_datatype_t *origin_type,
+                 int target,
+                 ptrdiff_t target_disp,
+                 size_t target_count,
+                 struct ompi_datatype_t *target_type,
+                 struct ompi_win_t *win);
+  /**
+   * `MPI_Get`.
+   */
+  int (*osc_get)(void *origin_addr,
+                 size_t origin_count,
+                 struct ompi_datatype_t *origin_type,
+                 int target,
+                 ptrdiff_t target_disp,
+                 size_t target_count,
+                 struct ompi_datatype_t *target_type,
+                 struct ompi_win_t *win);
+  /**
+   * `MPI_Accumulate`.
+   */
+  int (*osc_accumulate)(const void *origin_addr,
+                        size_t origin_count,
+                        struct ompi_datatype_t *origin_type,
+                        int target,
+                        ptrdiff_t target_disp,
+                        size_t target_count,
+                        struct ompi_datatype_t *target_type,
+                        struct ompi_op_t *op,
+                        struct ompi_win_t *win);
+  /**
+   * `MPI_Compare_and_swap`.
+   */
+  int (*osc_compare_and_swap)(const void *origin_addr,
+                              const void *compare_addr,
+                              void *result_addr,
+                              struct ompi_datatype_t *datatype,
+                              int target,
+                              ptrdiff_t target_disp,
+                              struct ompi_win_t *win);
+  /**
+   * `MPI_Fetch_and_op`.
+   */
+  int (*osc_fetch_and_op)(const void *origin_addr,
+                          void *result_addr,
+                          struct ompi_datatype_t *datatype,
+                          int target,
+                          ptrdiff_t target_disp,
+                          struct ompi_op_t *op,
+                          struct ompi_win_t *win);
+  /**
+   * `MPI_Get_accumulate`.
+   */
+  int (*osc_get_accumulate)(const void *origin_addr,
+                            size_t origin_count,
+                            struct ompi_datatype_t *origin_type,
+                            void *result_addr,
+                            size_t result_count,
+                            struct ompi_datatype_t *result_type,
+                            int target,
+                            ptrdiff_t target_disp,
+                            size_t target_count,
+                            struct ompi_datatype_t *target_type,
+                            struct ompi_op_t *op,
+                            struct ompi_win_t *win);
+  /**
+   * `MPI_Rput`.
+   */
+  int (*osc_rput)(const void *origin_addr,
+                  size_t origin_count,
+                  struct ompi_datatype_t *origin_type,
+                  int target,
+                  ptrdiff_t target_disp,
+                  size_t target_count,
+                  struct ompi_datatype_t *target_type,
+                  struct ompi_win_t *win,
+                  struct ompi_request_t **request);
+  /**
+   * `MPI_Rget`.
+   */
+  int (*osc_rget)(void *origin_addr,
+                  size_t origin_count,
+                  struct ompi_datatype_t *origin_type,
+                  int target,
+                  ptrdiff_t target_disp,
+                  size_t target_count,
+                  struct ompi_datatype_t *target_type,
+                  struct ompi_win_t *win,
+                  struct ompi_request_t **request);
+  /**
+   * `MPI_Raccumulate`.
+   */
+  int (*osc_raccumulate)(const void *origin_addr,
+                         size_t origin_count,
+                         struct ompi_datatype_t *origin_type,
+                         int target,
+                         ptrdiff_t target_disp,
+                         size_t target_count,
+                         struct ompi_datatype_t *target_type,
+                         struct ompi_op_t *op,
+                         struct ompi_win_t *win,
+                         struct ompi_request_t **request);
+  /**
+   * `MPI_Rget_accumulate`.
+   */
+  int (*osc_rget_accumulate)(const void *origin_addr,
+                             size_t origin_count,
+                             struct ompi_datatype_t *origin_type,
+                             void *result_addr,
+                             size_t result_count,
+                             struct ompi_datatype_t *result_type,
+                             int target,
+                             ptrdiff_t target_disp,
+                             size_t target_count,
+                             struct ompi_datatype_t *target_type,
+                             struct ompi_op_t *op,
+                             struct ompi_win_t *win,
+                             struct ompi_request_t **request);
+  /**
+   * `MPI_Win_fence`.
+   */
+  int (*osc_fence)(int assertions, struct ompi_win_t *win);
+  /**
+   * `MPI_Win_start`.
+   */
+  int (*osc_start)(struct ompi_group_t *group, int assertions, struct ompi_win_t *win);
+  /**
+   * `MPI_Win_complete`.
+   */
+  int (*osc_complete)(struct ompi_win_t *win);
+  /**
+   * `MPI_Win_post`.
+   */
+  int (*osc_post)(struct ompi_group_t *group, int assertions, struct ompi_win_t *win);
+  /**
+   * `MPI_Win_wait`.
+   */
+  int (*osc_wait)(struct ompi_win_t *win);
+  /**
+   * `MPI_Win_test`.
+   */
+  int (*osc_test)(struct ompi_win_t *win, int *flag);
+  /**
+   * `MPI_Win_lock`.
+   */
+  int (*osc_lock)(int lock_type, int target, int assertions, struct ompi_win_t *win);
+  /**
+   * `MPI_Win_unlock`.
+   */
+  int (*osc_unlock)(int target, struct ompi_win_t *win);
+  /**
+   * `MPI_Win_lock_all`.
+   */
+  int (*osc_lock_all)(int assertions, struct ompi_win_t *win);
+  /**
+   * `MPI_Win_unlock_all`.
+   */
+  int (*osc_unlock_all)(struct ompi_win_t *win);
+  /**
+   * `MPI_Win_sync`.
+   */
+  int (*osc_sync)(struct ompi_win_t *win);
+  /**
+   * `MPI_Win_flush`.
+   */
+  int (*osc_flush)(int target, struct ompi_win_t *win);
+  /**
+   * `MPI_Win_flush_all`.
+   */
+  int (*osc_flush_all)(struct ompi_win_t *win);
+  /**
+   * `MPI_Win_flush_local`.
+   */
+  int (*osc_flush_local)(int target, struct ompi_win_t *win);
+  /**
+   * `MPI_Win_flush_local_all`.
+   */
+  int (*osc_flush_local_all)(struct ompi_win_t *win);
+  /**
+   * Null. A host may append slots without a new API version, and calls those that are not null.
+   */
+  size_t spare[32];
+} osc_ucx_ompi_osc_base_module_t_usize__isize;
+
+/**
+ * The function table of Open MPI 6.
+ */
+typedef osc_ucx_ompi_osc_base_module_t_usize__isize osc_ucx_ompi_osc_base_module_4_t;
 
 /**
  * A hook component. Open MPI loads these before it opens the osc framework.

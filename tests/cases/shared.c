@@ -1,4 +1,4 @@
-/* MPI_Win_allocate_shared and MPI_Win_shared_query. */
+/* MPI_Win_allocate_shared, and MPI_Win_shared_query on every flavor. */
 #include "observe.h"
 #include "window.h"
 
@@ -71,6 +71,42 @@ TEST(lock_guards_loads_and_stores, .flavors = SHARED)
     CHECK_EQ(*cell, total);
     close_window(&w);
 }
+
+static void query_every_part(bool is_from_mpi)
+{
+    char *memory = NULL;
+    if (flavor == CREATE && is_from_mpi) MPI_Alloc_mem(size_of(me) + 5, MPI_INFO_NULL, &memory);
+    else if (flavor == CREATE) memory = malloc(size_of(me) + 5);
+    struct window w = OPEN_WINDOW(size_of(me), .unit = me + 1, .memory = memory ? memory + 5 : NULL);
+    if (size_of(me)) memset(w.base, me + 1, size_of(me));
+    MPI_Win_lock_all(0, w.win);
+    MPI_Win_sync(w.win);
+    barrier();
+    for (int rank = -1; rank < ranks; rank++) {
+        int owner = rank >= 0 ? rank : ranks > 1, unit = 0;
+        MPI_Aint bytes = -1;
+        char *base, *again, seen;
+        MPI_Win_shared_query(w.win, rank >= 0 ? rank : MPI_PROC_NULL, &bytes, &unit, &base);
+        if (owner == me || (is_from_mpi && in_setting("shm no-cma"))) CHECK_EQ(bytes, size_of(owner));
+        else if (!is_from_mpi) CHECK_EQ(bytes, 0);
+        if (bytes == 0) continue;
+        CHECK(query(&w, owner, owner) == base && (owner != me || base == w.base));
+        CHECK_EQ(base[bytes - 1], owner + 1);
+        again = base + me * (owner + 1);
+        *again = 100 + me;
+        MPI_Win_sync(w.win);
+        MPI_Get(&seen, 1, MPI_CHAR, owner, me, 1, MPI_CHAR, w.win);
+        MPI_Win_flush(owner, w.win);
+        CHECK_EQ(seen, 100 + me);
+    }
+    MPI_Win_unlock_all(w.win);
+    close_window(&w);
+    if (memory && is_from_mpi) MPI_Free_mem(memory);
+    else free(memory);
+}
+
+TEST(query_of_memory_from_mpi, .flavors = ALLOCATE | CREATE) { query_every_part(true); }
+TEST(query_of_the_programs_memory, .flavors = CREATE) { query_every_part(false); }
 
 TEST(query_of_a_dynamic_window, .flavors = DYNAMIC)
 {

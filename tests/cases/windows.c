@@ -235,6 +235,10 @@ TEST(info_defaults, .flavors = EVERY_FLAVOR)
     check_info(&w, "same_size", "false");
     check_info(&w, "same_disp_unit", "false");
     check_info(&w, "acc_single_intrinsic", "false");
+    check_info(&w, "mpi_accumulate_granularity", "0");
+    check_info(&w, "mpi_assert_memory_alloc_kinds", "");
+    CHECK_TEXT(window_info(w.win, "mpi_memory_alloc_kinds"), "mpi");
+    CHECK_TEXT(window_info(w.win, "mpi_memory_alloc_kinds"), "system");
     close_window(&w);
 }
 
@@ -250,6 +254,35 @@ TEST(info_given_at_creation, .flavors = EVERY_FLAVOR)
     check_info(&w, "same_disp_unit", "true");
     check_info(&w, "acc_single_intrinsic", "true");
     pass_around(&w, me, ranks, left);
+    close_window(&w);
+}
+
+TEST(info_of_mpi_4_1, .flavors = EVERY_FLAVOR)
+{
+    struct window w = OPEN_WINDOW(8, .info = "mpi_accumulate_granularity=4096 mpi_assert_memory_alloc_kinds=system");
+    check_info(&w, "mpi_accumulate_granularity", "4096");
+    check_info(&w, "mpi_assert_memory_alloc_kinds", "system");
+    set_info(&w, "mpi_accumulate_granularity=8");
+    check_info(&w, "mpi_accumulate_granularity", "8");
+    close_window(&w);
+}
+
+/* Without the key, the lock is released several times within so large an accumulate. */
+TEST(granule_is_changed_at_once, .flavors = ALLOCATE | SHARED, .ranks = 2, .settings = "shm")
+{
+    enum { COUNT = 3 * MIB / sizeof(long) };
+    struct window w = OPEN_WINDOW(3 * MIB, .info = "mpi_accumulate_granularity=3145728");
+    long *values = malloc(3 * MIB), *seen = malloc(3 * MIB);
+    MPI_Win_lock_all(0, w.win);
+    for (int i = 0; i < COUNT; i++) values[i] = 1;
+    for (long round = 0; contending(round); round++) {
+        MPI_Get_accumulate(values, COUNT, MPI_LONG, seen, COUNT, MPI_LONG, 0, 0, COUNT, MPI_LONG, MPI_SUM, w.win);
+        MPI_Win_flush(0, w.win);
+        CHECK_BYTES(seen, seen + 1, 3 * MIB - sizeof(long));
+    }
+    MPI_Win_unlock_all(w.win);
+    free(values);
+    free(seen);
     close_window(&w);
 }
 

@@ -29,9 +29,11 @@ COMMON_ENV = {
 
 @cache
 def build_directory() -> Path:
-    """Builds the test program for the mpicc on PATH, in a directory that no other Open MPI uses."""
-    mpicc = Path(shutil.which("mpicc") or sys.exit("no mpicc on PATH"))
-    directory = ROOT / "target/mpi-tests" / hashlib.sha256(bytes(mpicc.resolve())).hexdigest()[:12]
+    """Builds the test program with $MPICC or else mpicc, in a directory that no other Open MPI uses."""
+    wrapper = os.environ.get("MPICC", "mpicc")
+    path = shutil.which(wrapper) or sys.exit(f"no {wrapper} on PATH")
+    identity = os.fsencode(f"{wrapper} {Path(path).resolve()}") + subprocess.check_output([path, "--showme:version"])
+    directory = ROOT / "target/mpi-tests" / hashlib.sha256(identity).hexdigest()[:12]
     make = [
         "make",
         "-s",

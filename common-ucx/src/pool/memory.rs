@@ -53,6 +53,11 @@ impl Pool {
         self.memory_types & !(1 << MemoryType::HOST.0) != 0
     }
 
+    /// Whether UCX can use memory of this type.
+    pub fn supports_memory_type(&self, memory_type: MemoryType) -> bool {
+        self.memory_types.checked_shr(memory_type.0).is_some_and(|bits| bits & 1 != 0)
+    }
+
     /// Whether this buffer is device memory. It costs one test where no device is supported.
     pub fn is_device(&self, start: *const u8, len: usize) -> bool {
         self.supports_device_memory() && len > 0 && self.memory_type(start as usize, len) != MemoryType::HOST
@@ -63,7 +68,7 @@ impl Pool {
         // SAFETY: the address is only a key, and the output is larger than any version's.
         let status = unsafe { ucs_memtype_cache_lookup(address as _, len, &mut info) };
         // "Unknown" has another number in each version, but is never among the supported types.
-        let known = self.memory_types.checked_shr(info.memory_type).is_some_and(|bits| bits & 1 != 0);
+        let known = self.supports_memory_type(MemoryType(info.memory_type));
         match status {
             UCS_ERR_NO_ELEM => MemoryType::HOST,
             UCS_OK if known => MemoryType(info.memory_type),

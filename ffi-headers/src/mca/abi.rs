@@ -1,4 +1,4 @@
-//! The structures that a component hands to Open MPI: MCA 2.1.0, osc 3.0.0 and hook 1.0.0.
+//! The structures that a component hands to Open MPI: MCA 2.1.0, osc 3.0.0 and 4.0.0, and hook 1.0.0.
 //!
 //! `include/osc_ucx_abi.h` is generated from this file, and `check-abi` holds it against Open MPI's `osc.h`.
 
@@ -53,13 +53,13 @@ pub type ompi_osc_base_component_query_fn_t = unsafe extern "C" fn(
     win: *mut ompi_win_t,
     base: *mut *mut c_void,
     size: usize,
-    disp_unit: c_int,
+    disp_unit: isize,
     comm: *mut ompi_communicator_t,
     info: *mut opal_info_t,
     flavor: c_int,
 ) -> c_int;
 
-/// An osc component.
+/// An osc component. Version 3 of the osc API passes `disp_unit` as an `int`, in the same register.
 #[repr(C)]
 pub struct ompi_osc_base_component_t {
     /// Its name and versions.
@@ -75,7 +75,7 @@ pub struct ompi_osc_base_component_t {
         win: *mut ompi_win_t,
         base: *mut *mut c_void,
         size: usize,
-        disp_unit: c_int,
+        disp_unit: isize,
         comm: *mut ompi_communicator_t,
         info: *mut opal_info_t,
         flavor: c_int,
@@ -88,13 +88,13 @@ pub struct ompi_osc_base_component_t {
 /// The function table at the start of a window's module. osc/monitoring overwrites it in place.
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct ompi_osc_base_module_t {
+pub struct ompi_osc_base_module_t<Count, Unit> {
     /// `MPI_Win_shared_query`.
     pub osc_win_shared_query: unsafe extern "C" fn(
         win: *mut ompi_win_t,
         rank: c_int,
         size: *mut usize,
-        disp_unit: *mut c_int,
+        disp_unit: *mut Unit,
         base: *mut c_void,
     ) -> c_int,
     /// `MPI_Win_attach`.
@@ -106,33 +106,33 @@ pub struct ompi_osc_base_module_t {
     /// `MPI_Put`.
     pub osc_put: unsafe extern "C" fn(
         origin_addr: *const c_void,
-        origin_count: c_int,
+        origin_count: Count,
         origin_type: *mut ompi_datatype_t,
         target: c_int,
         target_disp: isize,
-        target_count: c_int,
+        target_count: Count,
         target_type: *mut ompi_datatype_t,
         win: *mut ompi_win_t,
     ) -> c_int,
     /// `MPI_Get`.
     pub osc_get: unsafe extern "C" fn(
         origin_addr: *mut c_void,
-        origin_count: c_int,
+        origin_count: Count,
         origin_type: *mut ompi_datatype_t,
         target: c_int,
         target_disp: isize,
-        target_count: c_int,
+        target_count: Count,
         target_type: *mut ompi_datatype_t,
         win: *mut ompi_win_t,
     ) -> c_int,
     /// `MPI_Accumulate`.
     pub osc_accumulate: unsafe extern "C" fn(
         origin_addr: *const c_void,
-        origin_count: c_int,
+        origin_count: Count,
         origin_type: *mut ompi_datatype_t,
         target: c_int,
         target_disp: isize,
-        target_count: c_int,
+        target_count: Count,
         target_type: *mut ompi_datatype_t,
         op: *mut ompi_op_t,
         win: *mut ompi_win_t,
@@ -160,14 +160,14 @@ pub struct ompi_osc_base_module_t {
     /// `MPI_Get_accumulate`.
     pub osc_get_accumulate: unsafe extern "C" fn(
         origin_addr: *const c_void,
-        origin_count: c_int,
+        origin_count: Count,
         origin_type: *mut ompi_datatype_t,
         result_addr: *mut c_void,
-        result_count: c_int,
+        result_count: Count,
         result_type: *mut ompi_datatype_t,
         target: c_int,
         target_disp: isize,
-        target_count: c_int,
+        target_count: Count,
         target_type: *mut ompi_datatype_t,
         op: *mut ompi_op_t,
         win: *mut ompi_win_t,
@@ -175,11 +175,11 @@ pub struct ompi_osc_base_module_t {
     /// `MPI_Rput`.
     pub osc_rput: unsafe extern "C" fn(
         origin_addr: *const c_void,
-        origin_count: c_int,
+        origin_count: Count,
         origin_type: *mut ompi_datatype_t,
         target: c_int,
         target_disp: isize,
-        target_count: c_int,
+        target_count: Count,
         target_type: *mut ompi_datatype_t,
         win: *mut ompi_win_t,
         request: *mut *mut ompi_request_t,
@@ -187,11 +187,11 @@ pub struct ompi_osc_base_module_t {
     /// `MPI_Rget`.
     pub osc_rget: unsafe extern "C" fn(
         origin_addr: *mut c_void,
-        origin_count: c_int,
+        origin_count: Count,
         origin_type: *mut ompi_datatype_t,
         target: c_int,
         target_disp: isize,
-        target_count: c_int,
+        target_count: Count,
         target_type: *mut ompi_datatype_t,
         win: *mut ompi_win_t,
         request: *mut *mut ompi_request_t,
@@ -199,11 +199,11 @@ pub struct ompi_osc_base_module_t {
     /// `MPI_Raccumulate`.
     pub osc_raccumulate: unsafe extern "C" fn(
         origin_addr: *const c_void,
-        origin_count: c_int,
+        origin_count: Count,
         origin_type: *mut ompi_datatype_t,
         target: c_int,
         target_disp: isize,
-        target_count: c_int,
+        target_count: Count,
         target_type: *mut ompi_datatype_t,
         op: *mut ompi_op_t,
         win: *mut ompi_win_t,
@@ -212,14 +212,14 @@ pub struct ompi_osc_base_module_t {
     /// `MPI_Rget_accumulate`.
     pub osc_rget_accumulate: unsafe extern "C" fn(
         origin_addr: *const c_void,
-        origin_count: c_int,
+        origin_count: Count,
         origin_type: *mut ompi_datatype_t,
         result_addr: *mut c_void,
-        result_count: c_int,
+        result_count: Count,
         result_type: *mut ompi_datatype_t,
         target: c_int,
         target_disp: isize,
-        target_count: c_int,
+        target_count: Count,
         target_type: *mut ompi_datatype_t,
         op: *mut ompi_op_t,
         win: *mut ompi_win_t,
@@ -256,7 +256,14 @@ pub struct ompi_osc_base_module_t {
     pub osc_flush_local: unsafe extern "C" fn(target: c_int, win: *mut ompi_win_t) -> c_int,
     /// `MPI_Win_flush_local_all`.
     pub osc_flush_local_all: unsafe extern "C" fn(win: *mut ompi_win_t) -> c_int,
+    /// Null. A host may append slots without a new API version, and calls those that are not null.
+    pub spare: [usize; 32],
 }
+
+/// The function table of Open MPI 4 and 5.
+pub type ompi_osc_base_module_3_t = ompi_osc_base_module_t<c_int, c_int>;
+/// The function table of Open MPI 6.
+pub type ompi_osc_base_module_4_t = ompi_osc_base_module_t<usize, isize>;
 
 /// A hook component. Open MPI loads these before it opens the osc framework.
 #[repr(C)]
@@ -275,6 +282,6 @@ const _: () = {
     assert!(size_of::<mca_base_component_t>() == 224);
     assert!(offset_of!(ompi_osc_base_component_t, osc_init) == 264);
     assert!(size_of::<ompi_osc_base_component_t>() == 296);
-    assert!(size_of::<ompi_osc_base_module_t>() == 29 * 8);
+    assert!(offset_of!(ompi_osc_base_module_4_t, spare) == 29 * 8);
     assert!(size_of::<ompi_hook_base_component_t>() == 360);
 };

@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::guard;
+use crate::library::pmpi;
 
 /// Why a collective failed.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -54,8 +55,8 @@ impl Comm<'_> {
         let (mut rank, mut size) = (0, 0);
         // SAFETY: the communicator is live.
         unsafe {
-            mpi::PMPI_Comm_rank(handle, &mut rank);
-            mpi::PMPI_Comm_size(handle, &mut size);
+            pmpi!(PMPI_Comm_rank(handle, &mut rank));
+            pmpi!(PMPI_Comm_size(handle, &mut size));
         }
         Self { handle, rank: rank as usize, size: size as usize, life: PhantomData }
     }
@@ -75,9 +76,9 @@ impl Comm<'_> {
         let mut handler = ptr::null_mut();
         // SAFETY: the communicator is live, and the handle that it gives is ours to free.
         unsafe {
-            mpi::PMPI_Comm_get_errhandler(self.handle, &mut handler);
+            pmpi!(PMPI_Comm_get_errhandler(self.handle, &mut handler));
             let is_fatal = handler == (&raw mut mpi::ompi_mpi_errors_are_fatal).cast();
-            mpi::PMPI_Errhandler_free(&mut handler);
+            pmpi!(PMPI_Errhandler_free(&mut handler));
             is_fatal
         }
     }
@@ -87,7 +88,8 @@ impl Comm<'_> {
         let mut all = vec![*mine; self.size];
         let (from, to, length) = (mine.as_bytes().as_ptr(), all.as_mut_ptr(), count(size_of::<T>())?);
         // SAFETY: `all` has room for one record from each rank, and any bytes make a valid `T`.
-        let code = unsafe { mpi::PMPI_Allgather(from.cast(), length, byte(), to.cast(), length, byte(), self.handle) };
+        let code =
+            unsafe { pmpi!(PMPI_Allgather(from.cast(), length, byte(), to.cast(), length, byte(), self.handle)) };
         check("MPI_Allgather", code).map(|()| all)
     }
 
@@ -105,7 +107,7 @@ impl Comm<'_> {
             (if mine.is_empty() { ptr::null() } else { from }, if total == 0 { ptr::null_mut() } else { to });
         // SAFETY: the counts and starts lie within `all`.
         let code = unsafe {
-            mpi::PMPI_Allgatherv(
+            pmpi!(PMPI_Allgatherv(
                 from,
                 counts[self.rank],
                 byte(),
@@ -114,7 +116,7 @@ impl Comm<'_> {
                 starts.as_ptr(),
                 byte(),
                 self.handle,
-            )
+            ))
         };
         check("MPI_Allgatherv", code).map(|()| all)
     }
@@ -127,7 +129,7 @@ impl Comm<'_> {
         }
         let length = count(bytes.len())?;
         // SAFETY: the buffer holds `length` bytes.
-        let code = unsafe { mpi::PMPI_Bcast(bytes.as_mut_ptr().cast(), length, byte(), root as c_int, self.handle) };
+        let code = unsafe { pmpi!(PMPI_Bcast(bytes.as_mut_ptr().cast(), length, byte(), root as c_int, self.handle)) };
         check("MPI_Bcast", code)
     }
 
@@ -137,7 +139,7 @@ impl Comm<'_> {
         let and = (&raw mut mpi::ompi_mpi_op_band).cast();
         // SAFETY: each buffer is one byte.
         let code = unsafe {
-            mpi::PMPI_Allreduce((&raw const mine).cast(), (&raw mut all).cast(), 1, byte(), and, self.handle)
+            pmpi!(PMPI_Allreduce((&raw const mine).cast(), (&raw mut all).cast(), 1, byte(), and, self.handle))
         };
         check("MPI_Allreduce", code).map(|()| all != 0)
     }
@@ -158,7 +160,7 @@ impl Comm<'_> {
         } else {
             let cache = Box::into_raw(Box::new(Cache::new(vec![value])));
             // SAFETY: the attribute owns the box, and `drop_cache` frees it.
-            unsafe { mpi::PMPI_Comm_set_attr(self.handle, cache_key(), cache.cast()) };
+            unsafe { pmpi!(PMPI_Comm_set_attr(self.handle, cache_key(), cache.cast())) };
         }
     }
 
@@ -166,7 +168,7 @@ impl Comm<'_> {
         let (mut cache, mut found) = (ptr::null::<Cache>(), 0);
         // SAFETY: only `cache` sets this key, to a box that lives as long as the communicator.
         unsafe {
-            mpi::PMPI_Comm_get_attr(self.handle, cache_key(), (&raw mut cache).cast(), &mut found);
+            pmpi!(PMPI_Comm_get_attr(self.handle, cache_key(), (&raw mut cache).cast(), &mut found));
             (found != 0).then(|| &*cache)
         }
     }
@@ -176,7 +178,7 @@ fn cache_key() -> c_int {
     *CACHE_KEY.lock().get_or_insert_with(|| {
         let mut key = 0;
         // SAFETY: both callbacks have the signatures that MPI gives them.
-        unsafe { mpi::PMPI_Comm_create_keyval(Some(copy_nothing), Some(drop_cache), &mut key, ptr::null_mut()) };
+        unsafe { pmpi!(PMPI_Comm_create_keyval(Some(copy_nothing), Some(drop_cache), &mut key, ptr::null_mut())) };
         key
     })
 }

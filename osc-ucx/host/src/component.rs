@@ -1,7 +1,7 @@
 //! Presents a [`Component`] to Open MPI, under the names that each version needs.
 //!
-//! 4.1 loads it as `ucx`, in place of the stock file. 5.0 has the stock component built in and ignores a file of
-//! the same name, so it loads it as `ucxrs`, and a hook component makes `ucx` an alias for that.
+//! Version 4 loads it as `ucx`, in place of the stock file. Later ones have the stock component built in and ignore a
+//! file of the same name, so they load it as `ucxrs`, and a hook component makes `ucx` an alias for that.
 
 use std::cell::UnsafeCell;
 use std::ffi::{CStr, c_int, c_void};
@@ -41,7 +41,7 @@ pub struct Creation<'a> {
     /// The bytes of this rank's part of the window.
     pub size: usize,
     /// The bytes in one unit of displacement. The host does not check it for [`Flavor::Shared`].
-    pub disp_unit: c_int,
+    pub disp_unit: isize,
 }
 
 /// An osc component: a plug-in that serves one-sided communication. For each window it makes a module, the object whose
@@ -216,7 +216,7 @@ unsafe fn silence_stock() {
         _: MPI_Win,
         _: *mut *mut c_void,
         _: usize,
-        _: c_int,
+        _: isize,
         _: MPI_Comm,
         _: *mut opal_info_t,
         _: c_int,
@@ -267,7 +267,7 @@ extern "C" fn query(
     _win: MPI_Win,
     _base: *mut *mut c_void,
     _size: usize,
-    _disp_unit: c_int,
+    _disp_unit: isize,
     _comm: MPI_Comm,
     _info: *mut opal_info_t,
     flavor: c_int,
@@ -291,7 +291,7 @@ unsafe extern "C" fn select<C: Component>(
     win: MPI_Win,
     base: *mut *mut c_void,
     size: usize,
-    disp_unit: c_int,
+    disp_unit: isize,
     comm: MPI_Comm,
     info: *mut opal_info_t,
     flavor: c_int,
@@ -302,6 +302,8 @@ unsafe extern "C" fn select<C: Component>(
         let flavor = Flavor::of(flavor).expect("query knew the flavor");
         let given = if flavor == Flavor::Create { base.read() } else { ptr::null_mut() };
         let (win, comm, info) = (Win::from_raw(win), Comm::from_raw(comm), Info::from_raw(info));
+        // An `int` comes in the same register, whose upper half then means nothing.
+        let disp_unit = if version::has_large_counts() { disp_unit } else { disp_unit as c_int as isize };
         let creation = Creation { win, comm, info, flavor, base: given, size, disp_unit };
         let allocated = match C::select(&creation) {
             Ok(allocated) => allocated,

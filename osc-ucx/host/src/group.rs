@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering;
 use ffi_headers::mpi::{self, MPI_Group};
 use parking_lot::Mutex;
 
+use crate::library::pmpi;
 use crate::{Win, is_finalized, object};
 
 /// How many groups a window remembers. A halo exchange uses two for each dimension or colour.
@@ -34,7 +35,7 @@ impl Drop for OwnedGroup {
     fn drop(&mut self) {
         if !is_finalized() {
             // SAFETY: this gives up the one reference that `self` owns.
-            unsafe { mpi::PMPI_Group_free(&mut self.0) };
+            unsafe { pmpi!(PMPI_Group_free(&mut self.0)) };
         }
     }
 }
@@ -65,7 +66,7 @@ impl Groups {
         }
         let mut size = 0;
         // SAFETY: the group is live.
-        unsafe { mpi::PMPI_Group_size(group, &mut size) };
+        unsafe { pmpi!(PMPI_Group_size(group, &mut size)) };
         if size == 0 {
             return Ok(Arc::default());
         }
@@ -88,8 +89,8 @@ impl Groups {
         let mut whole = OwnedGroup(ptr::null_mut());
         // SAFETY: the window keeps its group even if the communicator is gone, and both arrays hold `size` ranks.
         unsafe {
-            mpi::PMPI_Win_get_group(self.win.raw(), &mut whole.0);
-            mpi::PMPI_Group_translate_ranks(group.0, size, members.as_ptr(), whole.0, ranks.as_mut_ptr());
+            pmpi!(PMPI_Win_get_group(self.win.raw(), &mut whole.0));
+            pmpi!(PMPI_Group_translate_ranks(group.0, size, members.as_ptr(), whole.0, ranks.as_mut_ptr()));
         }
         let checked = |(member, &rank)| u32::try_from(rank).map_err(|_| GroupError::NotInWindow(member));
         ranks.iter().enumerate().map(checked).collect()

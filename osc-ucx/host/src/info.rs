@@ -10,7 +10,7 @@ use ffi_headers::{mca, mpi};
 
 use crate::{Win, guard, version};
 
-/// The info argument of a call that makes a window. It is the host's inner object, which on 5.0 is not an `MPI_Info`.
+/// The info argument of a call that makes a window. It is the host's inner object, which from 5.0 on is no `MPI_Info`.
 #[derive(Clone, Copy, Debug)]
 pub struct Info<'a>(*mut mca::opal_info_t, PhantomData<&'a ()>);
 
@@ -61,7 +61,7 @@ thread_local! {
 
 /// Shows `value` under `key`, whatever the user gave at creation, and sends later changes of the key to `S`.
 ///
-/// Open MPI 4.1 can show only the user's own text after `MPI_Win_set_info`. So there, a key whose new value is not
+/// Open MPI 4 can show only the user's own text after `MPI_Win_set_info`. So there, a key whose new value is not
 /// the one in effect is hidden until it is set again.
 pub fn publish<S: Subscriber>(win: Win, key: &CStr, value: &CStr) {
     // SAFETY: the window and its info are live, and the host copies the strings.
@@ -96,6 +96,11 @@ unsafe extern "C" fn answer<S: Subscriber>(
         shown.map_or(ptr::null(), |text| {
             ANSWER.with_borrow_mut(|answer| {
                 *answer = [text.as_bytes(), b"\0"].concat();
+                if !version::echoes_set_info() {
+                    // Before 5.0.4, the host stores an answer only if it differs from the user's value.
+                    // SAFETY: the window's info is live, the host has not locked it, and it copies both strings.
+                    unsafe { mca::opal_info_set(win.info(), key.as_ptr(), answer.as_ptr().cast()) };
+                }
                 answer.as_ptr().cast()
             })
         })

@@ -1,7 +1,7 @@
 //! Every call into Open MPI, and every difference between its versions.
 //!
-//! One binary serves Open MPI 4.1 and 5.0. What differs between them is confined to the `version` module, and what
-//! depends on the layout of the host's private objects to `object` and `win`.
+//! One binary serves Open MPI 4, 5 and 6. What differs between them is confined to the `version` and `library` modules,
+//! and what depends on the layout of the host's private objects to `object` and `win`.
 //!
 //! The *host* is the Open MPI that has loaded this library. Everything here is for code that the host has called, or
 //! for threads that such code has started. A function that calls MPI has MPI's rules on when, and on which thread.
@@ -18,6 +18,8 @@ pub mod datatype;
 mod group;
 #[allow(unsafe_code)]
 pub mod info;
+#[allow(unsafe_code)]
+mod library;
 #[allow(unsafe_code)]
 pub mod memory_hooks;
 #[allow(unsafe_code)]
@@ -43,5 +45,5 @@ pub use group::{GroupError, Groups};
 pub use info::Info;
 pub use process::{abort, guard, job_name, job_size, ranks_on_host, report, uses_threads, world_rank};
 pub use request::{Request, empty_request};
-pub use version::{Version, is_finalized, version};
+pub use version::{Version, has_large_counts, is_finalized, serves_memory_kinds, version};
 pub use win::Win;

@@ -9,6 +9,7 @@ use ffi_headers::mca;
 use ffi_headers::mpi::{self, MPI_Request, MPI_Status};
 
 use crate::is_finalized;
+use crate::library::pmpi;
 
 /// The host's shared request that is always complete. Waiting for it drives no progress.
 #[inline]
@@ -36,7 +37,7 @@ impl Request {
         let state = Arc::into_raw(class.clone()).cast_mut().cast();
         let mut handle = ptr::null_mut();
         // SAFETY: the callbacks take `state` for what it is, and `release` runs last.
-        unsafe { mpi::PMPI_Grequest_start(Some(query), Some(release), Some(ignore_cancel), state, &mut handle) };
+        unsafe { pmpi!(PMPI_Grequest_start(Some(query), Some(release), Some(ignore_cancel), state, &mut handle)) };
         Self { handle, class }
     }
 
@@ -52,7 +53,7 @@ impl Request {
         self.class.store(class, Ordering::Release);
         if !is_finalized() {
             // SAFETY: the host keeps the request until this call, which `self` allows once.
-            unsafe { mpi::PMPI_Grequest_complete(self.handle) };
+            unsafe { pmpi!(PMPI_Grequest_complete(self.handle)) };
         }
     }
 }

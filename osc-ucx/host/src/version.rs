@@ -1,4 +1,4 @@
-//! Which Open MPI this is, and all that differs between 4.1 and 5.0.
+//! Which Open MPI this is, and what differs between its versions.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::sync::OnceLock;
@@ -8,15 +8,18 @@ use std::{mem, ptr};
 use ffi_headers::mca::{self, opal_info_t};
 use ffi_headers::mpi;
 
+use crate::library::{pmpi, symbol};
 use crate::object;
 
 /// The release lines of Open MPI that are supported.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Version {
-    /// Open MPI 4.1.
-    V4_1,
+    /// Open MPI 4.0 and 4.1, which are the same to a component.
+    V4,
     /// Open MPI 5.0.
-    V5_0,
+    V5,
+    /// Open MPI 6, with version 4 of the osc API.
+    V6,
 }
 
 /// The host's version, or why it is not supported. Works before `MPI_Init`.
@@ -29,7 +32,8 @@ fn library_version() -> String {
     // Another host may have a larger MPI_MAX_LIBRARY_VERSION_STRING than the one compiled in.
     let mut text = [0u8; 8192];
     let mut length = 0;
-    // SAFETY: the buffer is larger than any implementation's limit.
+    // This call is the same in every ABI, and linking it directly keeps libmpi among this library's dependencies.
+    // SAFETY: the buffer is as large as any implementation's limit.
     unsafe { mpi::PMPI_Get_library_version(text.as_mut_ptr().cast(), &mut length) };
     CStr::from_bytes_until_nul(&text).unwrap_or_default().to_string_lossy().into_owned()
 }
@@ -38,45 +42,44 @@ fn parse(library: &str) -> Result<Version, String> {
     let name = library.split(',').next().unwrap_or_default();
     let mut numbers = name.strip_prefix("Open MPI v").unwrap_or_default().split('.');
     match (numbers.next(), numbers.next()) {
-        (Some("4"), Some("1")) => Ok(Version::V4_1),
-        (Some("5"), Some("0")) => Ok(Version::V5_0),
-        _ => Err(format!("'{name}' is not supported: this component needs Open MPI 4.1 or 5.0")),
+        (Some("4"), Some("0" | "1")) => Ok(Version::V4),
+        (Some("5"), Some("0")) => Ok(Version::V5),
+        (Some("6"), Some(_)) => Ok(Version::V6),
+        _ => Err(format!("'{name}' is not supported: this component needs Open MPI 4.0, 4.1, 5.0 or 6")),
     }
 }
 
-fn is_4_1() -> bool {
-    version() == Ok(Version::V4_1)
+fn is_4() -> bool {
+    version() == Ok(Version::V4)
 }
 
-/// A symbol that only some hosts have. The search covers this library's dependencies, so it finds a private libmpi.
-fn optional_symbol(name: &CStr) -> *mut c_void {
-    // SAFETY: `name` is a C string.
-    unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) }
+/// Whether the host passes counts as `size_t`, and displacement units as `ptrdiff_t`. Otherwise both are `int`.
+pub fn has_large_counts() -> bool {
+    version() == Ok(Version::V6)
 }
 
 /// Whether the host is tearing itself down, as when it frees a leaked window or finalizes the component.
 ///
-/// Then call no MPI function, which aborts the job on 5.0, and wait for no peer: each frees its leaked windows in
+/// Then call no MPI function, which aborts the job from 5.0 on, and wait for no peer: each frees its leaked windows in
 /// its own order.
 pub fn is_finalized() -> bool {
     static INSTANCES: OnceLock<Option<&AtomicI32>> = OnceLock::new();
     // SAFETY: where the symbol exists it is an atomic `int32_t`, which lives as long as libmpi.
-    let find = || unsafe { optional_symbol(c"ompi_instance_count").cast::<AtomicI32>().as_ref() };
+    let find = || unsafe { symbol(c"ompi_instance_count").cast::<AtomicI32>().as_ref() };
     if let Some(instances) = INSTANCES.get_or_init(find) {
         return instances.load(Ordering::Relaxed) == 0;
     }
     let mut finalized = 0;
     // SAFETY: MPI_Finalized may be called at any time.
-    unsafe { mpi::PMPI_Finalized(&mut finalized) };
+    unsafe { pmpi!(PMPI_Finalized(&mut finalized)) };
     finalized != 0
 }
 
-/// Makes the name `ucx` select the osc component `name` too. Only 5.0 has aliases, and only 5.0 needs one.
+/// Makes the name `ucx` select the osc component `name` too. Version 4 has no aliases.
 pub(crate) fn alias_as_ucx(name: &CStr) {
     type Register = unsafe extern "C" fn(*const c_char, *const c_char, *const c_char, *const c_char, u32) -> c_int;
     // SAFETY: this is the function's signature, and a missing symbol becomes `None`.
-    let register =
-        unsafe { mem::transmute::<*mut c_void, Option<Register>>(optional_symbol(c"mca_base_alias_register")) };
+    let register = unsafe { mem::transmute::<*mut c_void, Option<Register>>(symbol(c"mca_base_alias_register")) };
     if let Some(register) = register {
         // SAFETY: all are C strings, which the host copies.
         unsafe { register(c"ompi".as_ptr(), c"osc".as_ptr(), name.as_ptr(), c"ucx".as_ptr(), 0) };
@@ -92,17 +95,17 @@ pub(crate) unsafe fn info_value(info: *mut opal_info_t, key: &CStr) -> Option<St
     type AsObject = unsafe extern "C" fn(*mut opal_info_t, *const c_char, *mut *mut u8, *mut c_int) -> c_int;
     let get = mca::opal_info_get as *const ();
     let mut found = 0;
-    if is_4_1() {
+    if is_4() {
         const LIMIT: c_int = 1024;
         let mut text = [0u8; LIMIT as usize + 1];
-        // SAFETY: this is 4.1's signature; it writes at most LIMIT bytes and a zero.
+        // SAFETY: this is version 4's signature; it writes at most LIMIT bytes and a zero.
         unsafe {
             mem::transmute::<*const (), IntoBuffer>(get)(info, key.as_ptr(), LIMIT, text.as_mut_ptr(), &mut found)
         };
         return (found != 0).then(|| CStr::from_bytes_until_nul(&text).unwrap_or_default().to_string_lossy().into());
     }
     let mut string = ptr::null_mut();
-    // SAFETY: this is 5.0's signature. It returns a new reference to an `opal_cstring_t`, whose text follows the
+    // SAFETY: this is the later signature. It returns a new reference to an `opal_cstring_t`, whose text follows the
     // object header, a length and one spare byte. The info keeps its own reference.
     unsafe {
         mem::transmute::<*const (), AsObject>(get)(info, key.as_ptr(), &mut string, &mut found);
@@ -115,21 +118,27 @@ pub(crate) unsafe fn info_value(info: *mut opal_info_t, key: &CStr) -> Option<St
     }
 }
 
-/// The hidden key under which 4.1 keeps what the user asked for. `MPI_Win_get_info` shows that value while it exists.
+/// The hidden key under which version 4 keeps what the user asked for. `MPI_Win_get_info` shows that value while it exists.
 pub(crate) fn requested_value_key(key: &CStr) -> Option<CString> {
-    is_4_1().then(|| CString::new([REQUESTED_PREFIX, key.to_bytes()].concat()).unwrap_or_default())
+    is_4().then(|| CString::new([REQUESTED_PREFIX, key.to_bytes()].concat()).unwrap_or_default())
 }
 
 const REQUESTED_PREFIX: &[u8] = b"_OMPI_IN_";
 
-/// 4.1 refuses a subscription if its hidden key would be too long.
+/// Version 4 refuses a subscription if its hidden key would be too long.
 pub(crate) fn can_subscribe(key: &CStr) -> bool {
-    !is_4_1() || REQUESTED_PREFIX.len() + key.count_bytes() <= mpi::MPI_MAX_INFO_KEY as usize
+    const LONGEST_KEY: usize = 36;
+    !is_4() || REQUESTED_PREFIX.len() + key.count_bytes() <= LONGEST_KEY
 }
 
 /// Whether `MPI_Win_get_info` shows the value last given to `MPI_Win_set_info`, whatever its subscriber answered.
 pub(crate) fn echoes_set_info() -> bool {
-    is_4_1()
+    is_4()
+}
+
+/// Whether the host itself shows and checks the info keys about kinds of memory.
+pub fn serves_memory_kinds() -> bool {
+    version() == Ok(Version::V6)
 }
 
 #[cfg(test)]
@@ -138,9 +147,11 @@ mod tests {
 
     #[test]
     fn only_known_release_lines_are_accepted() {
-        assert_eq!(parse("Open MPI v4.1.4, package: Debian OpenMPI, ident: 4.1.4"), Ok(Version::V4_1));
-        assert_eq!(parse("Open MPI v5.0.11rc1, package: Open MPI"), Ok(Version::V5_0));
-        for other in ["Open MPI v4.0.7", "Open MPI v4.10.0", "Open MPI v6.0.0", "MPICH Version: 4.1.2", ""] {
+        assert_eq!(parse("Open MPI v4.1.4, package: Debian OpenMPI, ident: 4.1.4"), Ok(Version::V4));
+        assert_eq!(parse("Open MPI v5.0.11rc1, package: Open MPI"), Ok(Version::V5));
+        assert_eq!(parse("Open MPI v4.0.5, package: Open MPI"), Ok(Version::V4));
+        assert_eq!(["Open MPI v6.0.0rc2", "Open MPI v6.1.0a1"].map(parse), [Ok(Version::V6), Ok(Version::V6)]);
+        for other in ["Open MPI v3.1.6", "Open MPI v4.10.0", "Open MPI v7.0.0", "MPICH Version: 4.1.2", ""] {
             assert!(parse(other).unwrap_err().starts_with(&format!("'{other}' is not supported")));
         }
     }

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use ffi_headers::{mca, mpi};
 use parking_lot::Mutex;
 
+use crate::library::pmpi;
 use crate::{is_finalized, object};
 
 /// The last fields of `ompi_win_t`.
@@ -66,7 +67,7 @@ impl Win {
                 && (*tail).error_handler_type == ERROR_HANDLER_TYPE_WIN
                 && (*tail).module.is_null();
             if !as_constructed {
-                return Err("this Open MPI lays out its windows differently from releases 4.1 and 5.0".into());
+                return Err("this Open MPI lays out its windows differently from every known release".into());
             }
             TAIL_OFFSET.store(offset, Ordering::Relaxed);
             (*tail).module = module;
@@ -102,10 +103,11 @@ impl Win {
 
     /// The name, or an empty one once the host is finalized.
     pub fn name(self) -> String {
-        let mut name = [0u8; mpi::MPI_MAX_OBJECT_NAME as usize + 1];
+        // The standard ABI allows longer names than Open MPI's own does.
+        let mut name = [0u8; 256];
         if !is_finalized() {
             // SAFETY: the buffer holds the longest name.
-            unsafe { mpi::PMPI_Win_get_name(self.0, name.as_mut_ptr().cast(), &mut 0) };
+            unsafe { pmpi!(PMPI_Win_get_name(self.0, name.as_mut_ptr().cast(), &mut 0)) };
         }
         CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned()
     }
@@ -113,7 +115,7 @@ impl Win {
     /// Sets what `MPI_Win_get_name` returns.
     pub fn set_name(self, name: &str) {
         // SAFETY: the host copies the string.
-        unsafe { mpi::PMPI_Win_set_name(self.0, CString::new(name).unwrap_or_default().as_ptr()) };
+        unsafe { pmpi!(PMPI_Win_set_name(self.0, CString::new(name).unwrap_or_default().as_ptr())) };
     }
 
     /// Runs `free`, the body of the module's free slot, and returns its MPI error class.

@@ -36,6 +36,8 @@ impl Tuning {
     pub const PACKED_BYTES: usize = 16 << 10;
     /// The accumulate lock is released this often, and foreign memory is copied in pieces of this size.
     pub const STEP_BYTES: usize = 256 << 10;
+    /// The largest `mpi_accumulate_granularity` that is followed. Scattered data needs a buffer of that size.
+    pub const LARGEST_GRANULARITY: usize = 64 << 20;
     /// Data of a device passes through host memory in pieces of this size.
     pub const STAGE_BYTES: usize = 1 << 20;
     /// How much of a layout is looked at to judge the length of its blocks.

@@ -1,7 +1,7 @@
 //! The component: what Open MPI loads, and asks for each new window.
 
 use super::module::{Module, program_memory};
-use super::{memory_pool, osc3};
+use super::{memory_pool, slots};
 use crate::runtime::errors::error_class;
 use crate::runtime::{self, progress, summary};
 use crate::window::{Created, call_name, create};
@@ -30,7 +30,7 @@ unsafe impl Component for OscUcx {
             error_class(&error)
         })?;
         // SAFETY: the module goes to the registry below.
-        let module = unsafe { Module::install(osc3::TABLE, window) };
+        let module = unsafe { Module::install(slots::table(), window) };
         module.announce::<Module>(call);
         reservation.complete(module);
         Ok(base as *mut c_void)

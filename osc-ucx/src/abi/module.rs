@@ -5,7 +5,7 @@ use crate::runtime::errors::fail;
 use crate::runtime::registry::Registered;
 use crate::transport::GroupWire;
 use crate::window::ServedWindow;
-use ffi_headers::mca::ompi_osc_base_module_t;
+use ffi_headers::mca::{ompi_osc_base_module_3_t, ompi_osc_base_module_4_t};
 use ffi_headers::mpi::{MPI_SUCCESS, MPI_Win};
 use ompi_host::Win;
 use ompi_host::info::Subscriber;
@@ -18,10 +18,17 @@ use std::ffi::{c_int, c_void};
 use std::ops::Deref;
 use std::sync::Arc;
 
+/// The function table, in the form that this host reads.
+#[repr(C)]
+pub union Table {
+    pub version_3: ompi_osc_base_module_3_t,
+    pub version_4: ompi_osc_base_module_4_t,
+}
+
 #[repr(C)]
 pub struct Module {
     /// First, where Open MPI expects it. osc/monitoring overwrites it.
-    table: UnsafeCell<ompi_osc_base_module_t>,
+    table: UnsafeCell<Table>,
     served: ServedWindow,
 }
 
@@ -31,7 +38,7 @@ unsafe impl Sync for Module {}
 impl Module {
     /// # Safety
     /// The caller hands the result to the registry, which keeps it until the window is freed.
-    pub unsafe fn install(table: ompi_osc_base_module_t, served: ServedWindow) -> Arc<Self> {
+    pub unsafe fn install(table: Table, served: ServedWindow) -> Arc<Self> {
         let module = Arc::new(Self { table: UnsafeCell::new(table), served });
         // SAFETY: the module starts with its table, and lives until its free.
         if let Err(cause) = unsafe { module.win.install_module(Arc::as_ptr(&module).cast_mut().cast()) } {

@@ -1,7 +1,7 @@
 //! Device memory, which only UCX copies.
 
 use super::ucx_error;
-use common_ucx::Pool;
+use common_ucx::{MemoryType, Pool};
 use osc_proto::Result;
 use osc_proto::memory::{Block, Foreign};
 use std::sync::Arc;
@@ -11,6 +11,13 @@ pub struct Device(Arc<Pool>);
 impl Device {
     pub fn of(pool: &Arc<Pool>) -> Option<Self> {
         pool.supports_device_memory().then(|| Self(pool.clone()))
+    }
+
+    /// The name that MPI gives to this kind of memory.
+    pub fn kind(&self) -> Option<&'static str> {
+        [(MemoryType::CUDA, "cuda"), (MemoryType::ROCM, "rocm")]
+            .into_iter()
+            .find_map(|(memory_type, name)| self.0.supports_memory_type(memory_type).then_some(name))
     }
 
     pub fn holds(&self, address: u64, bytes: usize) -> bool {

@@ -4,6 +4,7 @@ use super::group::Group;
 use super::hints::Hints;
 use super::part::{OwnPart, PartInfo, plan};
 use super::platform::{WindowPlatform, warn_of_unregistered_memory};
+use super::query::VisibleParts;
 use super::segment::Segment;
 use super::served::ServedWindow;
 use crate::runtime::progress::Polling;
@@ -28,7 +29,8 @@ pub struct Created {
 /// Collective. `program_memory` returns what the program has given to `MPI_Win_create`.
 pub fn create(creation: &Creation, program_memory: impl FnOnce(&Session) -> Area) -> Result<Created> {
     let (group, session) = Group::of(creation.comm, Session::start())?;
-    let mut hints = Hints::read(creation.info, &session.settings);
+    let mut hints =
+        Hints::read(creation.info, &session.settings, session.device.as_ref().and_then(|device| device.kind()));
     let is_shared = creation.flavor == Flavor::Shared;
     let segment = is_shared.then(|| Segment::new(creation, &group, &session, &mut hints)).transpose()?;
     let given = || match &segment {
@@ -55,10 +57,11 @@ pub fn create(creation: &Creation, program_memory: impl FnOnce(&Session) -> Area
 
     let OwnPart { info, reservation, inbox, wire, .. } = own;
     let parts: Arc<[PartInfo]> = parts.into();
+    let visible = VisibleParts::new(creation.flavor, parts.clone(), group.clone());
     let platform = WindowPlatform {
         waiter: Arc::new(WindowWaiter::new(creation.win, &session, group.is_crowded)),
         plan,
-        parts: parts.clone(),
+        parts,
         wire: wire.clone(),
         group,
         keys,
@@ -69,7 +72,7 @@ pub fn create(creation: &Creation, program_memory: impl FnOnce(&Session) -> Area
         session: session.clone(),
     };
     let window = Window::new(inbox, Box::new(platform), plan, ompi_host::uses_threads(), session.pending_locks.clone());
-    let window = ServedWindow::new(creation.win, info.id, window, wire, is_shared.then_some(parts), hints, session);
+    let window = ServedWindow::new(creation.win, info.id, window, wire, visible, hints, session);
     Ok(Created { window, reservation, base: info.address })
 }
 

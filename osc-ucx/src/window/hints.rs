@@ -12,7 +12,7 @@ const ALL_ORDERINGS: &str = "rar,raw,war,waw";
 const DEFAULT_ALIGNMENT: usize = 64;
 const LARGEST_ALIGNMENT: usize = 1 << 30;
 
-const KEYS: [&CStr; 11] = [
+const KEYS: [&CStr; 14] = [
     c"osc_ucx_version",
     c"osc_ucx_async_progress",
     c"osc_ucx_eager_locks",
@@ -24,7 +24,14 @@ const KEYS: [&CStr; 11] = [
     c"alloc_shared_noncontig",
     c"mpi_minimum_memory_alignment",
     c"acc_single_intrinsic",
+    c"mpi_accumulate_granularity",
+    c"mpi_memory_alloc_kinds",
+    c"mpi_assert_memory_alloc_kinds",
 ];
+/// Keys that `MPI_Win_set_info` cannot change.
+pub const SETTLED_KEYS: [&str; 3] =
+    ["acc_single_intrinsic", "mpi_minimum_memory_alignment", "mpi_assert_memory_alloc_kinds"];
+const HOST_KINDS: &str = "mpi,system";
 
 pub struct Hints {
     pub no_locks: bool,
@@ -34,6 +41,11 @@ pub struct Hints {
     pub single_intrinsic: bool,
     pub is_noncontiguous: bool,
     pub alignment: usize,
+    pub granularity: usize,
+    /// The kinds of memory that the program will use with the window, if it has said so.
+    asserted_kinds: Option<String>,
+    /// The kind of the devices' memory, if there are any.
+    device_kind: Option<&'static str>,
     /// These are only recorded: the component keeps every ordering and needs none of the promises.
     ordering: Cow<'static, str>,
     same_op: bool,
@@ -42,7 +54,7 @@ pub struct Hints {
 }
 
 impl Hints {
-    pub fn read(info: Info, settings: &Settings) -> Self {
+    pub fn read(info: Info, settings: &Settings, device_kind: Option<&'static str>) -> Self {
         let mut hints = Self {
             no_locks: settings.no_locks,
             eager_locks: settings.eager_locks,
@@ -50,6 +62,9 @@ impl Hints {
             single_intrinsic: settings.acc_single_intrinsic,
             is_noncontiguous: false,
             alignment: DEFAULT_ALIGNMENT,
+            granularity: 0,
+            asserted_kinds: None,
+            device_kind,
             ordering: ALL_ORDERINGS.into(),
             same_op: false,
             same_size: false,
@@ -78,6 +93,10 @@ impl Hints {
                 let alignment = value.trim().parse().ok().filter(|&bytes: &usize| bytes.is_power_of_two());
                 alignment.filter(|&bytes| bytes <= LARGEST_ALIGNMENT).map(|bytes| self.alignment = bytes)
             }
+            "mpi_accumulate_granularity" => value.trim().parse().ok().map(|bytes| self.granularity = bytes),
+            "mpi_assert_memory_alloc_kinds" => {
+                (!value.trim().is_empty()).then(|| self.asserted_kinds = Some(value.into()))
+            }
             _ => Some(()),
         };
         if understood.is_none() {
@@ -99,15 +118,33 @@ impl Hints {
             "accumulate_ops" => if self.same_op { "same_op" } else { "same_op_no_op" }.into(),
             "accumulate_ordering" => self.ordering.clone(),
             "mpi_minimum_memory_alignment" => self.alignment.to_string().into(),
+            "mpi_accumulate_granularity" => self.granularity.to_string().into(),
+            "mpi_memory_alloc_kinds" | "mpi_assert_memory_alloc_kinds" if ompi_host::serves_memory_kinds() => {
+                return None;
+            }
+            "mpi_memory_alloc_kinds" => match self.device_kind {
+                Some(kind) => format!("{HOST_KINDS},{kind}").into(),
+                None => HOST_KINDS.into(),
+            },
+            "mpi_assert_memory_alloc_kinds" => self.asserted_kinds.clone()?.into(),
             _ => return None,
         })
     }
 
-    /// Makes `MPI_Win_get_info` show every key, and `MPI_Win_set_info` go to `S`.
+    /// Whether the program has promised that the CPU can address all of its buffers and window memory.
+    pub fn asserts_host_memory(&self) -> bool {
+        let is_on_host = |item: &str| {
+            let (kind, restrictor) = item.trim().split_once(':').unwrap_or((item.trim(), ""));
+            HOST_KINDS.split(',').any(|known| known == kind) || restrictor == "host"
+        };
+        self.asserted_kinds.as_ref().is_some_and(|kinds| kinds.split(',').all(is_on_host))
+    }
+
+    /// Makes `MPI_Win_get_info` show every key that has a value, and `MPI_Win_set_info` go to `S`.
     pub fn publish<S: Subscriber>(&self, win: Win) {
         for key in KEYS {
             let value = self.get(name(key)).and_then(|value| CString::new(value.as_bytes()).ok());
-            info::publish::<S>(win, key, &value.expect("every key has a value"));
+            value.inspect(|value| info::publish::<S>(win, key, value));
         }
     }
 }

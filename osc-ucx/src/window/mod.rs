@@ -7,6 +7,7 @@ mod group;
 mod hints;
 mod part;
 mod platform;
+mod query;
 mod segment;
 mod served;
 

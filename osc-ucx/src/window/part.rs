@@ -17,7 +17,8 @@ use osc_proto::{Habit, Result, error};
 use std::sync::Arc;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-const PAGE_BYTES: usize = 4096;
+/// State regions start on a page, and so at a multiple of this.
+const STATE_UNIT_BYTES: u64 = 4096;
 const NO_FILE: u32 = u32::MAX;
 const LINE_PAIR_BYTES: usize = 128;
 
@@ -56,7 +57,7 @@ pub struct PartInfo {
     pub size: u64,
     /// In the owner's address space; for a shared window, in this process's.
     pub address: u64,
-    /// Where the state region lies in its owner's file, in units of [`PAGE_BYTES`].
+    /// Where the state region lies in its owner's file, in units of [`STATE_UNIT_BYTES`].
     state_page: u32,
     /// The rank in whose file the memory lies, and where. That is [`NO_FILE`] for private memory.
     pub file_rank: u32,
@@ -90,7 +91,7 @@ impl PartInfo {
     }
 
     pub fn state_offset(&self) -> u64 {
-        u64::from(self.state_page) * PAGE_BYTES as u64
+        u64::from(self.state_page) * STATE_UNIT_BYTES
     }
 
     pub fn flags(&self) -> PartFlags {
@@ -149,7 +150,7 @@ impl OwnPart {
             Flavor::Create | Flavor::Shared => (session.allocate(is_shared, state_bytes)?, given()),
             Flavor::Dynamic => (session.allocate(is_shared, state_bytes)?, Area::default()),
         };
-        let state_page = u32::try_from(state.offset / PAGE_BYTES as u64);
+        let state_page = u32::try_from(state.offset / STATE_UNIT_BYTES);
         let state_page = state_page.map_err(|_| error!(NoMemory, "this rank's shared memory has reached 16 TiB"))?;
         let state = state.area.part(0, state_bytes as u64);
         let fixed = (creation.flavor != Flavor::Dynamic).then(|| memory.clone());
@@ -192,7 +193,9 @@ fn allocate(
     bytes: usize,
     alignment: usize,
 ) -> Result<(Allocation, Area)> {
-    let alignment = alignment.max(if bytes >= PAGE_BYTES { PAGE_BYTES } else { LINE_PAIR_BYTES });
+    // Memory of 4 KiB or more is aligned to that, and to a page once it fills one.
+    let natural = [rustix::param::page_size(), 4096].into_iter().find(|&boundary| bytes >= boundary);
+    let alignment = alignment.max(natural.unwrap_or(LINE_PAIR_BYTES));
     let (state_bytes, room) = (state_bytes.next_multiple_of(LINE_PAIR_BYTES), alignment - LINE_PAIR_BYTES + bytes);
     let together = match session.arena() {
         Ok(arena) if is_shared => arena.allocate_data(state_bytes + room)?,

@@ -1,18 +1,16 @@
 //! A window together with what Open MPI knows of it.
 
-use super::hints::Hints;
-use super::part::PartInfo;
+use super::hints::{Hints, SETTLED_KEYS};
+use super::query::VisibleParts;
 use crate::runtime::errors::fail;
 use crate::runtime::{Session, helpers};
 use crate::transport::{Device, GroupWire};
-use ffi_headers::mpi::MPI_PROC_NULL;
 use ompi_host::info::Subscriber;
 use ompi_host::{Groups, Win};
+use osc_proto::Result;
 use osc_proto::window::Window;
-use osc_proto::{Result, error};
 use parking_lot::Mutex;
 use std::borrow::Cow;
-use std::ffi::c_int;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -29,8 +27,7 @@ pub struct ServedWindow {
     pub id: u32,
     pub wire: Arc<GroupWire>,
     pub groups: Groups,
-    /// Every rank's part, if the window is from `MPI_Win_allocate_shared`.
-    shared_parts: Option<Arc<[PartInfo]>>,
+    pub parts: VisibleParts,
     hints: Mutex<Hints>,
     pub session: Arc<Session>,
 }
@@ -41,13 +38,13 @@ impl ServedWindow {
         id: u32,
         window: Window,
         wire: Arc<GroupWire>,
-        shared_parts: Option<Arc<[PartInfo]>>,
+        parts: VisibleParts,
         hints: Hints,
         session: Arc<Session>,
     ) -> Self {
-        let (device, groups, hints, thread) =
-            (session.device.clone(), Groups::new(win), Mutex::new(hints), Mutex::default());
-        Self { device, thread, window, win, id, wire, groups, shared_parts, hints, session }
+        let device = session.device.clone().filter(|_| !hints.asserts_host_memory());
+        let (groups, hints, thread) = (Groups::new(win), Mutex::new(hints), Mutex::default());
+        Self { device, thread, window, win, id, wire, groups, parts, hints, session }
     }
 
     /// Names the window, which `call` has made, and shows its info keys. Their changes go to `S`.
@@ -66,8 +63,7 @@ impl ServedWindow {
     /// `MPI_Win_set_info` for one key. Returns the value in effect.
     pub fn set_hint(&self, key: &str, value: &str) -> Option<Cow<'static, str>> {
         let mut hints = self.hints.lock();
-        // These two were settled when the window was made.
-        if !matches!(key, "acc_single_intrinsic" | "mpi_minimum_memory_alignment") {
+        if !SETTLED_KEYS.contains(&key) {
             hints.set(key, value);
         }
         self.follow(&hints);
@@ -77,18 +73,8 @@ impl ServedWindow {
     /// Acts on the hints that can change at any time.
     fn follow(&self, hints: &Hints) {
         self.window.passive().configure(hints.no_locks, hints.eager_locks);
+        self.window.set_accumulate_granularity(hints.granularity);
         *self.thread.lock() = Some(helpers::Wish::new(hints.async_progress));
-    }
-
-    /// `MPI_Win_shared_query`.
-    pub fn shared_part(&self, rank: c_int) -> Result<&PartInfo> {
-        let parts =
-            self.shared_parts.as_ref().ok_or_else(|| error!(Flavor, "it is not from MPI_Win_allocate_shared"))?;
-        let part = match rank {
-            MPI_PROC_NULL => parts.iter().find(|part| part.size != 0).or(parts.first()),
-            _ => parts.get(rank as usize),
-        };
-        part.ok_or_else(|| error!(Rank, "the window has ranks 0 to {}", parts.len() - 1))
     }
 
     /// Collective. After an error the window is as it was.

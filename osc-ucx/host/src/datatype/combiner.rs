@@ -10,38 +10,36 @@ use super::query::Contents;
 
 /// Whether any data of child `index` is in the type.
 pub fn uses_child(contents: &Contents, index: usize) -> bool {
-    contents.combiner != mpi::MPI_COMBINER_STRUCT || contents.integers[1 + index] != 0
+    contents.combiner != mpi::MPI_COMBINER_STRUCT || contents.numbers[1 + index] != 0
 }
 
 pub fn combine(contents: &Contents, children: &[Layout]) -> Result<Layout, DatatypeError> {
-    let (integers, addresses) = (&contents.integers[..], &contents.addresses[..]);
+    let numbers = &contents.numbers[..];
     let unknown = DatatypeError::Combiner(contents.combiner);
     let child = children.first().ok_or(unknown)?;
-    let lengths = || integers[1..][..count(integers[0])].iter().map(|&length| count(length));
-    let indices = |skip: usize| integers[skip..].iter().map(|&index| i64::from(index));
-    let placed = || addresses.iter().map(|&address| address as i64);
+    let lengths = || numbers[1..][..count(numbers[0])].iter().map(|&length| count(length));
+    let from = |skip: usize| numbers[skip..].iter().copied();
+    let placed = || from(1 + count(numbers[0]));
     Ok(match contents.combiner {
         mpi::MPI_COMBINER_DUP | mpi::MPI_COMBINER_RESIZED => child.clone(),
-        mpi::MPI_COMBINER_CONTIGUOUS => child.contiguous(count(integers[0]))?,
-        mpi::MPI_COMBINER_VECTOR => child.vector(count(integers[0]), count(integers[1]), integers[2].into())?,
-        mpi::MPI_COMBINER_HVECTOR => {
-            child.contiguous(count(integers[1]))?.repeated(count(integers[0]), addresses[0] as i64)?
-        }
-        mpi::MPI_COMBINER_INDEXED => child.indexed(indices(1 + count(integers[0])).zip(lengths()))?,
-        mpi::MPI_COMBINER_INDEXED_BLOCK => child.indexed(indices(2).map(|index| (index, count(integers[1]))))?,
+        mpi::MPI_COMBINER_CONTIGUOUS => child.contiguous(count(numbers[0]))?,
+        mpi::MPI_COMBINER_VECTOR => child.vector(count(numbers[0]), count(numbers[1]), numbers[2])?,
+        mpi::MPI_COMBINER_HVECTOR => child.contiguous(count(numbers[1]))?.repeated(count(numbers[0]), numbers[2])?,
+        mpi::MPI_COMBINER_INDEXED => child.indexed(placed().zip(lengths()))?,
+        mpi::MPI_COMBINER_INDEXED_BLOCK => child.indexed(from(2).map(|index| (index, count(numbers[1]))))?,
         mpi::MPI_COMBINER_HINDEXED => pieces(placed().zip(lengths()).map(|(at, length)| (at, length, child)))?,
-        mpi::MPI_COMBINER_HINDEXED_BLOCK => pieces(placed().map(|at| (at, count(integers[1]), child)))?,
+        mpi::MPI_COMBINER_HINDEXED_BLOCK => pieces(from(2).map(|at| (at, count(numbers[1]), child)))?,
         mpi::MPI_COMBINER_STRUCT => {
             pieces(placed().zip(lengths()).zip(children).map(|((at, length), child)| (at, length, child)))?
         }
-        mpi::MPI_COMBINER_SUBARRAY => subarray(integers, child)?,
-        mpi::MPI_COMBINER_DARRAY => darray(integers, child)?,
+        mpi::MPI_COMBINER_SUBARRAY => subarray(numbers, child)?,
+        mpi::MPI_COMBINER_DARRAY => darray(numbers, child)?,
         _ => return Err(unknown),
     })
 }
 
 /// A negative count gets this far only with the host's checks off, and means nothing.
-fn count(value: c_int) -> usize {
+fn count(value: i64) -> usize {
     value.max(0) as usize
 }
 
@@ -54,38 +52,37 @@ fn pieces<'a>(mut pieces: impl Iterator<Item = (i64, usize, &'a Layout)>) -> Res
 /// Builds an array from its fastest dimension outwards. `select` picks among the items of one dimension.
 fn array(
     element: &Layout,
-    sizes: &[c_int],
-    order: c_int,
+    sizes: &[i64],
+    order: i64,
     select: impl Fn(usize, &Layout) -> Result<Layout, LayoutError>,
 ) -> Result<Layout, LayoutError> {
     (0..sizes.len()).try_fold(element.clone(), |item, step| {
-        let dimension = if order == mpi::MPI_ORDER_C { sizes.len() - 1 - step } else { step };
-        select(dimension, &item)?.resized(0, item.displacement(sizes[dimension].into())?)
+        let dimension = if order == mpi::MPI_ORDER_C.into() { sizes.len() - 1 - step } else { step };
+        select(dimension, &item)?.resized(0, item.displacement(sizes[dimension])?)
     })
 }
 
-fn subarray(integers: &[c_int], element: &Layout) -> Result<Layout, LayoutError> {
-    let dimensions = count(integers[0]);
-    let [sizes, lengths, starts] = [0, 1, 2].map(|column| &integers[1 + column * dimensions..][..dimensions]);
-    array(element, sizes, integers[1 + 3 * dimensions], |dimension, item| {
-        item.contiguous(count(lengths[dimension]))?.shifted(item.displacement(starts[dimension].into())?)
+fn subarray(numbers: &[i64], element: &Layout) -> Result<Layout, LayoutError> {
+    let dimensions = count(numbers[0]);
+    let [sizes, lengths, starts] = [0, 1, 2].map(|column| &numbers[1 + column * dimensions..][..dimensions]);
+    array(element, sizes, numbers[1 + 3 * dimensions], |dimension, item| {
+        item.contiguous(count(lengths[dimension]))?.shifted(item.displacement(starts[dimension])?)
     })
 }
 
-fn darray(integers: &[c_int], element: &Layout) -> Result<Layout, LayoutError> {
-    let (rank, dimensions) = (i64::from(integers[1]), count(integers[2]));
+fn darray(numbers: &[i64], element: &Layout) -> Result<Layout, LayoutError> {
+    let (rank, dimensions) = (numbers[1], count(numbers[2]));
     let [sizes, distributions, blocks, grid] =
-        [0, 1, 2, 3].map(|column| &integers[3 + column * dimensions..][..dimensions]);
-    let order = integers[3 + 4 * dimensions];
+        [0, 1, 2, 3].map(|column| &numbers[3 + column * dimensions..][..dimensions]);
+    let order = numbers[3 + 4 * dimensions];
     array(element, sizes, order, |dimension, item| {
-        let (size, processes) = (i64::from(sizes[dimension]), i64::from(grid[dimension].max(1)));
+        let (size, processes) = (sizes[dimension], grid[dimension].max(1));
         // The grid is row-major whatever the array's order.
-        let place =
-            grid[dimension + 1..].iter().fold(rank, |rank, &across| rank / i64::from(across.max(1))) % processes;
-        let block = match (distributions[dimension], blocks[dimension]) {
-            (mpi::MPI_DISTRIBUTE_NONE, _) if order != mpi::MPI_ORDER_C => return item.contiguous(size as usize),
+        let place = grid[dimension + 1..].iter().fold(rank, |rank, &across| rank / across.max(1)) % processes;
+        let block = match (distributions[dimension] as c_int, blocks[dimension] as c_int) {
+            (mpi::MPI_DISTRIBUTE_NONE, _) if order != mpi::MPI_ORDER_C.into() => return item.contiguous(size as usize),
             (mpi::MPI_DISTRIBUTE_CYCLIC, mpi::MPI_DISTRIBUTE_DFLT_DARG) => 1,
-            (mpi::MPI_DISTRIBUTE_NONE, _) | (_, mpi::MPI_DISTRIBUTE_DFLT_DARG) => (size + processes - 1) / processes,
+            (mpi::MPI_DISTRIBUTE_NONE, _) | (_, mpi::MPI_DISTRIBUTE_DFLT_DARG) => (size - 1) / processes + 1,
             (_, block) => block.into(),
         };
         block_cyclic(item, size, block.max(1), place, processes)
@@ -94,7 +91,9 @@ fn darray(integers: &[c_int], element: &Layout) -> Result<Layout, LayoutError> {
 
 /// The share of process `place` when `size` items are dealt out in blocks. A block distribution is a single round.
 fn block_cyclic(item: &Layout, size: i64, block: i64, place: i64, processes: i64) -> Result<Layout, LayoutError> {
-    let (first, round) = (place * block, processes * block);
+    let round = processes.checked_mul(block).filter(|round| size.checked_add(*round).is_some());
+    let round = round.ok_or(LayoutError::Overflow)?;
+    let first = place * block;
     let whole_blocks = (size - first + round - block).max(0) / round;
     let rest = first + whole_blocks * round;
     let whole = item.vector(whole_blocks as usize, block as usize, round)?;

@@ -36,7 +36,7 @@ pub fn decode(root: Type) -> Result<Decoded, DatatypeError> {
         Opened::Leaf(layout) => return Ok(Decoded { layout, was_cheap: true }),
         Opened::Derived(frame) => frame,
     };
-    let few_arguments = frame.contents.integers.len() + frame.contents.addresses.len() <= FEW_ARGUMENTS;
+    let few_arguments = frame.contents.numbers.len() <= FEW_ARGUMENTS;
     let (mut parents, mut constructors, mut widest) = (Vec::new(), 1, 0);
     loop {
         widest = widest.max(frame.contents.children());

@@ -38,8 +38,7 @@ pub(super) fn init() {
 }
 
 fn symbol(name: &CStr) -> Option<*mut libc::c_void> {
-    // SAFETY: the name is a C string.
-    Some(unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) }).filter(|address| !address.is_null())
+    Some(crate::library::symbol(name)).filter(|address| !address.is_null())
 }
 
 /// `None` for a type that this host lacks, or was built without.

@@ -7,8 +7,14 @@ use crate::{Action, Result, Tuning};
 pub(crate) type Step<'a> = &'a mut dyn FnMut() -> Result<()>;
 
 impl<'a> Checked<'a, Piece<'a>> {
-    /// Applies `operation`, whose range this is the target of. `exclusively` runs a step under the accumulate lock.
-    pub fn apply(&self, operation: &Operation, exclusively: &dyn Fn(Step<'_>) -> Result<()>) -> Result<()> {
+    /// Applies `operation`, whose range this is the target of. `exclusively` runs a step under the accumulate lock,
+    /// and each step covers a multiple of `granularity` bytes, unless that is 0.
+    pub fn apply(
+        &self,
+        operation: &Operation,
+        granularity: usize,
+        exclusively: &dyn Fn(Step<'_>) -> Result<()>,
+    ) -> Result<()> {
         let Operation { action, range, source, result, .. } = operation;
         assert!(self.bytes() == range.len(), "the target is that of the operation");
         if let Some(block) = self.as_block().filter(|_| self.is_local()) {
@@ -29,6 +35,10 @@ impl<'a> Checked<'a, Piece<'a>> {
             (true, _) if self.is_local() => Tuning::PACKED_BYTES,
             (false, false) => usize::MAX,
             _ => Tuning::STEP_BYTES,
+        };
+        let limit = match granularity {
+            1.. if action.is_atomic() => limit.next_multiple_of(granularity.next_multiple_of(action.granule())),
+            _ => limit,
         };
         let (mut packed_source, mut packed_result) = (Vec::new(), Vec::new());
         let mut from = range.start;

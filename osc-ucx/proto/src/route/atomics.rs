@@ -70,24 +70,29 @@ impl Atomics {
     pub fn apply<'a>(&self, origin: &Origin, target: &Checked<'a, Piece<'a>>, operation: &Operation) -> Result<()> {
         let (native, state) = match self {
             Self::Cpu { rank, state } => {
-                return target.apply(operation, &|step| origin.with_accumulate_lock(*rank, state, step));
+                return target
+                    .apply(operation, origin.granularity(), &|step| origin.with_accumulate_lock(*rank, state, step));
             }
             Self::Nic(native) => (native, None),
             Self::Mixed(native, state) => (native, Some(state)),
         };
         let under_lock = |part: &Operation| {
             let words = &native.access.state;
-            target.part(part.range.start - operation.range.start, part.range.len()).apply(part, &|step| {
-                if let Some(state) = state {
-                    return origin.with_accumulate_lock(native.rank, state, step);
-                }
-                // In the nic domain, no CPU takes its side of the lock.
-                origin.try_wait(Cause::AccumulateLock, Some(native.rank), || words.replace_if(REMOTE, 0, 1))?;
-                let outcome = step();
-                // As in `unlock`.
-                fence(SeqCst);
-                native.push_through().and(words.post_add(REMOTE, u64::MAX)).and(outcome)
-            })
+            target.part(part.range.start - operation.range.start, part.range.len()).apply(
+                part,
+                origin.granularity(),
+                &|step| {
+                    if let Some(state) = state {
+                        return origin.with_accumulate_lock(native.rank, state, step);
+                    }
+                    // In the nic domain, no CPU takes its side of the lock.
+                    origin.try_wait(Cause::AccumulateLock, Some(native.rank), || words.replace_if(REMOTE, 0, 1))?;
+                    let outcome = step();
+                    // As in `unlock`.
+                    fence(SeqCst);
+                    native.push_through().and(words.post_add(REMOTE, u64::MAX)).and(outcome)
+                },
+            )
         };
         if intrinsic::applies(origin, native, operation)? {
             intrinsic::apply(native, operation, under_lock)

@@ -9,6 +9,7 @@ use crate::transport::{Cause, Waiting, Wire};
 use crate::worklist::Worklist;
 use crate::{Error, Habit, Result};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 pub(crate) struct Origin {
     /// Calls may come from several threads at once.
@@ -16,6 +17,8 @@ pub(crate) struct Origin {
     pub plan: Plan,
     pub inbox: Arc<Inbox>,
     pub platform: Box<dyn Platform>,
+    /// `mpi_accumulate_granularity`.
+    pub granularity: AtomicUsize,
 }
 
 impl Origin {
@@ -27,6 +30,11 @@ impl Origin {
     #[inline]
     pub fn state(&self) -> &State {
         &self.inbox.exposure.state
+    }
+
+    #[inline]
+    pub fn granularity(&self) -> usize {
+        self.granularity.load(Relaxed)
     }
 
     /// This process's number for the window.

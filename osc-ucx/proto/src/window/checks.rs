@@ -11,10 +11,11 @@ use crate::policy::Plan;
 use crate::regions::Publisher;
 use crate::route::{Origin, issue_staged, tell_watchers};
 use crate::transport::Cause;
-use crate::{Error, Habit, Operation, Result, error};
+use crate::{Error, Habit, Operation, Result, Tuning, error};
 use osc_data::Runs;
 use parking_lot::Mutex;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// One process's side of a window. Ranks are the window's.
 pub struct Window {
@@ -34,7 +35,7 @@ impl Window {
         is_threaded: bool,
         pending: Arc<PendingLocks>,
     ) -> Self {
-        let targets = Targets::new(Origin { is_threaded, plan, inbox, platform });
+        let targets = Targets::new(Origin { is_threaded, plan, inbox, platform, granularity: 0.into() });
         Self {
             locks: Locks::new(pending),
             groups: Groups::default(),
@@ -57,6 +58,11 @@ impl Window {
     /// What all ranks have decided about it.
     pub fn plan(&self) -> &Plan {
         &self.targets.origin.plan
+    }
+
+    /// Makes accumulates on mapped targets hold the lock for whole multiples of `bytes`. 0 leaves the choice open.
+    pub fn set_accumulate_granularity(&self, bytes: usize) {
+        self.targets.origin.granularity.store(bytes.min(Tuning::LARGEST_GRANULARITY), Relaxed);
     }
 
     /// Lock and unlock.

@@ -157,7 +157,8 @@ fn apply_step(origin: &Origin, target: &NativeTarget, hold: Option<&mut Hold>, s
             Some(hold) => hold.get(Some(&mut image), 0, &mut []),
             None => target.trip(|trip| image.get(trip)),
         }?;
-        image.change(&blocks, step.action, |packed| Checked::<Piece>::of_packed(packed).apply(step, &|act| act()))?;
+        image
+            .change(&blocks, step.action, |packed| Checked::<Piece>::of_packed(packed).apply(step, 0, &|act| act()))?;
         target.trip(|trip| image.put(trip))
     })
 }

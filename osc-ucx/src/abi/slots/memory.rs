@@ -7,22 +7,23 @@ use ompi_host::Win;
 use osc_proto::error;
 use std::ffi::{c_int, c_void};
 
-pub unsafe extern "C" fn shared_query(
+pub unsafe extern "C" fn shared_query<Unit: TryFrom<u64>>(
     win: MPI_Win,
     rank: c_int,
     size: *mut usize,
-    unit: *mut c_int,
+    unit: *mut Unit,
     base: *mut c_void,
 ) -> c_int {
     // SAFETY: the arguments are the call's.
     unsafe {
         Module::of(win).enter("MPI_Win_shared_query", Some(rank), |module| {
-            let part = module.shared_part(rank)?;
+            let part = module.parts.query(rank)?;
             if size.is_null() || unit.is_null() || base.is_null() {
                 return Err(error!(Argument, "an output argument is null"));
             }
+            let fitted = Unit::try_from(part.unit);
+            unit.write(fitted.map_err(|_| error!(Displacement, "the unit {} is too large for the call", part.unit))?);
             size.write(part.size as usize);
-            unit.write(part.unit as c_int);
             base.cast::<usize>().write(part.address as usize);
             Ok(())
         })

@@ -6,23 +6,43 @@ use crate::abi::module::Module;
 use ffi_headers::mpi::{MPI_Datatype, MPI_Op, MPI_Request, MPI_Win};
 use std::ffi::{c_int, c_void};
 
-#[inline(always)]
-fn side(address: *const c_void, count: c_int, datatype: MPI_Datatype) -> Side {
-    Side { address, count: count.into(), datatype }
+/// The type of the counts in one version of the osc API.
+pub trait Count {
+    /// The count that the program gave. Without the host's checks it can be negative.
+    fn widen(self) -> i64;
+}
+
+impl Count for c_int {
+    #[inline(always)]
+    fn widen(self) -> i64 {
+        self.into()
+    }
+}
+
+impl Count for usize {
+    #[inline(always)]
+    fn widen(self) -> i64 {
+        self as i64
+    }
 }
 
 #[inline(always)]
-fn target(rank: c_int, displacement: isize, count: c_int, datatype: MPI_Datatype) -> Target {
-    Target { rank, displacement: displacement as i64, count: count.into(), datatype }
+fn side<C: Count>(address: *const c_void, count: C, datatype: MPI_Datatype) -> Side {
+    Side { address, count: count.widen(), datatype }
 }
 
-pub unsafe extern "C" fn put(
+#[inline(always)]
+fn target<C: Count>(rank: c_int, displacement: isize, count: C, datatype: MPI_Datatype) -> Target {
+    Target { rank, displacement: displacement as i64, count: count.widen(), datatype }
+}
+
+pub unsafe extern "C" fn put<C: Count>(
     origin: *const c_void,
-    origin_count: c_int,
+    origin_count: C,
     origin_type: MPI_Datatype,
     rank: c_int,
     displacement: isize,
-    count: c_int,
+    count: C,
     datatype: MPI_Datatype,
     win: MPI_Win,
 ) -> c_int {
@@ -31,13 +51,13 @@ pub unsafe extern "C" fn put(
     unsafe { calls::put(Module::of(win), origin, target, None) }
 }
 
-pub unsafe extern "C" fn rput(
+pub unsafe extern "C" fn rput<C: Count>(
     origin: *const c_void,
-    origin_count: c_int,
+    origin_count: C,
     origin_type: MPI_Datatype,
     rank: c_int,
     displacement: isize,
-    count: c_int,
+    count: C,
     datatype: MPI_Datatype,
     win: MPI_Win,
     request: *mut MPI_Request,
@@ -47,13 +67,13 @@ pub unsafe extern "C" fn rput(
     unsafe { calls::put(Module::of(win), origin, target, Some(request)) }
 }
 
-pub unsafe extern "C" fn get(
+pub unsafe extern "C" fn get<C: Count>(
     origin: *mut c_void,
-    origin_count: c_int,
+    origin_count: C,
     origin_type: MPI_Datatype,
     rank: c_int,
     displacement: isize,
-    count: c_int,
+    count: C,
     datatype: MPI_Datatype,
     win: MPI_Win,
 ) -> c_int {
@@ -62,13 +82,13 @@ pub unsafe extern "C" fn get(
     unsafe { calls::get(Module::of(win), origin, target, None) }
 }
 
-pub unsafe extern "C" fn rget(
+pub unsafe extern "C" fn rget<C: Count>(
     origin: *mut c_void,
-    origin_count: c_int,
+    origin_count: C,
     origin_type: MPI_Datatype,
     rank: c_int,
     displacement: isize,
-    count: c_int,
+    count: C,
     datatype: MPI_Datatype,
     win: MPI_Win,
     request: *mut MPI_Request,
@@ -78,13 +98,13 @@ pub unsafe extern "C" fn rget(
     unsafe { calls::get(Module::of(win), origin, target, Some(request)) }
 }
 
-pub unsafe extern "C" fn accumulate(
+pub unsafe extern "C" fn accumulate<C: Count>(
     origin: *const c_void,
-    origin_count: c_int,
+    origin_count: C,
     origin_type: MPI_Datatype,
     rank: c_int,
     displacement: isize,
-    count: c_int,
+    count: C,
     datatype: MPI_Datatype,
     op: MPI_Op,
     win: MPI_Win,
@@ -94,13 +114,13 @@ pub unsafe extern "C" fn accumulate(
     unsafe { calls::accumulate(Module::of(win), origin, target, op, None) }
 }
 
-pub unsafe extern "C" fn raccumulate(
+pub unsafe extern "C" fn raccumulate<C: Count>(
     origin: *const c_void,
-    origin_count: c_int,
+    origin_count: C,
     origin_type: MPI_Datatype,
     rank: c_int,
     displacement: isize,
-    count: c_int,
+    count: C,
     datatype: MPI_Datatype,
     op: MPI_Op,
     win: MPI_Win,
@@ -111,16 +131,16 @@ pub unsafe extern "C" fn raccumulate(
     unsafe { calls::accumulate(Module::of(win), origin, target, op, Some(request)) }
 }
 
-pub unsafe extern "C" fn get_accumulate(
+pub unsafe extern "C" fn get_accumulate<C: Count>(
     origin: *const c_void,
-    origin_count: c_int,
+    origin_count: C,
     origin_type: MPI_Datatype,
     result: *mut c_void,
-    result_count: c_int,
+    result_count: C,
     result_type: MPI_Datatype,
     rank: c_int,
     displacement: isize,
-    count: c_int,
+    count: C,
     datatype: MPI_Datatype,
     op: MPI_Op,
     win: MPI_Win,
@@ -131,16 +151,16 @@ pub unsafe extern "C" fn get_accumulate(
     unsafe { calls::get_accumulate(Module::of(win), origin, result, target, op, None) }
 }
 
-pub unsafe extern "C" fn rget_accumulate(
+pub unsafe extern "C" fn rget_accumulate<C: Count>(
     origin: *const c_void,
-    origin_count: c_int,
+    origin_count: C,
     origin_type: MPI_Datatype,
     result: *mut c_void,
-    result_count: c_int,
+    result_count: C,
     result_type: MPI_Datatype,
     rank: c_int,
     displacement: isize,
-    count: c_int,
+    count: C,
     datatype: MPI_Datatype,
     op: MPI_Op,
     win: MPI_Win,
@@ -162,7 +182,7 @@ pub unsafe extern "C" fn fetch_and_op(
     win: MPI_Win,
 ) -> c_int {
     // SAFETY: the arguments are the call's.
-    unsafe { calls::fetch_and_op(Module::of(win), origin, result, target(rank, displacement, 1, datatype), op) }
+    unsafe { calls::fetch_and_op(Module::of(win), origin, result, target(rank, displacement, 1usize, datatype), op) }
 }
 
 pub unsafe extern "C" fn compare_and_swap(
@@ -175,5 +195,7 @@ pub unsafe extern "C" fn compare_and_swap(
     win: MPI_Win,
 ) -> c_int {
     // SAFETY: the arguments are the call's.
-    unsafe { calls::compare_and_swap(Module::of(win), new, expected, result, target(rank, displacement, 1, datatype)) }
+    unsafe {
+        calls::compare_and_swap(Module::of(win), new, expected, result, target(rank, displacement, 1usize, datatype))
+    }
 }
