@@ -14,6 +14,9 @@ fn main() {
     if !ucx.is_empty() && !is_searched_by_default(Path::new(&ucx)) {
         println!("cargo::rustc-link-arg=-Wl,-rpath,{ucx}");
     }
+    // A link to libmpi's directory, for a process that has not loaded it: version 6's `ompi_info`, a program of the
+    // standard ABI, or any that preloads the component. It comes last, since that directory may hold another UCX.
+    println!("cargo::rustc-link-arg=-Wl,-rpath,$ORIGIN/osc-ucx/mpi");
 }
 
 fn is_searched_by_default(directory: &Path) -> bool {

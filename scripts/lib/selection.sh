@@ -3,8 +3,8 @@
 # keep the staged one from it. Which source of a parameter wins differs between hosts, so each is judged by itself.
 
 MCA_OPTION='^--?g?o?mca$'
-PATH_PARAMETER='mca_(base_)?component_path'
-# The options of Open MPI 4.1 and 5.0 that take no value, so that the next word may be the program.
+PATH_PARAMETER='(mca_|mca_base_|opal_mca_base_)component_path'
+# The options of mpirun that take no value, so that the next word may be the program.
 PLAIN_OPTION='^--?(|[dqsv]|allow-run-as-root|bind-to-.*|by(core|node|slot)|continuous|debug(-.*)?|(dis|en)able-.*'
 PLAIN_OPTION+='|display-.*|do-not-.*|fwd-.*|get-stack-traces|hetero-nodes|index-argv-by-rank|leave-.*|merge-.*|no.*'
 PLAIN_OPTION+='|output-proctable|oversubscribe|pernode|preload-binary|quiet|report-(bindings|child|state).*|set-cwd.*'
@@ -19,8 +19,10 @@ allows() {
 }
 
 allows_ours() {
-    if [[ $host_line == 4.1 ]]; then
+    if [[ $host_loading == replace || $host_loading == preload ]]; then
         allows "$1" ucx
+    elif [[ $host_loading == beside ]]; then
+        allows "$1" ucxrs
     elif [[ $1 == ^* ]]; then
         allows "$1" ucx && allows "$1" ucxrs
     else
@@ -31,11 +33,15 @@ allows_ours() {
 # judge NAME VALUE SOURCE
 judge() {
     local value=${2//[\"\']/} doubt="$1 is '$2' in $3"
+    [[ $host_loading != beside || $1 != osc || $value != *ucx* ]] || doubt+=", and this Open MPI knows osc-ucx as ucxrs"
     case $1 in
     osc) selections+=("$value") && { allows_ours "$value" || doubts+=("$doubt"); } ;;
     osc_*_priority) [[ ! $value =~ ^(0x[0-9a-fA-F]+|0[0-7]*|[1-9][0-9]*)$ ]] || priorities+=("$1 $((value)) $3") ;;
-    hook) [[ $host_line == 4.1 ]] || allows "$value" ucxrs || doubts+=("$doubt") ;;
-    mca_component_path | mca_base_component_path) [[ $value == "$stage/components"* ]] || doubts+=("$doubt") ;;
+    hook) [[ $host_loading != alias ]] || allows "$value" ucxrs || doubts+=("$doubt") ;;
+    mca_component_path | mca_base_component_path | opal_mca_base_component_path)
+        [[ $host_loading == preload || $value == "$stage/components"* ]] || doubts+=("$doubt")
+        ;;
+    orte_fork_agent | odls_base_exec_agent) [[ $host_loading != preload ]] || doubts+=("$doubt") ;;
     mca_base_param_file_prefix | mca_base_envar_file_prefix) judge_files "$value" ;;
     mca_base_env_list) judge_variables "$value" "$3" ;;
     esac
@@ -54,8 +60,10 @@ judge_variables() {
 judge_options() {
     local source=$1
     while shift && (($#)); do
-        if [[ $# -ge 3 && $1 =~ $MCA_OPTION ]]; then
+        if [[ $# -ge 3 && ($1 =~ $MCA_OPTION || $1 == *-prtemca && $2 == *_agent) ]]; then
             judge "$2" "$3" "$source"
+        elif [[ $host_loading == preload && "$1 ${2-}" =~ exec-agent ]]; then
+            doubts+=("there is an exec agent in $source")
         elif [[ "$1=${2-}" =~ ^--?(app|tune|am)=([^=]*) ]]; then
             judge_files "${BASH_REMATCH[2]}"
         else
@@ -93,10 +101,15 @@ read_command_line() {
         if [[ $1 == : ]]; then
             in_program='' first_program=''
         elif [[ $in_program || $1 != -* ]]; then
-            in_program=1
+            in_program=${in_program:-$1}
+            if [[ $host_loading == preload && ${in_program##*/} == env && $1 == LD_PRELOAD=* ]]; then
+                set -- "$1:$stage/components/libosc_ucx.so" "${@:2}"
+            elif [[ $host_loading == preload && $1 == *LD_PRELOAD* ]]; then
+                doubts+=("the program's arguments name LD_PRELOAD")
+            fi
             judge_variables "$1" "$source"
-            # Open MPI 4.1 obeys these too, though it also hands them to the program.
-            [[ $host_line != 4.1 || $# -lt 3 || ! $1 =~ $MCA_OPTION ]] || judge "$2" "$3" "the program's arguments"
+            # Open MPI 4 obeys these too, though it also hands them to the program.
+            [[ $host_line != 4.* || $# -lt 3 || ! $1 =~ $MCA_OPTION ]] || judge "$2" "$3" "the program's arguments"
         elif [[ $# -ge 3 && $1 =~ $MCA_OPTION ]]; then
             count=3
             if [[ $2 =~ ^($PATH_PARAMETER|hook)$ ]]; then
@@ -104,6 +117,7 @@ read_command_line() {
             fi
             [[ ! $2 =~ ^mca_(base_)?param_files$ ]] || parameter_files=$3
             [[ $2 != osc || ! $first_program || $1 == *gmca ]] || inherited_selection=''
+            [[ $2 != osc ]] || { own_selection "$3" && set -- "$1" "$2" "$own_selection" "${@:4}"; }
             judge "$2" "$3" "$source"
         elif [[ $1 == -x && ${2-} =~ ^OMPI_MCA_$PATH_PARAMETER= ]]; then
             arguments+=(-x "${2%%=*}=$stage/components:${2#*=}") && shift 2 && continue
@@ -142,7 +156,7 @@ select_component() {
     local name parameter_files=${OMPI_MCA_mca_base_param_files:-${OMPI_MCA_mca_param_files:-}}
     local inherited_selection=${OMPI_MCA_osc+1}
     read_command_line "$@"
-    [[ ! $inherited_selection ]] || judge osc "$OMPI_MCA_osc" 'the environment'
+    [[ ! $inherited_selection ]] || { own_selection "$OMPI_MCA_osc" && judge osc "$own_selection" 'the environment'; }
     for name in OMPI_MCA_mca_base_{env_list,{param,envar}_file_prefix}; do
         judge "${name#OMPI_MCA_}" "${!name-}" 'the environment'
     done

@@ -1,47 +1,26 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2154 # The host_* variables come from host.sh.
 # Keeps a current copy of the component under target/hosts for each Open MPI, and points Open MPI at it.
 
 # shellcheck source=scripts/lib/build.sh
 source "${BASH_SOURCE[0]%/*}/build.sh"
+# shellcheck source=scripts/lib/host.sh
+source "${BASH_SOURCE[0]%/*}/host.sh"
 
 # Sets stage and the host_* variables for the Open MPI that LAUNCHER belongs to.
 find_host() {
-    local launcher key
+    local launcher key facts
     launcher=$(realpath "$1")
-    key=$(cksum <<<"$root $launcher ${OSC_UCX_WITH_UCX:-} ${OSC_UCX_LIBRARY:+$(realpath -m "$OSC_UCX_LIBRARY")}")
+    # One path can hold another Open MPI after an upgrade, or in a container.
+    key="$root $(stat -c '%n %s %Y' "$launcher" 2>&1 || true) ${OSC_UCX_WITH_UCX:-}"
+    key=$(cksum <<<"$key ${OSC_UCX_LIBRARY:+$(realpath -m "$OSC_UCX_LIBRARY")}")
     stage=$target/hosts/${key%% *}
-    if [[ ! $stage/host.sh -nt $launcher || ${BASH_SOURCE[0]} -nt $stage/host.sh ]]; then
-        local facts
+    if [[ ${BASH_SOURCE[0]%/*}/host.sh -nt $stage/host.sh ]]; then
         facts=$(describe_host "$launcher") || exit
         mkdir -p "$stage/components"
         echo "$facts" >"$stage/host.sh.$$" && mv -f "$stage/host.sh.$$" "$stage/host.sh"
     fi
-    host_prefix='' host_components='' host_settings='' host_pmix_components='' host_line='' host_info='' host_hooks=''
     # shellcheck source=/dev/null
     source "$stage/host.sh"
-}
-
-# ask_host OMPI_INFO COMPONENT_PATH [OPTION...]: runs it without the caller's parameters.
-ask_host() (
-    unset "${!OMPI_MCA_@}"
-    OMPI_MCA_mca_base_component_path=$2 OMPI_MCA_mca_base_component_show_load_errors=1 "$1" --parsable "${@:3}"
-)
-
-describe_host() {
-    local info=${1%/*}/ompi_info paths version pmix hooks
-    [[ -x $info ]] || die "$1 is not Open MPI's: put the bin directory of Open MPI 4.1 or 5.0 first on PATH"
-    version=$("$info" --version) || die "$info does not run"
-    [[ $version =~ v(4\.1|5\.0)\. ]] || die "${version%%$'\n'*} is not supported: use Open MPI 4.1 or 5.0"
-    printf 'host_line=%q\n' "${BASH_REMATCH[1]}"
-    paths=$("$info" --parsable --path all)
-    path() { sed -n "/^path:$1:/{s///p;q}" <<<"$paths"; }
-    pmix=$(ldd "$info" | sed -n 's/.*libpmix\.so.* => \(.*\) (0x.*/\1/p')
-    pmix=${pmix:+$(dirname "$(realpath "$pmix")")/pmix}
-    [[ -d $pmix ]] || pmix=
-    printf 'host_prefix=%q\nhost_components=%q\nhost_settings=%q\nhost_pmix_components=%q\n' \
-        "$(path prefix)" "$(path pkglibdir)" "$(path sysconfdir)/openmpi-mca-params.conf" "$pmix"
-    hooks=$(ask_host "$info" "$(path pkglibdir)" 2>/dev/null | sed -n 's/^mca:hook:\([^:]*\):version:"\?mca:.*/\1/p')
-    printf 'host_info=%q\nhost_hooks=%q\n' "$info" "${hooks//$'\n'/ }"
 }
 
 # Whether no file that went into the staged library has changed since its build began.
@@ -56,14 +35,11 @@ stage_is_current() {
 
 build_stage() {
     stage_is_current && return
-    local rule
+    local rule variables
     touch "$stage/started"
+    mapfile -t variables < <(host_build_variables)
     (
-        # A system Open MPI builds as plain `cargo build` does. Another one may bring its own UCX.
-        [[ $host_prefix == /usr ]] || export OSC_UCX_WITH_OMPI=$host_prefix
-        if [[ $host_prefix != /usr && -e $host_prefix/include/ucp/api/ucp.h ]]; then
-            export OSC_UCX_WITH_UCX=${OSC_UCX_WITH_UCX:-$host_prefix}
-        fi
+        ((${#variables[@]} == 0)) || export "${variables[@]}"
         cargo_build -p osc-ucx
     ) || exit
     stage_library "$target/release/libosc_ucx.so"
@@ -80,15 +56,31 @@ stage_library() {
     rm -f "$stage/loads"
 }
 
+# link_in_stage NAME TARGET
+link_in_stage() {
+    local link=$stage/components/$1
+    # Another run may make the link at the same moment.
+    [[ $link -ef $2 || $link -ef ${link%/*}/$2 ]] || { mkdir -p "${link%/*}" && ln -sfn "$2" "$link" 2>/dev/null; } ||
+        [[ -L $link ]] || die "cannot make $link"
+}
+
 link_components() {
-    local name link names=(osc_ucx hook_ucxrs)
-    [[ $host_line == 4.1 ]] || names=(osc_ucxrs hook_ucxrs)
+    local name names preload=$stage/components/osc-ucx/preload script=$root/osc-ucx/cli/src/install/preload.sh
+    case $host_loading in
+    replace) names=(mca_osc_ucx mca_hook_ucxrs) ;;
+    beside | alias) names=(mca_osc_ucxrs mca_hook_ucxrs) ;;
+    preload) names=(libosc_ucx) ;;
+    esac
     for name in "${names[@]}"; do
-        link=$stage/components/mca_$name.so
-        # Another run may make the link at the same moment.
-        [[ -L $link ]] || { mkdir -p "${link%/*}" && ln -s ../libosc_ucx.so "$link" 2>/dev/null; } || [[ -L $link ]] ||
-            die "cannot make $link"
+        link_in_stage "$name.so" ../libosc_ucx.so
     done
+    # The library's run path names these two.
+    link_in_stage osc-ucx/mpi "${host_libmpi%/*}"
+    [[ ! $host_libucp || ${OSC_UCX_WITH_UCX:-} ]] || link_in_stage osc-ucx/ucx "${host_libucp%/*}"
+    if [[ $host_loading == preload ]]; then
+        [[ $stage != *[\ :]* ]] || die "LD_PRELOAD cannot name a path with a space or colon: move the checkout"
+        [[ ! $script -nt $preload ]] || replace_file "$script" "$preload"
+    fi
 }
 
 update_stage() {
@@ -109,14 +101,21 @@ update_stage() {
 # Says why the staged library does not load, since Open MPI may not. The job goes on: its ranks may find other libraries.
 check_stage() {
     [[ ! -e $stage/loads ]] || return 0
-    local listing reason
-    listing=$(ask_host "$host_info" "$stage/components:$host_components" --level 9 --param osc all 2>&1) || true
+    local listing reason question=(--level 9 --param osc all)
+    if [[ $host_loading == preload ]]; then
+        listing=$("$stage/components/osc-ucx/preload" "$host_info" --parsable "${question[@]}" 2>&1) || true
+    else
+        listing=$(ask_host "$host_info" "$stage/components:$host_components" "${question[@]}" 2>&1) || true
+    fi
     if [[ $listing == *:param:osc_ucx_route:* || $listing == *:param:osc_ucxrs_route:* ]]; then
         touch "$stage/loads" 2>/dev/null || true
     else
-        reason=$(sed -n '/unable to open mca_osc_ucx/{s/.*unable to open [^ ]* //;s/ (ignored)$//;p;q}' <<<"$listing")
+        reason=$(sed -n -e '/unable to open mca_osc_ucx/{s/.*unable to open [^ ]* //;s/ (ignored)$//;p;q}' \
+            -e '/error while loading\|cannot be preloaded/{s/.*\(libraries:\|from LD_PRELOAD\) //;p;q}' <<<"$listing")
         echo "${0##*/}: Open MPI $host_line cannot load ${OSC_UCX_LIBRARY:-$stage/libosc_ucx.so}:" \
             "${reason:-it finds no osc-ucx component there}" >&2
+        # No hook can make the ranks fail there, and they would run the stock component.
+        [[ $host_loading != preload ]] || exit 1
     fi
 }
 
@@ -137,19 +136,44 @@ configured() {
 
 # Exports what makes Open MPI load and select the staged component, given the parameter files in FILES.
 export_stage() {
+    [[ $host_loading != preload ]] || { export_preload "$1" && return; }
     configured mca_base_component_path "$1"
-    # The old name would win.
-    local path=${OMPI_MCA_mca_component_path:-${configured:-$host_components:${HOME:-}/.openmpi/components}}
-    unset OMPI_MCA_mca_component_path
-    export OMPI_MCA_mca_base_component_path=$stage/components:$path OMPI_MCA_osc=${OMPI_MCA_osc-ucx}
+    # The old name would win, and so would the long one, which env.sh sets.
+    local path=${OMPI_MCA_mca_component_path:-${OMPI_MCA_opal_mca_base_component_path:-$configured}}
+    path=${path:-$host_components:${HOME:-}/.openmpi/components}
+    unset OMPI_MCA_mca_component_path OMPI_MCA_opal_mca_base_component_path
+    export OMPI_MCA_mca_base_component_path=$stage/components:$path
+    own_selection "${OMPI_MCA_osc-ucx}"
+    export OMPI_MCA_osc=$own_selection
     # Open MPI 5 would hand the same path to PMIx, which warns of every file in it.
-    [[ $host_line == 4.1 ]] || export PMIX_MCA_mca_base_component_path=${PMIX_MCA_mca_base_component_path-$host_pmix_components}
+    [[ $host_line == 4.* ]] || export PMIX_MCA_mca_base_component_path=${PMIX_MCA_mca_base_component_path-$host_pmix_components}
+}
+
+# Has each rank, on any host, started by the script that preloads the library. mpirun itself does not load it.
+export_preload() {
+    local preload=$stage/components/osc-ucx/preload
+    configured orte_fork_agent "$1"
+    export OMPI_MCA_orte_fork_agent=$preload${configured:+ $configured} OMPI_MCA_osc=${OMPI_MCA_osc-ucx}
+    export PRTE_MCA_odls_base_exec_agent=$preload${PRTE_MCA_odls_base_exec_agent:+ $PRTE_MCA_odls_base_exec_agent}
+}
+
+# Sets `own_selection` to LIST, such as `ucx,sm`, with the name that selects this component on this host.
+own_selection() {
+    own_selection=$1
+    [[ $host_loading == beside ]] || return 0
+    if [[ ,$1, =~ ^(.*),ucx,(.*)$ && $1 != ^* ]]; then
+        own_selection=${BASH_REMATCH[1]},ucxrs,${BASH_REMATCH[2]}
+        own_selection=${own_selection#,} && own_selection=${own_selection%,}
+    elif [[ $1 == ^* && ,${1#^}, == *,ucx,* ]]; then
+        own_selection+=,ucxrs
+    fi
 }
 
 # Makes MPI_Init fail in any rank, on any host, that does not load the staged library. The name `ucx` would quietly
 # select the stock component there, but Open MPI insists on every hook that is named, and only this library has ucxrs.
 require_stage() {
     local hook hooks=
+    [[ $host_loading != preload ]] || return 0
     configured hook "$1"
     if [[ $configured && $configured != ^* ]]; then
         hooks=$configured,
