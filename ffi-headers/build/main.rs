@@ -7,6 +7,8 @@ mod ucx;
 use std::{env, path::PathBuf};
 
 fn main() {
+    // For tests/linking.rs, which runs it on made-up hosts.
+    println!("cargo::rustc-env=BUILD_SCRIPT={}", env::args().next().unwrap_or_default());
     if env::var_os("CARGO_FEATURE_UCX").is_some() {
         generate("ucx.rs", ucx::bindings());
     }
@@ -15,9 +17,12 @@ fn main() {
     }
 }
 
+fn out_dir() -> PathBuf {
+    env::var_os("OUT_DIR").expect("cargo sets OUT_DIR").into()
+}
+
 /// Enums stay integers: newer libraries return values that older headers lack.
 fn generate(file: &str, builder: bindgen::Builder) {
-    let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     builder
         .prepend_enum_name(false)
         .derive_default(true)
@@ -25,6 +30,6 @@ fn generate(file: &str, builder: bindgen::Builder) {
         .parse_callbacks(Box::new(bindgen::CargoCallbacks::new()))
         .generate()
         .unwrap_or_else(|error| panic!("cannot generate {file}: {error}"))
-        .write_to_file(out.join(file))
+        .write_to_file(out_dir().join(file))
         .expect("OUT_DIR is writable");
 }

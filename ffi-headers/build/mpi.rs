@@ -1,6 +1,7 @@
 //! Finds Open MPI: under `OSC_UCX_WITH_OMPI`, else by the `mpicc` on PATH.
 
-use std::path::{Path, PathBuf};
+use std::fs;
+use std::path::{self, Path, PathBuf};
 use std::process::{self, Command};
 
 pub fn bindings() -> bindgen::Builder {
@@ -8,16 +9,26 @@ pub fn bindings() -> bindgen::Builder {
     let [includes, libraries] = prefix.as_deref().and_then(plain_layout).unwrap_or_else(|| {
         ["incdirs", "libdirs"].map(|what| ask_wrapper(prefix.as_deref(), what).unwrap_or_else(|| not_found()))
     });
-    for directory in libraries {
-        println!("cargo::rustc-link-search=native={}", directory.display());
-    }
-    println!("cargo::rustc-link-lib=mpi");
+    link(&libraries);
     bindgen::Builder::default()
         .header_contents("host.h", "#include <mpi.h>\n")
         .clang_args(includes.iter().map(|directory| format!("-I{}", directory.display())))
         .default_macro_constant_type(bindgen::MacroTypeVariation::Signed)
         .allowlist_function("PMPI_.*")
         .allowlist_var("(MPI|OMPI|ompi)_.*")
+}
+
+/// Links this Open MPI's libmpi by its path, through a linker script with a name of its own.
+///
+/// No order of `-L` options is right: UCX's directory can hold another libmpi, and Open MPI's another UCX.
+fn link(directories: &[PathBuf]) {
+    let found = directories.iter().map(|directory| directory.join("libmpi.so")).find(|file| file.exists());
+    // The wrapper names no directory that the linker searches by itself.
+    let Some(libmpi) = found else { return println!("cargo::rustc-link-lib=mpi") };
+    let script = format!("INPUT(\"{}\")\n", path::absolute(libmpi).expect("the path is not empty").display());
+    fs::write(crate::out_dir().join("libchosen_mpi.so"), script).expect("OUT_DIR is writable");
+    println!("cargo::rustc-link-search=native={}", crate::out_dir().display());
+    println!("cargo::rustc-link-lib=chosen_mpi");
 }
 
 /// The usual layout needs no wrapper, whose answer cannot hold a path with spaces.

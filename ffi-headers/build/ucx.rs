@@ -1,4 +1,6 @@
 //! Finds UCX: under `OSC_UCX_WITH_UCX`, else by pkg-config.
+//!
+//! `OSC_UCX_WITH_UCX_LIBDIR` goes with the first, as Open MPI's `--with-ucx-libdir` goes with `--with-ucx`.
 
 use std::path::{Path, PathBuf};
 
@@ -40,11 +42,15 @@ fn under(prefix: &Path) -> Result<Installation, String> {
         return Err(problem(&format!("UCX {OLDEST} or later is needed")));
     }
     let multiarch = format!("lib/{}-linux-gnu", std::env::var("CARGO_CFG_TARGET_ARCH").unwrap_or_default());
-    let libraries = ["lib", "lib64", &multiarch]
+    let candidates = match crate::setting::directory("OSC_UCX_WITH_UCX_LIBDIR") {
+        Some(given) => vec![prefix.join(given)],
+        None => ["lib", "lib64", &multiarch].map(|directory| prefix.join(directory)).into(),
+    };
+    let libraries = candidates
         .iter()
-        .map(|directory| prefix.join(directory))
         .find(|directory| directory.join("libucp.so").exists())
-        .ok_or_else(|| problem("no libucp.so in lib or lib64"))?;
+        .cloned()
+        .ok_or_else(|| problem(&format!("no libucp.so in {candidates:?}")))?;
     Ok(Installation { includes: vec![include], libraries })
 }
 
