@@ -1,17 +1,17 @@
-"""The Spack recipe. It builds the checkout that holds it."""
+"""The recipe for Spack 1.0 and later. It builds the checkout that holds it."""
 
 from pathlib import Path
 
 from spack.package import (  # type: ignore[import-not-found]
     EnvironmentModifications,
     Executable,
-    Package,
     Prefix,
     Spec,
     depends_on,
     license,
     version,
 )
+from spack_repo.builtin.build_systems.generic import Package  # type: ignore[import-not-found]
 
 
 class OscUcx(Package):  # type: ignore[misc, unused-ignore]
@@ -26,7 +26,7 @@ class OscUcx(Package):  # type: ignore[misc, unused-ignore]
     depends_on("c", type="build")
     depends_on("rust@1.89:", type="build")
     depends_on("llvm+clang", type="build")
-    depends_on("openmpi@4.1:5.0", type=("build", "link", "run"))
+    depends_on("openmpi@4:6", type=("build", "link", "run"))
     depends_on("ucx@1.12:")
 
     def setup_build_environment(self, env: EnvironmentModifications) -> None:
@@ -40,6 +40,4 @@ class OscUcx(Package):  # type: ignore[misc, unused-ignore]
         )
 
     def setup_run_environment(self, env: EnvironmentModifications) -> None:
-        env.extend(
-            EnvironmentModifications.from_sourcing_file(self.prefix.join("env.sh"))
-        )
+        env.extend(EnvironmentModifications.from_sourcing_file(self.prefix.join("env.sh")))
