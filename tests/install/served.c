@@ -1,4 +1,5 @@
-/* Adds to a counter from every rank, and prints who served the window: "ours", "stock" or "other". */
+/* Adds to a counter from every rank, and prints who served the window: "ours", "stock" or "other".
+ * Given /proc/self/maps, it first prints that. */
 #include <mpi.h>
 #include <stdio.h>
 #include <string.h>
@@ -20,9 +21,15 @@ int main(int argc, char **argv) {
     MPI_Get(&total, 1, MPI_LONG, 0, 0, 1, MPI_LONG, win);
     MPI_Win_fence(MPI_MODE_NOSUCCEED, win);
     MPI_Win_get_info(win, &info);
+#if MPI_VERSION >= 4
+    MPI_Info_get_string(info, "osc_ucx_version", &(int){sizeof version}, version, &found);
+#else
     MPI_Info_get(info, "osc_ucx_version", sizeof version - 1, version, &found);
+#endif
     MPI_Info_free(&info);
     MPI_Win_get_name(win, name, &length);
+    FILE *maps = argc == 2 ? fopen(argv[1], "r") : NULL;
+    for (int c; maps && (c = getc(maps)) != EOF;) putchar(c);
     if (rank == 0) puts(found ? "ours" : strncmp(name, "ucx", 3) == 0 ? "stock" : "other");
     MPI_Win_free(&win);
     MPI_Finalize();

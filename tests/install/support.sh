@@ -1,13 +1,13 @@
 # shellcheck shell=bash disable=SC2154,SC2034 # Variables are shared with `run` and the cases.
 # What the cases share. Each runs under `set -e`, in an empty directory of its own.
 
-# Builds the archive and the test program. Sets `unpacked`, `library` and the host_* variables.
+# Builds the archive and the test program. Sets `unpacked`, `library`, `ours` (its name in a selection) and the host_* variables.
 set_up() {
     export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 UCX_NET_DEVICES=lo OMPI_MCA_btl_tcp_if_include=lo
-    # These let the stock component run with no RDMA device.
-    stock_options=(--mca osc ucx --mca opal_common_ucx_tls any --mca opal_common_ucx_devices any)
     chmod 755 "$work"
     find_host "$(type -P mpirun || echo mpirun)"
+    host_has_stock=$(ask_host "$host_info" "$host_components" 2>/dev/null | sed -n '/^mca:osc:ucx:version/p')
+    own_selection ucx && ours=$own_selection
     "$root/scripts/package" "$work/dist" >/dev/null 2>"$work/log" || { cat "$work/log" && return 1; }
     tar -C "$work" -xf "$work"/dist/*.tar.gz
     unpacked=$(echo "$work"/osc-ucx-*)
@@ -38,6 +38,13 @@ served_by() {
     [[ $output == "$1" ]] || fail "mpirun ${*:2} printed '$output', not '$1'"
 }
 
+# stock_serves [OPTION...]: plain mpirun runs the program on the stock component, if this Open MPI has one.
+stock_serves() {
+    # The two parameters let it run with no RDMA device.
+    [[ ! $host_has_stock ]] ||
+        served_by stock --mca osc ucx --mca opal_common_ucx_tls any --mca opal_common_ucx_devices any "$@"
+}
+
 # says PATTERN COMMAND...: it succeeds, and its output matches.
 says() {
     local output
@@ -49,6 +56,11 @@ says() {
 fails_with() {
     ! output=$("${@:2}" 2>&1) || fail "${*:2} succeeded: $output"
     [[ $output =~ $1 ]] || fail "${*:2} did not say '$1': $output"
+}
+
+# prefix_named NAME: prints a prefix with that odd name, less the spaces that LD_PRELOAD cannot hold.
+prefix_named() {
+    if [[ $host_loading == preload ]]; then echo "$PWD/${1// /}"; else echo "$PWD/$1"; fi
 }
 
 # Lists every file under DIRECTORY with its mode and content.

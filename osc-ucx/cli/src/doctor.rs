@@ -1,6 +1,6 @@
 //! Explains which component a job gets here, and what holds it back.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::atomic::AtomicBool;
 use std::{env, fmt::Display, fs};
@@ -8,7 +8,7 @@ use std::{env, fmt::Display, fs};
 use anyhow::Result;
 
 use crate::install::{self, Site};
-use crate::ompi::{COMPONENT_PATH, Line, OpenMpi};
+use crate::ompi::{LAUNCHERS, Loading, OpenMpi, SELECTION};
 use crate::options::Options;
 use crate::probe::{Job, LoadedUcx, Report};
 use crate::tool::{self, say};
@@ -19,12 +19,15 @@ const AMPLE_MEMLOCK: u64 = 1 << 30;
 
 struct Doctor {
     ompi: OpenMpi,
+    launcher: PathBuf,
     findings: Vec<String>,
 }
 
-/// Succeeds if `--mca osc ucx` selects this component, and it works.
+/// Succeeds if a job that asks for this component gets it, and it works.
 pub fn run(options: &Options) -> Result<ExitCode> {
-    let mut doctor = Doctor { ompi: OpenMpi::find(options.ompi.as_deref())?, findings: Vec::new() };
+    let ompi = OpenMpi::find(options.ompi.as_deref(), &[])?;
+    let launcher = preloading_launcher(&ompi).unwrap_or_else(|| ompi.launcher.clone());
+    let mut doctor = Doctor { ompi, launcher, findings: Vec::new() };
     row("Open MPI", format_args!("{} in {}", doctor.ompi.version, doctor.ompi.prefix.display()));
     doctor.installs();
     let report = doctor.selection()?;
@@ -46,12 +49,24 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     Ok(if report.is_some_and(|report| report.version.is_some()) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
+/// The `mpirun` of an install for an Open MPI without dlopen: the one on PATH, else the one installed in place.
+fn preloading_launcher(ompi: &OpenMpi) -> Option<PathBuf> {
+    let in_place = ompi.launchers(&ompi.components)?.join("mpirun");
+    let serves_it = |launcher: &PathBuf| {
+        launcher.parent().is_some_and(|directory| directory.ends_with(LAUNCHERS))
+            && launcher.with_file_name("ompi_info").canonicalize().ok() == Some(ompi.prefix.join("bin/ompi_info"))
+    };
+    tool::on_path("mpirun").into_iter().chain([in_place]).find(serves_it)
+}
+
 fn row(name: &str, value: impl Display) {
     say(format_args!("{name:<20} {value}"));
 }
 
 fn served_by(report: &Report) -> String {
-    let file = report.component.as_ref().map_or("built into libmpi".into(), |file| file.display().to_string());
+    // This component's file may be loaded though the stock one serves.
+    let file = report.component.as_ref().filter(|file| is_ours(file) == report.version.is_some());
+    let file = file.map_or("built into libmpi".into(), |file| file.display().to_string());
     match &report.version {
         Some(version) => format!("osc-ucx {version} ({file})"),
         None if report.window_name.starts_with("ucx") => format!("the stock osc/ucx ({file})"),
@@ -62,7 +77,7 @@ fn served_by(report: &Report) -> String {
 
 impl Doctor {
     fn probe(&self, variables: &[(&str, &str)]) -> Result<Result<Report>> {
-        Ok(Job::new(&self.ompi)?.with(variables.iter().copied()).run(&AtomicBool::new(false)))
+        Ok(Job::new(&self.ompi, &self.launcher)?.with(variables.iter().copied()).run(&AtomicBool::new(false)))
     }
 
     fn installs(&mut self) {
@@ -86,40 +101,52 @@ impl Doctor {
         }
     }
 
-    /// What `--mca osc ucx` selects, and why.
+    /// What a job gets that asks for the component, and why.
     fn selection(&mut self) -> Result<Option<Report>> {
-        let outcome = self.probe(&[("OMPI_MCA_osc", "ucx")])?;
+        let name = self.ompi.component_name();
+        if self.ompi.loading == Loading::Beside {
+            row("--mca osc ucx", "selects the stock osc/ucx, which this Open MPI has built in: use --mca osc ucxrs");
+        }
+        let outcome = self.probe(&[(SELECTION, name)])?;
         row(
-            "--mca osc ucx",
+            &format!("--mca osc {name}"),
             outcome.as_ref().map_or("fails".into(), |report| format!("selects {}", served_by(report))),
         );
         match &outcome {
-            Ok(Report { version: Some(_), .. }) => row(
-                "because",
-                match self.ompi.line {
-                    Line::V4_1 => "it is the first mca_osc_ucx.so in the component path",
-                    Line::V5_0 => "its hook makes ucx an alias of ucxrs, and the stock component then declines",
-                },
-            ),
+            Ok(Report { version: Some(_), .. }) => row("because", self.why_loaded()),
             _ => self.findings.extend(self.why_not_loaded()),
         }
         Ok(outcome
-            .inspect_err(|error| self.findings.push(format!("A two-rank job with --mca osc ucx fails: {error:#}")))
+            .inspect_err(|error| self.findings.push(format!("A two-rank job with --mca osc {name} fails: {error:#}")))
             .ok())
     }
 
+    fn why_loaded(&self) -> String {
+        match self.ompi.loading {
+            Loading::Replace | Loading::Beside => {
+                format!("it is the first {} in the component path", self.ompi.component_file())
+            }
+            Loading::Alias => "its hook makes ucx an alias of ucxrs, and the stock component then declines".into(),
+            Loading::Preload if self.launcher == self.ompi.launcher => "it is preloaded".into(),
+            Loading::Preload => format!("{} preloads it; Open MPI's own mpirun does not", self.launcher.display()),
+        }
+    }
+
     fn why_not_loaded(&self) -> Option<String> {
-        let name = self.ompi.component_file();
-        let path =
-            env::var(COMPONENT_PATH).unwrap_or_else(|_| self.ompi.setting("mca", "mca_base_component_path").0.into());
-        let found: Vec<_> =
-            env::split_paths(&path).map(|directory| directory.join(name)).filter(|file| file.exists()).collect();
-        let Some(ours) = found.iter().find(|file| is_ours(file)) else {
-            let script = install::own_base().map(|base| base.join("env.sh")).filter(|script| script.exists());
-            let cure = script.map_or("install it, or source the env.sh of its prefix".into(), |script| {
-                format!("source {}", script.display())
+        let script = install::own_base().map(|base| base.join("env.sh")).filter(|script| script.exists());
+        let cure = script.map_or("install it, or source the env.sh of its prefix".into(), |script| {
+            format!("source {}", script.display())
+        });
+        if self.ompi.loading == Loading::Preload {
+            return (self.launcher == self.ompi.launcher).then(|| {
+                format!("This Open MPI loads no components, and its mpirun does not preload osc-ucx: {cure}.")
             });
-            return Some(format!("osc-ucx is not in the component path ({path}): {cure}."));
+        }
+        let (path, name) = (self.ompi.component_path(), self.ompi.component_file());
+        let found: Vec<_> = path.iter().map(|directory| directory.join(name)).filter(|file| file.exists()).collect();
+        let Some(ours) = found.iter().find(|file| is_ours(file)) else {
+            let path = env::join_paths(path).unwrap_or_default();
+            return Some(format!("osc-ucx is not in the component path ({}): {cure}.", path.display()));
         };
         if *ours != found[0] {
             return Some(format!(
@@ -132,7 +159,7 @@ impl Doctor {
         if !missing.is_empty() {
             return Some(format!("{} cannot load ({}): install again.", ours.display(), missing.join(", ")));
         }
-        let exclusion = self.ompi.exclusion("hook", "ucxrs").filter(|_| self.ompi.line == Line::V5_0)?;
+        let exclusion = self.ompi.exclusion("hook", "ucxrs").filter(|_| self.ompi.loading == Loading::Alias)?;
         Some(format!(
             "{exclusion} leaves out the hook that makes ucx select it: allow ucxrs there, or use --mca osc ucxrs."
         ))
@@ -144,16 +171,19 @@ impl Doctor {
             "without that option",
             outcome.as_ref().map_or("fails".into(), |report| format!("selects {}", served_by(report))),
         );
-        if let Some(exclusion) = self.ompi.exclusion("osc", "ucx") {
+        let name = self.ompi.component_name();
+        // The preloading mpirun asks for it, unless the environment has a selection.
+        let is_served = outcome.as_ref().is_ok_and(|report| report.version.is_some());
+        if let Some(exclusion) = self.ompi.exclusion("osc", name).filter(|_| !is_served) {
             self.findings.push(format!(
-                "{exclusion} excludes it from jobs that do not ask for it: pass --mca osc ucx, or edit that setting."
+                "{exclusion} excludes it from jobs that do not ask for it: pass --mca osc {name}, or edit that setting."
             ));
         } else if asked.is_some_and(|report| report.version.is_some())
             && outcome.is_ok_and(|report| report.version.is_none())
         {
-            self.findings.push(
-                "Another component outbids it: pass --mca osc ucx, or set osc_ucx_priority to 60 or more.".into(),
-            );
+            self.findings.push(format!(
+                "Another component outbids it: pass --mca osc {name}, or set osc_ucx_priority to 60 or more."
+            ));
         }
         Ok(())
     }
@@ -234,6 +264,5 @@ fn has_transport(ucx: &LoadedUcx, starts: &[&str]) -> bool {
 
 /// Tells this project's library from the stock one, by a symbol that only it has.
 fn is_ours(library: &Path) -> bool {
-    const SYMBOL: &[u8] = b"mca_hook_ucxrs_component";
-    fs::read(library).is_ok_and(|bytes| bytes.windows(SYMBOL.len()).any(|window| window == SYMBOL))
+    tool::has_symbol(library, "mca_hook_ucxrs_component")
 }

@@ -1,5 +1,6 @@
 //! Finds an Open MPI, and asks it about itself.
 
+use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -8,19 +9,34 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use crate::tool;
 use crate::version::VERSION;
 
+pub const SELECTION: &str = "OMPI_MCA_osc";
 pub const COMPONENT_PATH: &str = "OMPI_MCA_mca_base_component_path";
-const CURE: &str = "give --with-ompi the prefix of Open MPI 4.1 or 5.0, which holds bin/ompi_info";
+/// The same parameter with its project's name. It wins over the short name, and mpirun does not hand it on to PMIx.
+pub const LONG_COMPONENT_PATH: &str = "OMPI_MCA_opal_mca_base_component_path";
+/// Each Open MPI reads these entries of a component path as its own directory, and the user's.
+const OWN_COMPONENTS: &str = "SYSTEM_DEFAULT";
+const USER_COMPONENTS: (&str, &str) = ("USER_DEFAULT", ".openmpi/components");
+pub const LAUNCHERS: &str = "osc-ucx/bin";
+const CURE: &str = "give --with-ompi the prefix of Open MPI 4.0, 4.1, 5.0 or 6, which holds bin/ompi_info";
 
+/// How an Open MPI gets the component. `scripts/lib/host.sh` decides the same for `scripts/mpirun`.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Line {
-    V4_1,
-    V5_0,
+pub enum Loading {
+    /// As a file in place of the stock one.
+    Replace,
+    /// As `ucxrs`, since it ignores a file that is named like a built-in component. Version 4 has no aliases.
+    Beside,
+    /// As `ucxrs`, with a hook that makes `ucx` select it too.
+    Alias,
+    /// It loads no files, so the dynamic linker puts the component in place of the built-in one.
+    Preload,
 }
 
 pub struct OpenMpi {
     pub prefix: PathBuf,
     pub version: String,
-    pub line: Line,
+    pub major: u32,
+    pub loading: Loading,
     pub launcher: PathBuf,
     pub libmpi: PathBuf,
     /// The directory of its own components.
@@ -49,34 +65,51 @@ pub fn locate(given: Option<&Path>) -> Result<PathBuf> {
 }
 
 impl OpenMpi {
-    /// Describes the Open MPI as it is configured, leaving out any component path in the environment.
-    pub fn find(given: Option<&Path>) -> Result<Self> {
+    /// Describes the Open MPI as it is configured, leaving out any component path in the environment, and `ignored`.
+    pub fn find(given: Option<&Path>, ignored: &[&str]) -> Result<Self> {
         let prefix = locate(given)?;
         let info = prefix.join("bin/ompi_info");
-        let facts = tool::output(Command::new(&info).args(["--parsable", "--all"]).env_remove(COMPONENT_PATH))?;
+        let mut question = Command::new(&info);
+        for name in [COMPONENT_PATH, LONG_COMPONENT_PATH].iter().chain(ignored) {
+            question.env_remove(name);
+        }
+        let mut facts = tool::output(question.args(["--parsable", "--all"]))?;
+        // In a moved tree, such as a wheel, only mpirun may know where it is now.
+        if field(&facts, "path:bindir").and_then(|bin| Path::new(bin).canonicalize().ok()) != Some(prefix.join("bin")) {
+            facts = tool::output(question.env("OPAL_PREFIX", &prefix))?;
+        }
         let fact = |name: &str| {
             field(&facts, name).with_context(|| format!("{} does not report {name}; {CURE}", info.display()))
         };
         let version = fact("ompi:version:full")?.to_owned();
-        let line = match version.split('.').collect::<Vec<_>>()[..] {
-            ["4", "1", ..] => Line::V4_1,
-            ["5", "0", ..] => Line::V5_0,
+        let major = match version.split('.').collect::<Vec<_>>()[..] {
+            ["4", "0" | "1", ..] => 4,
+            ["5", "0", ..] => 5,
+            ["6", _, ..] => 6,
             _ => bail!("Open MPI {version} in {} is not supported; {CURE}", prefix.display()),
         };
+        let has_dlopen = fact("option:dlopen")? == "yes";
         ensure!(
-            fact("option:dlopen")? == "yes",
-            "the Open MPI in {} was built with --disable-dlopen and loads no components; rebuild it without that",
+            has_dlopen || field(&facts, "mca:osc:ucx:version").is_some(),
+            "the Open MPI in {} was built with --disable-dlopen, and has no osc/ucx that a preloaded library could \
+             replace; rebuild it with dlopen or with UCX",
             prefix.display()
         );
-        let libmpi = tool::linked_library(&info, "libmpi.so").ok_or_else(|| {
+        let libmpi = find_libmpi(&info).ok_or_else(|| {
             anyhow!("the Open MPI in {} has no shared libmpi; rebuild it with --enable-shared", prefix.display())
         })?;
+        let loading = match major {
+            _ if !has_dlopen => Loading::Preload,
+            4 if tool::has_symbol(&libmpi, "mca_osc_ucx_component") => Loading::Beside,
+            4 => Loading::Replace,
+            _ => Loading::Alias,
+        };
         // Debian's plain name follows an alternative, which can be MPICH.
         let launcher = Some(prefix.join("bin/mpirun.openmpi")).filter(|file| file.exists());
         let launcher = launcher.unwrap_or_else(|| prefix.join("bin/mpirun"));
         let components = Path::new(fact("path:pkglibdir")?);
         let components = components.canonicalize().unwrap_or_else(|_| components.into());
-        Ok(Self { prefix, version, line, launcher, libmpi, components, facts })
+        Ok(Self { prefix, version, major, loading, launcher, libmpi, components, facts })
     }
 
     /// Names an install for this Open MPI.
@@ -86,7 +119,42 @@ impl OpenMpi {
 
     /// The file name under which it loads the component.
     pub fn component_file(&self) -> &'static str {
-        if self.line == Line::V4_1 { "mca_osc_ucx.so" } else { "mca_osc_ucxrs.so" }
+        match self.loading {
+            Loading::Replace => "mca_osc_ucx.so",
+            Loading::Beside | Loading::Alias => "mca_osc_ucxrs.so",
+            Loading::Preload => "libosc_ucx.so",
+        }
+    }
+
+    /// The name with which `--mca osc` selects the component.
+    pub fn component_name(&self) -> &'static str {
+        if self.loading == Loading::Beside { "ucxrs" } else { "ucx" }
+    }
+
+    /// Where an install in `components` has its own `mpirun`, if this Open MPI needs one.
+    pub fn launchers(&self, components: &Path) -> Option<PathBuf> {
+        (self.loading == Loading::Preload).then(|| components.join(LAUNCHERS))
+    }
+
+    /// The configured component path, in words that mean the right directories to any Open MPI and any user.
+    pub fn portable_component_path(&self) -> String {
+        let portable = |entry| match Path::new(entry) {
+            directory if directory.canonicalize().is_ok_and(|found| found == self.components) => OWN_COMPONENTS,
+            directory if directory.ends_with(USER_COMPONENTS.1) => USER_COMPONENTS.0,
+            _ => entry,
+        };
+        self.setting("mca", "mca_base_component_path").0.split(':').map(portable).collect::<Vec<_>>().join(":")
+    }
+
+    /// The directories in which a job of the caller's looks for components.
+    pub fn component_path(&self) -> Vec<PathBuf> {
+        let given = env::var(LONG_COMPONENT_PATH).or_else(|_| env::var(COMPONENT_PATH));
+        let directory = |entry| match entry {
+            OWN_COMPONENTS => self.components.clone(),
+            _ if entry == USER_COMPONENTS.0 => env::home_dir().unwrap_or_default().join(USER_COMPONENTS.1),
+            _ => entry.into(),
+        };
+        given.as_deref().unwrap_or(self.setting("mca", "mca_base_component_path").0).split(':').map(directory).collect()
     }
 
     /// The value of a framework's own parameter, and where it was set.
@@ -112,12 +180,13 @@ impl OpenMpi {
     pub fn ucx(&self) -> Option<PathBuf> {
         self.built_in_ucx().or_else(|| tool::linked_library(&self.components.join("mca_pml_ucx.so"), "libucp.so"))
     }
+}
 
-    /// The directory of PMIx's own components, which Open MPI 5 must be told when its component path is set.
-    pub fn pmix_components(&self) -> PathBuf {
-        let directory = tool::linked_library(&self.libmpi, "libpmix.so").map(|library| library.with_file_name("pmix"));
-        directory.filter(|directory| directory.is_dir()).unwrap_or_default()
-    }
+/// From version 6 on, `ompi_info` links only the core, and libmpi lies beside that.
+fn find_libmpi(info: &Path) -> Option<PathBuf> {
+    let beside_core =
+        || tool::linked_library(info, "libopen_mpi.so")?.with_file_name("libmpi.so.40").canonicalize().ok();
+    tool::linked_library(info, "libmpi.so").or_else(beside_core)
 }
 
 fn field<'a>(facts: &'a str, name: &str) -> Option<&'a str> {

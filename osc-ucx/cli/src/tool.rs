@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::{env, os::unix::fs::PermissionsExt};
+use std::{env, fs, os::unix::fs::PermissionsExt};
 
 use anyhow::{Context, Result, ensure};
 
@@ -32,6 +32,11 @@ pub fn is_program(file: &Path) -> bool {
 
 pub fn on_path(program: &str) -> Option<PathBuf> {
     env::split_paths(&env::var_os("PATH")?).map(|directory| directory.join(program)).find(|file| is_program(file))
+}
+
+/// Whether a library defines or uses the symbol.
+pub fn has_symbol(library: &Path, name: &str) -> bool {
+    fs::read(library).is_ok_and(|bytes| bytes.windows(name.len()).any(|window| window == name.as_bytes()))
 }
 
 fn ldd(file: &Path) -> String {

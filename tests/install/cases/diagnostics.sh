@@ -17,6 +17,7 @@ fake_ompi() {
 fake_ucx() {
     mkdir -p "$1/lib" "$1/include/ucp/api"
     cp "$work/broken.so" "$1/lib/libucp.so.0"
+    touch "$1/include/ucp/api/ucp.h"
     printf '#define UCP_API_MAJOR    1\n#define UCP_API_MINOR    %s\n' "$2" >"$1/include/ucp/api/ucp_version.h"
 }
 
@@ -33,19 +34,16 @@ test_refuses_a_wrong_mpi() {
     refused 'absent is not a directory.*bin/ompi_info' --with-ompi=absent
     refused 'holds no Open MPI.*bin/ompi_info' --with-ompi=.
     mkdir -p mpich/bin && touch mpich/bin/{mpirun,mpichversion} && chmod +x mpich/bin/*
-    refused 'holds MPICH.*Open MPI 4.1 or 5.0' --with-ompi=mpich
+    refused 'holds MPICH.*Open MPI 4.0, 4.1, 5.0 or 6' --with-ompi=mpich
     PATH=$PWD/mpich/bin:$PATH refused 'holds MPICH'
     fails_with 'no mpirun on PATH' env PATH=/absent "$unpacked/bin/osc-ucx" install
-    fake_ompi new 's/^ompi:version:full:.*/ompi:version:full:6.0.0/'
-    refused 'Open MPI 6.0.0 .* is not supported.*4.1 or 5.0' --with-ompi=new
-    fake_ompi static 's/^option:dlopen:.*/option:dlopen:no/'
-    refused 'disable-dlopen.*rebuild' --with-ompi=static
 }
 
 test_refuses_a_wrong_ucx() {
     refused 'holds no UCX.*bundled' --with-ucx=.
     fake_ucx old 9
     refused 'UCX 1.9 .* is too old.*1.12' --with-ucx=old
+    [[ $host_libucp ]] || return 0
     fake_ucx other 18
     OMPI_MCA_pml=ucx refused 'cannot also load UCX 1.18.*leave out --with-ucx' --with-ucx=other
     OMPI_MCA_pml=ucx refused 'cannot also load the bundled UCX' --with-ucx=bundled
@@ -56,8 +54,11 @@ test_doctor_names_what_holds_it_back() {
     fails_with "source $PWD/prefix/env.sh" prefix/bin/osc-ucx doctor
     source prefix/env.sh
     unset OMPI_MCA_osc
-    mkdir .openmpi && echo 'osc = ^ucx' >.openmpi/mca-params.conf
-    HOME=$PWD UCX_TLS=tcp,self says "osc = .ucx. .$PWD/.openmpi/mca-params.conf:1. excludes it.*no shared-memory transport" doctor
+    mkdir .openmpi && echo "osc = ^$ours" >.openmpi/mca-params.conf
+    local exclusion="osc = .$ours. .$PWD/.openmpi/mca-params.conf:1. excludes it"
+    # The preloading mpirun selects it, whatever the files say.
+    [[ $host_loading != preload ]] || exclusion=
+    HOME=$PWD UCX_TLS=tcp,self says "$exclusion.*no shared-memory transport" doctor
     (ulimit -l 64 && says 'memlock limit +64 KiB' doctor)
     OMPI_MCA_osc_ucx_route=fast fails_with "osc_ucx_route is 'fast'" doctor
 }

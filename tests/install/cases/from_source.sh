@@ -4,14 +4,15 @@
 clone="my clone"
 
 install_from_clone() {
-    "$clone/scripts/install" --prefix=prefix "$@"
+    OSC_UCX_COMMAND='' says 'Building the installer.*Building the component' "$clone/scripts/install" --prefix=prefix "$@"
     rm -rf "$clone"
     source prefix/env.sh
-    served_by ours --mca osc ucx
-    served_by ours --mca osc ucx --mca osc_ucx_shared_memory false
+    served_by ours --mca osc "$ours"
+    served_by ours --mca osc "$ours" --mca osc_ucx_shared_memory false
 }
 
 slow_clone() {
+    clone=$(prefix_named "$clone")
     git clone --quiet "file://$root" "$clone"
     "$clone/scripts/mpirun" --version
     # Any run of cargo would print a line.
@@ -22,7 +23,7 @@ slow_clone() {
 }
 
 slow_bundled_ucx() {
-    [[ $(ldd "$host_prefix/bin/ompi_info") != *libucp* ]] || skip "this Open MPI links its own UCX"
+    [[ ! $(linked_library "$host_libmpi" libucp) ]] || skip "this Open MPI links its own UCX"
     export OMPI_MCA_pml=^ucx OMPI_MCA_btl=^uct,openib,ofi
     clone=clone
     git clone --quiet "file://$root" $clone

@@ -1,23 +1,27 @@
-# shellcheck shell=bash disable=SC2154,SC1091 # Variables come from support.sh, and env.sh from the install.
+# shellcheck shell=bash disable=SC2154,SC2034 # Variables are shared with support.sh.
 # Installs into Open MPI itself, under an overlay.
 
 test_in_place_and_back() {
     overlay "$host_prefix"
     install
     install --with-ompi "$host_prefix"
-    served_by ours --mca osc ucx
-    served_by other --mca osc ^ucx
-    served_by other --mca osc sm
-    says 'osc_ucx_route.*help:How to reach' ompi_info --parsable --param osc ucx
-    if [[ $host_line == 4.1 ]]; then
-        served_by stock "${stock_options[@]}" --mca mca_base_component_path "$host_prefix/lib/osc-ucx/saved:$host_components"
-    else
-        served_by stock "${stock_options[@]}" --mca hook ^ucxrs
-    fi
+    (
+        [[ $host_loading != preload ]] || launcher=$host_components/osc-ucx/bin/mpirun
+        served_by ours --mca osc "$ours"
+        served_by other --mca osc "^$ours"
+        served_by other --mca osc sm
+    )
+    says 'selects osc-ucx' "$host_prefix/bin/osc-ucx" doctor
+    [[ $host_loading == preload ]] || says 'osc_ucx_route.*help:How to reach' ompi_info --parsable --param osc all
+    case $host_loading in
+    replace) stock_serves --mca mca_base_component_path "$host_prefix/lib/osc-ucx/saved:$host_components" ;;
+    alias) stock_serves --mca hook ^ucxrs ;;
+    *) stock_serves ;;
+    esac
     install --uninstall
     host_is_unchanged
-    served_by stock "${stock_options[@]}"
-    fails_with 'osc-ucx is not in the component path' doctor
+    stock_serves
+    fails_with 'osc-ucx is not in the component path|its mpirun does not preload osc-ucx' doctor
 }
 
 test_in_place_rolls_back() {
@@ -45,7 +49,7 @@ test_in_place_killed_at_every_step() {
     overlay "$host_prefix"
     local step=0 renames=rename,renameat,renameat2
     until strace -o /dev/null -e trace=$renames -e inject=$renames:signal=KILL:when=$((++step)) "$unpacked/bin/osc-ucx" install; do
-        ((step < 20))
+        ((step < 25))
         install --uninstall
         host_is_unchanged
     done
@@ -56,7 +60,7 @@ test_in_place_outlived_by_an_upgrade() {
     overlay "$host_prefix"
     install
     local component
-    component=$(find "$host_components" -name 'mca_osc_ucx*.so')
+    component=$(find "$host_components" -name '*osc_ucx*.so')
     rm "$component" && cp "$work/broken.so" "$component"
     fails_with 'has changed since the install' doctor
     says "Keeping $component" install --uninstall
@@ -66,7 +70,7 @@ test_in_place_outlived_by_an_upgrade() {
 test_in_place_in_destdir() {
     overlay "$host_prefix"
     install DESTDIR="$PWD/stage"
-    compgen -G "stage$host_components/mca_osc_ucx*.so"
+    compgen -G "stage$host_components/*osc_ucx*.so"
     install DESTDIR="$PWD/stage" --uninstall
     rmdir stage
     host_is_unchanged

@@ -53,10 +53,10 @@ test_launcher_warns_of_another_selection() {
     warns_of "osc is 'sm' in the command line" env OMPI_MCA_osc=sm
     warns_of "osc is 'sm' in the command line" --mca mca_base_env_list 'A=1;OMPI_MCA_osc=sm'
     warns_of "osc is 'sm' in the command line" "$work/served" : -n 1 --mca osc sm
-    OMPI_MCA_osc=^ucx warns_of "osc is '.ucx' in the environment"
+    OMPI_MCA_osc=^ucx warns_of "osc is '.ucx(,ucxrs)?' in the environment"
     OMPI_MCA_osc=sm served_by ours --mca osc ucx
     served_by ours --mca osc ^rdma
-    if [[ $host_line == 5.0 ]]; then
+    if [[ $host_loading == alias ]]; then
         warns_of "osc is '.ucxrs'" --mca osc ^ucxrs
         warns_of "hook is '.ucxrs'" --mca hook ^ucxrs
         served_by ours --mca hook comm_method
@@ -77,6 +77,7 @@ test_launcher_reads_files_of_options() {
     echo '-x OMPI_MCA_osc=sm' >tuning
     warns_of "osc is 'sm' in tuning" --tune tuning
     printf -- '-n 2 -x OMPI_MCA_mca_base_component_path=%s %s\n' "$host_components" "$work/served" >apps
+    [[ $host_loading != preload ]] || return 0
     says '^mpirun: mca_base_component_path is .* in apps, so another' timeout 60 "$launcher" --oversubscribe --app apps
 }
 
@@ -85,13 +86,14 @@ test_launcher_leaves_the_arguments_of_the_program_alone() {
     local words="--mca mca_base_component_path $host_components"
     # shellcheck disable=SC2086 # They are three words.
     says "(^|"$'\n'")$words$" timeout 60 "$launcher" -n 1 --oversubscribe echo $words
-    # Open MPI 4.1 obeys them.
+    # Open MPI 4 obeys them.
     local expected='^ours$'
-    [[ $host_line == 5.0 ]] || expected="^mpirun: osc is 'sm' in the program's arguments"
+    [[ $host_line != 4.* ]] || expected="^mpirun: osc is 'sm' in the program's arguments"
     says "$expected" timeout 60 "$launcher" -n 2 --oversubscribe "$work/served" --mca osc sm
 }
 
 test_launcher_fails_where_a_rank_loses_the_library() {
+    [[ $host_loading != preload ]] || skip "this Open MPI loads no components"
     use_checkout_beside_stock
     printf '#!/bin/sh\nunset OMPI_MCA_mca_base_component_path\nexec "$@"\n' >wrapper && chmod +x wrapper
     fails_with 'Component: +ucxrs' job ./wrapper
@@ -116,5 +118,6 @@ END
     BEFORE='' says 'ours$' "${command[@]}"
     # Open MPI 5 may end the job before the message that names the component arrives.
     local refusal='Host: +host1.*Component: +ucxrs|\[host1:[0-9]+\] Local abort before MPI_INIT'
+    [[ $host_loading != preload ]] || refusal='host1.*/preload|/preload.*host1'
     BEFORE="mount -t tmpfs none ${stage@Q}/components;" fails_with "$refusal" "${command[@]}"
 }

@@ -47,13 +47,16 @@ test_parameters_with_bad_values_are_named() {
     done
 }
 
+# Prints the names of the component's parameters, and leaves all that ompi_info says of them in ./listing.
+parameter_names() {
+    timeout 60 "$launcher" -n 1 ompi_info --parsable --level 9 --param osc ucx >listing
+    sed -n 's/^mca:osc:ucx:param:\([a-z_]*\):value:.*/\1/p' listing
+}
+
 test_parameters_have_help_and_documentation() {
     use_checkout
-    update_stage
-    export_stage ''
     local name names
-    ompi_info --parsable --level 9 --param osc ucx >listing
-    names=$(sed -n 's/^mca:osc:ucx:param:\([a-z_]*\):value:.*/\1/p' listing)
+    names=$(parameter_names)
     [[ $names == *osc_ucx_route* && $names == *osc_ucx_no_locks* ]]
     for name in $names; do
         grep -q ":$name:help:." listing || fail "$name has no help text"

@@ -2,15 +2,16 @@
 # Installs under a prefix.
 
 test_prefix_serves_plain_mpirun() {
-    local prefix="$PWD/it's a \$prefix"
+    local prefix
+    prefix=$(prefix_named "it's a \$prefix")
     says 'self-test passed' install --prefix "$prefix/" --with-ompi="$host_prefix/"
     source "$prefix/env.sh"
-    local before=$PATH$OMPI_MCA_mca_base_component_path
+    local before=$PATH${OMPI_MCA_opal_mca_base_component_path-}
     source "$prefix/env.sh"
-    [[ $before == "$PATH$OMPI_MCA_mca_base_component_path" ]]
+    [[ $before == "$PATH${OMPI_MCA_opal_mca_base_component_path-}" ]]
     served_by ours
-    served_by ours --mca osc ucx
-    served_by other --mca osc ^ucx
+    served_by ours --mca osc "$ours"
+    served_by other --mca osc "^$ours"
     served_by other --mca osc sm
     says 'selects osc-ucx .*transports .*self.*cross-memory attach' osc-ucx doctor
     says Removed osc-ucx uninstall
@@ -19,7 +20,8 @@ test_prefix_serves_plain_mpirun() {
 
 test_prefix_modulefile_sets_what_the_script_sets() {
     command -v tclsh >/dev/null || skip "it needs tclsh"
-    local prefix="$PWD/a [b] \$c" show='env | grep -E "^(PATH|OMPI_MCA|PMIX_MCA)" | sort'
+    local prefix show='env | grep -E "^(PATH|MANPATH|OMPI_MCA|PMIX_MCA)" | sort'
+    prefix=$(prefix_named "a [b] {\$c")
     install --prefix="$prefix"
     cat >load.tcl <<'END'
 proc module-whatis {text} {}
@@ -31,7 +33,10 @@ proc append-path {name value} {setenv $name [join [list {*}[entries $name] $valu
 source [lindex $argv 0]
 puts [exec sh -c [lindex $argv 1]]
 END
-    diff <(tclsh load.tcl "$prefix"/modulefiles/osc-ucx/* "$show") <(sh -c ". \"\$1\"; $show" sh "$prefix/env.sh")
+    for _ in without with; do
+        diff <(tclsh load.tcl "$prefix"/modulefiles/osc-ucx/* "$show") <(sh -c ". \"\$1\"; $show" sh "$prefix/env.sh")
+        export MANPATH=/pages OMPI_MCA_mca_base_component_path=/mine
+    done
 }
 
 test_prefix_keeps_the_users_files() {
@@ -78,7 +83,7 @@ test_prefix_survives_the_archive() {
     PATH=$host_prefix/bin:/usr/bin:/bin moved/install --prefix=prefix
     rm -r moved
     source prefix/env.sh
-    served_by ours --mca osc ucx
+    served_by ours --mca osc "$ours"
 }
 
 test_prefix_from_the_checkout() {

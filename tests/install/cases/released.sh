@@ -31,6 +31,7 @@ released_prefix() {
 }
 
 released_in_place() {
+    [[ $host_line/$host_loading =~ 4.1/replace|5.0/alias ]] || skip "version 0.1.0 did not serve this Open MPI"
     overlay "$host_prefix"
     released_install "in-place-$host_line" "$host_prefix"
     grep -qx released "$host_components"/mca_osc_ucx*.so
@@ -55,7 +56,7 @@ test_released_in_place_is_uninstalled() {
     released_in_place
     says Removed install --uninstall
     host_is_unchanged
-    served_by stock "${stock_options[@]}"
+    stock_serves
 }
 
 test_released_in_place_is_upgraded() {
@@ -64,5 +65,5 @@ test_released_in_place_is_upgraded() {
     served_by ours --mca osc ucx
     install --uninstall
     host_is_unchanged
-    served_by stock "${stock_options[@]}"
+    stock_serves
 }

@@ -23,16 +23,29 @@ pub fn component(options: &Options, ompi: &OpenMpi, ucx: &Ucx) -> Result<Vec<u8>
 }
 
 fn build_component(source: &Path, ompi: &OpenMpi, ucx: &Ucx) -> Result<Vec<u8>> {
-    let Some(ucx_prefix) = &ucx.development else {
-        bail!("{ucx} has no headers; install its development package (libucx-dev, ucx-devel)");
-    };
+    ensure!(
+        ucx.development.is_some() || !ucx.is_system(),
+        "{ucx} has no headers; install its development package (libucx-dev, ucx-devel)"
+    );
+    tool::say(format_args!(
+        "Building the component for Open MPI {}, which takes some minutes the first time.",
+        ompi.version
+    ));
     let target = source.join("target");
     let mut command = cargo(source, &target);
-    command.args(["-p", "osc-ucx"]).env("OSC_UCX_WITH_OMPI", &ompi.prefix).env("OSC_UCX_WITH_UCX", ucx_prefix);
+    command.args(["-p", "osc-ucx"]).env("OSC_UCX_WITH_OMPI", &ompi.prefix);
+    match &ucx.development {
+        Some(prefix) => _ = command.env("OSC_UCX_WITH_UCX", prefix),
+        // A wheel has UCX's libraries alone.
+        None => tool::say(format_args!("{ucx} has no headers, so those of pkg-config's UCX are used.")),
+    }
     // The scripts take the same lock, since builds for different hosts write the same file.
     fs::create_dir_all(&target)?;
     let lock = File::create(target.join("build.lock"))?;
-    lock.lock()?;
+    if lock.try_lock().is_err() {
+        tool::say("Waiting for another build in this checkout.");
+        lock.lock()?;
+    }
     ensure!(
         command.status().context("cannot run cargo")?.success(),
         "the build failed; it needs a C compiler, libclang (libclang-dev) and Open MPI's headers (libopenmpi-dev)"

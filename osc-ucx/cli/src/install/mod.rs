@@ -3,6 +3,7 @@
 mod build;
 mod environment;
 mod file;
+mod manual;
 mod plan;
 mod self_test;
 mod site;
@@ -14,7 +15,7 @@ use std::sync::{Arc, atomic::AtomicBool};
 use anyhow::{Context, Result, anyhow, ensure};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-use crate::ompi::{self, OpenMpi};
+use crate::ompi::{self, Loading, OpenMpi, SELECTION};
 use crate::options::{Options, UcxChoice};
 use crate::tool::say;
 use crate::ucx::{self, Ucx};
@@ -22,7 +23,8 @@ use plan::Plan;
 pub use site::Site;
 
 pub fn install(options: &Options) -> Result<()> {
-    let ompi = OpenMpi::find(options.ompi.as_deref())?;
+    // What other users' jobs get does not depend on the installer's own selection.
+    let ompi = OpenMpi::find(options.ompi.as_deref(), &[SELECTION])?;
     let chosen = match &options.ucx {
         UcxChoice::Find => Some(Ucx::find(&ompi)?),
         UcxChoice::Under(prefix) => Some(Ucx::under(prefix)?),
@@ -44,6 +46,7 @@ pub fn install(options: &Options) -> Result<()> {
     let previous = change.installed();
     let outcome = change.replace(&about, &plan.files).and_then(|()| self_test::run(&plan, &site, &interrupted));
     if let Err(error) = outcome.and_then(|()| change.finish()) {
+        say("Putting back what was there before.");
         let undone = match previous {
             Some((about, files)) => change.replace(&about, &files).and_then(|()| change.finish()),
             None => change.remove(),
@@ -88,18 +91,33 @@ fn defer_signals() -> Result<Arc<AtomicBool>> {
 }
 
 fn explain_use(plan: &Plan, options: &Options) {
+    let quoted = |path: PathBuf| environment::shell_word(&path.to_string_lossy());
+    let (ompi, name) = (plan.ompi, plan.ompi.component_name());
     if let Some(destdir) = &options.destdir {
         say(format_args!("The files are under {}.", destdir.display()));
     } else if options.prefix.is_some() {
-        let quoted = |name: &str| environment::shell_word(&plan.base.join(name).to_string_lossy());
-        say(format_args!("To use it:  . {}", quoted(plan::SCRIPT)));
-        say(format_args!("       or:  module use {} && module load osc-ucx", quoted(plan::MODULES)));
+        say(format_args!("To use it:  . {}", quoted(plan.base.join(plan::SCRIPT))));
+        say(format_args!("       or:  module use {} && module load osc-ucx", quoted(plan.base.join(plan::MODULES))));
+    } else if let Some(launchers) = ompi.launchers(&plan.components) {
+        say(format_args!("To use it:  {} ...", quoted(launchers.join("mpirun"))));
     } else {
-        say("To use it:  mpirun --mca osc ucx ...");
-        if let Some(exclusion) = plan.ompi.exclusion("osc", "ucx") {
+        say(format_args!("To use it:  mpirun --mca osc {name} ..."));
+        if let Some(exclusion) = ompi.exclusion("osc", name) {
             say(format_args!(
                 "Jobs without that option do not get it, because of {exclusion}; edit that to make it the default."
             ));
         }
+    }
+    match ompi.loading {
+        Loading::Beside => {
+            say("This Open MPI has the stock component built in, and `--mca osc ucx` still selects that. \
+             `--mca osc ucxrs` selects osc-ucx.")
+        }
+        Loading::Preload => say(format_args!(
+            "This Open MPI loads no components, so its own mpirun still runs the stock one. The installed mpirun \
+             preloads osc-ucx. With another launcher, start each rank as: {} PROGRAM",
+            quoted(plan.components.join(plan::PRELOAD))
+        )),
+        Loading::Replace | Loading::Alias => (),
     }
 }

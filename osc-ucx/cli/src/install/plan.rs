@@ -5,10 +5,11 @@ use std::{env, fs};
 
 use anyhow::{Result, ensure};
 
-use super::environment::Environment;
+use super::environment::{self, Environment};
 use super::file::Content;
+use super::manual;
 use super::site::{Files, STATE};
-use crate::ompi::{Line, OpenMpi};
+use crate::ompi::{Loading, OpenMpi};
 use crate::ucx::Ucx;
 use crate::version::VERSION;
 
@@ -16,6 +17,9 @@ pub const SCRIPT: &str = "env.sh";
 pub const MODULES: &str = "modulefiles";
 /// Where the component looks for UCX first, relative to its own directory; `osc-ucx/build.rs` sets that.
 const OWN_UCX: &str = "osc-ucx/ucx";
+/// The same for libmpi.
+const OWN_MPI: &str = "osc-ucx/mpi";
+pub const PRELOAD: &str = "osc-ucx/preload";
 
 pub struct Plan<'a> {
     pub ompi: &'a OpenMpi,
@@ -27,19 +31,19 @@ pub struct Plan<'a> {
 
 impl<'a> Plan<'a> {
     pub fn new(ompi: &'a OpenMpi, prefix: Option<&Path>) -> Result<Self> {
-        let Some(prefix) = prefix else {
-            return Ok(Self {
-                ompi,
-                base: ompi.prefix.clone(),
-                components: ompi.components.clone(),
-                files: Vec::new(),
-            });
-        };
+        let base = prefix.unwrap_or(&ompi.prefix).to_owned();
+        let components = prefix.map_or(ompi.components.clone(), |prefix| prefix.join(STATE).join("components"));
         ensure!(
-            !prefix.to_string_lossy().contains(':'),
+            prefix.is_none_or(|prefix| !prefix.to_string_lossy().contains(':')),
             "--prefix cannot hold a colon, which separates the entries of a search path"
         );
-        Ok(Self { ompi, base: prefix.into(), components: prefix.join(STATE).join("components"), files: Vec::new() })
+        ensure!(
+            ompi.loading != Loading::Preload || !components.to_string_lossy().contains([' ', ':']),
+            "this Open MPI needs the component preloaded, and LD_PRELOAD cannot name {}; give a --prefix without a \
+             space or colon",
+            components.display()
+        );
+        Ok(Self { ompi, base, components, files: Vec::new() })
     }
 
     pub fn is_in_place(&self) -> bool {
@@ -71,19 +75,36 @@ impl<'a> Plan<'a> {
 
     pub fn add_product(&mut self, library: &[u8]) -> Result<()> {
         self.add_program(self.base.join("bin/osc-ucx"), fs::read(env::current_exe()?)?);
+        for (page, text) in manual::pages() {
+            self.files.push((self.base.join(manual::DIRECTORY).join(page), Content::text(text)));
+        }
+        let ompi = self.ompi;
+        // Only there is the component loaded into processes that have no libmpi yet.
+        if (ompi.major >= 6 || ompi.loading == Loading::Preload) && ompi.prefix != Path::new("/usr") {
+            self.add_link(self.components.join(OWN_MPI), ompi.libmpi.parent().unwrap_or(&ompi.libmpi));
+        }
         self.add_program(self.library(), library.into());
-        if self.ompi.line == Line::V5_0 {
-            self.files
-                .push((self.components.join("mca_hook_ucxrs.so"), Content::Link(self.ompi.component_file().into())));
+        if ompi.loading == Loading::Alias {
+            self.add_link(self.components.join("mca_hook_ucxrs.so"), ompi.component_file());
+        }
+        if let Some(launchers) = ompi.launchers(&self.components) {
+            self.add_program(self.components.join(PRELOAD), include_bytes!("preload.sh").into());
+            // Tools know an Open MPI by the ompi_info beside its mpirun.
+            self.add_link(launchers.join("ompi_info"), ompi.prefix.join("bin/ompi_info"));
+            self.add_program(launchers.join("mpirun"), environment::launcher(ompi).into());
+            self.add_link(launchers.join("mpiexec"), "mpirun");
         }
         if !self.is_in_place() {
-            let environment = Environment::new(self.ompi, &self.components);
-            let programs = self.base.join("bin");
-            self.files.push((self.base.join(SCRIPT), Content::text(environment.script(&programs))));
+            let environment = Environment::new(ompi, &self.base, &self.components);
             let module = self.base.join(MODULES).join("osc-ucx").join(VERSION);
-            self.files.push((module, Content::text(environment.modulefile(&programs))));
+            self.files.push((self.base.join(SCRIPT), Content::text(environment.script())));
+            self.files.push((module, Content::text(environment.modulefile())));
         }
         Ok(())
+    }
+
+    fn add_link(&mut self, path: PathBuf, target: impl Into<PathBuf>) {
+        self.files.push((path, Content::Link(target.into())));
     }
 
     fn add_program(&mut self, path: PathBuf, bytes: Vec<u8>) {

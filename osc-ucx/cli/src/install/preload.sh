@@ -7,4 +7,4 @@ library=$(dirname "$(dirname "$(realpath "$0")")")/libosc_ucx.so
 program=$1 && shift
 # mpirun also finds a program in the working directory.
 command -v "$program" >/dev/null || [ ! -x "./$program" ] || program=./$program
-LD_PRELOAD=${LD_PRELOAD:+$LD_PRELOAD:}$library exec "$program" "$@"
+LD_PRELOAD=$library${LD_PRELOAD:+:$LD_PRELOAD} exec "$program" "$@"

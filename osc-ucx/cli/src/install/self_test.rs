@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use super::environment::Environment;
 use super::plan::Plan;
 use super::site::Site;
-use crate::ompi::COMPONENT_PATH;
+use crate::ompi::{COMPONENT_PATH, LONG_COMPONENT_PATH, SELECTION};
 use crate::probe::Job;
 use crate::tool;
 
@@ -19,22 +19,23 @@ pub fn run(plan: &Plan, site: &Site, interrupted: &AtomicBool) -> Result<()> {
         "the component cannot load here ({}); build it on this system with scripts/install",
         missing.join(", ")
     );
-    let variables = if plan.is_in_place() && !site.is_staged() {
-        vec![("OMPI_MCA_osc", "ucx".into())]
-    } else {
-        Environment::new(plan.ompi, &site.real(&plan.components)).variables()
-    };
+    let (components, name) = (site.real(&plan.components), plan.ompi.component_name());
+    let path = Environment::new(plan.ompi, &plan.base, &components).component_path();
+    let needs_path = !plan.is_in_place() || site.is_staged();
+    let launcher = plan.ompi.launchers(&components).map_or(plan.ompi.launcher.clone(), |own| own.join("mpirun"));
     // With shared memory on, two ranks of one host need not use UCX at all.
     for (way, shared_memory) in [("shared memory", "true"), ("UCX", "false")] {
-        let report = Job::new(plan.ompi)?
-            .without(&["OMPI_MCA_osc", COMPONENT_PATH])
-            .with(variables.iter().map(|(name, value)| (*name, value.as_str())))
+        tool::say(format_args!("Testing it with two ranks over {way}."));
+        let report = Job::new(plan.ompi, &launcher)?
+            .without(&[SELECTION, COMPONENT_PATH, LONG_COMPONENT_PATH])
+            .with([(SELECTION, name)])
+            .with(needs_path.then_some((LONG_COMPONENT_PATH, path.as_str())))
             .with([("OMPI_MCA_osc_ucx_shared_memory", shared_memory)])
             .run(interrupted)
             .with_context(|| format!("the self-test over {way} failed"))?;
         ensure!(
             report.version.is_some() && report.component.as_ref() == Some(&library),
-            "the self-test failed: `--mca osc ucx` selected {} instead of {}; check mca_base_component_path and the \
+            "the self-test failed: `--mca osc {name}` selected {} instead of {}; check mca_base_component_path and the \
              osc and hook settings in Open MPI's parameter files",
             report
                 .component

@@ -8,7 +8,7 @@ pub mod rank;
 mod transports;
 
 use std::io::{Read, Seek};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -49,8 +49,8 @@ pub struct Job(Command);
 
 impl Job {
     /// A job on this host alone, whatever allocation the caller is in.
-    pub fn new(ompi: &OpenMpi) -> Result<Self> {
-        let mut command = Command::new(&ompi.launcher);
+    pub fn new(ompi: &OpenMpi, launcher: &Path) -> Result<Self> {
+        let mut command = Command::new(launcher);
         command.args(["-n", "2", "--host", "localhost:2", "--oversubscribe", "--bind-to", "none"]);
         command.arg(env::current_exe()?).arg("rank").arg(&ompi.libmpi);
         let job = Self(command).without(&["SLURM_", "PBS_", "LSB_"]);

@@ -1,0 +1,92 @@
+# shellcheck shell=bash disable=SC2154,SC1091 # Variables come from support.sh, and env.sh from the install.
+# What only some kinds of Open MPI need.
+
+test_hosts_of_a_later_version_are_refused() {
+    fake_ompi new 's/^ompi:version:full:.*/ompi:version:full:7.0.0/'
+    refused 'Open MPI 7.0.0 .* is not supported.*4.0, 4.1, 5.0 or 6' --with-ompi=new
+    printf '#!/bin/sh\necho Open MPI v7.0.0\n' | tee new/bin/mpirun >new/bin/ompi_info
+    chmod +x new/bin/mpirun
+    PATH=$PWD/new/bin:$PATH fails_with 'v7.0.0 is not supported' "$root/scripts/mpirun" -n 1 true
+}
+
+test_hosts_with_nothing_to_preload_over_are_refused() {
+    fake_ompi static 's/^option:dlopen:.*/option:dlopen:no/; /^mca:osc:ucx:/d'
+    refused 'disable-dlopen.*rebuild' --with-ompi=static
+}
+
+test_hosts_with_a_built_in_stock_component() {
+    [[ $host_loading == beside ]] || skip "it needs Open MPI 4 with osc/ucx built in"
+    says "--mca osc ucx. still selects that.*--mca osc ucxrs. selects osc-ucx" install --prefix=prefix
+    source prefix/env.sh
+    served_by ours
+    served_by ours --mca osc ucxrs
+    stock_serves
+    says '--mca osc ucx +selects the stock.*--mca osc ucxrs +selects osc-ucx' osc-ucx doctor
+    use_checkout_beside_stock
+    served_by ours --mca osc ucx
+    OMPI_MCA_osc=sm,ucx served_by ours
+    warns_of "osc is 'ucx' in the command line, and this Open MPI knows osc-ucx as ucxrs" -x OMPI_MCA_osc=ucx
+}
+
+test_hosts_without_dlopen() {
+    [[ $host_loading == preload ]] || skip "it needs an Open MPI without dlopen"
+    refused 'LD_PRELOAD cannot name' --prefix='a b'
+    says 'its own mpirun still runs the stock one.*/osc-ucx/preload PROGRAM' install --prefix=prefix
+    served_by ours --mca osc ucx prefix/lib/osc-ucx/components/osc-ucx/preload
+    source prefix/env.sh
+    [[ ! ${LD_PRELOAD-} ]]
+    launcher=mpiexec served_by ours
+    cp "$work/served" here
+    says '^ours$' timeout 60 mpirun --oversubscribe -n 1 here : -n 1 here
+    says 'mpirun preloads it' osc-ucx doctor
+    says 'self-test passed' install --prefix=prefix
+    rm prefix/lib/osc-ucx/components/libosc_ucx.so
+    fails_with 'osc-ucx: .* cannot read .*libosc_ucx.so' job
+}
+
+test_hosts_without_dlopen_keep_other_preloads() {
+    [[ $host_loading == preload ]] || skip "it needs an Open MPI without dlopen"
+    use_checkout_beside_stock
+    served_by ours env "LD_PRELOAD=$work/broken.so"
+    LD_PRELOAD=$work/broken.so says "libosc_ucx.so:$work/broken.so" timeout 60 "$launcher" -n 1 env
+    # shellcheck disable=SC2016 # The rank's shell expands it.
+    warns_of "the program's arguments name LD_PRELOAD" sh -c 'LD_PRELOAD= exec "$0"'
+    if [[ $host_line == 4.* ]]; then
+        warns_of "orte_fork_agent is 'env'" --mca orte_fork_agent env
+    else
+        warns_of "odls_base_exec_agent is 'env'" --prtemca odls_base_exec_agent env
+    fi
+}
+
+# On version 6 it links no libmpi, so the component has to find that by itself.
+test_hosts_show_the_parameters_in_ompi_info() {
+    shared_install
+    source "$shared/env.sh"
+    local preload=(env)
+    [[ $host_loading != preload ]] || preload=("$shared/lib/osc-ucx/components/osc-ucx/preload")
+    says 'osc_ucx_route:help:How to reach' "${preload[@]}" ompi_info --parsable --param osc all
+}
+
+test_hosts_serve_the_standard_abi() {
+    local libraries=("${host_libmpi%/*}"/libmpi_abi.so.1*) header
+    header=$(find -L "$(mpicc --showme:incdirs | cut -d ' ' -f 1)" -path '*abi/mpi.h' -print -quit)
+    [[ -e ${libraries[0]} && $header ]] || skip "it needs Open MPI 6 with the standard ABI"
+    cc -I"${header%/*}" "$here/served.c" "${libraries[0]}" -Wl,-rpath,"${host_libmpi%/*}" -o served
+    shared_install
+    source "$shared/env.sh"
+    work=$PWD served_by ours
+}
+
+# As in NVIDIA's HPC-X: UCX lies beside Open MPI, and its ucx.pc names the place where it was built.
+test_hosts_decide_the_ucx_and_not_pkg_config() {
+    fake_ucx moved/ucx 18
+    fake_ucx stale 18
+    printf 'libdir=%s\nName: ucx\nDescription:\nVersion: 1.18\n' "$PWD/stale/lib" >ucx.pc
+    export PKG_CONFIG_PATH=$PWD
+    host_prefix=$PWD/moved/ompi host_libucp=$PWD/moved/ucx/lib/libucp.so.0 \
+        says "OSC_UCX_WITH_UCX=$PWD/moved/ucx$" host_build_variables
+    [[ $host_libucp ]] || return 0
+    says "with UCX[0-9. ]* in ${host_libucp%/*}"$'\n' install --prefix=prefix
+    use_checkout
+    says "$host_libucp" timeout 60 "$launcher" -n 1 "$work/served" /proc/self/maps
+}
