@@ -105,17 +105,19 @@ pub struct Waiting {
     pub cause: Cause,
     /// The rank waited for, where it is a single known one.
     pub rank: Option<u32>,
+    /// This process's number for the window of that rank, where it may be another than the caller's.
+    pub window: Option<u32>,
     /// The turns so far.
     pub turns: u64,
     /// When the clock was first read.
     pub since: u64,
-    /// How often it has been reported as stalled.
-    pub reports: u32,
+    /// Whether it has lasted so long that a stall report is being prepared.
+    pub is_watched: bool,
 }
 
 impl Waiting {
     /// A wait that is about to begin.
     pub fn new(cause: Cause, rank: Option<u32>) -> Self {
-        Self { cause, rank, turns: 0, since: 0, reports: 0 }
+        Self { cause, rank, window: None, turns: 0, since: 0, is_watched: false }
     }
 }

@@ -165,6 +165,12 @@ impl Tuning {
     pub const HOST_PROGRESS_PAUSE_NS: u64 = 15_000;
     /// A broken connection ends the job only after this long: a peer that has freed its windows may leave first.
     pub const FAILURE_GRACE_NS: u64 = 2_000_000_000;
+    /// The longest that a stalled rank waits for the answer to a question.
+    pub const ANSWER_PATIENCE_NS: u64 = 2_000_000_000;
+    /// How often it looks for answers.
+    pub const INQUIRY_STEP_NS: u64 = 1_000_000;
+    /// It asks again once its wait has grown by this fraction.
+    pub const ROUNDS_PER_WAIT: u64 = 8;
 }
 
 /// The helper threads.

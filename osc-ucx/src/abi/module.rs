@@ -3,6 +3,7 @@
 use crate::runtime::Session;
 use crate::runtime::errors::fail;
 use crate::runtime::registry::Registered;
+use crate::runtime::roster::Roster;
 use crate::transport::GroupWire;
 use crate::window::ServedWindow;
 use ffi_headers::mca::{ompi_osc_base_module_3_t, ompi_osc_base_module_4_t};
@@ -92,6 +93,10 @@ impl Registered for Module {
 
     fn wire(&self) -> &GroupWire {
         &self.served.wire
+    }
+
+    fn roster(&self) -> &dyn Roster {
+        &self.served.roster
     }
 }
 

@@ -7,8 +7,10 @@ pub mod helpers;
 pub mod progress;
 pub mod registry;
 pub mod requests;
+pub mod roster;
 mod session;
 mod shutdown;
+mod stall;
 pub mod summary;
 mod waiter;
 

@@ -1,5 +1,6 @@
 //! The live windows of this process, by the number that their messages carry.
 
+use super::roster::Roster;
 use crate::os::shm::Arena;
 use crate::transport::GroupWire;
 use ompi_host::Win;
@@ -19,6 +20,7 @@ pub trait Registered: Send + Sync {
     fn window(&self) -> &Window;
     fn win(&self) -> Win;
     fn wire(&self) -> &GroupWire;
+    fn roster(&self) -> &dyn Roster;
 }
 
 struct Slot {
@@ -93,6 +95,10 @@ pub fn remove(id: u32) -> Option<Arc<dyn Registered>> {
     slot.window
 }
 
+pub fn window(id: u32) -> Option<Arc<dyn Registered>> {
+    REGISTRY.read().find(id)?.window.clone()
+}
+
 pub fn windows() -> Vec<Arc<dyn Registered>> {
     REGISTRY.read().slots.iter().filter_map(|slot| slot.window.clone()).collect()
 }
@@ -117,11 +123,15 @@ fn serve_ring(ring: &Ring) -> bool {
     ring.serve(|id| Some(&registry.find(id)?.inbox.as_ref()?.exposure))
 }
 
-/// The handler for active messages.
-pub fn deliver(header: &[u8], data: &[u8]) {
+/// Takes a message that belongs to no protocol, and says whether it made sense.
+pub type Handler = fn(Header, &[u8]) -> bool;
+
+/// The handler for active messages. `report_handler` gives the handlers of the kinds that only serve reports.
+#[inline]
+pub fn deliver(header: &[u8], data: &[u8], report_handler: impl Fn(u16) -> Option<Handler>) {
     let is_understood = Header::read_from_prefix(header).is_ok_and(|(header, record)| {
-        if header.kind == kind::WARNING {
-            return super::habits::receive_warning(header.sequence, data);
+        if let Some(handle) = report_handler(header.kind) {
+            return handle(header, data);
         }
         let registry = REGISTRY.read();
         let slot = registry.find(header.window);

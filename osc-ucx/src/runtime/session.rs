@@ -1,12 +1,13 @@
 //! What lives from the first window until MPI is finalized.
 
-use super::{helpers, registry};
+use super::{habits, helpers, registry, stall};
 use crate::os::now;
 use crate::os::shm::{Allocation, Arena, Neighbour};
 use crate::transport::{Device, Fabric};
 use common_ucx::memory_hooks;
 use ompi_host::params::Settings;
 use osc_proto::epoch::PendingLocks;
+use osc_proto::format::kind;
 use osc_proto::memory::{Backing, Foreign};
 use osc_proto::{Result, Tuning, error};
 use parking_lot::Mutex;
@@ -51,7 +52,7 @@ impl Session {
         {
             memory_hooks::take_over_unmap_events();
         }
-        let fabric = Fabric::open(&settings, registry::deliver);
+        let fabric = Fabric::open(&settings, |header, data| registry::deliver(header, data, report_handler));
         let device = fabric.as_ref().ok().and_then(|fabric| Device::of(&fabric.pool)).map(Arc::new);
         let (tuning, pending_locks) = (tuning(&settings), Arc::default());
         Ok(Self { settings, fabric, device, started: now(), tuning, pending_locks })
@@ -95,6 +96,14 @@ impl Session {
 
     pub fn device_copier(&self) -> Option<Arc<dyn Foreign>> {
         self.device.clone().map(|device| device as Arc<dyn Foreign>)
+    }
+}
+
+fn report_handler(message_kind: u16) -> Option<registry::Handler> {
+    match message_kind {
+        kind::WARNING => Some(|header, line| habits::receive_warning(header.sequence, line)),
+        kind::QUESTION | kind::STANDING => Some(stall::inquiry::receive),
+        _ => None,
     }
 }
 

@@ -1,8 +1,8 @@
-//! What a rank does while it waits, and what it says when the wait grows long.
+//! What a rank does while it waits.
 
-use super::Session;
 use super::helpers::WORKLIST;
 use super::progress::{arena_with_rings, serve_peers, serve_rings, uses_ucx};
+use super::{Session, stall};
 use crate::os::now;
 use ompi_host::{Win, progress};
 use osc_proto::Tuning;
@@ -18,6 +18,8 @@ thread_local! {
 
 pub struct WindowWaiter {
     win: Win,
+    /// The window's number in the registry.
+    id: u32,
     /// The window has more ranks on this host than the host has cores.
     is_crowded: bool,
     turns_per_host_progress: u64,
@@ -27,12 +29,13 @@ pub struct WindowWaiter {
 }
 
 impl WindowWaiter {
-    pub fn new(win: Win, session: &Session, is_crowded: bool) -> Self {
+    pub fn new(win: Win, id: u32, session: &Session, is_crowded: bool) -> Self {
         let settings = &session.settings;
         let stall_ns = settings.stall.map(|stall| u64::try_from(stall.as_nanos()).unwrap_or(u64::MAX));
         let turns_per_host_progress = u64::from(settings.progress_iterations).next_multiple_of(Tuning::TURNS_PER_LOOK);
         Self {
             win,
+            id,
             is_crowded: is_crowded || progress::yields_when_idle(),
             turns_per_host_progress,
             spin_ns: session.tuning.spin_ns,
@@ -59,30 +62,9 @@ impl WindowWaiter {
         if waited > self.spin_ns {
             std::thread::yield_now();
         }
-        // Each report comes twice as late as the one before.
-        if self.stall_ns.is_some_and(|stall| waited >> waiting.reports.min(63) > stall) {
-            waiting.reports += 1;
-            self.report_stall(waiting, waited);
+        if let Some(stall_ns) = self.stall_ns.filter(|stall_ns| waited > stall_ns / 2) {
+            stall::watch(self.id, waiting, now, stall_ns);
         }
-    }
-
-    #[cold]
-    fn report_stall(&self, waiting: &Waiting, waited: u64) {
-        let whom = waiting.rank.map_or("the ranks of the group".into(), |rank| format!("rank {rank}"));
-        let what = match waiting.cause {
-            Cause::Lock => format!("the lock of {whom}"),
-            Cause::AccumulateLock => format!("the accumulate lock of {whom}"),
-            Cause::Completion => format!("a flush: {whom} to grant its lock or to complete operations"),
-            Cause::Credit => format!("{whom} to take earlier operations"),
-            Cause::RegionLog => format!("the list of regions that {whom} has attached"),
-            Cause::Post => format!("MPI_Win_post from {whom}"),
-            Cause::Complete => format!("MPI_Win_complete from {whom}"),
-            Cause::Fence => format!("MPI_Win_fence from {whom}, or from a rank that it waits for"),
-            Cause::Free => format!("MPI_Win_free from {whom}, or from a rank that it waits for"),
-            Cause::Send => format!("messages to {whom} to leave"),
-        };
-        let (name, seconds) = (self.win.name(), waited as f64 / 1e9);
-        ompi_host::report(format_args!("stalled for {seconds:.1} s on window '{name}', waiting for {what}"));
     }
 }
 
@@ -111,6 +93,9 @@ impl Waiter for WindowWaiter {
     fn waited(&self, waiting: &Waiting) {
         if waiting.since == 0 {
             return;
+        }
+        if waiting.is_watched {
+            stall::end_watch();
         }
         let waited = now() - waiting.since;
         let counter = match waiting.cause {

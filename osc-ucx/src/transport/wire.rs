@@ -40,6 +40,14 @@ impl GroupWire {
 }
 
 impl GroupWire {
+    /// For a message that nothing depends on: a failure loses it, and does not end the job.
+    pub fn try_send(&self, rank: u32, header: &[u8], data: &[u8]) {
+        if let Some(peer) = self.peers().and_then(|peers| peers.by_rank.get(rank as usize)) {
+            Counter::MessageMessages.add(1);
+            _ = peer.send_aside(MESSAGE_ID, header, data);
+        }
+    }
+
     fn send_by(&self, rank: u32, send: impl FnOnce(&Peer) -> common_ucx::Result<()>) {
         let Some((_, peers)) = self.ends.get() else {
             ompi_host::abort(format_args!("a message for rank {rank} of a window cannot be sent without UCX"));

@@ -5,6 +5,7 @@ use super::hints::Hints;
 use super::part::{OwnPart, PartInfo, plan};
 use super::platform::{WindowPlatform, warn_of_unregistered_memory};
 use super::query::VisibleParts;
+use super::roster::WindowRoster;
 use super::segment::Segment;
 use super::served::ServedWindow;
 use crate::runtime::progress::Polling;
@@ -58,8 +59,9 @@ pub fn create(creation: &Creation, program_memory: impl FnOnce(&Session) -> Area
     let OwnPart { info, reservation, inbox, wire, .. } = own;
     let parts: Arc<[PartInfo]> = parts.into();
     let visible = VisibleParts::new(creation.flavor, parts.clone(), group.clone());
+    let roster = WindowRoster { group: group.clone(), parts: parts.clone(), shares_memory: plan.shares_memory };
     let platform = WindowPlatform {
-        waiter: Arc::new(WindowWaiter::new(creation.win, &session, group.is_crowded)),
+        waiter: Arc::new(WindowWaiter::new(creation.win, info.id, &session, group.is_crowded)),
         plan,
         parts,
         wire: wire.clone(),
@@ -72,7 +74,7 @@ pub fn create(creation: &Creation, program_memory: impl FnOnce(&Session) -> Area
         session: session.clone(),
     };
     let window = Window::new(inbox, Box::new(platform), plan, ompi_host::uses_threads(), session.pending_locks.clone());
-    let window = ServedWindow::new(creation.win, info.id, window, wire, visible, hints, session);
+    let window = ServedWindow::new(creation.win, roster, window, wire, visible, hints, session);
     Ok(Created { window, reservation, base: info.address })
 }
 

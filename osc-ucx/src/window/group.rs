@@ -3,6 +3,7 @@
 use super::files::hand_over;
 use crate::os::online_cores;
 use crate::os::shm::{Arena, ArenaAddress, Host, Neighbour, SharedFile, huge_pages};
+use crate::runtime::roster::Process;
 use crate::runtime::{Session, helpers};
 use crate::transport::{Fabric, Peers, collective, first_failure};
 use ompi_host::Comm;
@@ -20,11 +21,13 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 struct ProcessInfo {
     traits: u64,
     host: Host,
+    process: Process,
     pool_id: u64,
     arena: ArenaAddress,
 }
 
 pub struct Member {
+    pub process: Process,
     pub pool_id: u64,
     pub is_on_this_host: bool,
     /// Whether UCX may use shared memory to it.
@@ -61,7 +64,13 @@ impl ProcessInfo {
         traits.set(Traits::FORCES_NIC, settings.atomic_domain == AtomicDomain::Nic);
         traits.set(Traits::FORCES_MIXED, settings.atomic_domain == AtomicDomain::Mixed);
         let arena = session.arena().map_or(ArenaAddress::default(), |arena| arena.address());
-        Self { traits: traits.bits(), host: Host::own(), pool_id: fabric.map_or(0, |fabric| fabric.id), arena }
+        Self {
+            traits: traits.bits(),
+            host: Host::own(),
+            process: Process::own(),
+            pool_id: fabric.map_or(0, |fabric| fabric.id),
+            arena,
+        }
     }
 }
 
@@ -161,6 +170,7 @@ impl Group {
                 _ => Traits::empty(),
             };
             Member {
+                process: process.process,
                 pool_id: process.pool_id,
                 is_on_this_host,
                 shares_proc: process.host.shares_proc_with(&Host::own()),

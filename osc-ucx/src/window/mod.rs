@@ -8,6 +8,7 @@ mod hints;
 mod part;
 mod platform;
 mod query;
+mod roster;
 mod segment;
 mod served;
 

@@ -2,7 +2,9 @@
 
 use super::hints::{Hints, SETTLED_KEYS};
 use super::query::VisibleParts;
+use super::roster::WindowRoster;
 use crate::runtime::errors::fail;
+use crate::runtime::roster::Roster;
 use crate::runtime::{Session, helpers};
 use crate::transport::{Device, GroupWire};
 use ompi_host::info::Subscriber;
@@ -25,6 +27,7 @@ pub struct ServedWindow {
     pub win: Win,
     /// Its number in the registry.
     pub id: u32,
+    pub roster: WindowRoster,
     pub wire: Arc<GroupWire>,
     pub groups: Groups,
     pub parts: VisibleParts,
@@ -35,7 +38,7 @@ pub struct ServedWindow {
 impl ServedWindow {
     pub(super) fn new(
         win: Win,
-        id: u32,
+        roster: WindowRoster,
         window: Window,
         wire: Arc<GroupWire>,
         parts: VisibleParts,
@@ -44,7 +47,8 @@ impl ServedWindow {
     ) -> Self {
         let device = session.device.clone().filter(|_| !hints.asserts_host_memory());
         let (groups, hints, thread) = (Groups::new(win), Mutex::new(hints), Mutex::default());
-        Self { device, thread, window, win, id, wire, groups, parts, hints, session }
+        let id = roster.window_id(window.rank());
+        Self { device, thread, window, win, id, roster, wire, groups, parts, hints, session }
     }
 
     /// Names the window, which `call` has made, and shows its info keys. Their changes go to `S`.

@@ -16,6 +16,6 @@ pub(crate) use ring::{Producer, Reach, cross_memory_cost};
 pub use ring::{Ring, RingSender, RingTarget};
 pub(crate) use scratch::with_scratch;
 pub(crate) use sender::{Carrier, Destination, Intent};
-pub use stream::Inbox;
 pub(crate) use stream::Stream;
+pub use stream::{Grants, Inbox};
 pub(crate) use ticket::Ticket;

@@ -82,7 +82,10 @@ impl Active<'_> {
             if link.access.get() == Access::AwaitsPost {
                 link.await_post(&self.targets.origin);
             }
-            link.posts.store(link.posts.load(Relaxed) ^ u64::from(access.uses_posts), Relaxed);
+            if access.uses_posts {
+                link.posts.store(link.posts.load(Relaxed) ^ 1, Relaxed);
+                link.marks.show_post_used(self.targets.origin.is_threaded);
+            }
             link.access.set(Access::Closed);
             self.signal_behind_operations(link, Flags::COMPLETE);
             Ok(())
@@ -119,6 +122,17 @@ impl Active<'_> {
             self.targets.origin.tick();
         }
         Ok(is_over().then(|| self.groups.exposure.lock().is_open = false).is_some())
+    }
+
+    /// The targets of the open `start` whose post has not come.
+    pub fn missing_posts(self) -> Vec<u32> {
+        let is_missing = |link: &&Link| link.access.is(Access::AwaitsPost) && !link.is_posted(&self.targets.origin);
+        self.targets.links.entries().filter(is_missing).map(|link| link.rank).collect()
+    }
+
+    /// The origins of the last `post`. It never waits, and names none while another thread is in such a call.
+    pub fn exposed_to(self) -> Vec<u32> {
+        self.groups.exposure.try_lock().map_or(Vec::new(), |exposure| exposure.origins.clone())
     }
 
     /// The count to wait for, and the origin if there is only one.

@@ -88,6 +88,7 @@ impl<'a> Barrier<'a> {
     fn next_barrier(self) -> u32 {
         let number = self.counts.entered.load(Relaxed).wrapping_add(1);
         self.counts.entered.store(number, Relaxed);
+        self.origin().state().show_barriers(number);
         number
     }
 

@@ -7,7 +7,7 @@ use crate::channel::Outbox;
 use crate::memory::Area;
 use crate::regions::RecentMapping;
 use crate::route::{self, Origin, Route, Shortcut};
-use crate::sync::State;
+use crate::sync::{Marks, State};
 use parking_lot::Mutex;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -33,6 +33,8 @@ pub(crate) struct Link {
     recent: Option<Arc<RecentMapping>>,
     /// The outbox, if a flush has nothing to do whenever that is settled.
     pub outbox: Option<Arc<Outbox<dyn Send>>>,
+    /// What this rank shows others of its epoch towards the target.
+    pub marks: Marks,
     pub size: u64,
     pub route: Box<dyn Route>,
     /// Whether it is on the window's list for `flush_all`.
@@ -66,6 +68,7 @@ impl Link {
             memory: memory.unwrap_or_default(),
             state,
             outbox,
+            marks: Marks::new(origin.state(), origin.inbox.ranks, rank),
             size: part.size,
             route,
             is_touched: AtomicBool::new(false),

@@ -28,11 +28,11 @@ impl Owed {
     }
 
     /// Takes out this thread's tickets, and forgets all that the unlock of the `released` places completes anyway.
-    pub fn take(&mut self, released: &RangeInclusive<Place>) -> Vec<(u32, Ticket)> {
+    pub fn take(&mut self, released: &RangeInclusive<Place>) -> Vec<(Place, Ticket)> {
         let (caller, mut taken) = (thread::current().id(), Vec::new());
         self.0.retain(|place, tickets| {
             let own = tickets.iter().position(|(thread, _)| *thread == caller).filter(|_| !released.contains(place));
-            taken.extend(own.map(|index| (place.1, tickets.swap_remove(index).1)));
+            taken.extend(own.map(|index| (*place, tickets.swap_remove(index).1)));
             !tickets.is_empty() && !released.contains(place)
         });
         taken

@@ -213,7 +213,10 @@ impl Passive<'_> {
     fn acquire(self, link: &Link, kind: LockKind) -> Result<()> {
         let origin = &self.targets.origin;
         let acquired = link.route.lock(origin, kind).and_then(|grant| {
-            let Grant::Requested(ticket) = grant else { return Ok(()) };
+            let Grant::Requested(ticket) = grant else {
+                link.marks.show_lock(kind, origin.is_threaded);
+                return Ok(());
+            };
             self.targets.touch(link);
             if self.locks.are_eager.load(Relaxed) {
                 return self.targets.flush_link(link, Level::Remote);
@@ -250,6 +253,7 @@ impl Passive<'_> {
                 Ok(false)
             }
         };
+        link.marks.show_unlock(self.targets.origin.is_threaded);
         link.access.set(Access::Closed);
         outcome
     }

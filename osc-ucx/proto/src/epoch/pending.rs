@@ -5,10 +5,10 @@
 //! so a thread's unlock waits for the other locks that it has asked for.
 
 use super::link::Link;
-use super::owed::Owed;
+use super::owed::{Owed, Place};
 use crate::channel::Ticket;
 use crate::route::Origin;
-use crate::transport::Cause;
+use crate::transport::{Cause, Waiting};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 use std::ops::RangeInclusive;
@@ -95,7 +95,7 @@ impl PendingLocks {
         }
         let released = (origin.window(), *ranks.start())..=(origin.window(), *ranks.end());
         let owed = self.change(|lists| lists.owed.take(&released));
-        await_tickets(origin, Cause::Completion, owed.iter().map(|(rank, ticket)| (*rank, ticket)));
+        await_tickets(origin, Cause::Completion, owed.iter().map(|(place, ticket)| (*place, ticket)));
     }
 
     /// Comes before a lock.
@@ -122,13 +122,18 @@ impl PendingLocks {
 }
 
 fn await_grants(origin: &Origin, requests: &[Request]) {
-    await_tickets(origin, Cause::Lock, requests.iter().map(|request| (request.rank, &request.ticket)));
+    await_tickets(
+        origin,
+        Cause::Lock,
+        requests.iter().map(|request| ((request.window, request.rank), &request.ticket)),
+    );
 }
 
 /// All are set going before the first wait, so that their round trips overlap.
-fn await_tickets<'a>(origin: &Origin, cause: Cause, tickets: impl Iterator<Item = (u32, &'a Ticket)> + Clone) {
+fn await_tickets<'a>(origin: &Origin, cause: Cause, tickets: impl Iterator<Item = (Place, &'a Ticket)> + Clone) {
     tickets.clone().for_each(|(_, ticket)| ticket.pursue());
-    for (rank, ticket) in tickets {
-        origin.wait(cause, Some(rank), || ticket.is_done());
+    for ((window, rank), ticket) in tickets {
+        let begin = || Waiting { window: Some(window), ..Waiting::new(cause, Some(rank)) };
+        origin.wait_as(begin, || ticket.is_done().then_some(()));
     }
 }

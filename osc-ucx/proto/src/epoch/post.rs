@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 impl Link {
     #[inline]
-    fn is_posted(&self, origin: &Origin) -> bool {
+    pub(super) fn is_posted(&self, origin: &Origin) -> bool {
         origin.state().count(Signal::Post, self.rank) != self.posts.load(Relaxed)
     }
 

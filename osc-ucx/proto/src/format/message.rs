@@ -57,6 +57,10 @@ pub mod kind {
     pub const OFFER: u16 = 7;
     /// Says that an offer is dealt with, and brings its results. The sequence number is a fault code.
     pub const ANSWER: u16 = 8;
+    /// A stalled rank asks where the receiver stands towards the rank in `cursor`. The sequence number names it.
+    pub const QUESTION: u16 = 9;
+    /// The answer to the question of the same sequence number.
+    pub const STANDING: u16 = 10;
 }
 
 /// Starts every message.

@@ -28,11 +28,6 @@ impl SharedWords {
         Self { words: unsafe { std::slice::from_raw_parts(first.cast(), count) }, _owner: owner }
     }
 
-    /// The words from `first` on.
-    pub fn from(&self, first: usize) -> Self {
-        Self { words: &self.words[first..], ..self.clone() }
-    }
-
     /// Checks the length once, so that [`SharedWords::head`] need not.
     pub(crate) fn at_least<const LEAST: usize>(self) -> SharedWords<LEAST> {
         assert!(self.words.len() >= LEAST);
@@ -41,6 +36,11 @@ impl SharedWords {
 }
 
 impl<const LEAST: usize> SharedWords<LEAST> {
+    /// The words from `first` on.
+    pub fn from(&self, first: usize) -> SharedWords {
+        SharedWords { words: &self.words[first..], _owner: self._owner.clone() }
+    }
+
     /// The first words, as an array, so that a constant index needs no check.
     #[inline(always)]
     pub(crate) fn head(&self) -> &[AtomicU64; LEAST] {

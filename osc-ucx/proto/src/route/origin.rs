@@ -102,16 +102,21 @@ impl Origin {
         self.wait(Cause::Send, Some(rank), || self.wire().is_drained(rank));
     }
 
+    #[inline]
+    pub fn wait_for<T>(&self, cause: Cause, rank: Option<u32>, ready: impl FnMut() -> Option<T>) -> T {
+        self.wait_as(|| Waiting::new(cause, rank), ready)
+    }
+
     /// The one wait loop.
     #[inline]
-    pub fn wait_for<T>(&self, cause: Cause, rank: Option<u32>, mut ready: impl FnMut() -> Option<T>) -> T {
+    pub fn wait_as<T>(&self, begin: impl Fn() -> Waiting, mut ready: impl FnMut() -> Option<T>) -> T {
         let mut waiting = None;
         loop {
             if let Some(value) = ready() {
                 waiting.inspect(|waiting| self.platform.waited(waiting));
                 return value;
             }
-            self.platform.relax(waiting.get_or_insert_with(|| Waiting::new(cause, rank)));
+            self.platform.relax(waiting.get_or_insert_with(&begin));
         }
     }
 

@@ -2,9 +2,12 @@
 
 mod accumulate;
 mod lock;
+mod standing;
 mod state;
 pub(crate) mod word;
 
 pub use accumulate::AccumulateGuard;
 pub use lock::{LockKind, LockRequest, Words};
+pub(crate) use standing::Marks;
+pub use standing::Standing;
 pub use state::{Arrival, Calls, Signal, State};

@@ -50,7 +50,11 @@ pub struct State(SharedWords<{ word::POSTS }>);
 impl State {
     /// The size of the state region of a window with `ranks` ranks.
     pub fn words_for(ranks: usize) -> usize {
-        word::POSTS + ranks.div_ceil(64)
+        Self::first_standing_word(ranks) + ranks.div_ceil(word::TARGETS_PER_WORD as usize)
+    }
+
+    pub(super) fn first_standing_word(ranks: usize) -> usize {
+        (word::POSTS + ranks.div_ceil(64)).next_multiple_of(word::GROUP)
     }
 
     /// The size in the mixed domain, which has words for each peer. Only its owner maps those.

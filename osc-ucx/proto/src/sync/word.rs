@@ -1,5 +1,9 @@
 //! The numbers of the words in a state region. Groups lie 128 bytes apart, since CPUs fetch cache lines in pairs.
 
+pub const GROUP: usize = 16;
+/// How many targets share a word of the owner's standing.
+pub const TARGETS_PER_WORD: u32 = 16;
+
 pub const LOCK: usize = 0;
 pub const NEXT_TICKET: usize = 1;
 pub const SERVED_TICKET: usize = 2;
@@ -15,13 +19,15 @@ pub const PAIR_FENCES: usize = 33;
 /// Two for each round: a rank can be one barrier ahead, and its signals may overtake each other.
 pub const ROUNDS: usize = 34;
 pub const MAX_ROUNDS: usize = 32;
+/// How many barriers the owner has entered, for stall reports.
+pub const BARRIERS: usize = 104;
 pub const LOG_VERSION: usize = 112;
 /// A length in bytes, then that many bytes.
 pub const LOG_LOCATOR: usize = 113;
 /// One bit for each rank, flipped by each of its posts.
 pub const POSTS: usize = 176;
 
-/// In the mixed domain, these follow the posts, for each rank.
+/// In the mixed domain, these follow the posts and the standing, for each rank.
 pub mod peer {
     /// The number of its last offer that is applied, and below that the fault code.
     pub const DONE: usize = 0;

@@ -93,6 +93,7 @@ impl<'a> Fast<'a> {
             && kind.take_if_idle(state).is_ok_and(|taken| taken);
         if is_taken {
             link.access.set(Access::of(kind));
+            link.marks.show_lock(kind, false);
             self.0.targets.passive_epochs.store(self.0.targets.passive_epochs.load(Relaxed) + 1, Relaxed);
         }
         is_taken
@@ -110,6 +111,7 @@ impl<'a> Fast<'a> {
             () => return false,
         };
         link.access.set(Access::Closed);
+        link.marks.show_unlock(false);
         self.0.targets.passive_epochs.store(self.0.targets.passive_epochs.load(Relaxed) - 1, Relaxed);
         true
     }

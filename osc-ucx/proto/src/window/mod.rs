@@ -3,6 +3,7 @@
 mod checks;
 #[allow(unsafe_code)]
 mod fast;
+mod inspection;
 #[allow(unsafe_code)]
 mod plain;
 

@@ -2,7 +2,7 @@
 
 use super::bell::Bell;
 use super::file::SharedFile;
-use super::home::{HEADER_BYTES, Header, MAX_RINGS};
+use super::home::{HEADER_BYTES, Header, MAX_RINGS, NOTICE_WORDS};
 use super::map::no_memory;
 use super::ranges::{Lease, Ranges};
 use super::{ArenaAddress, capacity};
@@ -106,6 +106,10 @@ impl Arena {
     #[inline]
     pub fn beat(&self) {
         self.header.beat();
+    }
+
+    pub fn show_notice(&self, notice: [u64; NOTICE_WORDS]) {
+        self.header.show_notice(notice);
     }
 
     pub fn bell(&self) -> Bell {

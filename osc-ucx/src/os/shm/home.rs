@@ -1,11 +1,13 @@
-//! The start of a process's file: whether it is serving, how to wake it, and where its incoming rings lie.
+//! The start of a process's file: whether it is serving, how to wake it, where its incoming rings lie, and what it
+//! waits for if it is stalled.
 
 use super::bell::Bell;
 use osc_proto::memory::SharedWords;
 use std::sync::atomic::Ordering::*;
 
 pub const MAX_RINGS: usize = 1024;
-pub const HEADER_BYTES: usize = 8 * (RING_OFFSETS + MAX_RINGS);
+pub const HEADER_BYTES: usize = 8 * (NOTICE + NOTICE_WORDS);
+pub const NOTICE_WORDS: usize = 14;
 
 const BELL: usize = 0;
 const HEARTBEAT: usize = 16;
@@ -14,6 +16,9 @@ const CLAIMED: usize = 32;
 const READY: usize = 40;
 /// Where each ring lies in the file. Zero until the owner has provided it.
 const RING_OFFSETS: usize = 64;
+/// Counts up, and is odd while the notice is being written.
+const NOTICE_VERSION: usize = RING_OFFSETS + MAX_RINGS;
+const NOTICE: usize = NOTICE_VERSION + 1;
 
 pub struct Header(SharedWords);
 
@@ -55,6 +60,20 @@ impl Header {
     #[inline]
     pub fn beat(&self) {
         self.0[HEARTBEAT].store(self.0[HEARTBEAT].load(Relaxed).wrapping_add(1), Relaxed);
+    }
+
+    /// One thread at a time may call it.
+    pub fn show_notice(&self, notice: [u64; NOTICE_WORDS]) {
+        self.0[NOTICE_VERSION].fetch_add(1, SeqCst);
+        self.0[NOTICE..].iter().zip(notice).for_each(|(word, value)| word.store(value, SeqCst));
+        self.0[NOTICE_VERSION].fetch_add(1, SeqCst);
+    }
+
+    /// Zeros if it is being written.
+    pub fn notice(&self) -> [u64; NOTICE_WORDS] {
+        let even = self.0[NOTICE_VERSION].load(SeqCst) & !1;
+        let notice = std::array::from_fn(|index| self.0[NOTICE + index].load(SeqCst));
+        if self.0[NOTICE_VERSION].load(SeqCst) == even { notice } else { [0; NOTICE_WORDS] }
     }
 
     /// Visits the rings in use.

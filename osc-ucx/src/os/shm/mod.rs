@@ -32,6 +32,7 @@ mod slabs;
 
 pub use arena::{Allocation, Arena};
 pub use file::{FileId, SharedFile};
+pub use home::NOTICE_WORDS;
 pub use host::Host;
 pub use map::locate;
 pub use neighbour::{ArenaAddress, Neighbour};

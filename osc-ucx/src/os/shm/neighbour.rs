@@ -2,7 +2,7 @@
 
 use super::cross_memory::CrossMemory;
 use super::file::{FileId, SharedFile};
-use super::home::{HEADER_BYTES, Header};
+use super::home::{HEADER_BYTES, Header, NOTICE_WORDS};
 use osc_proto::channel::{Ring, RingSender, RingTarget};
 use osc_proto::memory::{Block, Remote};
 use osc_proto::{Result, Tuning, error};
@@ -90,6 +90,16 @@ impl Neighbour {
         self.memory
             .as_ref()
             .is_some_and(|memory| unsafe { memory.read(&[Block { address, bytes: 1 }], &mut 0) }.is_err())
+    }
+
+    pub fn notice(&self) -> [u64; NOTICE_WORDS] {
+        self.header.notice()
+    }
+
+    /// A word of its file. It is read without a mapping, which would fault if the file has shrunk meanwhile.
+    pub fn word_at(&self, offset: u64) -> Option<u64> {
+        let mut word = 0u64;
+        self.file.read(offset, word.as_mut_bytes()).ok().map(|()| word)
     }
 
     /// The ring to this neighbour, which all windows share.

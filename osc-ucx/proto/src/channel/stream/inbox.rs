@@ -43,6 +43,15 @@ struct Receivers {
     parked: Vec<u32>,
 }
 
+/// The requests for a rank's lock that came by message.
+#[derive(Default)]
+pub struct Grants {
+    /// The origins that hold it.
+    pub holders: Vec<(u32, LockKind)>,
+    /// Those that wait for it.
+    pub parked: Vec<u32>,
+}
+
 /// A rank's side of a window as a target. It exists before the window does, since a quicker rank may already send.
 pub struct Inbox {
     /// The rank's part of the window.
@@ -94,6 +103,18 @@ impl Inbox {
             self.wire.worklist().enlist(self);
         }
         true
+    }
+
+    pub(crate) fn grants(&self) -> Option<Grants> {
+        let mut grants = Grants::default();
+        for (&origin, receiver) in &self.receivers.try_lock()?.by_origin {
+            match receiver.lock {
+                Lock::Free => {}
+                Lock::Requested(_) => grants.parked.push(origin),
+                Lock::Held(kind) => grants.holders.push((origin, kind)),
+            }
+        }
+        Some(grants)
     }
 
     /// Answers or parks it. None if it makes no sense.

@@ -3,5 +3,5 @@
 mod inbox;
 mod origin;
 
-pub use inbox::Inbox;
+pub use inbox::{Grants, Inbox};
 pub(crate) use origin::Stream;

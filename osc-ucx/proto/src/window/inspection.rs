@@ -1,0 +1,19 @@
+//! What a window can tell a stall report. Nothing here waits or changes anything, so a handler may ask too.
+
+use super::checks::Window;
+use crate::channel::Grants;
+use crate::sync::Standing;
+use std::sync::atomic::Ordering::Relaxed;
+
+impl Window {
+    /// Where this rank stands towards `target`, if that is a rank.
+    pub fn standing(&self, target: u32) -> Option<Standing> {
+        let words = self.targets.origin.state().words();
+        Standing::read(self.ranks(), target, |word| Some(words.get(word)?.load(Relaxed)))
+    }
+
+    /// The requests for this rank's lock that came by message. None while another thread serves messages.
+    pub fn grants(&self) -> Option<Grants> {
+        self.targets.origin.inbox.grants()
+    }
+}

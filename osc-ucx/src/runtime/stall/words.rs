@@ -1,0 +1,100 @@
+//! The lines of stall reports.
+
+use super::census::Census;
+use super::notice::{Notice, kind};
+use super::subject::Subject;
+use crate::runtime::roster::Process;
+use osc_proto::transport::{Cause, Waiting};
+use std::collections::BTreeSet;
+
+/// No line names more runs of ranks, or more steps of a cycle.
+const MOST_ITEMS: usize = 12;
+
+pub fn stall(window: &str, waiting: &Waiting, waited: u64, subject: &Subject, census: &Census) -> String {
+    let (seconds, what) = (waited as f64 / 1e9, awaited(waiting, subject, census));
+    let mut line = format!("stalled for {seconds:.1} s on window '{window}', waiting for {what}");
+    if !census.fellows.is_empty() {
+        line += &format!("; so {}", with_verb(&census.fellows, ["is", "are"], false));
+    }
+    // Once it is known who is in the way, other silent ranks do not matter.
+    let silent = if census.blockers.is_empty() { census.silent.clone() } else { &census.silent & &census.blockers };
+    if !silent.is_empty() {
+        line += &format!("; {} not answer (outside MPI, or stopped)", with_verb(&silent, ["does", "do"], true));
+    }
+    line
+}
+
+fn awaited(waiting: &Waiting, subject: &Subject, census: &Census) -> String {
+    let (is_known, blockers) = (!census.blockers.is_empty(), ranks(&census.blockers));
+    let whom = waiting.rank.map_or("the ranks of the group".into(), |rank| format!("rank {rank}"));
+    let (late, relayed) = if is_known { (&blockers, "") } else { (&whom, ", or from a rank that it waits for") };
+    match (subject, waiting.cause) {
+        (Subject::Lock(target), _) if is_known => {
+            let kind = if census.is_exclusive { "exclusively" } else { "shared" };
+            format!("the lock of rank {target}, held {kind} by {blockers}")
+        }
+        (Subject::Lock(_), _) | (_, Cause::Lock) => format!("the lock of {whom}"),
+        (_, Cause::AccumulateLock) => format!("the accumulate lock of {whom}"),
+        (_, Cause::Completion) => format!("a flush: {whom} to grant its lock or to complete operations"),
+        (_, Cause::Credit) => format!("{whom} to take earlier operations"),
+        (_, Cause::RegionLog) => format!("the list of regions that {whom} has attached"),
+        (_, Cause::Post) => format!("MPI_Win_post from {late}"),
+        (_, Cause::Complete) => format!("MPI_Win_complete from {late}"),
+        (_, Cause::Fence) => format!("MPI_Win_fence from {late}{relayed}"),
+        (_, Cause::Free) => format!("MPI_Win_free from {late}{relayed}"),
+        (_, Cause::Send) => format!("messages to {whom} to leave"),
+    }
+}
+
+/// Ranks here are the job's, since the windows may differ.
+pub fn deadlock(mut cycle: Vec<(Process, Notice)>) -> String {
+    let lowest = (0..cycle.len()).min_by_key(|&index| cycle[index].0.rank).unwrap_or(0);
+    cycle.rotate_left(lowest);
+    let is_threaded = cycle.iter().any(|(_, notice)| notice.is_threaded != 0);
+    let members = ranks(&cycle.iter().map(|(process, _)| process.rank).collect());
+    let proviso = if is_threaded { ", unless another of their threads ends it" } else { "" };
+    let mut steps: Vec<_> = cycle.iter().take(MOST_ITEMS).map(|(process, notice)| step(*process, notice)).collect();
+    steps.extend((cycle.len() > MOST_ITEMS).then(|| format!("and so on, for {} more", cycle.len() - MOST_ITEMS)));
+    format!("deadlock of {members} of the job{proviso}:\n    {}", steps.join("\n    "))
+}
+
+fn step(process: Process, notice: &Notice) -> String {
+    let next = notice.edge.process.rank;
+    let what = match notice.kind {
+        kind::LOCK => format!("the lock of rank {}, held by rank {next}", notice.lock_owner),
+        kind::FENCE => format!("MPI_Win_fence from rank {next}"),
+        kind::FREE => format!("MPI_Win_free from rank {next}"),
+        kind::POST => format!("MPI_Win_post from rank {next}"),
+        _ => format!("MPI_Win_complete from rank {next}"),
+    };
+    format!("rank {} waits on window '{}' for {what}", process.rank, notice.window_name())
+}
+
+fn with_verb(set: &BTreeSet<u32>, [one, many]: [&str; 2], is_verb_last: bool) -> String {
+    let verb = if set.len() == 1 { one } else { many };
+    if is_verb_last { format!("{} {verb}", ranks(set)) } else { format!("{verb} {}", ranks(set)) }
+}
+
+/// As in "rank 3" and "ranks 0-2, 7".
+fn ranks(set: &BTreeSet<u32>) -> String {
+    let all: Vec<_> = set.iter().copied().collect();
+    let runs: Vec<_> = all.chunk_by(|&a, &b| a + 1 == b).collect();
+    let (named, rest) = runs.split_at(runs.len().min(MOST_ITEMS));
+    let name = |run: &&[u32]| match run {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => run[0].to_string(),
+    };
+    let (list, more) = (named.iter().map(name).collect::<Vec<_>>().join(", "), rest.concat().len());
+    match (all.len(), more) {
+        (1, _) => format!("rank {list}"),
+        (_, 0) => format!("ranks {list}"),
+        _ => format!("ranks {list} and {more} more"),
+    }
+}
+
+#[test]
+fn any_set_of_ranks_fits_a_line() {
+    assert_eq!(ranks(&[3].into()), "rank 3");
+    assert_eq!(ranks(&[0, 1, 2, 7].into()), "ranks 0-2, 7");
+    assert!(ranks(&(0..1000).step_by(2).collect()).ends_with(" 20, 22 and 488 more"));
+}
