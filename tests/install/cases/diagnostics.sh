@@ -58,7 +58,8 @@ test_doctor_names_what_holds_it_back() {
     local exclusion="osc = .$ours. .$PWD/.openmpi/mca-params.conf:1. excludes it"
     # The preloading mpirun selects it, whatever the files say.
     [[ $host_loading != preload ]] || exclusion=
-    HOME=$PWD UCX_TLS=tcp,self says "$exclusion.*no shared-memory transport" doctor
+    # Not tcp: UCX 1.20 makes no connection over the loopback device.
+    HOME=$PWD UCX_TLS=self says "$exclusion.*no shared-memory transport" doctor
     (ulimit -l 64 && says 'memlock limit +64 KiB' doctor)
     OMPI_MCA_osc_ucx_route=fast fails_with "osc_ucx_route is 'fast'" doctor
 }

@@ -54,8 +54,8 @@ test_site_environment_keeps_the_users_component_path() {
 
 test_site_environment_gives_way_to_the_checkout() {
     shared_install
-    use_checkout
     source "$shared/env.sh"
+    use_checkout
     says "${stage##*/}/libosc_ucx.so" timeout 60 "$launcher" -n 1 "$work/served" /proc/self/maps
 }
 
