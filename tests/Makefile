@@ -1,4 +1,4 @@
-# Builds the test program and the preloaded shims into OUT. tests/run calls this.
+# Builds the test program, the preloaded shims and the stand-in for a GPU into OUT. tests/run calls this.
 OUT ?= ../target/mpi-tests/default
 MPICC ?= mpicc
 export OMPI_CC ?= $(CC)
@@ -10,11 +10,12 @@ OBJECTS := $(patsubst %.c,$(OUT)/%.o,$(sort $(wildcard support/*.c cases/*.c)))
 SHIMS := $(patsubst shims/%.c,$(OUT)/%.so,$(wildcard shims/*.c))
 
 all: $(OUT)/rma-tests $(SHIMS)
+	$(MAKE) -C gpu OUT=../$(OUT)/gpu
 
 $(OUT)/rma-tests: $(OBJECTS)
 	$(MPICC) $(FLAGS) -o $@ $^ $(RPATH) -ldl
 
-$(OUT)/%.o: %.c $(wildcard support/*.h)
+$(OUT)/%.o: %.c $(wildcard support/*.h gpu/*.h)
 	mkdir -p $(@D)
 	$(MPICC) $(FLAGS) -D_GNU_SOURCE -Isupport -c -o $@ $<
 

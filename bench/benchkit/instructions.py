@@ -2,11 +2,13 @@
 
 Instructions run from the component's entry point to its return, with whatever it calls but Open MPI's own part of
 opal_progress. With --check, a count above its budget in bench/instruction-budgets.json, or any allocation, is a failure.
+So is a count that rises by more than half beside a GPU, which the stand-in of tests/gpu plays with an active context.
 """
 
 from __future__ import annotations
 
 import json
+import os
 import platform
 import re
 import shlex
@@ -28,6 +30,8 @@ HOST_PROGRESS = "opal_progress"
 ALLOCATOR = re.compile(r"(malloc|calloc|realloc|posix_memalign|aligned_alloc|memalign|mmap(64)?|s?brk)\b")
 CALLGRIND = ("valgrind", "-q", "--tool=callgrind", "--instr-atstart=no", "--compress-strings=no", "--compress-pos=no")
 PATIENCE_SECONDS = 120
+WITH_GPU = "with a GPU"
+MOST_WITH_GPU = 1.5
 
 
 @dataclass(frozen=True)
@@ -57,11 +61,19 @@ def calls_in(profile: str) -> Iterator[Call]:
             fields[key] = value
 
 
-def profile(ours: Contender, cases: Sequence[str]) -> dict[str, tuple[float, list[Call]]]:
+def beside_a_gpu(ours: Contender) -> list[str]:
+    """The start of a command that runs a rank on the stand-in for NVIDIA's libraries."""
+    libraries = ours.host.work / "gpu"
+    hosts.output_of("make", "-s", "-C", ROOT / "tests" / "gpu", f"OUT={os.path.relpath(libraries, ROOT / 'tests/gpu')}")
+    path = ":".join(filter(None, [str(libraries), os.environ.get("LD_LIBRARY_PATH")]))
+    return ["env", f"LD_LIBRARY_PATH={path}", "STAND_IN_ACTIVE=1", "UCX_MEM_CUDA_HOOK_MODE=reloc"]
+
+
+def profile(ours: Contender, cases: Sequence[str], prefix: Sequence[str]) -> dict[str, tuple[float, list[Call]]]:
     """By case: how often it ran, and its calls. Only the origin runs under valgrind."""
     program = [str(ours.host.build(PROGRAMS / "fast_paths.c")), "allocate", *cases]
     with tempfile.TemporaryDirectory() as directory:
-        origin = [*CALLGRIND, f"--callgrind-out-file={directory}/profile", *program]
+        origin = [*prefix, *CALLGRIND, f"--callgrind-out-file={directory}/profile", *program]
         command = [*ours.launcher, "--oversubscribe", "-n", "1", *origin, ":", "-n", "1", *program]
         job = jobs.run(command, {**ONE_HOST, "OMPI_MCA_mpi_yield_when_idle": "1"}, PATIENCE_SECONDS)
         if not measure.started(ours, job) or job.failure:
@@ -81,24 +93,32 @@ def host_progress(calls: Sequence[Call]) -> int:
     return entered - sum(call.instructions for call in calls if call.caller == HOST_PROGRESS and call.is_into_component)
 
 
+def instructions(case: str, repeats: float, calls: Sequence[Call]) -> tuple[float, float]:
+    """For one call: those in the component, and those in the whole MPI call."""
+    binding = re.compile(rf"P?{BINDINGS[case]}\b")
+    entries = [call for call in calls if binding.match(call.caller) and call.is_into_component]
+    if sum(call.count for call in entries) != repeats:
+        sys.exit(f"callgrind's profile does not show each {BINDINGS[case]} entering the component")
+    whole = sum(call.instructions for call in calls if binding.match(call.callee) and not binding.match(call.caller))
+    own = sum(call.instructions for call in entries) - host_progress(calls)
+    return round(own / repeats, 1), round(whole / repeats, 1)
+
+
 def count(ours: Contender, budgets: dict[str, int]) -> Results:
-    profiles = profile(ours, [*BINDINGS, CONTROL])
+    profiles = profile(ours, [*BINDINGS, CONTROL], [])
     repeats, calls = profiles.pop(CONTROL)
     if allocations(calls) < repeats:
         sys.exit("callgrind's profile does not show the control's allocations")
+    with_gpu = profile(ours, [*BINDINGS], beside_a_gpu(ours))
+    if not any(call.callee.startswith("cuPointerGet") for _, calls in with_gpu.values() for call in calls):
+        sys.exit("callgrind's profile does not show the component asking the GPU's driver")
     results = Results()
     table = results.table("instructions", "mapped")
     for case, (repeats, calls) in profiles.items():
-        binding = re.compile(rf"P?{BINDINGS[case]}\b")
-        entries = [call for call in calls if binding.match(call.caller) and call.is_into_component]
-        if sum(call.count for call in entries) != repeats:
-            sys.exit(f"callgrind's profile does not show each {BINDINGS[case]} entering the component")
-        whole = sum(
-            call.instructions for call in calls if binding.match(call.callee) and not binding.match(call.caller)
-        )
-        own = sum(call.instructions for call in entries) - host_progress(calls)
-        table.record(OURS, case, round(own / repeats, 1))
-        table.record("whole call", case, round(whole / repeats, 1))
+        own, whole = instructions(case, repeats, calls)
+        table.record(OURS, case, own)
+        table.record(WITH_GPU, case, instructions(case, *with_gpu[case])[0])
+        table.record("whole call", case, whole)
         table.record("allocations", case, allocations(calls))
         if case in budgets:
             table.record("budget", case, budgets[case])
@@ -118,6 +138,8 @@ def main() -> int:
     table = results.table("instructions", "mapped")
     faults = [f"{case} is over its budget" for case in budgets if table.time(OURS, case) > budgets[case]]
     faults += [f"{case} allocates" for case in BINDINGS if table.time("allocations", case)]
+    costly = (case for case in BINDINGS if table.time(WITH_GPU, case) > MOST_WITH_GPU * table.time(OURS, case))
+    faults += [f"{case} costs too much beside a GPU" for case in costly]
     if not budgets:
         print(f"no budgets for {platform.machine()}: only allocations are checked")
     for fault in faults:

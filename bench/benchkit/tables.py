@@ -229,12 +229,14 @@ def apps(results: Results) -> str:
 
 
 def instructions(results: Results) -> str:
+    columns = (OURS, "budget", "with a GPU", "whole call", "allocations")
+    titles = ["instructions in the component", "budget", "beside a GPU", "in the whole MPI call", "allocations"]
     lines = [
-        [case, *(f"{table.time(column, case):g}" for column in (OURS, "budget", "whole call", "allocations"))]
+        [case, *(f"{table.time(column, case):g}" for column in columns)]
         for table in results.group("instructions").values()
         for case in table.times[OURS]
     ]
-    return markdown(["call", "instructions in the component", "budget", "in the whole MPI call", "allocations"], lines)
+    return markdown(["call", *titles], lines)
 
 
 def failures(results: Results) -> str:

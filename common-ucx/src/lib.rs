@@ -9,6 +9,8 @@ mod error;
 #[allow(unsafe_code)]
 mod ffi;
 #[allow(unsafe_code)]
+pub mod host_pages;
+#[allow(unsafe_code)]
 pub mod memory_hooks;
 mod sync;
 
@@ -42,3 +44,4 @@ pub use peer::{Address, Lookup, Peer};
 pub use pool::Pool;
 pub use rma::RemoteMemory;
 pub use worker::callback::Callback;
+pub use worker::surround_progress;

@@ -4,7 +4,7 @@
 //! Each layer uses only those before it:
 //!
 //! ```text
-//! os < transport < runtime < window < abi
+//! os, device < transport < runtime < window < abi
 //! ```
 //!
 //! It exports only the symbols that Open MPI loads.
@@ -12,6 +12,8 @@
 
 #[allow(unsafe_code)]
 mod abi;
+#[allow(unsafe_code)]
+mod device;
 mod os;
 mod runtime;
 mod transport;

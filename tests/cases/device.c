@@ -1,59 +1,16 @@
-/* Device memory as origin, result and window. shims/fake_device.c provides memory on which any CPU access faults. */
-#include <dlfcn.h>
+/* Every call, with device memory as origin, result and window. Any access to it by the CPU faults. */
+#include "device.h"
 
 #include "data.h"
 #include "observe.h"
 #include "random_type.h"
 
-#define ON_DEVICE \
-    .flavors = CREATE | DYNAMIC, .ranks = 2, .settings = "shm tcp rdma-shm", .env = "LD_PRELOAD=fake_device.so"
+#define WITH_GPU .ranks = 2, .settings = GPU_SETTINGS
+/* A GPU of another maker, whose memory UCX detects and copies. */
+#define WITH_OTHER_GPU .ranks = 2, .env = "LD_PRELOAD=fake_device.so"
 
-enum { LONGEST = 150000, BYTES = 2 * LONGEST * sizeof(long) };
-
-static void *shim(const char *name)
-{
-    void *function = dlsym(RTLD_DEFAULT, name);
-    if (!function) FAIL("%s is missing: fake_device.so is not loaded", name);
-    return function;
-}
-
-/* Memory on either side, with the values that it should hold. */
-struct memory {
-    bool on_device;
-    void *address;
-    long *model;
-};
-
-typedef void copy_function(void *to, const void *from, size_t bytes);
-
-static struct memory new_memory(bool on_device)
-{
-    void *(*allocate)(size_t) = on_device ? shim("fake_device_alloc") : malloc;
-    return (struct memory){on_device, allocate(BYTES), malloc(BYTES)};
-}
-
-static void free_memory(struct memory *memory)
-{
-    void (*release)(void *) = memory->on_device ? shim("fake_device_free") : free;
-    release(memory->address);
-    free(memory->model);
-}
-
-static void reset(struct memory *memory, size_t bytes, uint64_t seed)
-{
-    fill_pattern(memory->model, bytes, seed);
-    if (memory->on_device) ((copy_function *)shim("fake_device_write"))(memory->address, memory->model, bytes);
-    else memcpy(memory->address, memory->model, bytes);
-}
-
-static void verify(const struct memory *memory, size_t bytes)
-{
-    void *contents = malloc(bytes);
-    if (memory->on_device) ((copy_function *)shim("fake_device_read"))(contents, memory->address, bytes);
-    else memcpy(contents, memory->address, bytes);
-    CHECK_BYTES(contents, memory->model, bytes);
-    free(contents);
-}
+/* The longest transfer is staged in more than one piece. */
+enum { LONGEST = 600000, BYTES = LONGEST * sizeof(long) };
 
 struct sides {
     struct memory origin, result, target;
@@ -64,87 +21,113 @@ static void try_call(const struct window *w, struct sides *s, enum call call, in
 {
     const size_t bytes = (size_t)length * stride * sizeof(long);
     int target = (me + shift) % ranks;
+    const enum epoch epoch = shift ? (call + stride) % EPOCH_KINDS : LOCK_EXCLUSIVE;
     struct transfer t =
         plain_transfer(call, s->origin.address, s->result.address, length, MPI_LONG, target, at(w, target, 0));
-    doing("%s of %d, stride %d, shift %d, device buffers %d, device window %d", call_names[call], length, stride, shift,
-          s->origin.on_device, s->target.on_device);
+    doing("%s of %d, stride %d, shift %d, in %s", call_names[call], length, stride, shift, epoch_names[epoch]);
     if (stride > 1) {
         MPI_Type_vector(length, 1, stride, MPI_LONG, &t.type);
         MPI_Type_commit(&t.type);
         t.origin.type = t.result.type = t.type;
         t.origin.count = t.result.count = t.count = 1;
     }
-    reset(&s->origin, bytes, 1);
-    reset(&s->result, bytes, 2);
-    reset(&s->target, bytes, 3);
+    reset_memory(&s->origin, bytes, 1);
+    reset_memory(&s->result, bytes, 2);
+    reset_memory(&s->target, bytes, 3);
     if (call == COMPARE_AND_SWAP) {
-        reset(&s->result, 2 * bytes, 3);
+        reset_memory(&s->result, 2 * bytes, 3);
         t.compare = s->result.address;
         t.result.address = (long *)s->result.address + 1;
     }
-    begin_epoch(w, LOCK_EXCLUSIVE, shift);
+    begin_epoch(w, epoch, shift);
     perform(&t, w->win);
-    end_epoch(w, LOCK_EXCLUSIVE, shift);
+    end_epoch(w, epoch, shift);
     for (int i = 0; i < length * stride; i += stride) {
         unsigned long old = s->target.model[i], operand = s->origin.model[i];
         if (fetches(call)) s->result.model[i + (call == COMPARE_AND_SWAP)] = old;
         if (!is_get(call)) s->target.model[i] = takes_op(call) ? old + operand : operand;
     }
-    verify(&s->target, bytes);
-    verify(&s->result, call == COMPARE_AND_SWAP ? 2 * bytes : bytes);
+    verify_memory(&s->target, bytes);
+    verify_memory(&s->result, call == COMPARE_AND_SWAP ? 2 * bytes : bytes);
     release_type(&t.type);
 }
 
-static void try_sides(bool device_buffers, bool device_window)
+static void try_sides(enum kind origin, enum kind result, enum kind window)
 {
-    struct sides s = {new_memory(device_buffers), new_memory(device_buffers), new_memory(device_window)};
-    struct window w = OPEN_WINDOW(BYTES, .memory = s.target.address, .untouched = true);
-    if (flavor == ALLOCATE) s.target.address = (free(s.target.address), w.base);
+    if (window == ON_DEVICE && skips_device_window()) return;
+    struct sides s = {new_memory(origin, BYTES), new_memory(result, BYTES), new_memory(window, BYTES)};
+    struct window w = window_over(&s.target, BYTES);
     for (enum call call = 0; call < CALL_KINDS; call++) {
         for (int shift = 0; shift < 2; shift++) try_call(&w, &s, call, 1, 1, shift);
-        if (call < FETCH_AND_OP) try_call(&w, &s, call, 40, 2, 1);
+        if (call < FETCH_AND_OP) try_call(&w, &s, call, 40, 2, 1), try_call(&w, &s, call, 700, 1, 1);
         if (call < RPUT) try_call(&w, &s, call, LONGEST, 1, 1);
     }
-    close_window(&w);
-    if (flavor == ALLOCATE) s.target.address = NULL;
+    close_window_over(&w, &s.target);
     free_memory(&s.origin);
     free_memory(&s.result);
-    free_memory(&s.target);
 }
 
-TEST(buffers_on_the_device, ON_DEVICE) { try_sides(true, false); }
-TEST(window_on_the_device, ON_DEVICE) { try_sides(false, true); }
-TEST(both_on_the_device, ON_DEVICE) { try_sides(true, true); }
+TEST(buffers_on_the_device, .flavors = EVERY_FLAVOR, WITH_GPU) { try_sides(ON_DEVICE, ON_DEVICE, ON_HOST); }
+TEST(window_on_the_device, .flavors = CREATE | DYNAMIC, WITH_GPU) { try_sides(ON_HOST, ON_HOST, ON_DEVICE); }
+TEST(both_on_the_device, .flavors = CREATE | DYNAMIC, WITH_GPU) { try_sides(ON_DEVICE, ON_DEVICE, ON_DEVICE); }
+TEST(only_the_result_on_the_device, .flavors = CREATE, WITH_GPU) { try_sides(ON_HOST, ON_DEVICE, ON_HOST); }
 
-TEST(refused_put_writes_no_piece, .flavors = DYNAMIC, .ranks = 2, .settings = "shm tcp rdma-shm",
-     .env = "LD_PRELOAD=fake_device.so")
+TEST(managed_and_pinned_memory, .flavors = CREATE | DYNAMIC, .ranks = 2, .settings = "gpu gpu-no-cache gpu-two-hosts")
 {
-    struct memory origin = new_memory(true), target = new_memory(false);
-    struct window w = OPEN_WINDOW(BYTES - 8, .memory = target.address);
-    MPI_Win_set_errhandler(w.win, MPI_ERRORS_RETURN);
-    reset(&origin, BYTES, 1);
-    reset(&target, BYTES, 2);
-    for (int shift = 0; shift < 2; shift++) {
-        int rank = (me + shift) % ranks;
-        begin_epoch(&w, LOCK_SHARED, shift);
-        REFUSED(MPI_ERR_RMA_RANGE, MPI_Put(origin.address, BYTES, MPI_BYTE, rank, at(&w, rank, 0), BYTES, MPI_BYTE, w.win));
-        end_epoch(&w, LOCK_SHARED, shift);
-        verify(&target, BYTES);
-    }
-    close_window(&w);
-    free_memory(&origin);
-    free_memory(&target);
+    DRIVER(stand_in_take_calls)();
+    try_sides(MANAGED, PINNED, MANAGED);
+    try_sides(PINNED, MANAGED, PINNED);
+    CHECK_EQ(DRIVER(stand_in_take_calls)().copies, 0);
 }
 
-TEST(buffers_with_a_mapped_window, .flavors = ALLOCATE, .ranks = 2, .settings = "shm",
-     .env = "LD_PRELOAD=fake_device.so")
+/* As between two GPUs with no path from one to the other. */
+TEST(memory_that_cannot_be_opened, .flavors = CREATE | DYNAMIC, .ranks = 2, .settings = "gpu")
 {
-    try_sides(true, false);
+    DRIVER(stand_in_settings)()->refuses_sharing = true;
+    try_sides(ON_DEVICE, ON_DEVICE, ON_DEVICE);
+    DRIVER(stand_in_settings)()->refuses_sharing = false;
 }
 
-TEST(without_the_memory_type_cache, .flavors = CREATE, .ranks = 2, .settings = "shm",
+TEST(another_makers_gpu, .flavors = CREATE | DYNAMIC, WITH_OTHER_GPU, .settings = "shm tcp rdma-shm")
+{
+    try_sides(ON_DEVICE, ON_DEVICE, ON_DEVICE);
+}
+
+TEST(another_makers_gpu_without_the_cache, .flavors = CREATE, .ranks = 2, .settings = "shm",
      .env = "LD_PRELOAD=fake_device.so FAKE_DEVICE_CACHE=off")
 {
-    try_sides(true, true);
-    try_sides(false, false);
+    try_sides(ON_DEVICE, ON_HOST, ON_DEVICE);
+}
+
+/* The last byte is not attached. An earlier mistake that is not reported yet must neither hide that nor stop a sound
+ * call. */
+TEST(refused_transfer_writes_no_piece, .flavors = DYNAMIC, WITH_GPU)
+{
+    struct memory buffer = new_memory(ON_DEVICE, BYTES), target = new_memory(ON_HOST, BYTES);
+    struct window w = window_over(&target, BYTES - 1);
+    MPI_Win_set_errhandler(w.win, MPI_ERRORS_RETURN);
+    reset_memory(&buffer, BYTES, 1);
+    reset_memory(&target, BYTES, 2);
+    for (int shift = 0; shift < 2; shift++) {
+        const int rank = (me + shift) % ranks;
+        const MPI_Aint first = at(&w, rank, 0), last = at(&w, rank, BYTES - 8);
+        begin_epoch(&w, LOCK_SHARED, shift);
+        REFUSED(MPI_ERR_RMA_RANGE, MPI_Put(buffer.address, BYTES, MPI_BYTE, rank, first, BYTES, MPI_BYTE, w.win));
+        REFUSED(MPI_ERR_RMA_RANGE, MPI_Get(buffer.address, BYTES, MPI_BYTE, rank, first, BYTES, MPI_BYTE, w.win));
+        REFUSED(MPI_ERR_RMA_RANGE, MPI_Get(buffer.address, 8, MPI_BYTE, rank, last, 8, MPI_BYTE, w.win));
+        verify_memory(&buffer, BYTES);
+        begin_capture();
+        int early = MPI_Put(target.model, 8, MPI_BYTE, rank, last, 8, MPI_BYTE, w.win);
+        int sound = MPI_Get(buffer.address, BYTES - 1, MPI_BYTE, rank, first, BYTES - 1, MPI_BYTE, w.win);
+        int late = MPI_Win_flush(rank, w.win);
+        end_capture();
+        CHECK(sound == MPI_SUCCESS && class_of(early ? early : late) == MPI_ERR_RMA_RANGE);
+        memcpy(buffer.model, target.model, BYTES - 1);
+        verify_memory(&buffer, BYTES);
+        reset_memory(&buffer, BYTES, 1);
+        end_epoch(&w, LOCK_SHARED, shift);
+        verify_memory(&target, BYTES);
+    }
+    close_window_over(&w, &target);
+    free_memory(&buffer);
 }

@@ -96,8 +96,12 @@ TEST(counts_never_wrap, .flavors = EVERY_FLAVOR, .settings = "shm")
         MPI_Datatype type;
         int class;
     } tries[] = {
-        {past_32_bits, MPI_LONG, MPI_ERR_RMA_RANGE}, {1, huge, MPI_ERR_RMA_RANGE}, {past_32_bits, pair, MPI_ERR_RMA_RANGE},
-        {past_64_bits, MPI_LONG, MPI_ERR_COUNT},     {1LL << 29, huge, MPI_ERR_COUNT}, {past_64_bits, pair, MPI_ERR_COUNT},
+        {past_32_bits, MPI_LONG, MPI_ERR_RMA_RANGE},
+        {1, huge, MPI_ERR_RMA_RANGE},
+        {past_32_bits, pair, MPI_ERR_RMA_RANGE},
+        {past_64_bits, MPI_LONG, MPI_ERR_COUNT},
+        {1LL << 29, huge, MPI_ERR_COUNT},
+        {past_64_bits, pair, MPI_ERR_COUNT},
     };
     begin_epoch(&w, LOCK_SHARED, 1);
     for (int i = 0; i < LENGTH(tries); i++) {

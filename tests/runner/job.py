@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -25,6 +26,8 @@ COMMON_ENV = {
     # Ranks that spin take a whole time slice for each message on a busy machine.
     **mca(mpi_yield_when_idle=1),
 }
+# mpirun prints this, to no effect, when the child that starts another host's daemon is quicker than it.
+LAUNCHER_RACE = re.compile(r"^.* plm:\w+: Warning: setpgid\(.*\n", re.MULTILINE)
 
 
 @cache
@@ -91,7 +94,7 @@ def run_command(command: Sequence[str], seconds: float) -> Outcome:
         out.seek(0)
         err.seek(0)
         # Open MPI 5 ends some of its messages with a NUL.
-        stdout, stderr = (file.read(1 << 20).replace("\0", "") for file in (out, err))
+        stdout, stderr = (LAUNCHER_RACE.sub("", file.read(1 << 20).replace("\0", "")) for file in (out, err))
         return Outcome(status, stdout, stderr, time.monotonic() - start)
 
 
@@ -126,6 +129,9 @@ def run_job(
             str(build_directory() / part["LD_PRELOAD"]) for part in (setting.env, env or {}) if "LD_PRELOAD" in part
         ]
         preload = ["env", f"LD_PRELOAD={':'.join(shims)}"] if shims else []
+        if setting.has_gpu:
+            script = 'LD_LIBRARY_PATH=$0${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} exec "$@"'
+            preload += ["sh", "-c", script, str(build_directory() / "gpu")]
         wrapper = [str(ROOT / setting.wrapper[0]), *setting.wrapper[1:]] if setting.wrapper else []
         assignments = [f"{name}={value}" for name, value in variables.items()]
         launcher = [str(ROOT / "scripts/mpirun"), "--oversubscribe", "--bind-to", "none", "-n", str(ranks)]

@@ -20,6 +20,7 @@ class Setting:
     slow: str = "^$"  # a pattern for the cases that count as slow in it
     needs: tuple[str, ...] = ()  # the setting is skipped where this command fails
     shares_memory: bool = True
+    has_gpu: bool = False  # the ranks find the stand-ins of tests/gpu
     by_default: bool = True
 
 
@@ -63,10 +64,19 @@ SOFT_NIC = replace(
 )
 BAD_LINK = replace(TWO_HOSTS, ranks=(2,), effort=10, patience=2, only=f"({SAMPLE}).*/create")
 
+
+def with_gpu(name: str, base: Setting, only: str = "^(gpu|device)\\.", **variables: str) -> Setting:
+    """The stand-in's functions are too short for UCX's default way of hooking them."""
+    env = base.env | {"UCX_MEM_CUDA_HOOK_MODE": "reloc"} | variables
+    return replace(base, name=name, env=env, ranks=(2,), effort=25, only=only, has_gpu=True)
+
+
+ONE_HOST = Setting("shm", SHM, (1, 2, 3, 4))
+
 SETTINGS = {
     setting.name: setting
     for setting in [
-        Setting("shm", SHM, (1, 2, 3, 4)),
+        ONE_HOST,
         Setting("tcp", TCP, (1, 2, 3, 4), effort=50),
         Setting("rdma-shm", SHM | NIC, (2, 3), effort=50),
         Setting("rdma-tcp", TCP | NIC, (2,), effort=25, slow=rf"{MANY_BLOCKS}|^absent\.|wait_for_the_post"),
@@ -86,6 +96,12 @@ SETTINGS = {
         replace(confined("not-dumpable"), env=CONFINED | {"LD_PRELOAD": "not_dumpable.so"}),
         TWO_HOSTS,
         SOFT_NIC,
+        with_gpu("gpu", ONE_HOST, rf"^(gpu|device)\.|{SAMPLE}", STAND_IN_ACTIVE="1"),
+        with_gpu("gpu-no-cache", ONE_HOST, UCX_MEMTYPE_CACHE="n"),
+        with_gpu("gpu-two-hosts", TWO_HOSTS),
+        with_gpu("gpu-rdma", TWO_HOSTS, **mca(osc_ucx_route="rdma")),
+        # The software adapter cannot reach device memory, and neither can a UCX without its CUDA transports.
+        with_gpu("gpu-soft-nic", SOFT_NIC, UCX_TLS="tcp,sm,self"),
         replace(BAD_LINK, name="packet-loss", wrapper=("scripts/two-hosts", "--loss", "2")),
         replace(BAD_LINK, name="delay", wrapper=("scripts/two-hosts", "--delay", "1+1")),
         Setting("soft-roce", {}, (2,), effort=25, patience=10, wrapper=("scripts/soft-roce",), by_default=False),

@@ -21,6 +21,8 @@ pub(crate) struct Context {
     /// One bit for each memory type.
     pub memory_types: u64,
     pub message_bytes: usize,
+    /// `UCX_PROTO_ENABLE`.
+    pub has_new_protocols: bool,
 }
 
 // SAFETY: the context is made with `mt_workers_shared`, so UCX locks it.
@@ -50,6 +52,9 @@ impl Context {
             drop(context);
             context = Self::open(config, &defaults)?;
         }
+        let protocols = defaults.iter().find(|(name, _)| name == "PROTO_ENABLE").map(|(_, value)| value.clone());
+        let is_yes = |value: String| matches!(value.to_ascii_lowercase().as_str(), "y" | "yes" | "on" | "1");
+        context.has_new_protocols = user.get("PROTO_ENABLE").or(protocols).map_or(version() >= (1, 16, 0), is_yes);
         if context.has(&["tcp"]) {
             let default = defaults.iter().find(|(name, _)| name == "TCP_TX_SEG_SIZE").map(|(_, value)| value.clone());
             let segment = user.get("TCP_TX_SEG_SIZE").or(default).and_then(|value| settings::bytes(&value));
@@ -77,7 +82,13 @@ impl Context {
         check("init", unsafe {
             ucp_init_version(UCP_API_MAJOR, UCP_API_MINOR, &params, settings.handle(), &mut handle)
         })?;
-        let mut context = Self { handle, resources: Vec::new(), memory_types: 0, message_bytes: USUAL_MESSAGE_BYTES };
+        let mut context = Self {
+            handle,
+            resources: Vec::new(),
+            memory_types: 0,
+            message_bytes: USUAL_MESSAGE_BYTES,
+            has_new_protocols: false,
+        };
 
         let mut attributes =
             ucp_context_attr_t { field_mask: UCP_ATTR_FIELD_MEMORY_TYPES.into(), ..Default::default() };

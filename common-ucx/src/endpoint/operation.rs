@@ -1,7 +1,7 @@
 //! Put, get and atomic operations, as UCX takes them.
 
-use crate::Capabilities;
 use crate::ffi::{Started, version};
+use crate::{Capabilities, host_pages};
 use ffi_headers::ucx::*;
 use std::ptr;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
@@ -105,6 +105,16 @@ impl Operation {
                 return Started::Done;
             }
             let Self { address, len, .. } = *this;
+            let is_on_host = match (*this).action {
+                Action::Put(source) => host_pages::holds(source as u64),
+                Action::Get(into) => host_pages::holds(into as u64),
+                Action::Atomic { .. } => true,
+            };
+            // Beside a GPU, UCX would look the buffer up, or ask the driver.
+            if is_on_host {
+                params.op_attr_mask |= UCP_OP_ATTR_FIELD_MEMORY_TYPE;
+                params.memory_type = UCS_MEMORY_TYPE_HOST;
+            }
             match &mut (*this).action {
                 Action::Put(source) => ucp_put_nbx(endpoint, source.cast(), len, address, key, &params),
                 Action::Get(into) => ucp_get_nbx(endpoint, into.cast(), len, address, key, &params),

@@ -29,6 +29,20 @@ impl MemoryType {
     pub const CUDA: Self = Self(UCS_MEMORY_TYPE_CUDA);
     /// Memory of an AMD GPU.
     pub const ROCM: Self = Self(UCS_MEMORY_TYPE_ROCM);
+    /// Memory of an Intel GPU.
+    pub const ZE_DEVICE: Self = Self(7);
+    /// Memory on a network adapter. UCX can allocate it, but no buffer of a program has this type.
+    pub(crate) const RDMA: Self = Self(5);
+
+    /// Whether the CPU may load and store it: host memory, and the pinned and managed memory of a GPU's driver.
+    pub fn is_addressable(self) -> bool {
+        const ZE_HOST: u32 = 6;
+        const ZE_MANAGED: u32 = 8;
+        matches!(
+            self.0,
+            UCS_MEMORY_TYPE_HOST | UCS_MEMORY_TYPE_CUDA_MANAGED | UCS_MEMORY_TYPE_ROCM_MANAGED | ZE_HOST | ZE_MANAGED
+        )
+    }
 }
 
 /// How registered memory is going to be used; see [`Memory::advise`].

@@ -3,7 +3,7 @@
 use super::Pool;
 use crate::endpoint::{Action, Endpoint, Key, Mode, Operation, Worker, request};
 use crate::memory::{Registration, Source};
-use crate::{Error, MapOptions, Memory, MemoryType, Result};
+use crate::{Error, MapOptions, Memory, MemoryType, Result, host_pages};
 use ffi_headers::ucx::*;
 use std::ffi::c_void;
 use std::sync::Arc;
@@ -48,9 +48,9 @@ impl Pool {
         unsafe { Memory::new(self.workers.context()?, Source::AllocateAt(address), len, options) }
     }
 
-    /// Whether UCX can use any memory but the host's.
+    /// Whether UCX can use the memory of any device. An adapter's own memory does not count.
     pub fn supports_device_memory(&self) -> bool {
-        self.memory_types & !(1 << MemoryType::HOST.0) != 0
+        self.memory_types & !(1 << MemoryType::HOST.0 | 1 << MemoryType::RDMA.0) != 0
     }
 
     /// Whether UCX can use memory of this type.
@@ -58,22 +58,41 @@ impl Pool {
         self.memory_types.checked_shr(memory_type.0).is_some_and(|bits| bits & 1 != 0)
     }
 
-    /// Whether this buffer is device memory. It costs one test where no device is supported.
-    pub fn is_device(&self, start: *const u8, len: usize) -> bool {
-        self.supports_device_memory() && len > 0 && self.memory_type(start as usize, len) != MemoryType::HOST
+    /// Whether put and get are safe with device memory. UCX's older protocols, the default up to 1.15, touch it with
+    /// the CPU. `UCX_PROTO_ENABLE=y` selects the newer ones.
+    pub fn moves_device_memory(&self) -> bool {
+        let copies =
+            |resource: &String| ["cuda_copy", "rocm_copy", "ze_copy"].iter().any(|name| resource.starts_with(name));
+        self.supports_device_memory() && (self.has_new_protocols || !self.resources.iter().any(copies))
     }
 
-    fn memory_type(&self, address: usize, len: usize) -> MemoryType {
-        let mut info = MemoryInfo::default();
+    /// Whether this buffer is device memory, or may be. It costs one test where no device is supported.
+    pub fn is_device(&self, start: *const u8, len: usize) -> bool {
+        self.supports_device_memory() && len > 0 && self.memory_type(start) != Ok(MemoryType::HOST)
+    }
+
+    /// Whether UCX would treat this byte as host memory without asking a driver. It does so for device memory whose
+    /// allocation its hooks have missed, and then touches it with the CPU.
+    pub fn assumes_host_memory(byte: *const u8) -> bool {
         // SAFETY: the address is only a key, and the output is larger than any version's.
-        let status = unsafe { ucs_memtype_cache_lookup(address as _, len, &mut info) };
-        // "Unknown" has another number in each version, but is never among the supported types.
-        let known = self.supports_memory_type(MemoryType(info.memory_type));
+        unsafe { ucs_memtype_cache_lookup(byte.cast(), 1, &mut MemoryInfo::default()) == UCS_ERR_NO_ELEM }
+    }
+
+    /// The type of the buffer that holds this byte. Where UCX's cache does not know it, that costs a registration.
+    pub fn memory_type(&self, byte: *const u8) -> Result<MemoryType> {
+        let (address, mut info) = (byte as usize, MemoryInfo::default());
+        // SAFETY: the address is only a key, and the output is larger than any version's.
+        let status = unsafe { ucs_memtype_cache_lookup(address as _, 1, &mut info) };
         match status {
-            UCS_ERR_NO_ELEM => MemoryType::HOST,
-            UCS_OK if known => MemoryType(info.memory_type),
-            // One byte has the type of its buffer. What cannot be registered is read-only host memory.
-            _ => self.register(address, 1).and_then(|probe| probe.query()).map_or(MemoryType::HOST, |found| found.1),
+            UCS_ERR_NO_ELEM => Ok(MemoryType::HOST),
+            // "Unknown" has another number in each version, but is never among the supported types.
+            UCS_OK if self.supports_memory_type(MemoryType(info.memory_type)) => Ok(MemoryType(info.memory_type)),
+            _ => match self.register(address, 1).and_then(|probe| probe.query()) {
+                Ok(found) => Ok(found.1),
+                // Read-only host memory cannot be registered.
+                Err(_) if host_pages::is_readable(address as u64) => Ok(MemoryType::HOST),
+                Err(cause) => Err(cause),
+            },
         }
     }
 

@@ -24,6 +24,7 @@ pub struct Pool {
     /// For device copies.
     loopback: Mutex<Option<Arc<Endpoint>>>,
     memory_types: u64,
+    has_new_protocols: bool,
     shutdown_timeout: Duration,
     resources: Vec<String>,
     message_bytes: usize,
@@ -41,6 +42,7 @@ impl Pool {
             handlers: Mutex::default(),
             loopback: Mutex::default(),
             memory_types: context.memory_types,
+            has_new_protocols: context.has_new_protocols,
             shutdown_timeout: config.shutdown_timeout,
             resources: context.resources.clone(),
             message_bytes: context.message_bytes,

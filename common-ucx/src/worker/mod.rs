@@ -12,4 +12,5 @@ mod wakeup;
 pub(crate) use common::Common;
 pub(crate) use free_list::{FreeList, Lease};
 pub(crate) use handler::Handler;
+pub use ucp::surround_progress;
 pub(crate) use ucp::{State, Worker};

@@ -60,6 +60,17 @@ impl Drop for UcpWorker {
     }
 }
 
+/// Does something before and after the call that it is given.
+type Surrounding = fn(&mut dyn FnMut());
+
+static SURROUNDING: std::sync::OnceLock<Surrounding> = std::sync::OnceLock::new();
+
+/// From now on, every thread of the process progresses UCX through `surround`, which must make the call that it is
+/// given. Up to UCX 1.18, a thread needs a CUDA context for that while UCX holds device memory. Only the first call counts.
+pub fn surround_progress(surround: Surrounding) {
+    _ = SURROUNDING.set(surround);
+}
+
 impl<T> State<T> {
     pub fn handle(&self) -> Result<ucp_worker_h> {
         Some(self.ucp.handle.get()).filter(|handle| !handle.is_null()).ok_or(Error::Closed)
@@ -71,8 +82,13 @@ impl<T> State<T> {
     unsafe fn progress(&self) -> Result<usize> {
         let handle = self.handle()?;
         self.is_progressing.set(true);
+        let mut events = 0;
         // SAFETY: the worker is locked, and the caller vouches for the rest.
-        let events = unsafe { ucp_worker_progress(handle) };
+        let mut progress = || events = unsafe { ucp_worker_progress(handle) };
+        match SURROUNDING.get() {
+            Some(surround) => surround(&mut progress),
+            None => progress(),
+        }
         self.is_progressing.set(false);
         Ok(events as usize)
     }

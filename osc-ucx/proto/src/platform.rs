@@ -5,7 +5,7 @@ use crate::memory::{Area, Location, ReadWords, Registration, SharedWords};
 use crate::policy::{Choice, Target};
 use crate::sync::State;
 use crate::transport::{NativeAccess, Waiter};
-use crate::{Habit, Result};
+use crate::{Habit, Result, error};
 use std::sync::Arc;
 
 /// A rank's part of a window, as that rank has described it.
@@ -37,6 +37,10 @@ pub trait Platform: Waiter {
     fn map_memory(&self, rank: u32) -> Result<(State, Area)>;
     /// Maps memory that a neighbour has attached, at the location of its [`Registration`].
     fn map_region(&self, location: Location, bytes: u64) -> Result<Area>;
+    /// The same for device memory, which only this process's GPU then reaches.
+    fn map_device(&self, _: Location, _bytes: u64) -> Result<Area> {
+        Err(error!(Other, "this process has no device"))
+    }
     /// Maps the state region of a neighbour, and opens the ring to it.
     fn open_ring(&self, rank: u32) -> Result<(State, Arc<RingSender>)>;
     /// Unpacks the keys of `rank`.

@@ -163,7 +163,9 @@ impl Target {
     /// Notes that a route could not be opened, so that the next choice is another. Gives the error back if none is left.
     pub fn rule_out(&mut self, route: RouteKind, cause: Error) -> Result<()> {
         match route {
-            RouteKind::Mapped => (self.backing, self.mapping_failure) = (Backing::Private, Some(cause.to_string())),
+            RouteKind::Mapped => {
+                (self.backing, self.mapping_failure) = (self.backing.max(Backing::Private), Some(cause.to_string()))
+            }
             RouteKind::Ring => self.proximity = Proximity::SameHost(cause.to_string().into()),
             RouteKind::Own | RouteKind::Message | RouteKind::Rdma => return Err(cause),
         }
@@ -305,6 +307,9 @@ impl Plan {
             Proximity::SameHost(obstacle) => self.over_ucx(obstacle, has_rdma)?,
             Proximity::Neighbour { .. } if target.backing == Backing::Shared => {
                 (RouteKind::Mapped, "same host, and its memory is shared".into())
+            }
+            Proximity::Neighbour { .. } if target.backing == Backing::Device && target.mapping_failure.is_none() => {
+                (RouteKind::Mapped, "same host, and this rank's GPU reaches its device memory".into())
             }
             // The program loads and stores the parts of a shared window, so no other route will do.
             Proximity::Neighbour { .. } if self.flavor == Flavor::Shared => {

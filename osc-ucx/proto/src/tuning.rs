@@ -39,7 +39,9 @@ impl Tuning {
     /// The largest `mpi_accumulate_granularity` that is followed. Scattered data needs a buffer of that size.
     pub const LARGEST_GRANULARITY: usize = 64 << 20;
     /// Data of a device passes through host memory in pieces of this size.
-    pub const STAGE_BYTES: usize = 1 << 20;
+    pub const STAGE_BYTES: usize = 4 << 20;
+    /// A device is given so many blocks at once.
+    pub const DEVICE_BLOCKS: usize = 1 << 16;
     /// How much of a layout is looked at to judge the length of its blocks.
     pub const SAMPLE_BYTES: usize = 64 << 10;
 }

@@ -2,7 +2,7 @@
 //!
 //! Each tries the cheapest way that applies: one element on a mapped target, then [`plain`] data, then [`decode`].
 
-use super::decode::{self, LOWEST_ADDRESS, Side, Target};
+use super::decode::{self, Side, Target};
 use super::module::Module;
 use super::plain;
 use crate::runtime::requests;
@@ -19,7 +19,7 @@ pub type Request = Option<*mut MPI_Request>;
 /// The target, if it and `side` are one element of the same predefined type.
 #[inline(always)]
 fn word(module: &Module, side: Side, target: Target) -> Option<(Word<'_>, Element)> {
-    let element = plain::element(side, Some(target).filter(|target| target.count == 1)?)?;
+    let element = plain::element(module, side, Some(target).filter(|target| target.count == 1)?)?;
     Some((module.window.fast().word(target.rank as u32, target.displacement, element.size())?, element))
 }
 
@@ -111,7 +111,7 @@ pub unsafe fn accumulate(module: &Module, origin: Side, to: Target, op: MPI_Op, 
 #[inline(always)]
 unsafe fn fetch_word(module: &Module, origin: Side, result: Side, target: Target, op: MPI_Op) -> bool {
     let Some((word, element)) = word(module, result, target) else { return false };
-    let Some(reduction) = plain::fetching(origin, target, op, element) else { return false };
+    let Some(reduction) = plain::fetching(module, origin, target, op, element) else { return false };
     // SAFETY: as in `put`.
     unsafe { word.reduce(reduction, origin.address.cast(), Some(result.address.cast_mut().cast())) }
 }
@@ -170,8 +170,9 @@ pub unsafe fn compare_and_swap(
     result: *mut c_void,
     to: Target,
 ) -> c_int {
-    let word = word(module, Side { address: result, count: 1, datatype: to.datatype }, to)
-        .filter(|(_, element)| element.allows_compare_and_swap() && new.min(expected) as u64 >= LOWEST_ADDRESS);
+    let word = word(module, Side { address: result, count: 1, datatype: to.datatype }, to).filter(|(_, element)| {
+        element.allows_compare_and_swap() && module.is_on_host(new as u64) && module.is_on_host(expected as u64)
+    });
     // SAFETY: as in `put`.
     unsafe {
         if word.is_some_and(|(word, _)| word.compare_swap(new.cast(), expected.cast(), result.cast())) {

@@ -1,16 +1,14 @@
 //! The general path of the data calls: checks any datatypes and buffers, and issues the operation.
 
 use super::module::Module;
-use crate::runtime::helpers;
+use crate::device::Device;
+use crate::window::LOWEST_ADDRESS;
 use ffi_headers::mpi::{MPI_Datatype, MPI_Op};
 use ompi_host::datatype::{self, Datatype};
 use osc_data::{Element, Op, Reduction};
 use osc_proto::memory::{Block, Buffer, Foreign, Place};
 use osc_proto::{Action, Error, Habit, Operation, Result, error};
 use std::ffi::{c_int, c_void};
-
-/// No buffer starts this low. It catches null and `MPI_IN_PLACE`.
-pub const LOWEST_ADDRESS: u64 = 4096;
 
 /// The origin or result arguments of a call.
 #[derive(Clone, Copy)]
@@ -36,7 +34,9 @@ struct Data {
     bytes: usize,
     /// None for a mix of elements, or none at all.
     element: Option<Element>,
+    /// The lowest address and the highest.
     first: u64,
+    last: u64,
 }
 
 /// The unsafe functions take the arguments of the running call, whose handles are alive.
@@ -49,7 +49,13 @@ impl Data {
             Some(element) => {
                 let bytes = count.checked_mul(element.size()).filter(|&bytes| bytes <= isize::MAX as usize);
                 let bytes = bytes.ok_or_else(|| too_large(role, count))?;
-                Ok(Self { place: Place::block(at), bytes, element: Some(element), first: at })
+                Ok(Self {
+                    place: Place::block(at),
+                    bytes,
+                    element: Some(element),
+                    first: at,
+                    last: at.wrapping_add(bytes as u64).wrapping_sub(1),
+                })
             }
             None if count == 0 => Ok(Self::default()),
             // SAFETY: the handle is an argument of the call.
@@ -62,7 +68,8 @@ impl Data {
         let layout = datatype::layout(datatype).map_err(|cause| error!(Type, "{role}: {cause}"))?;
         let (bytes, span) = layout.measure(count).ok_or_else(|| too_large(role, count))?;
         let element = layout.element();
-        Ok(Self { place: Place::typed(at, layout, count), bytes, element, first: at.wrapping_add_signed(span.start) })
+        let [first, last] = [span.start, span.end.wrapping_sub(1)].map(|edge| at.wrapping_add_signed(edge));
+        Ok(Self { place: Place::typed(at, layout, count), bytes, element, first, last })
     }
 
     #[inline(always)]
@@ -81,6 +88,11 @@ impl Data {
         unsafe {
             Self::new("target", Side { address: std::ptr::null(), count: target.count, datatype: target.datatype })
         }
+    }
+
+    /// A datatype with absolute addresses can join memory of both kinds, which the device's copies can cope with.
+    fn is_on(&self, device: &Device) -> Result<bool> {
+        Ok(self.bytes != 0 && (device.holds(self.first)? || self.place.typed.is_some() && device.holds(self.last)?))
     }
 
     /// # Safety
@@ -117,8 +129,10 @@ unsafe fn issue(
     [source, result]: [Data; 2],
 ) -> Result<()> {
     let device = module.device.as_deref();
-    let on_device =
-        [&source, &result].map(|data| device.is_some_and(|device| data.bytes != 0 && device.holds(data.first, 1)));
+    let on_device = match device {
+        Some(device) => [source.is_on(device)?, result.is_on(device)?],
+        None => [false; 2],
+    };
     // SAFETY: both are buffers of the call.
     let mut operation =
         unsafe { Operation { action, target, range, source: source.into_buffer(), result: result.into_buffer() } };
@@ -126,7 +140,7 @@ unsafe fn issue(
     match device.filter(|_| on_device != [false; 2]) {
         None => module.window.issue(rank, displacement, &mut operation),
         Some(device) => {
-            helpers::bar_default();
+            let _context = device.lend_to_ucx();
             module.window.issue_staged(rank, displacement, operation, device, on_device)
         }
     }
@@ -247,16 +261,17 @@ pub unsafe fn compare_and_swap(
     for ((role, address), copy) in ["origin", "compare"].into_iter().zip(operands).zip(packed.chunks_mut(bytes)) {
         // SAFETY: the arguments are the call's.
         let address = unsafe { Data::of_buffer(role, Side { address, count: 1, datatype: to.datatype })?.first };
+        let is_on_device = module.device.as_ref().map_or(Ok(false), |device| device.holds(address))?;
         // SAFETY: the operand is a buffer of the call, of one element.
         unsafe {
-            match module.device.as_ref().filter(|device| device.holds(address, bytes)) {
+            match module.device.as_ref().filter(|_| is_on_device) {
                 None => osc_data::copy(copy.as_mut_ptr(), address as *const u8, bytes),
                 Some(device) => device.read(&[Block { address, bytes }], copy.as_mut_ptr())?,
             }
         }
     }
     let first = packed.as_ptr() as u64;
-    let source = Data { place: Place::block(first), bytes: 2 * bytes, element: Some(element), first };
+    let source = Data { place: Place::block(first), bytes: 2 * bytes, element: Some(element), first, last: first };
     // SAFETY: the arguments are the call's.
     let result = unsafe { Data::of_buffer("result", Side { address: result, count: 1, datatype: to.datatype })? };
     // SAFETY: every route is done with so small a source when `issue` returns.

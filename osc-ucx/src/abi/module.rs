@@ -109,7 +109,8 @@ impl Subscriber for Module {
 
 /// # Safety
 /// The program has given this memory to `MPI_Win_create` or `MPI_Win_attach`.
-pub unsafe fn program_memory(session: &Session, base: *mut c_void, bytes: usize) -> Area {
+pub unsafe fn program_memory(session: &Session, base: *mut c_void, bytes: usize) -> Result<Area> {
+    let backing = session.backing_at(base as u64, bytes)?;
     // SAFETY: MPI obliges the program to keep it until it is detached or the window is freed.
-    unsafe { Area::new(base.cast(), bytes, session.backing_at(base as u64, bytes), None) }
+    Ok(unsafe { Area::new(base.cast(), bytes, backing, None) })
 }

@@ -1,8 +1,9 @@
-//! Data calls on contiguous host memory, with the same count of one predefined type on every side.
+//! Data calls on contiguous memory that is known to be the host's, with the same count of one predefined type on
+//! every side.
 //!
 //! Anything else, and every mistake in the arguments, is left to [`decode`].
 
-use super::decode::{self, LOWEST_ADDRESS, Side, Target};
+use super::decode::{self, Side, Target};
 use super::module::Module;
 use ffi_headers::mpi::MPI_Op;
 use ompi_host::datatype;
@@ -10,13 +11,13 @@ use osc_data::{Element, Op, Reduction};
 use osc_proto::{Action, Result};
 
 #[inline(always)]
-fn matches(Side { address, count, datatype: handle }: Side, target: Target) -> bool {
-    handle == target.datatype && count == target.count && address as u64 >= LOWEST_ADDRESS
+fn matches(module: &Module, Side { address, count, datatype: handle }: Side, target: Target) -> bool {
+    handle == target.datatype && count == target.count && module.is_on_host(address as u64)
 }
 
 #[inline(always)]
-pub fn element(side: Side, target: Target) -> Option<Element> {
-    if matches(side, target) { datatype::dense(target.datatype) } else { None }
+pub fn element(module: &Module, side: Side, target: Target) -> Option<Element> {
+    if matches(module, side, target) { datatype::dense(target.datatype) } else { None }
 }
 
 /// The reduction of a call that has no result.
@@ -27,14 +28,14 @@ pub fn accumulating(op: MPI_Op, element: Element) -> Option<Reduction> {
 
 /// The reduction of a call that has a result.
 #[inline(always)]
-pub fn fetching(origin: Side, target: Target, op: MPI_Op, element: Element) -> Option<Reduction> {
-    Reduction::new(datatype::op(op).filter(|&op| op == Op::NoOp || matches(origin, target))?, element)
+pub fn fetching(module: &Module, origin: Side, target: Target, op: MPI_Op, element: Element) -> Option<Reduction> {
+    Reduction::new(datatype::op(op).filter(|&op| op == Op::NoOp || matches(module, origin, target))?, element)
 }
 
 /// The element and the bytes of a plain call.
 #[inline(always)]
 fn measure(module: &Module, side: Side, target: Target) -> Option<(Element, usize)> {
-    let element = element(side, target).filter(|_| module.device.is_none() && target.count > 0)?;
+    let element = element(module, side, target).filter(|_| target.count > 0)?;
     Some((element, target.count.checked_mul(element.size() as i64)? as usize))
 }
 
@@ -97,7 +98,7 @@ pub unsafe fn accumulate(module: &Module, origin: Side, target: Target, op: MPI_
 
 #[inline(always)]
 pub unsafe fn get_accumulate(module: &Module, origin: Side, result: Side, target: Target, op: MPI_Op) -> Result<()> {
-    let reduction = |element| fetching(origin, target, op, element);
+    let reduction = |element| fetching(module, origin, target, op, element);
     // SAFETY: the arguments are the call's.
     unsafe {
         match measure(module, result, target).and_then(|(element, bytes)| Some((reduction(element)?, bytes))) {

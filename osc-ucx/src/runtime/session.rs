@@ -1,9 +1,10 @@
 //! What lives from the first window until MPI is finalized.
 
-use super::{habits, helpers, registry, stall};
+use super::{habits, registry, stall};
+use crate::device::Device;
 use crate::os::now;
 use crate::os::shm::{Allocation, Arena, Neighbour};
-use crate::transport::{Device, Fabric};
+use crate::transport::Fabric;
 use common_ucx::memory_hooks;
 use ompi_host::params::Settings;
 use osc_proto::epoch::PendingLocks;
@@ -17,7 +18,7 @@ pub struct Session {
     pub settings: Settings,
     /// Or why UCX did not start. Windows within one host do without it.
     pub fabric: Result<Arc<Fabric>>,
-    /// Some where UCX supports device memory.
+    /// Some on a host with GPUs.
     pub device: Option<Arc<Device>>,
     pub started: u64,
     pub tuning: Tuning,
@@ -53,7 +54,7 @@ impl Session {
             memory_hooks::take_over_unmap_events();
         }
         let fabric = Fabric::open(&settings, |header, data| registry::deliver(header, data, report_handler));
-        let device = fabric.as_ref().ok().and_then(|fabric| Device::of(&fabric.pool)).map(Arc::new);
+        let device = Device::find(fabric.as_ref().ok().map(|fabric| &fabric.pool)).map(Arc::new);
         let (tuning, pending_locks) = (tuning(&settings), Arc::default());
         Ok(Self { settings, fabric, device, started: now(), tuning, pending_locks })
     }
@@ -85,13 +86,10 @@ impl Session {
     }
 
     /// What kind of memory the program is about to expose at `address`.
-    pub fn backing_at(&self, address: u64, bytes: usize) -> Backing {
-        let is_device = |device: &Arc<Device>| bytes <= isize::MAX as usize && device.holds(address, bytes);
-        if !self.device.as_ref().is_some_and(is_device) {
-            return Backing::Private;
-        }
-        helpers::bar_default();
-        Backing::Device
+    pub fn backing_at(&self, address: u64, bytes: usize) -> Result<Backing> {
+        // A null base and a negative size are refused later.
+        let device = self.device.as_ref().filter(|_| address != 0 && (1..=isize::MAX as usize).contains(&bytes));
+        Ok(if device.map_or(Ok(false), |device| device.holds(address))? { Backing::Device } else { Backing::Private })
     }
 
     pub fn device_copier(&self) -> Option<Arc<dyn Foreign>> {

@@ -1,8 +1,6 @@
 //! UCX, as the protocols see it, and the collectives by which ranks learn to reach each other.
 
 mod collective;
-#[allow(unsafe_code)]
-mod device;
 mod fabric;
 mod keys;
 #[allow(unsafe_code)]
@@ -12,7 +10,6 @@ mod peers;
 mod wire;
 
 pub use collective::{collective, first_failure};
-pub use device::Device;
 pub use fabric::{Fabric, ucx_error};
 pub use keys::Keys;
 pub use native::{Native, register};

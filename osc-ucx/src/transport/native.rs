@@ -1,14 +1,20 @@
 //! Native put, get and atomics.
 
 use super::ucx_error;
+use crate::device::Device;
 use common_ucx::{AtomicOp, MapOptions, Peer, Pool, RemoteMemory, Word};
-use osc_proto::Result;
-use osc_proto::memory::{Area, Atomic, NativeMemory, NativeWords, Registration};
+use osc_proto::memory::{Area, Atomic, Backing, NativeMemory, NativeWords, Registration};
 use osc_proto::transport::{Cause, NativeFlush, NativePeer, Waiter, Waiting};
+use osc_proto::{Result, error};
 use std::sync::Arc;
 
 /// Lets peers reach `area`, which is not empty, natively.
-pub fn register(pool: &Pool, area: Area) -> Result<Registration> {
+pub fn register(pool: &Pool, device: Option<&Device>, area: Area) -> Result<Registration> {
+    let device = device.filter(|_| area.backing() == Backing::Device);
+    if let Some(cure) = device.and_then(|device| device.cure_for(area.address())) {
+        return Err(error!(Other, "this UCX cannot move device memory: {cure}"));
+    }
+    let _context = device.map(Device::lend_to_ucx);
     // SAFETY: the handle keeps the area until the memory is unmapped. The program's own memory lasts until it is
     // detached or its window is freed, and both drop the registration.
     let memory = unsafe { pool.map(area.address() as *mut u8, area.bytes() as usize, MapOptions::default()) };

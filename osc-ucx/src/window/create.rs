@@ -28,14 +28,14 @@ pub struct Created {
 }
 
 /// Collective. `program_memory` returns what the program has given to `MPI_Win_create`.
-pub fn create(creation: &Creation, program_memory: impl FnOnce(&Session) -> Area) -> Result<Created> {
+pub fn create(creation: &Creation, program_memory: impl FnOnce(&Session) -> Result<Area>) -> Result<Created> {
     let (group, session) = Group::of(creation.comm, Session::start())?;
     let mut hints =
         Hints::read(creation.info, &session.settings, session.device.as_ref().and_then(|device| device.kind()));
     let is_shared = creation.flavor == Flavor::Shared;
     let segment = is_shared.then(|| Segment::new(creation, &group, &session, &mut hints)).transpose()?;
     let given = || match &segment {
-        Some(segment) => segment.part(group.rank, creation.size as u64),
+        Some(segment) => Ok(segment.part(group.rank, creation.size as u64)),
         None => program_memory(&session),
     };
     let own = OwnPart::new(creation, given, &group, &session, &hints);
@@ -56,7 +56,7 @@ pub fn create(creation: &Creation, program_memory: impl FnOnce(&Session) -> Area
         if plan.uses_ucx { connect(creation, &group, &session, &own, plan)? } else { (plan, None, None) };
     hints.single_intrinsic = plan.is_single_intrinsic();
 
-    let OwnPart { info, reservation, inbox, wire, .. } = own;
+    let OwnPart { info, reservation, inbox, wire, export, .. } = own;
     let parts: Arc<[PartInfo]> = parts.into();
     let visible = VisibleParts::new(creation.flavor, parts.clone(), group.clone());
     let roster = WindowRoster { group: group.clone(), parts: parts.clone(), shares_memory: plan.shares_memory };
@@ -70,6 +70,7 @@ pub fn create(creation: &Creation, program_memory: impl FnOnce(&Session) -> Area
         logs: Default::default(),
         has_attached: false.into(),
         _polling: polling,
+        _export: export,
         segment,
         session: session.clone(),
     };
@@ -100,9 +101,10 @@ fn connect(
         return Ok((plan, Some(polling), None));
     }
     let areas = [&own.state, &own.memory].into_iter().filter(|area| area.bytes() != 0);
-    let registered: Result<_> = areas.map(|area| register(&fabric.pool, area.clone())).collect();
+    let registered: Result<_> =
+        areas.map(|area| register(&fabric.pool, session.device.as_deref(), area.clone())).collect();
     if let (Err(cause), Some(_)) = (&registered, plan.without_registration()) {
-        warn_of_unregistered_memory(cause);
+        warn_of_unregistered_memory(cause, &own.memory, session);
     }
     match Keys::exchange(creation.comm, registered, plan.domain != Domain::Cpu) {
         Ok(keys) => Ok((plan, Some(polling), Some(keys))),

@@ -1,6 +1,7 @@
 //! Making a window, and what it keeps: its memory, its group and its hints.
 
 mod create;
+mod export;
 mod files;
 mod greeting;
 mod group;
@@ -14,4 +15,4 @@ mod served;
 
 pub use create::{Created, create};
 pub use part::call_name;
-pub use served::ServedWindow;
+pub use served::{LOWEST_ADDRESS, ServedWindow};

@@ -1,5 +1,6 @@
 //! This rank's part of a window: its state region and its memory, ready before any other rank hears of it.
 
+use super::export;
 use super::group::Group;
 use super::hints::Hints;
 use crate::os::shm::{Allocation, locate};
@@ -59,7 +60,8 @@ pub struct PartInfo {
     pub address: u64,
     /// Where the state region lies in its owner's file, in units of [`STATE_UNIT_BYTES`].
     state_page: u32,
-    /// The rank in whose file the memory lies, and where. That is [`NO_FILE`] for private memory.
+    /// The rank in whose file the memory lies, and where. That is [`NO_FILE`] for private memory. For a device's, it
+    /// is where its description lies.
     pub file_rank: u32,
     pub file_offset: u64,
 }
@@ -126,13 +128,15 @@ pub struct OwnPart {
     pub wire: Arc<GroupWire>,
     pub state: Area,
     pub memory: Area,
+    /// What neighbours read to open the memory, if it is a device's.
+    pub export: Option<Area>,
 }
 
 impl OwnPart {
     /// `given` returns the memory of a window that does not allocate its own.
     pub fn new(
         creation: &Creation,
-        given: impl FnOnce() -> Area,
+        given: impl FnOnce() -> Result<Area>,
         group: &Group,
         session: &Session,
         hints: &Hints,
@@ -147,7 +151,7 @@ impl OwnPart {
         let is_shared = plan.shares_memory;
         let (state, memory) = match creation.flavor {
             Flavor::Allocate => allocate(session, is_shared, state_bytes, creation.size, hints.alignment)?,
-            Flavor::Create | Flavor::Shared => (session.allocate(is_shared, state_bytes)?, given()),
+            Flavor::Create | Flavor::Shared => (session.allocate(is_shared, state_bytes)?, given()?),
             Flavor::Dynamic => (session.allocate(is_shared, state_bytes)?, Area::default()),
         };
         let state_page = u32::try_from(state.offset / STATE_UNIT_BYTES);
@@ -166,21 +170,24 @@ impl OwnPart {
         flags.set(PartFlags::ASYNC_PROGRESS, hints.async_progress == Some(true));
         flags.set(PartFlags::ANY_ACCUMULATE, !hints.single_intrinsic);
         let (id, flags, address) = (reservation.id(), flags.bits(), memory.address());
-        let in_file = locate(&memory).and_then(|location| Some((group.owner_of(location)?, location.offset)));
+        let is_on_device = memory.backing() == Backing::Device;
+        let export = (is_on_device && is_shared).then(|| export::describe(session, &memory)).flatten();
+        let in_file = locate(export.as_ref().unwrap_or(&memory))
+            .and_then(|location| Some((group.owner_of(location)?, location.offset)));
         let (file_rank, file_offset) = in_file.unwrap_or((NO_FILE, 0));
         let info = PartInfo { id, flags, flavor: 0, unit, size, address, state_page, file_rank, file_offset };
         // A neighbour may fail to map it, most likely if it is in another rank's file.
-        let is_own = size == 0 || file_rank == group.rank;
+        let is_own = size == 0 || file_rank == group.rank && !is_on_device;
         let wants_any_help = creation.flavor == Flavor::Create && hints.async_progress == Some(true);
         if is_shared && creation.flavor != Flavor::Shared && (!is_own || wants_any_help) {
             group.expect_rings();
         }
         match creation.flavor {
-            Flavor::Create if file_rank == group.rank => group.use_huge_pages(session, &memory, Backing::Shared),
+            Flavor::Create if is_own && size != 0 => group.use_huge_pages(session, &memory, Backing::Shared),
             Flavor::Allocate | Flavor::Shared => group.use_huge_pages(session, &memory, memory.backing()),
             Flavor::Create | Flavor::Dynamic => {}
         }
-        Ok(Self { info, reservation, inbox, wire, state, memory })
+        Ok(Self { info, reservation, inbox, wire, state, memory, export })
     }
 }
 

@@ -1,5 +1,6 @@
 //! The facts and resources that one window's routes get from this process.
 
+use super::export;
 use super::group::Group;
 use super::part::PartInfo;
 use super::segment::Segment;
@@ -11,7 +12,7 @@ use osc_proto::channel::RingSender;
 use osc_proto::format::{Header, kind};
 use osc_proto::memory::{Area, Backing, Location, ReadWords, Registration, SharedWords};
 use osc_proto::platform::{Part, Platform};
-use osc_proto::policy::{Choice, Flavor, Plan, Proximity, RouteKind, Target};
+use osc_proto::policy::{Choice, Flavor, PartFlags, Plan, Proximity, RouteKind, Target};
 use osc_proto::sync::State;
 use osc_proto::transport::{NativeAccess, Payload, Waiter, Waiting, Wire};
 use osc_proto::{Habit, Result, error};
@@ -32,6 +33,7 @@ pub struct WindowPlatform {
     pub logs: Mutex<Vec<Registration>>,
     pub has_attached: AtomicBool,
     pub _polling: Option<Polling>,
+    pub _export: Option<Area>,
     pub segment: Option<Segment>,
     pub session: Arc<Session>,
 }
@@ -45,12 +47,15 @@ struct Locator {
 }
 
 /// Once for each process.
-pub fn warn_of_unregistered_memory(what: &dyn Display) {
+pub fn warn_of_unregistered_memory(what: &dyn Display, memory: &Area, session: &Session) {
     static ONCE: Once = Once::new();
+    let is_past_ucx = memory.backing() == Backing::Device
+        && session.device.as_ref().is_some_and(|gpu| gpu.cure_for(memory.address()).is_some());
+    let cure = if is_past_ucx { "" } else { ": raise the memlock limit (ulimit -l)" };
     ONCE.call_once(|| {
         ompi_host::report(format_args!(
             "cannot register window memory with the network adapter ({what}), so operations on it wait for their \
-             target: raise the memlock limit (ulimit -l)"
+             target{cure}"
         ));
     });
 }
@@ -61,7 +66,7 @@ impl WindowPlatform {
         if !self.plan.is_native || bytes == 0 {
             return Ok(Registration { area, ..Registration::default() });
         }
-        register(&self.session.connected_fabric()?.pool, area)
+        register(&self.session.connected_fabric()?.pool, self.session.device.as_deref(), area)
             .map_err(|cause| error!(Attach, "cannot register {bytes} bytes at {base:#x}: {cause}"))
     }
 
@@ -127,9 +132,14 @@ impl Platform for WindowPlatform {
             None => Proximity::OtherHost,
         };
         let part = &self.parts[rank as usize];
-        let is_mappable = self.plan.flavor == Flavor::Create && part.is_mappable();
-        let backing = if is_mappable { Backing::Shared } else { part.flags().backing(self.plan.flavor) };
-        Target { proximity, backing, size: part.size, mapping_failure: None }
+        let (backing, mapping_failure) = match part.flags().backing(self.plan.flavor) {
+            Backing::Device if !part.is_mappable() => {
+                (Backing::Device, Some("its device memory cannot be shared".into()))
+            }
+            Backing::Private if self.plan.flavor == Flavor::Create && part.is_mappable() => (Backing::Shared, None),
+            backing => (backing, None),
+        };
+        Target { proximity, backing, size: part.size, mapping_failure }
     }
 
     fn has_rdma(&self, rank: u32) -> Result<bool> {
@@ -141,12 +151,20 @@ impl Platform for WindowPlatform {
         match &self.segment {
             Some(segment) => Ok((state, segment.part(rank, size))),
             None if size == 0 => Ok((state, Area::default())),
+            None if self.parts[rank as usize].flags().contains(PartFlags::ON_DEVICE) => {
+                let description = self.map_in_file(Some(file_rank), file_offset, export::DESCRIPTION_BYTES)?;
+                Ok((state, export::open(&self.session, &description, size)?))
+            }
             None => Ok((state, self.map_in_file(Some(file_rank), file_offset, size)?)),
         }
     }
 
     fn map_region(&self, location: Location, bytes: u64) -> Result<Area> {
         self.map_in_file(self.group.owner_of(location), location.offset, bytes)
+    }
+
+    fn map_device(&self, location: Location, bytes: u64) -> Result<Area> {
+        export::open(&self.session, &self.map_region(location, export::DESCRIPTION_BYTES)?, bytes)
     }
 
     fn open_ring(&self, rank: u32) -> Result<(State, Arc<RingSender>)> {
@@ -201,23 +219,28 @@ impl Platform for WindowPlatform {
     }
 
     fn register(&self, area: Area) -> Result<Registration> {
-        let location = locate(&area).filter(|&location| self.group.owner_of(location).is_some());
-        if location.is_some_and(|location| self.group.owner_of(location) == Some(self.group.rank)) {
+        let is_on_device = area.backing() == Backing::Device;
+        let export =
+            (is_on_device && self.plan.shares_memory).then(|| export::describe(&self.session, &area)).flatten();
+        let location =
+            locate(export.as_ref().unwrap_or(&area)).filter(|&location| self.group.owner_of(location).is_some());
+        if !is_on_device && location.is_some_and(|location| self.group.owner_of(location) == Some(self.group.rank)) {
             self.group.use_huge_pages(&self.session, &area, Backing::Shared);
         }
         // An operation that spans two regions takes the ring, even if both are mapped.
-        if self.plan.shares_memory && area.bytes() != 0 && (self.has_attached.swap(true, Relaxed) || location.is_none())
-        {
+        let needs_ring = location.is_none() || is_on_device;
+        if self.plan.shares_memory && area.bytes() != 0 && (self.has_attached.swap(true, Relaxed) || needs_ring) {
             self.group.expect_rings();
         }
         let registration = self.register_natively(area.clone()).or_else(|cause| {
             // A region with no key is reached by messages.
-            self.plan.without_registration().ok_or(cause).map(|_| {
-                warn_of_unregistered_memory(&format_args!("a region of {} bytes", area.bytes()));
-                Registration { area, ..Registration::default() }
-            })
-        });
-        Ok(Registration { location, ..registration? })
+            if self.plan.without_registration().is_none() {
+                return Err(cause);
+            }
+            warn_of_unregistered_memory(&cause, &area, &self.session);
+            Ok(Registration { area, ..Registration::default() })
+        })?;
+        Ok(Registration { location, handle: Some(Box::new((registration.handle, export))), ..registration })
     }
 
     fn allocate_log(&self, words: usize) -> Result<(SharedWords, Vec<u8>)> {

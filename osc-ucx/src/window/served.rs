@@ -3,10 +3,12 @@
 use super::hints::{Hints, SETTLED_KEYS};
 use super::query::VisibleParts;
 use super::roster::WindowRoster;
+use crate::device::Device;
 use crate::runtime::errors::fail;
 use crate::runtime::roster::Roster;
 use crate::runtime::{Session, helpers};
-use crate::transport::{Device, GroupWire};
+use crate::transport::GroupWire;
+use common_ucx::host_pages;
 use ompi_host::info::Subscriber;
 use ompi_host::{Groups, Win};
 use osc_proto::Result;
@@ -16,11 +18,16 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+/// No buffer starts this low. It catches null and `MPI_IN_PLACE`.
+pub const LOWEST_ADDRESS: u64 = 4096;
+
 static WINDOWS_MADE: AtomicU64 = AtomicU64::new(0);
 
 pub struct ServedWindow {
     /// Some if the user's buffers may be device memory.
     pub device: Option<Arc<Device>>,
+    /// A buffer that starts here or above is host memory, with no need to ask.
+    surely_on_host: u64,
     /// Before the window, so that the threads stop before the window's memory goes.
     thread: Mutex<Option<helpers::Wish>>,
     pub window: Window,
@@ -48,7 +55,14 @@ impl ServedWindow {
         let device = session.device.clone().filter(|_| !hints.asserts_host_memory());
         let (groups, hints, thread) = (Groups::new(win), Mutex::new(hints), Mutex::default());
         let id = roster.window_id(window.rank());
-        Self { device, thread, window, win, id, roster, wire, groups, parts, hints, session }
+        let surely_on_host = if device.is_some() { u64::MAX } else { LOWEST_ADDRESS };
+        Self { device, surely_on_host, thread, window, win, id, roster, wire, groups, parts, hints, session }
+    }
+
+    /// Whether a buffer at `address` is known to be ordinary host memory. If not, it may still be.
+    #[inline(always)]
+    pub fn is_on_host(&self, address: u64) -> bool {
+        address >= self.surely_on_host || host_pages::holds(address)
     }
 
     /// Names the window, which `call` has made, and shows its info keys. Their changes go to `S`.

@@ -31,8 +31,8 @@ pub const OSC: &[Parameter] = &[
     parameter(c"atomic_domain", Kind::Text(c"auto"),
         c"Who performs atomic operations and takes locks: auto, cpu, nic or mixed. The last two imply the rdma route"),
     parameter(c"async_progress", Kind::Bool(true),
-        c"Serve other ranks from a thread while this one computes. Unless it is given, the thread stops once a window \
-          has device memory. The info key osc_ucx_async_progress overrides it"),
+        c"Serve other ranks from a thread while this one computes. The info key osc_ucx_async_progress \
+          overrides it"),
     parameter(c"memory_pool", Kind::Bool(true),
         c"Serve MPI_Alloc_mem from shared memory, so that ranks on the same host can map windows over it"),
     parameter(c"huge_pages", Kind::Bool(true),

@@ -117,13 +117,16 @@ impl<C: Carrier> Outbox<C> {
         is_backlogged
     }
 
-    /// Has the target only check the operation's range. A flush reports what it finds.
-    pub fn probe(self: &Arc<Self>, to: Destination, operation: &Operation, worklist: &Worklist) {
-        self.with(|sender, carrier| {
-            sender.probe(to, operation.clone(), carrier);
-            sender.tickets.remote = sender.tickets.issued;
-        });
+    /// Has the target only check the operation's range. Returns the ticket for [`Self::take_verdict`].
+    pub fn inquire(self: &Arc<Self>, to: Destination, operation: &Operation, worklist: &Worklist) -> u64 {
+        let ticket = self.with(|sender, carrier| sender.inquire(to, operation, carrier));
         worklist.enlist(self);
+        ticket
+    }
+
+    /// What the target has found wrong, once the ticket is done. No flush reports it.
+    pub fn take_verdict(&self, ticket: u64) -> Option<Fault> {
+        self.with(|sender, _| sender.take_verdict(ticket))
     }
 
     pub fn is_backlogged(&self) -> bool {

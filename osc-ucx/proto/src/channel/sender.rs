@@ -7,6 +7,7 @@ use crate::format::{Fault, Flags};
 use crate::memory::Buffer;
 use crate::{Action, Operation, Tuning};
 use std::collections::{BTreeMap, VecDeque};
+use std::ops::RangeInclusive;
 
 /// What a result that is awaited counts for: its note, in a queue that grows by doubling.
 pub const FETCH_COST: usize = 2 * size_of::<Fetch>();
@@ -146,6 +147,8 @@ pub struct Sender {
     pub tickets: Tickets,
     /// The first unreported fault of each destination window.
     pub faults: BTreeMap<u32, Fault>,
+    /// The tickets of each inquiry that is under way, and its own fault.
+    inquiries: Vec<(RangeInclusive<u64>, Option<Fault>)>,
     /// A lock request that rides with the next message.
     pub leading: Flags,
     queue: VecDeque<Item>,
@@ -164,6 +167,7 @@ impl Sender {
             limits,
             tickets: Tickets::default(),
             faults: BTreeMap::new(),
+            inquiries: Vec::new(),
             leading: Flags::empty(),
             queue: VecDeque::new(),
             open: Batch::default(),
@@ -280,7 +284,24 @@ impl Sender {
         self.pump(carrier);
     }
 
-    pub fn probe(&mut self, to: Destination, mut operation: Operation, carrier: &mut impl Carrier) {
+    /// Sends a probe between two acknowledgements, so that the second reports on it alone. Returns the ticket of that.
+    pub fn inquire(&mut self, to: Destination, operation: &Operation, carrier: &mut impl Carrier) -> u64 {
+        if self.tickets.asked != self.tickets.issued {
+            self.finish(to, Flags::ACKNOWLEDGE, carrier);
+        }
+        let first = self.tickets.issued + 1;
+        self.probe(to, operation.clone(), carrier);
+        self.finish(to, Flags::ACKNOWLEDGE, carrier);
+        self.inquiries.push((first..=self.tickets.issued, None));
+        self.tickets.issued
+    }
+
+    pub fn take_verdict(&mut self, ticket: u64) -> Option<Fault> {
+        let index = self.inquiries.iter().position(|(tickets, _)| *tickets.end() == ticket)?;
+        self.inquiries.swap_remove(index).1
+    }
+
+    fn probe(&mut self, to: Destination, mut operation: Operation, carrier: &mut impl Carrier) {
         operation.action = Action::Put;
         let mut marks = RecordFlags::PROBE | RecordFlags::FIRST_PROBE;
         while !operation.range.is_empty() {
@@ -431,9 +452,19 @@ impl Sender {
             position += fetch.bytes;
         }
         if let Some(fault) = fault {
-            self.faults.entry(flight.window).or_insert(fault);
+            self.note_fault(&flight, fault);
         }
         self.tickets.done = flight.ticket;
+    }
+
+    #[cold]
+    fn note_fault(&mut self, flight: &Flight, fault: Fault) {
+        // The early pieces of a large operation repeat the ticket of what came before it.
+        let is_new = flight.ticket > self.tickets.done;
+        match self.inquiries.iter_mut().find(|(tickets, _)| is_new && tickets.contains(&flight.ticket)) {
+            Some((_, verdict)) => verdict.get_or_insert(fault),
+            None => self.faults.entry(flight.window).or_insert(fault),
+        };
     }
 }
 

@@ -17,7 +17,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 pub(crate) struct Link {
     pub unit: u64,
     pub access: AtomicState<Access>,
-    /// Whether the fast path may use `memory`: it has no locks for threads, and takes every buffer for host memory.
+    /// Whether the fast path may use `memory`: it has no locks for threads.
     pub is_fast: bool,
     /// Whether it may take the window lock too.
     pub has_fast_lock: bool,
@@ -55,7 +55,7 @@ impl Link {
         let (part, route) = (origin.platform.part(rank), route::connect(origin, rank)?);
         let Shortcut { direct, recent, has_cpu_lock, outbox, is_immediate } = route.shortcut();
         let (memory, state) = direct.unzip();
-        let is_fast = state.is_some() && !origin.is_threaded && origin.inbox.exposure.device.is_none();
+        let is_fast = state.is_some() && !origin.is_threaded;
         Ok(Self {
             unit: part.unit,
             access: AtomicState::default(),

@@ -34,7 +34,7 @@ impl<'a> Checked<'a, Piece<'a>> {
         let limit = match (is_scattered, action.is_atomic()) {
             (true, _) if self.is_local() => Tuning::PACKED_BYTES,
             (false, false) => usize::MAX,
-            _ => Tuning::STEP_BYTES,
+            _ => self.step_bytes(),
         };
         let limit = match granularity {
             1.. if action.is_atomic() => limit.next_multiple_of(granularity.next_multiple_of(action.granule())),

@@ -1,7 +1,7 @@
 //! Acting on checked memory, whether this CPU can address it or not.
 
 use super::Piece;
-use crate::{Action, ErrorClass, Result};
+use crate::{Action, ErrorClass, Result, Tuning};
 use osc_data::{Op, Run, Runs};
 use smallvec::SmallVec;
 
@@ -33,6 +33,19 @@ pub unsafe trait Foreign: Send + Sync {
     /// # Safety
     /// `packed` is readable for the sum of the blocks. Unless the memory is [`Remote`], the blocks may be overwritten.
     unsafe fn write(&self, blocks: &[Block], packed: *const u8) -> Result<()>;
+    /// How much one copy should move.
+    fn portion(&self) -> Portion {
+        Portion { blocks: BLOCKS_AT_ONCE, bytes: Tuning::STEP_BYTES }
+    }
+}
+
+/// How much to hand to [`Foreign`] memory at once.
+#[derive(Clone, Copy)]
+pub struct Portion {
+    /// The most blocks in one call.
+    pub blocks: usize,
+    /// The size of a piece, where an operation passes through a buffer.
+    pub bytes: usize,
 }
 
 /// Foreign memory that something else guards: the kernel, or a network adapter with its keys.
@@ -127,6 +140,12 @@ impl<'a, R: Runs> Checked<'a, R> {
         matches!(self.space, Space::Local)
     }
 
+    /// The size of a piece, where an operation on it passes through a buffer or holds the accumulate lock.
+    #[inline]
+    pub(super) fn step_bytes(&self) -> usize {
+        if let Space::Foreign(memory) = self.space { memory.portion().bytes } else { Tuning::STEP_BYTES }
+    }
+
     pub fn for_each_block<E>(&self, visit: impl FnMut(Block) -> Result<(), E>) -> Result<(), E> {
         for_each_block(self.at, &self.runs, visit)
     }
@@ -212,7 +231,9 @@ impl<'a, R: Runs> Checked<'a, R> {
         unsafe {
             match self.space {
                 Space::Local => osc_data::gather(self.at as *const u8, &self.runs, packed),
-                Space::Foreign(memory) => self.in_groups(&mut |blocks, done| memory.read(blocks, packed.add(done)))?,
+                Space::Foreign(memory) => {
+                    self.in_groups(memory, &mut |blocks, done| memory.read(blocks, packed.add(done)))?
+                }
             }
         }
         Ok(())
@@ -224,18 +245,25 @@ impl<'a, R: Runs> Checked<'a, R> {
         unsafe {
             match self.space {
                 Space::Local => osc_data::scatter(self.at as *mut u8, &self.runs, packed),
-                Space::Foreign(memory) => self.in_groups(&mut |blocks, done| memory.write(blocks, packed.add(done)))?,
+                Space::Foreign(memory) => {
+                    self.in_groups(memory, &mut |blocks, done| memory.write(blocks, packed.add(done)))?
+                }
             }
         }
         Ok(())
     }
 
+    /// Hands the blocks to `copy` in groups that suit `memory`, each with the packed bytes that come before it.
     #[inline(never)]
-    fn in_groups(&self, copy: &mut dyn FnMut(&[Block], usize) -> Result<()>) -> Result<()> {
+    pub(super) fn in_groups(
+        &self,
+        memory: &dyn Foreign,
+        copy: &mut dyn FnMut(&[Block], usize) -> Result<()>,
+    ) -> Result<()> {
         let mut blocks = SmallVec::<[Block; 8]>::new();
-        let (mut done, mut seen) = (0, 0);
+        let (mut done, mut seen, most) = (0, 0, memory.portion().blocks);
         for_each_block(self.at, &self.runs, |block| {
-            if blocks.len() == BLOCKS_AT_ONCE {
+            if blocks.len() == most {
                 copy(&blocks, done)?;
                 blocks.clear();
                 done = seen;

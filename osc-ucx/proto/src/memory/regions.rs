@@ -108,7 +108,7 @@ pub struct Registration {
     pub key: Vec<u8>,
     /// The transport's handle.
     pub handle: Option<Box<dyn Any + Send + Sync>>,
-    /// Where neighbours can map it, if they can.
+    /// Where neighbours can map it, if they can. For device memory, where they read how to.
     pub location: Option<Location>,
     /// The memory.
     pub area: Area,

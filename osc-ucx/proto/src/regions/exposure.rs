@@ -1,11 +1,12 @@
 //! The memory that a rank exposes in a window: the one place where offsets become addresses of this process.
 
 use super::attached::Attached;
-use crate::memory::{Area, Checked, Foreign, KnownRegion, OwnRegions};
+use crate::memory::{Area, Backing, Checked, Foreign, KnownRegion, OwnRegions};
 use crate::sync::State;
 use osc_data::Runs;
 use parking_lot::{RwLock, RwLockReadGuard};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 /// A rank's part of a window.
 pub struct Exposure {
@@ -14,12 +15,15 @@ pub struct Exposure {
     pub(crate) fixed: Option<Area>,
     pub(crate) attached: RwLock<Attached>,
     pub(crate) device: Option<Arc<dyn Foreign>>,
+    /// Whether any of it is, or ever was, device memory.
+    pub(crate) has_device_memory: AtomicBool,
 }
 
 impl Exposure {
     /// `memory` is None for a dynamic window. `device` copies to and from device memory, if the process can have any.
     pub fn new(state: State, memory: Option<Area>, device: Option<Arc<dyn Foreign>>) -> Self {
-        Self { state, fixed: memory, attached: RwLock::default(), device }
+        let has_device_memory = memory.as_ref().is_some_and(|area| area.backing() == Backing::Device).into();
+        Self { state, fixed: memory, attached: RwLock::default(), device, has_device_memory }
     }
 
     /// The target of `runs` around `offset`, if all of them are exposed. `known` may last for one batch.

@@ -17,16 +17,17 @@ pub(crate) trait LogSource {
     fn rank(&self) -> u32;
     /// Opens the log that the target has described by `locator`.
     fn open(&self, locator: &[u8]) -> Result<Box<dyn ReadWords>>;
-    /// The backing of a region that is no device's.
-    fn backing_at(&self, address: u64, has_key: bool, has_location: bool) -> Backing;
-    /// Maps a region whose backing is shared.
-    fn map(&self, location: Location, bytes: u64) -> Result<Area>;
+    /// The backing of a region, and whether this origin may try to map it.
+    fn backing_of(&self, region: &Change<Vec<u8>>) -> (Backing, bool);
+    /// Maps such a region.
+    fn map(&self, location: Location, bytes: u64, backing: Backing) -> Result<Area>;
 }
 
 /// The ways into a region.
 struct Access {
     key: Vec<u8>,
     opened: OnceLock<Arc<dyn NativeMemory>>,
+    /// Some if this origin may try to map it.
     location: Option<Location>,
     /// None inside if it cannot be mapped.
     mapped: OnceLock<Option<Area>>,
@@ -78,15 +79,18 @@ impl Replica {
         }
         let span = at.wrapping_add_signed(runs.span().start)..at.wrapping_add_signed(runs.span().end);
         let mut touched = self.regions.range(..span.end).rev().take_while(|(_, region)| region.end > span.start);
-        let Some((&base, region)) = touched.find(|(_, region)| region.backing == Backing::Shared) else {
+        let Some((&base, region)) = touched.find(|(_, region)| region.detail.location.is_some()) else {
             return Sharing::Apart;
         };
         if span.start < base || region.end < span.end {
             return Sharing::Across;
         }
-        let mapped = region.detail.mapped.get_or_init(|| source.map(region.detail.location?, region.end - base).ok());
+        let mapped = region
+            .detail
+            .mapped
+            .get_or_init(|| source.map(region.detail.location?, region.end - base, region.backing).ok());
         let Some(area) = mapped else { return Sharing::Apart };
-        recent.inspect(|recent| recent.set(self.version, base, area));
+        recent.filter(|_| region.backing == Backing::Shared).inspect(|recent| recent.set(self.version, base, area));
         Sharing::Within(base, area.clone())
     }
 
@@ -144,14 +148,15 @@ impl Replica {
         }
         let mut rest = &words[..];
         while !rest.is_empty() {
-            let Change { base, end, on_device, key, location } = Change::decode(&mut rest).ok_or_else(corrupt)?;
-            if end == 0 {
-                self.regions.remove(base);
+            let change = Change::decode(&mut rest).ok_or_else(corrupt)?;
+            if change.end == 0 {
+                self.regions.remove(change.base);
                 continue;
             }
-            let backing =
-                if on_device { Backing::Device } else { source.backing_at(base, !key.is_empty(), location.is_some()) };
-            self.has_seen_shared |= backing == Backing::Shared;
+            let ((backing, is_mappable), Change { base, end, key, location, .. }) =
+                (source.backing_of(&change), change);
+            self.has_seen_shared |= is_mappable;
+            let location = location.filter(|_| is_mappable);
             let access = Access { key, opened: OnceLock::new(), location, mapped: OnceLock::new() };
             self.regions.insert(base..end, backing, access);
         }

@@ -3,7 +3,7 @@
 use super::origin::Origin;
 use crate::channel::{Level, Outbox, Ticket};
 use crate::format::{Flags, Header};
-use crate::memory::Area;
+use crate::memory::{Area, Device};
 use crate::regions::RecentMapping;
 use crate::sync::{LockKind, Signal, State};
 use crate::transport::{Cause, NativeFlush};
@@ -79,11 +79,19 @@ pub(crate) trait Route: Send + Sync {
 
     /// Starts an operation, whose target is relative to the start of the window.
     fn issue(&self, origin: &Origin, operation: &Operation, epoch: Epoch) -> Result<()>;
-    /// Checks that all of an operation's range on a dynamic window is attached, and moves nothing.
+    /// Checks that all of an operation's range on a dynamic window is attached. It moves nothing, and its error is
+    /// about this operation alone.
     fn check_attached(&self, origin: &Origin, operation: &Operation) -> Result<()>;
     /// Whether the operation may be issued as it is with its buffers in device memory.
     fn takes_device_buffers(&self, _: &Origin, _: &Operation) -> bool {
         false
+    }
+
+    /// Does a put or a get whose buffer is on `device`, if the target is mapped. See [`Checked::copy_with_device`].
+    ///
+    /// [`Checked::copy_with_device`]: crate::memory::Checked::copy_with_device
+    fn copy_with_device(&self, _: &Origin, _: &Operation, _: &dyn Device) -> Option<Result<()>> {
+        None
     }
 
     /// Sends what `level` needs. None if there is nothing to wait for and nothing to report.
@@ -132,8 +140,14 @@ impl dyn Route + '_ {
     #[inline]
     pub fn finish(&self, origin: &Origin, rank: u32, begun: Result<Option<Flush>>) -> Result<()> {
         let Some(mut flush) = begun? else { return Ok(()) };
-        origin.try_wait(Cause::Completion, Some(rank), || self.is_complete(origin, &mut flush))?;
+        self.await_flush(origin, rank, &mut flush)?;
         self.take_fault(origin)
+    }
+
+    /// Leaves what the target could not do for a later flush to report.
+    #[inline]
+    pub fn await_flush(&self, origin: &Origin, rank: u32, flush: &mut Flush) -> Result<()> {
+        origin.try_wait(Cause::Completion, Some(rank), || self.is_complete(origin, flush))
     }
 
     #[inline]

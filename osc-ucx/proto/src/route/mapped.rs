@@ -1,4 +1,6 @@
 //! The mapped route: the origin loads and stores the target's memory, its own or a neighbour's.
+//!
+//! Device memory is mapped into the origin's GPU instead, which copies it.
 
 use super::atomics::Atomics;
 use super::interface::{Epoch, Flush, Grant, Route, Shortcut};
@@ -7,7 +9,7 @@ use super::regions::unattached;
 use crate::channel::Level;
 use crate::counters::Counter;
 use crate::format::Flags;
-use crate::memory::{Area, Backing, Checked, KnownRegion, Piece};
+use crate::memory::{Area, Backing, Checked, Device, KnownRegion, Piece};
 use crate::sync::{LockKind, Signal, State};
 use crate::{Operation, Result};
 
@@ -46,6 +48,11 @@ impl Route for MappedRoute {
 
     fn check_attached(&self, origin: &Origin, operation: &Operation) -> Result<()> {
         self.check(origin, operation).map(drop)
+    }
+
+    fn copy_with_device(&self, origin: &Origin, operation: &Operation, device: &dyn Device) -> Option<Result<()>> {
+        let copied = self.check(origin, operation).ok()?.copy_with_device(operation, device)?;
+        Some(copied.map(|()| origin.count((Counter::MappedOperations, Counter::MappedBytes), operation.range.len())))
     }
 
     fn begin_flush(&self, _: &Origin, _: Level) -> Result<Option<Flush>> {

@@ -7,7 +7,7 @@ use crate::channel::{Intent, Level, Outbox, Stream, Ticket};
 use crate::counters::Counter;
 use crate::format::{Flags, Header, kind};
 use crate::sync::{Arrival, LockKind, Signal};
-use crate::transport::Payload;
+use crate::transport::{Cause, Payload};
 use crate::{Operation, Result};
 use std::sync::atomic::{Ordering::*, fence};
 use zerocopy::IntoBytes;
@@ -74,8 +74,10 @@ impl Route for MessageRoute {
     }
 
     fn check_attached(&self, origin: &Origin, operation: &Operation) -> Result<()> {
-        self.queue.outbox.probe(self.queue.destination(), operation, origin.worklist());
-        <dyn Route>::flush(self, origin, self.queue.rank, Level::Remote)
+        let Queue { outbox, rank, .. } = &self.queue;
+        let ticket = outbox.inquire(self.queue.destination(), operation, origin.worklist());
+        origin.wait(Cause::Completion, Some(*rank), || outbox.is_done(ticket));
+        outbox.take_verdict(ticket).map_or(Ok(()), |fault| Err(fault.into_error(*rank)))
     }
 
     fn begin_flush(&self, _: &Origin, level: Level) -> Result<Option<Flush>> {

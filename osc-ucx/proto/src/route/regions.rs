@@ -1,6 +1,7 @@
 //! What an origin that bypasses the target's CPU knows of the target's memory.
 
 use super::origin::Origin;
+use crate::format::log::Change;
 use crate::memory::{Area, Backing, Block, Location, NativeMemory, NativeWords, ReadWords};
 use crate::policy::Domain;
 use crate::regions::{LogSource, RecentMapping, RecentRegion, Replica, Sharing};
@@ -100,17 +101,25 @@ impl LogSource for (&TargetRegions, &Origin) {
         self.1.platform.open_log(self.0.rank, locator)
     }
 
-    fn backing_at(&self, address: u64, has_key: bool, has_location: bool) -> Backing {
-        let is_hidden = match self.0.mapping {
-            Some(_) if has_location => return Backing::Shared,
-            Some(_) => self.1.platform.is_hidden(self.0.rank, address),
-            None => !has_key,
+    fn backing_of(&self, region: &Change<Vec<u8>>) -> (Backing, bool) {
+        let is_mappable = self.0.mapping.is_some() && region.location.is_some();
+        let backing = match self.0.mapping {
+            None if region.key.is_empty() => Backing::Driver,
+            _ if region.on_device => Backing::Device,
+            Some(_) if is_mappable => Backing::Shared,
+            Some(_) if self.1.platform.is_hidden(self.0.rank, region.base) => Backing::Driver,
+            _ => Backing::Private,
         };
-        if is_hidden { Backing::Driver } else { Backing::Private }
+        (backing, is_mappable)
     }
 
-    fn map(&self, location: Location, bytes: u64) -> Result<Area> {
-        self.1.platform.map_region(location, bytes)
+    fn map(&self, location: Location, bytes: u64, backing: Backing) -> Result<Area> {
+        let platform = &self.1.platform;
+        if backing == Backing::Device {
+            platform.map_device(location, bytes)
+        } else {
+            platform.map_region(location, bytes)
+        }
     }
 }
 

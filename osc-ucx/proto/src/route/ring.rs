@@ -11,7 +11,7 @@ use super::timing::is_ring_slower;
 use crate::channel::{Intent, Level, Producer, Reach, RingSender, Ticket, cross_memory_cost};
 use crate::counters::Counter;
 use crate::format::Flags;
-use crate::memory::{Area, Backing, Checked, Remote};
+use crate::memory::{Area, Backing, Checked, Device, Piece, Remote};
 use crate::policy::is_open_to_cross_memory;
 use crate::regions::{RecentMapping, Sharing};
 use crate::sync::{LockKind, Signal, State};
@@ -76,8 +76,7 @@ impl RingRoute {
 
     /// `area` is the region at the target's address `base`.
     fn apply_in_place(&self, origin: &Origin, operation: &Operation, base: u64, area: &Area) -> Result<()> {
-        let target = area.check(operation.target.at.wrapping_sub(base), operation.piece(), None);
-        self.atomics.apply(origin, &target.ok_or_else(|| unattached(operation))?, operation)?;
+        self.atomics.apply(origin, &in_place(origin, operation, base, area)?, operation)?;
         origin.count((Counter::MappedOperations, Counter::MappedBytes), operation.range.len());
         Ok(())
     }
@@ -105,6 +104,18 @@ impl RingRoute {
         }
         Ok(())
     }
+}
+
+/// The target of an operation within `area`, which is the region at the target's address `base`.
+#[inline]
+fn in_place<'a>(
+    origin: &'a Origin,
+    operation: &'a Operation,
+    base: u64,
+    area: &'a Area,
+) -> Result<Checked<'a, Piece<'a>>> {
+    let device = origin.inbox.exposure.device.as_deref();
+    area.check(operation.target.at.wrapping_sub(base), operation.piece(), device).ok_or_else(|| unattached(operation))
 }
 
 impl Drop for RingRoute {
@@ -151,6 +162,12 @@ impl Route for RingRoute {
 
     fn check_attached(&self, origin: &Origin, operation: &Operation) -> Result<()> {
         self.check(origin, operation).map(drop)
+    }
+
+    fn copy_with_device(&self, origin: &Origin, operation: &Operation, device: &dyn Device) -> Option<Result<()>> {
+        let (_, Sharing::Within(base, area)) = self.check(origin, operation).ok()? else { return None };
+        let copied = in_place(origin, operation, base, &area).ok()?.copy_with_device(operation, device)?;
+        Some(copied.map(|()| origin.count((Counter::MappedOperations, Counter::MappedBytes), operation.range.len())))
     }
 
     fn begin_flush(&self, _: &Origin, level: Level) -> Result<Option<Flush>> {

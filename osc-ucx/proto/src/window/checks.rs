@@ -5,7 +5,7 @@ use crate::epoch::{
     Active, Admission, Barrier, Barriers, Flushes, Groups, Link, Locks, Passive, PendingLocks, Targets,
 };
 use crate::format::Header;
-use crate::memory::{Area, Foreign, is_within};
+use crate::memory::{Area, Backing, Device, is_within};
 use crate::platform::Platform;
 use crate::policy::Plan;
 use crate::regions::Publisher;
@@ -103,7 +103,7 @@ impl Window {
         rank: u32,
         displacement: i64,
         mut operation: Operation,
-        device: &dyn Foreign,
+        device: &dyn Device,
         on_device: [bool; 2],
     ) -> Result<()> {
         self.admit(rank, displacement, &mut operation, false, |link, operation| {
@@ -184,6 +184,7 @@ impl Window {
             let overlap = attached.read().check_free(base, end).err();
             let may_overlap = overlap.is_some();
             overlap.map_or(Ok(()), |error| self.excuse(Habit::OverlappingAttach, || error))?;
+            origin.inbox.exposure.has_device_memory.fetch_or(area.backing() == Backing::Device, Relaxed);
             // If no region keeps it, it is dropped only here, with no lock held.
             let registration = Arc::new(origin.platform.register(area)?);
             attached.write().attach(base..end, &registration, may_overlap, publisher)?;

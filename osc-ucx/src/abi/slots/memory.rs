@@ -33,7 +33,7 @@ pub unsafe extern "C" fn shared_query<Unit: TryFrom<u64>>(
 pub unsafe extern "C" fn attach(win: MPI_Win, base: *mut c_void, size: usize) -> c_int {
     // SAFETY: the arguments are the call's.
     unsafe {
-        let attach = |module: &Module| module.window.attach(program_memory(&module.session, base, size));
+        let attach = |module: &Module| module.window.attach(program_memory(&module.session, base, size)?);
         Module::of(win).enter("MPI_Win_attach", None, attach)
     }
 }

@@ -115,11 +115,6 @@ impl Drop for Wish {
     }
 }
 
-/// Comes before any use of device memory: a thread has no context on the device, without which some UCX cannot copy.
-pub fn bar_default() {
-    adjust(|helpers| helpers.is_default_barred = true);
-}
-
 /// A window uses UCX.
 pub fn serve_messages(pool: &Arc<Pool>) {
     let mut without_pool = None;

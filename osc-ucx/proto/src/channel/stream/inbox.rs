@@ -92,6 +92,13 @@ impl Inbox {
                 return signal.is_ok_and(|signal| self.exposure.state.raise(signal, header.source));
             }
             kind::BUNDLE => return self.unbundle(records.0) && self.unbundle(records.1),
+            // A copy on the device takes a wait, which must not hold up the transport. The worklist does it.
+            kind::OFFER if self.exposure.has_device_memory.load(Relaxed) => {
+                self.parked_offers.put(Kept::new(header, records))
+            }
+            kind::BATCH if self.exposure.has_device_memory.load(Relaxed) => {
+                self.late_batches.put(Kept::new(header, records))
+            }
             kind::OFFER if self.serve_offer(header, records).is_some() => {}
             kind::BATCH => match self.receivers.try_lock() {
                 Some(mut receivers) => self.accept(&mut receivers, header, records),

@@ -1,0 +1,50 @@
+//! The memory of GPUs other than NVIDIA's, which UCX copies block by block.
+
+use super::kind::{CURE, Kind};
+use common_ucx::{MemoryType, Pool};
+use osc_proto::memory::Block;
+use osc_proto::{Error, Result, error};
+use std::slice;
+use std::sync::Arc;
+
+pub struct ThroughUcx(pub Arc<Pool>);
+
+fn failure(cause: common_ucx::Error) -> Error {
+    error!(Other, "{cause}")
+}
+
+/// Pairs each block with its offset in the packed bytes.
+fn packed_offsets(blocks: &[Block]) -> impl Iterator<Item = (Block, usize)> {
+    blocks.iter().scan(0, |next, &block| Some((block, std::mem::replace(next, *next + block.bytes))))
+}
+
+impl ThroughUcx {
+    pub fn kind_at(&self, address: u64) -> Result<Kind> {
+        match self.0.memory_type(address as *const u8).map_err(failure)? {
+            MemoryType::HOST => Ok(Kind::Host),
+            other if other.is_addressable() => Ok(Kind::Addressable),
+            _ if self.0.moves_device_memory() => Ok(Kind::Device),
+            _ => Err(error!(Buffer, "this UCX would crash on device memory: {CURE}")),
+        }
+    }
+
+    /// # Safety
+    /// The blocks are valid, and `packed` is writable for their sum.
+    pub unsafe fn read(&self, blocks: &[Block], packed: *mut u8) -> Result<()> {
+        packed_offsets(blocks).try_for_each(|(Block { address, bytes }, offset)| {
+            // SAFETY: as the caller promises.
+            unsafe { self.0.copy_from_device(slice::from_raw_parts_mut(packed.add(offset), bytes), address as _) }
+                .map_err(failure)
+        })
+    }
+
+    /// # Safety
+    /// The blocks may be overwritten, and `packed` is readable for their sum.
+    pub unsafe fn write(&self, blocks: &[Block], packed: *const u8) -> Result<()> {
+        packed_offsets(blocks).try_for_each(|(Block { address, bytes }, offset)| {
+            // SAFETY: as the caller promises.
+            unsafe { self.0.copy_to_device(address as _, slice::from_raw_parts(packed.add(offset), bytes)) }
+                .map_err(failure)
+        })
+    }
+}

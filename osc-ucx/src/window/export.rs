@@ -1,0 +1,28 @@
+//! How neighbours find a window's device memory: its owner describes it in its shared file.
+
+use crate::device::Export;
+use crate::runtime::Session;
+use osc_proto::memory::Area;
+use osc_proto::{Result, error};
+use std::sync::atomic::Ordering::Relaxed;
+use zerocopy::transmute;
+
+const WORDS: usize = size_of::<Export>() / 8;
+pub const DESCRIPTION_BYTES: u64 = 8 * WORDS as u64;
+
+/// The description of `memory`, which is a device's. None if no neighbour can open it.
+pub fn describe(session: &Session, memory: &Area) -> Option<Area> {
+    let words: [u64; WORDS] = transmute!(session.device.as_ref()?.export(memory)?);
+    let description = session.arena().ok()?.allocate(8 * WORDS).ok()?.area;
+    description.words().iter().zip(words).for_each(|(word, value)| word.store(value, Relaxed));
+    Some(description)
+}
+
+/// Opens the `bytes` that a neighbour has described.
+pub fn open(session: &Session, description: &Area, bytes: u64) -> Result<Area> {
+    let device =
+        session.device.as_ref().ok_or_else(|| error!(Other, "its memory is a device's, and this rank has none"))?;
+    let shared = description.words();
+    let words: [u64; WORDS] = std::array::from_fn(|index| shared[index].load(Relaxed));
+    device.import(&transmute!(words), bytes)
+}

@@ -1,0 +1,40 @@
+/* Memory of every kind: from the stand-in for the CUDA driver in a gpu setting, and else from shims/fake_device.c. */
+#ifndef DEVICE_H
+#define DEVICE_H
+
+#include "../gpu/stand_in.h"
+#include "window.h"
+
+#define GPU_SETTINGS "gpu gpu-no-cache gpu-two-hosts gpu-rdma gpu-soft-nic"
+
+/* A function of stand_in.h. */
+#define DRIVER(name) ((__typeof__(&name))driver_function(#name))
+void *driver_function(const char *name);
+
+/* UNSEEN is device memory whose allocation UCX's hooks miss, as they can in a program that links CUDA statically. */
+enum kind { ON_HOST, ON_DEVICE, MANAGED, PINNED, UNSEEN };
+
+/* Memory, with the values that it should hold. */
+struct memory {
+    enum kind kind;
+    void *address;
+    long *model;
+};
+
+/* The first that is not ON_HOST gives this thread a context. */
+struct memory new_memory(enum kind kind, size_t bytes);
+void free_memory(struct memory *memory);
+/* Fills the first BYTES, and the model, with a pattern. */
+void reset_memory(struct memory *memory, size_t bytes, uint64_t seed);
+void verify_memory(const struct memory *memory, size_t bytes);
+
+/* Whether UCX has its CUDA transports, and protocols that do not crash on device memory. A window must exist. */
+bool ucx_moves_device_memory(void);
+/* Collective. Skips the case, and returns true, where the setting forces a route that this UCX cannot give to it. */
+bool skips_device_window(void);
+/* Collective. A window over the memory; an allocated or shared one replaces it by its own. */
+struct window window_over(struct memory *memory, size_t bytes);
+/* Closes it, and frees the memory. */
+void close_window_over(struct window *w, struct memory *memory);
+
+#endif
