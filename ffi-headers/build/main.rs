@@ -4,7 +4,7 @@ mod mpi;
 mod setting;
 mod ucx;
 
-use std::{env, path::PathBuf};
+use std::env;
 
 fn main() {
     // For tests/linking.rs, which runs it on made-up hosts.
@@ -17,10 +17,6 @@ fn main() {
     }
 }
 
-fn out_dir() -> PathBuf {
-    env::var_os("OUT_DIR").expect("cargo sets OUT_DIR").into()
-}
-
 /// Enums stay integers: newer libraries return values that older headers lack.
 fn generate(file: &str, builder: bindgen::Builder) {
     builder
@@ -30,6 +26,6 @@ fn generate(file: &str, builder: bindgen::Builder) {
         .parse_callbacks(Box::new(bindgen::CargoCallbacks::new()))
         .generate()
         .unwrap_or_else(|error| panic!("cannot generate {file}: {error}"))
-        .write_to_file(out_dir().join(file))
+        .write_to_file(setting::out_dir().join(file))
         .expect("OUT_DIR is writable");
 }

@@ -26,8 +26,8 @@ fn link(directories: &[PathBuf]) {
     // The wrapper names no directory that the linker searches by itself.
     let Some(libmpi) = found else { return println!("cargo::rustc-link-lib=mpi") };
     let script = format!("INPUT(\"{}\")\n", path::absolute(libmpi).expect("the path is not empty").display());
-    fs::write(crate::out_dir().join("libchosen_mpi.so"), script).expect("OUT_DIR is writable");
-    println!("cargo::rustc-link-search=native={}", crate::out_dir().display());
+    fs::write(crate::setting::out_dir().join("libchosen_mpi.so"), script).expect("OUT_DIR is writable");
+    println!("cargo::rustc-link-search=native={}", crate::setting::out_dir().display());
     println!("cargo::rustc-link-lib=chosen_mpi");
 }
 
