@@ -1,0 +1,47 @@
+# Builds osc-ucx with cargo, from rust/ and the crates vendored there. Open MPI comes here after it has built libmpi.
+
+EXTRA_DIST = rust
+
+library = target/release/libosc_ucx.so
+components = $(DESTDIR)$(pkglibdir)
+
+if OSC_UCXRS_REPLACES_STOCK
+component = mca_osc_ucx.so
+hook =
+else
+# The hook makes `--mca osc ucx` select the component, whose own name is ucxrs.
+component = mca_osc_ucxrs.so
+hook = mca_hook_ucxrs.so
+endif
+
+# cargo runs only after a change, so that `sudo make install` needs no Rust.
+all-local:
+	@if test ! -f $(library) || test ! -f built || \
+	    test -n "`find $(srcdir)/rust $(top_builddir)/ompi/include/mpi.h Makefile -newer built`"; then \
+	    $(MAKE) $(AM_MAKEFLAGS) run-cargo; \
+	fi
+
+# host/ shows the build tree to cargo as an installed Open MPI. The plus shares make's job slots with it.
+.PHONY: run-cargo
+run-cargo:
+	@touch started
+	@rm -rf host && $(MKDIR_P) host/lib
+	@$(LN_S) $(abs_top_builddir)/ompi/include host/include
+	@$(LN_S) $(abs_top_builddir)/ompi/.libs/lib$(OMPI_LIBMPI_NAME).so host/lib/libmpi.so
+	+cd $(srcdir)/rust && $(osc_ucxrs_environment) OSC_UCX_WITH_OMPI=$(abs_builddir)/host \
+	    "$(CARGO)" build --frozen --release -p osc-ucx --target-dir $(abs_builddir)/target
+	@mv -f started built
+
+# The component's run path names osc-ucx/mpi, for a process that has not loaded libmpi.
+install-exec-local: all-local
+	$(MKDIR_P) "$(components)/osc-ucx"
+	$(INSTALL_PROGRAM) $(library) "$(components)/$(component)"
+	test -z "$(hook)" || ln -sf $(component) "$(components)/$(hook)"
+	ln -sfn ../.. "$(components)/osc-ucx/mpi"
+
+uninstall-local:
+	for file in $(hook) $(component) osc-ucx/mpi; do rm -f "$(components)/$$file"; done
+	-rmdir "$(components)/osc-ucx"
+
+clean-local:
+	rm -rf target host built started
