@@ -9,10 +9,12 @@ from __future__ import annotations
 import argparse
 import re
 import shlex
+import statistics
 import sys
 import tempfile
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from . import hosts, jobs, recipes, tables
@@ -109,17 +111,39 @@ def compare(args: argparse.Namespace, ours: Contender) -> int:
     return any(OURS in table.failures for table in results.tables.values())
 
 
+def report_cost(args: argparse.Namespace, ours: Contender) -> int:
+    """Whole jobs are timed, since the report is written after the application has stopped its own clock."""
+    plain = recipes.nwchem_recipes()[0]
+    reported = replace(plain, environment={"OMPI_MCA_osc_ucx_report": "true"})
+    for setting in args.setting:
+        seconds: dict[bool, list[float]] = {False: [], True: []}
+        for turn in range(args.rounds or 5):
+            for is_on in (turn % 2 == 0, turn % 2 != 0):
+                start = time.monotonic()
+                job = run(reported if is_on else plain, ours, setting, CHECK_PATIENCE)
+                seconds[is_on].append(time.monotonic() - start)
+                if job.failure or is_on != ("One-sided communication of" in job.output):
+                    sys.exit(f"{job.failure or 'the report does not follow its parameter'}\n{job.tail(40)}")
+        off, on = (statistics.median(seconds[is_on]) for is_on in (False, True))
+        spread = f"runs without it took {min(seconds[False]):.2f} to {max(seconds[False]):.2f} s"
+        print(f"nwchem, {setting}: {off:.2f} s, and {on:.2f} s with the report: {on / off - 1:+.1%} ({spread})")
+    return 0
+
+
 def main() -> int:
     parser = new_parser("scripts/apps", __doc__)
     parser.add_argument("--app", action="append", choices=APPLICATIONS, help="default: all")
     parser.add_argument("--setting", action="append", choices=SETTINGS, help="default: both")
     parser.add_argument("--compare", action="store_true", help="time beside the peers")
+    parser.add_argument("--report-cost", action="store_true", help="time NWChem with and without osc_ucx_report")
     add_comparison_options(parser, "apps.json")
     args = parser.parse_args()
     if args.compare and "mpi4py" in (args.app or ()):
         parser.error("mpi4py's tests are not timed")
     args.app, args.setting = args.app or APPLICATIONS, args.setting or list(SETTINGS)
     ours = hosts.component(shlex.split(args.launcher))
+    if args.report_cost:
+        return report_cost(args, ours)
     return compare(args, ours) if args.compare else check(args, ours)
 
 

@@ -115,3 +115,42 @@ TEST(fatal_range_error, .scripted = true)
     if (me == 0) MPI_Put(w.base, 24, MPI_BYTE, 1, 8192, 24, MPI_BYTE, w.win);
     barrier();
 }
+
+TEST(misspelt_info_keys, .scripted = true)
+{
+    MPI_Info later = make_info("osc_ucx_asynch_progress=true same_size=true");
+    for (int round = 0; round < 2; round++) {
+        struct window w = OPEN_WINDOW(8, .info = "osc_ucx_eager_lock=true osc_ucx_route=rdma of_another_library=1");
+        MPI_Win_set_info(w.win, later);
+        close_window(&w);
+    }
+    MPI_Info_free(&later);
+}
+
+/* The target stays outside MPI, so that the data arrives behind Valgrind's back. */
+TEST(data_arrives_in_fresh_memory, .flavors = CREATE | DYNAMIC, .scripted = true)
+{
+    static long ones[10000];
+    for (int i = 0; i < LENGTH(ones); i++) ones[i] = 1;
+    long *fresh = malloc(sizeof ones), *never_exposed = malloc(sizeof(long));
+    struct window w = OPEN_WINDOW(sizeof ones, .memory = fresh, .untouched = true);
+    if (me == 0) {
+        CHECK(await_signal("away", 60));
+        MPI_Win_lock(MPI_LOCK_SHARED, 1, 0, w.win);
+        MPI_Put(ones, LENGTH(ones), MPI_LONG, 1, at(&w, 1, 0), LENGTH(ones), MPI_LONG, w.win);
+        MPI_Win_unlock(1, w.win);
+        raise_signal("put");
+    } else {
+        raise_signal("away");
+        CHECK(await_signal("put", 60));
+        MPI_Win_lock(MPI_LOCK_SHARED, 1, 0, w.win);
+        for (int i = 0; i < LENGTH(ones); i++) CHECK(longs(&w)[i] == 1);
+        MPI_Win_unlock(1, w.win);
+        /* This one report shows that Memcheck is looking. */
+        __asm__ volatile("" : "+r"(never_exposed));
+        if (*never_exposed == 12345) doing("nothing");
+    }
+    close_window(&w);
+    free(fresh);
+    free(never_exposed);
+}

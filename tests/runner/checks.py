@@ -61,6 +61,7 @@ def ompi_info_lists_the_parameters(setting: Setting) -> None:
         "cross_memory",
         "stall_seconds",
         "summary",
+        "report",
     ]:
         require(re.search(rf":param:osc_ucx(rs)?_{name}:help:\S", outcome.stdout), f"no help for {name}", outcome)
 
@@ -98,6 +99,19 @@ def bad_values_are_named(setting: Setting) -> None:
         outcome = run_job(setting, 2, [program(), "insight.hundred_puts"], mca(**{f"osc_ucx_{name}": value}))
         require(outcome.status is not None and "Signal:" not in outcome.stderr, "the job hung or crashed", outcome)
         require(name in outcome.stderr and value in outcome.stderr, f"no message names {name} and {value}", outcome)
+
+
+@check("shm two-hosts")
+def unknown_names_get_one_warning(setting: Setting) -> None:
+    outcome = run_case(setting, "insight.misspelt_info_keys", 3, osc_ucx_sumary="text", osc_ucx_verbose=0)
+    expected = [
+        "MCA parameter osc_ucx_sumary; the nearest is osc_ucx_summary",
+        "info key osc_ucx_asynch_progress; the nearest is osc_ucx_async_progress",
+        "info key osc_ucx_eager_lock; the nearest is osc_ucx_eager_locks",
+        "info key osc_ucx_route; it is an MCA parameter, to be set with --mca",
+    ]
+    lines = [f"osc-ucx: rank 0: warning: ignoring the unknown {rest}" for rest in expected]
+    require(outcome.status == 0 and sorted(outcome.unexpected_output()) == lines, "other warnings", outcome)
 
 
 @check("shm")

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 from .cases import all_cases
 from .checks import check, require
 from .job import program, run_job, scratch_directory
-from .settings import Setting
+from .settings import Setting, mca
 
 SAMPLE = (
     r"every_call_at_once|readers_and_writers|each_flush|pscw_on|small_and_medium|every_wait|errors.out_of_range"
@@ -43,3 +43,23 @@ def valgrind(setting: Setting) -> None:
     ours = [describe(error) for error in errors if is_ours(error)]
     print(f"note {setting.name}: {len(ours)} reports in the component, {len(errors) - len(ours)} elsewhere", flush=True)
     require(not ours, "\n".join(ours[:10]), outcome)
+
+
+@check("shm", slow=True)
+def valgrind_knows_that_data_has_arrived(setting: Setting) -> None:
+    case = "data_arrives_in_fresh_memory"
+    names = [f"insight.{case}/{flavor}" for flavor in ("create", "dynamic")]
+    with scratch_directory() as scratch:
+        command = ["valgrind", "--xml=yes", f"--xml-file={scratch}/%p.xml", "--child-silent-after-fork=yes"]
+        # Without the ring thread, the origin writes by cross-memory attach.
+        env = mca(osc_ucx_async_progress="false")
+        outcome = run_job(replace(setting, patience=10), 2, [*command, program(), *names], env)
+        require(outcome.status == 0 and len(outcome.reports("ok")) == len(names), "the job failed", outcome)
+        reports = sum(count_reports(ElementTree.parse(log).getroot(), case) for log in scratch.glob("*.xml"))
+    require(reports == len(names), f"{reports} reports, and not only the planted one of each flavor", outcome)
+
+
+def count_reports(log: ElementTree.Element, function: str) -> int:
+    inside = [error for error in log.findall("error") if error.findtext("stack[1]/frame[1]/fn") == function]
+    counts = {pair.findtext("unique"): int(pair.findtext("count", "0")) for pair in log.findall("errorcounts/pair")}
+    return sum(counts[error.findtext("unique")] for error in inside)

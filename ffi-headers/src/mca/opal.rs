@@ -138,6 +138,8 @@ unsafe extern "C" {
 
     /// Reads an info key. Its parameters differ between versions: cast it to the host's signature.
     pub fn opal_info_get();
+    /// Reads the name of an info key by its number. It too must be cast.
+    pub fn opal_info_get_nthkey();
     /// Sets an info key.
     pub fn opal_info_set(info: *mut opal_info_t, key: *const c_char, value: *const c_char) -> c_int;
     /// Deletes an info key.

@@ -8,6 +8,7 @@ mod install;
 mod ompi;
 mod options;
 mod probe;
+mod report;
 mod tool;
 mod ucx;
 mod version;
@@ -36,6 +37,7 @@ fn main() -> ExitCode {
 
 fn run(options: &Options) -> Result<ExitCode> {
     match &options.action {
+        Action::Report(request) => report::run(request)?,
         Action::Help => tool::say(include_str!("usage.txt").trim_end()),
         Action::Version => tool::say(format_args!("osc-ucx {VERSION}")),
         Action::Install => install::install(options)?,

@@ -7,11 +7,14 @@ use anyhow::{Result, bail, ensure};
 use lexopt::Arg::{Long, Short, Value};
 use lexopt::{Parser, ValueExt};
 
+use crate::report::Request;
+
 #[derive(Debug, Default, PartialEq)]
 pub enum Action {
     #[default]
     Help,
     Version,
+    Report(Request),
     Install,
     Uninstall,
     Doctor,
@@ -93,6 +96,7 @@ fn action(parser: &mut Parser) -> Result<Action> {
         Some(Short('V') | Long("version")) => Action::Version,
         Some(Value(word)) => match word.string()?.as_str() {
             "help" => Action::Help,
+            "report" => Request::parse(parser)?.map_or(Action::Help, Action::Report),
             "install" => Action::Install,
             "uninstall" => Action::Uninstall,
             "doctor" => Action::Doctor,

@@ -8,7 +8,7 @@ use std::ptr;
 
 use ffi_headers::{mca, mpi};
 
-use crate::{Win, guard, version};
+use crate::{Win, guard, object, version};
 
 /// The info argument of a call that makes a window. It is the host's inner object, which from 5.0 on is no `MPI_Info`.
 #[derive(Clone, Copy, Debug)]
@@ -29,10 +29,27 @@ impl Info<'_> {
         (!self.0.is_null()).then(|| unsafe { version::info_value(self.0, key) })?
     }
 
+    /// How many keys it has. This is far quicker than [`Self::keys`].
+    pub fn key_count(self) -> usize {
+        // SAFETY: an info starts with the list of its keys, and MPI lets no other thread change it during a call.
+        if self.0.is_null() { 0 } else { unsafe { object::items(self.0.cast()) }.count() }
+    }
+
+    /// Its keys.
+    pub fn keys(self) -> Vec<String> {
+        // SAFETY: the info is live, and has so many keys.
+        (0..self.key_count()).filter_map(|number| unsafe { version::info_key(self.0, number as _) }).collect()
+    }
+
     /// `None` if the key is absent, or its value is not a truth value.
     pub fn get_bool(self, key: &CStr) -> Option<bool> {
         parse_bool(&self.get_string(key)?)
     }
+}
+
+/// Reads a window's own info, where the host also keeps the keys of `MPI_Win_set_info` that nobody has subscribed to.
+pub fn of_window<T>(win: Win, read: impl FnOnce(Info) -> T) -> T {
+    read(Info(win.info(), PhantomData))
 }
 
 /// Reads a truth value as Open MPI does: true, false, yes or no in any case, or a number.

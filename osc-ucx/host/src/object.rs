@@ -28,19 +28,25 @@ pub unsafe fn references<'a>(object: *mut c_void) -> &'a AtomicI32 {
 /// # Safety
 /// The osc framework is open, and no other thread changes its list.
 pub unsafe fn osc_components() -> Vec<*mut mca::ompi_osc_base_component_t> {
-    let mut components = Vec::new();
-    // SAFETY: a list is a header and a sentinel item; an item is a header and a pointer to the next; and a component
-    // item adds a pointer to its component.
+    // SAFETY: a component item adds a pointer to its component to a list item.
     unsafe {
-        let next = |item: *mut u8| (*links(item))[0];
-        let sentinel = (&raw mut mca::ompi_osc_base_framework.framework_components).cast::<u8>().add(header_size());
-        let mut item = next(sentinel);
-        while item != sentinel {
-            components.push(item.add(mca::opal_list_item_t_class.cls_sizeof).cast::<*mut c_void>().read().cast());
-            item = next(item);
-        }
+        let component = |item: *mut u8| item.add(mca::opal_list_item_t_class.cls_sizeof).cast::<*mut c_void>().read();
+        items((&raw mut mca::ompi_osc_base_framework.framework_components).cast())
+            .map(|item| component(item).cast())
+            .collect()
     }
-    components
+}
+
+/// The items of a list.
+///
+/// # Safety
+/// `list` is an `opal_list_t`, which does not change while the result is used.
+pub unsafe fn items(list: *mut u8) -> impl Iterator<Item = *mut u8> {
+    // A list is a header and a sentinel item.
+    let sentinel = list.wrapping_add(header_size());
+    // SAFETY: the sentinel and all that it leads to are items.
+    let next = move |&item: &*mut u8| Some(unsafe { (*links(item))[0] }).filter(|&next| next != sentinel);
+    std::iter::successors(next(&sentinel), next)
 }
 
 /// The pointers to the next item of a list and to the one before.
@@ -57,7 +63,7 @@ unsafe fn links(item: *mut u8) -> *mut [*mut u8; 2] {
 /// # Safety
 /// The framework is open, and no other thread uses its list. The item is unlinked before the framework is closed.
 pub unsafe fn link_component(framework: *mut mca::mca_base_framework_t, component: *mut c_void) -> usize {
-    // SAFETY: the layout is as in `osc_components`, and the new item has room for it.
+    // SAFETY: the layout is as in `items` and `osc_components`, and the new item has room for it.
     unsafe {
         let item_bytes = mca::opal_list_item_t_class.cls_sizeof;
         let item: *mut u8 = vec![0usize; item_bytes.div_ceil(size_of::<usize>()) + 1].leak().as_mut_ptr().cast();

@@ -105,16 +105,45 @@ pub(crate) unsafe fn info_value(info: *mut opal_info_t, key: &CStr) -> Option<St
         return (found != 0).then(|| CStr::from_bytes_until_nul(&text).unwrap_or_default().to_string_lossy().into());
     }
     let mut string = ptr::null_mut();
-    // SAFETY: this is the later signature. It returns a new reference to an `opal_cstring_t`, whose text follows the
-    // object header, a length and one spare byte. The info keeps its own reference.
+    // SAFETY: this is the later signature, which returns a new reference to the info's string.
     unsafe {
         mem::transmute::<*const (), AsObject>(get)(info, key.as_ptr(), &mut string, &mut found);
-        (found != 0).then(|| {
-            let text = CStr::from_ptr(string.add(object::header_size() + size_of::<usize>() + 1).cast());
-            let text = text.to_string_lossy().into_owned();
-            object::references(string.cast()).fetch_sub(1, Ordering::Relaxed);
-            text
-        })
+        (found != 0).then(|| take_string(string))
+    }
+}
+
+/// The key of this number, as the user gave it.
+///
+/// # Safety
+/// `info` is a live info object with more keys than `number`.
+pub(crate) unsafe fn info_key(info: *mut opal_info_t, number: c_int) -> Option<String> {
+    type Get = unsafe extern "C" fn(*mut opal_info_t, c_int, *mut c_void) -> c_int;
+    // SAFETY: version 4 fills a buffer with a key of at most 36 bytes, and later ones return a reference to its string.
+    unsafe {
+        let get = mem::transmute::<*const (), Get>(mca::opal_info_get_nthkey as *const ());
+        if !is_4() {
+            let mut string = ptr::null_mut::<u8>();
+            return (get(info, number, (&raw mut string).cast()) == 0).then(|| take_string(string));
+        }
+        // A build can choose a longer limit, up to the one that MPI sets.
+        let mut key = [0u8; 257];
+        let key = (get(info, number, key.as_mut_ptr().cast()) == 0).then_some(&key)?;
+        let key = CStr::from_bytes_until_nul(key).ok()?.to_bytes();
+        Some(String::from_utf8_lossy(key.strip_prefix(REQUESTED_PREFIX).unwrap_or(key)).into())
+    }
+}
+
+/// Copies an `opal_cstring_t`, and drops one reference to it.
+///
+/// # Safety
+/// The caller owns that reference, and it is not the last.
+unsafe fn take_string(string: *mut u8) -> String {
+    // SAFETY: the text follows the object header, a length and one spare byte.
+    unsafe {
+        let text = CStr::from_ptr(string.add(object::header_size() + size_of::<usize>() + 1).cast());
+        let text = text.to_string_lossy().into_owned();
+        object::references(string.cast()).fetch_sub(1, Ordering::Relaxed);
+        text
     }
 }
 

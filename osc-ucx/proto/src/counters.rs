@@ -58,7 +58,7 @@ impl Counter {
     /// The sum over all threads, past and present.
     pub fn total(self) -> u64 {
         let tallies = TALLIES.lock();
-        tallies.all.iter().chain([&&SERIAL]).map(|tally| tally.counts[self as usize].load(Relaxed)).sum()
+        tallies.all.iter().chain([&&SERIAL]).map(|tally| tally.get(self)).sum()
     }
 }
 
@@ -119,6 +119,11 @@ impl Tally {
     pub fn add(&self, counter: Counter, amount: u64) {
         let count = &self.counts[counter as usize];
         count.store(count.load(Relaxed).wrapping_add(amount), Relaxed);
+    }
+
+    #[inline]
+    pub fn get(&self, counter: Counter) -> u64 {
+        self.counts[counter as usize].load(Relaxed)
     }
 
     /// Counts one call that had nothing to wait for. False, and stays so, once progress is due.

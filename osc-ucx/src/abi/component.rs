@@ -2,10 +2,11 @@
 
 use super::module::{Module, program_memory};
 use super::{memory_pool, slots};
+use crate::os::valgrind;
 use crate::runtime::errors::error_class;
-use crate::runtime::{self, progress, summary};
+use crate::runtime::{self, progress, report, summary};
 use crate::window::{Created, call_name, create};
-use ompi_host::component::{Component, Creation};
+use ompi_host::component::{Component, Creation, Flavor};
 use std::ffi::{c_int, c_void};
 
 struct OscUcx;
@@ -19,19 +20,24 @@ unsafe impl Component for OscUcx {
     fn init() {
         progress::register();
         memory_pool::install();
+        report::start();
     }
 
     fn select(creation: &Creation) -> Result<*mut c_void, c_int> {
-        let call = call_name(creation.flavor);
+        let (call, start) = (call_name(creation.flavor), report::is_on().then(report::absence::enter));
         // SAFETY: these are the arguments of `MPI_Win_create`.
         let created = create(creation, |session| unsafe { program_memory(session, creation.base, creation.size) });
         let Created { window, reservation, base } = created.map_err(|error| {
             ompi_host::report(format_args!("{call} of {} bytes: {error}", creation.size as isize));
             error_class(&error)
         })?;
+        if creation.flavor != Flavor::Dynamic {
+            valgrind::expect_foreign_writes(base, creation.size);
+        }
         // SAFETY: the module goes to the registry below.
-        let module = unsafe { Module::install(slots::table(), window) };
+        let module = unsafe { Module::install(slots::table(start.is_some()), window, start.map(|_| Box::default())) };
         module.announce::<Module>(call);
+        start.inspect(|&start| report::window_made(start, module.window.ranks()));
         reservation.complete(module);
         Ok(base as *mut c_void)
     }
@@ -40,6 +46,7 @@ unsafe impl Component for OscUcx {
         progress::unregister();
         ompi_host::memory_pool::remove();
         runtime::end_session();
+        report::finish();
     }
 }
 

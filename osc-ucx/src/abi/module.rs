@@ -2,6 +2,7 @@
 
 use crate::runtime::Session;
 use crate::runtime::errors::fail;
+use crate::runtime::ledger::Ledger;
 use crate::runtime::registry::Registered;
 use crate::runtime::roster::Roster;
 use crate::transport::GroupWire;
@@ -31,6 +32,8 @@ pub struct Module {
     /// First, where Open MPI expects it. osc/monitoring overwrites it.
     table: UnsafeCell<Table>,
     served: ServedWindow,
+    /// Some while the report is on.
+    pub ledger: Option<Box<Ledger>>,
 }
 
 // SAFETY: only Open MPI touches the table, and the rest is `Sync`.
@@ -39,8 +42,8 @@ unsafe impl Sync for Module {}
 impl Module {
     /// # Safety
     /// The caller hands the result to the registry, which keeps it until the window is freed.
-    pub unsafe fn install(table: Table, served: ServedWindow) -> Arc<Self> {
-        let module = Arc::new(Self { table: UnsafeCell::new(table), served });
+    pub unsafe fn install(table: Table, served: ServedWindow, ledger: Option<Box<Ledger>>) -> Arc<Self> {
+        let module = Arc::new(Self { table: UnsafeCell::new(table), served, ledger });
         // SAFETY: the module starts with its table, and lives until its free.
         if let Err(cause) = unsafe { module.win.install_module(Arc::as_ptr(&module).cast_mut().cast()) } {
             // The other ranks already count on this window.
@@ -97,6 +100,10 @@ impl Registered for Module {
 
     fn roster(&self) -> &dyn Roster {
         &self.served.roster
+    }
+
+    fn ledger(&self) -> Option<&Ledger> {
+        self.ledger.as_deref()
     }
 }
 

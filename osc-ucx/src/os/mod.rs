@@ -1,7 +1,11 @@
 //! What the component takes from Linux.
 
+mod run_queue;
 pub mod shm;
 #[allow(unsafe_code)]
 mod sys;
+#[allow(unsafe_code)]
+pub mod valgrind;
 
+pub use run_queue::RunQueue;
 pub use sys::{at_exit, leave_signals_to_the_program, now, online_cores, random_id, shorten_time_slice};

@@ -39,7 +39,8 @@ fn advice(session: &Session, elapsed: u64) -> Vec<&'static str> {
     let cures = [
         (
             dominates(Counter::LateTargetNs) && session.settings.async_progress == Some(false),
-            "most time went waiting for a computing target: turn on the progress thread (--mca osc_ucx_async_progress true)",
+            "most time went waiting for targets that answered late: if they compute, turn on the progress thread \
+             (--mca osc_ucx_async_progress true); osc_ucx_report tells whether they do, or only share a core",
         ),
         (
             dominates(Counter::LockWaitNs),

@@ -2,7 +2,7 @@
 
 use super::helpers::WORKLIST;
 use super::progress::{arena_with_rings, serve_peers, serve_rings, uses_ucx};
-use super::{Session, stall};
+use super::{Session, registry, stall};
 use crate::os::now;
 use ompi_host::{Win, progress};
 use osc_proto::Tuning;
@@ -22,6 +22,7 @@ pub struct WindowWaiter {
     id: u32,
     /// The window has more ranks on this host than the host has cores.
     is_crowded: bool,
+    is_reported: bool,
     turns_per_host_progress: u64,
     spin_ns: u64,
     stall_ns: Option<u64>,
@@ -37,6 +38,7 @@ impl WindowWaiter {
             win,
             id,
             is_crowded: is_crowded || progress::yields_when_idle(),
+            is_reported: settings.report_file.is_some(),
             turns_per_host_progress,
             spin_ns: session.tuning.spin_ns,
             stall_ns,
@@ -106,6 +108,10 @@ impl Waiter for WindowWaiter {
         counter.add(waited);
         if counter == Counter::TargetWaitNs && waited > Tuning::LATE_NS {
             Counter::LateTargetNs.add(waited);
+        }
+        if self.is_reported {
+            let window = waiting.window.unwrap_or(self.id);
+            registry::with_ledger(window, |ledger| ledger.note_wait(waiting.cause, waiting.rank, waited));
         }
     }
 

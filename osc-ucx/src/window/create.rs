@@ -1,7 +1,7 @@
 //! Making a window. It succeeds on all ranks or on none.
 
 use super::group::Group;
-use super::hints::Hints;
+use super::hints::{Hints, check_spelling};
 use super::part::{OwnPart, PartInfo, plan};
 use super::platform::{WindowPlatform, warn_of_unregistered_memory};
 use super::query::VisibleParts;
@@ -10,7 +10,7 @@ use super::segment::Segment;
 use super::served::ServedWindow;
 use crate::runtime::progress::Polling;
 use crate::runtime::registry::Reservation;
-use crate::runtime::{Session, WindowWaiter, helpers};
+use crate::runtime::{Session, WindowWaiter, helpers, spelling};
 use crate::transport::{Keys, register};
 use ompi_host::component::{Creation, Flavor};
 use osc_proto::memory::Area;
@@ -30,6 +30,10 @@ pub struct Created {
 /// Collective. `program_memory` returns what the program has given to `MPI_Win_create`.
 pub fn create(creation: &Creation, program_memory: impl FnOnce(&Session) -> Result<Area>) -> Result<Created> {
     let (group, session) = Group::of(creation.comm, Session::start())?;
+    if group.rank == 0 {
+        spelling::check_parameters();
+        check_spelling(creation.info);
+    }
     let mut hints =
         Hints::read(creation.info, &session.settings, session.device.as_ref().and_then(|device| device.kind()));
     let is_shared = creation.flavor == Flavor::Shared;

@@ -1,5 +1,6 @@
 //! A window's info keys.
 
+use crate::runtime::spelling;
 use ompi_host::info::{self, Subscriber, parse_bool};
 use ompi_host::params::Settings;
 use ompi_host::{Info, Win};
@@ -147,6 +148,11 @@ impl Hints {
             value.inspect(|value| info::publish::<S>(win, key, value));
         }
     }
+}
+
+/// Warns of each key that is meant for this component, but that it does not know.
+pub fn check_spelling(info: Info) {
+    spelling::check_info_keys(info.keys(), KEYS.into_iter().map(name));
 }
 
 fn name(key: &CStr) -> &str {

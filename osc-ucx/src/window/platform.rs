@@ -6,13 +6,13 @@ use super::part::PartInfo;
 use super::segment::Segment;
 use crate::os::shm::{Neighbour, locate};
 use crate::runtime::progress::Polling;
-use crate::runtime::{Session, WindowWaiter, habits};
+use crate::runtime::{Session, WindowWaiter, habits, registry};
 use crate::transport::{GroupWire, Keys, Native, register, ucx_error};
 use osc_proto::channel::RingSender;
 use osc_proto::format::{Header, kind};
 use osc_proto::memory::{Area, Backing, Location, ReadWords, Registration, SharedWords};
 use osc_proto::platform::{Part, Platform};
-use osc_proto::policy::{Choice, Flavor, PartFlags, Plan, Proximity, RouteKind, Target};
+use osc_proto::policy::{Choice, Domain, Flavor, PartFlags, Plan, Proximity, RouteKind, Target};
 use osc_proto::sync::State;
 use osc_proto::transport::{NativeAccess, Payload, Waiter, Waiting, Wire};
 use osc_proto::{Habit, Result, error};
@@ -73,6 +73,16 @@ impl WindowPlatform {
     fn neighbour(&self, rank: u32) -> Result<&Neighbour> {
         let neighbour = self.group.members[rank as usize].neighbour.as_deref().filter(|_| self.plan.shares_memory);
         neighbour.ok_or_else(|| error!(Other, "rank {rank} shares no memory with this one"))
+    }
+
+    /// Whether operations wait for a target that computes with no helper thread.
+    fn needs_cpu(&self, rank: u32, route: RouteKind) -> bool {
+        match route {
+            RouteKind::Own | RouteKind::Mapped => false,
+            RouteKind::Ring => !self.neighbour(rank).is_ok_and(Neighbour::has_cross_memory),
+            RouteKind::Message => true,
+            RouteKind::Rdma => self.plan.domain == Domain::Cpu,
+        }
     }
 
     fn native(&self, rank: u32) -> Result<Native> {
@@ -186,6 +196,10 @@ impl Platform for WindowPlatform {
     }
 
     fn explain(&self, rank: u32, choice: &Choice) {
+        registry::with_ledger(self.parts[self.group.rank as usize].id, |ledger| {
+            let process = self.group.members[rank as usize].process;
+            ledger.note_route(rank, process, choice.route, self.needs_cpu(rank, choice.route));
+        });
         let route = match choice.route {
             _ if self.session.settings.verbose == 0 => return,
             RouteKind::Own | RouteKind::Mapped => "mapped",

@@ -1,6 +1,6 @@
 //! A window together with what Open MPI knows of it.
 
-use super::hints::{Hints, SETTLED_KEYS};
+use super::hints::{Hints, SETTLED_KEYS, check_spelling};
 use super::query::VisibleParts;
 use super::roster::WindowRoster;
 use crate::device::Device;
@@ -9,14 +9,14 @@ use crate::runtime::roster::Roster;
 use crate::runtime::{Session, helpers};
 use crate::transport::GroupWire;
 use common_ucx::host_pages;
-use ompi_host::info::Subscriber;
+use ompi_host::info::{self, Subscriber};
 use ompi_host::{Groups, Win};
 use osc_proto::Result;
 use osc_proto::window::Window;
 use parking_lot::Mutex;
 use std::borrow::Cow;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 /// No buffer starts this low. It catches null and `MPI_IN_PLACE`.
 pub const LOWEST_ADDRESS: u64 = 4096;
@@ -39,6 +39,8 @@ pub struct ServedWindow {
     pub groups: Groups,
     pub parts: VisibleParts,
     hints: Mutex<Hints>,
+    /// How many keys its info had at first.
+    first_key_count: AtomicUsize,
     pub session: Arc<Session>,
 }
 
@@ -56,7 +58,21 @@ impl ServedWindow {
         let (groups, hints, thread) = (Groups::new(win), Mutex::new(hints), Mutex::default());
         let id = roster.window_id(window.rank());
         let surely_on_host = if device.is_some() { u64::MAX } else { LOWEST_ADDRESS };
-        Self { device, surely_on_host, thread, window, win, id, roster, wire, groups, parts, hints, session }
+        Self {
+            device,
+            surely_on_host,
+            thread,
+            window,
+            win,
+            id,
+            roster,
+            wire,
+            groups,
+            parts,
+            hints,
+            first_key_count: 0.into(),
+            session,
+        }
     }
 
     /// Whether a buffer at `address` is known to be ordinary host memory. If not, it may still be.
@@ -71,6 +87,7 @@ impl ServedWindow {
         let hints = self.hints.lock();
         self.follow(&hints);
         hints.publish::<S>(self.win);
+        self.first_key_count.store(info::of_window(self.win, |info| info.key_count()), Relaxed);
         if self.session.settings.verbose > 0 {
             let (name, ranks, plan) = (self.win.name(), self.window.ranks(), self.window.plan());
             let (domain, reason) = (plan.domain_name(), plan.domain_reason);
@@ -98,6 +115,12 @@ impl ServedWindow {
     /// Collective. After an error the window is as it was.
     pub fn close(&self) -> Result<()> {
         self.window.barrier().check_may_close()?;
+        // The host tells no component of an unknown key in `MPI_Win_set_info`, but keeps it.
+        info::of_window(self.win, |info| {
+            if self.window.rank() == 0 && info.key_count() != self.first_key_count.load(Relaxed) {
+                check_spelling(info);
+            }
+        });
         // The other ranks go on to free theirs, so a late fault can only be told.
         if let Err(error) = self.window.barrier().close() {
             fail(self.win, "MPI_Win_free", None, error);

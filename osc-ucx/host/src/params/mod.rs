@@ -3,6 +3,7 @@
 #[allow(unsafe_code)]
 mod registry;
 mod table;
+mod unknown;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -11,6 +12,7 @@ use crate::info::parse_bool;
 use table::{COMMON, DEFAULT_PRIORITY, Kind, OSC, Parameter};
 
 pub(crate) use registry::{has_default_pool_hints, register};
+pub use unknown::{PREFIX, names, unknown_names};
 
 /// How the user wants other ranks to be reached: `osc_ucx_route`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,6 +89,8 @@ pub struct Settings {
     pub summary: Summary,
     /// Where the summary is appended, instead of standard error.
     pub summary_file: Option<PathBuf>,
+    /// Where the ranks meet for the report on the job, if that is on.
+    pub report_file: Option<PathBuf>,
     /// The user's promise that no window is locked.
     pub no_locks: bool,
     /// The user's promise that each accumulate is on one element of a predefined type.
@@ -142,6 +146,7 @@ impl Settings {
         let summary =
             values.choice("summary", [("none", Summary::None), ("text", Summary::Text), ("json", Summary::Json)])?;
         let summary_file = values.path("summary_file");
+        let is_reported = values.flag("report")? || values.is_given("report_file") && !values.is_given("report");
         let threshold = "outstanding_ops_flush_threshold";
         Ok(Self {
             route: if needs_rdma { Route::Rdma } else { route },
@@ -158,6 +163,7 @@ impl Settings {
             stall: Some(values.seconds("stall_seconds")?).filter(|stall| !stall.is_zero()),
             summary: if summary_file.is_some() && !values.is_given("summary") { Summary::Text } else { summary },
             summary_file,
+            report_file: values.path("report_file").filter(|_| is_reported),
             no_locks: values.flag("no_locks")?,
             acc_single_intrinsic: values.flag("acc_single_intrinsic")?,
             worker_per_thread: values.flag("enable_wpool_thread_multiple")?,
@@ -268,6 +274,8 @@ mod tests {
         assert_eq!(settings(&[("atomic_domain", "NIC")]).unwrap().route, Route::Rdma);
         assert!(settings(&[("atomic_domain", "nic"), ("route", "message")]).is_err());
         assert_eq!(settings(&[("summary_file", "out")]).unwrap().summary, Summary::Text);
+        assert_eq!(settings(&[("report_file", "out")]).unwrap().report_file, Some("out".into()));
+        assert_eq!(settings(&[("report_file", "out"), ("report", "false")]).unwrap().report_file, None);
         assert_eq!(settings(&[("stall_seconds", "0")]).unwrap().stall, None);
     }
 

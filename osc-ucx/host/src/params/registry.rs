@@ -3,7 +3,7 @@
 //! Parameters are registered under the component name `ucx` on every host. One that the stock component or pml/ucx
 //! has registered already stays theirs, and is read from their storage.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::sync::atomic::AtomicU64;
 use std::{env, ptr};
 
@@ -60,17 +60,30 @@ pub fn given(parameter: &Parameter) -> Option<String> {
 
 /// Whether `mpool_base_default_hints` is set.
 pub fn has_default_pool_hints() -> bool {
-    let [project, framework, component, name] = [c"opal", c"mpool", c"base", c"default_hints"].map(CStr::as_ptr);
-    // SAFETY: all are C strings.
-    let index = unsafe { mca::mca_base_var_find(project, framework, component, name) };
-    index >= 0 && stored_value(index, Kind::Text(c"")).is_some()
+    index_of([c"opal", c"mpool"], c"base", c"default_hints")
+        .and_then(|index| stored_value(index, Kind::Text(c"")))
+        .is_some()
+}
+
+/// Whether any component has registered `osc_ucx_NAME`.
+pub fn is_registered(name: &str) -> bool {
+    CString::new(name).is_ok_and(|name| index_of(OSC_SCOPE, c"ucx", &name).is_some())
+}
+
+/// The files from which the host has read parameters.
+pub fn parameter_files() -> Vec<String> {
+    let list = index_of([c"opal", c"mca"], c"base", c"param_files").and_then(|index| value(index, Kind::Text(c"")));
+    list.iter().flat_map(|(list, _)| list.split([',', ':'])).map(String::from).collect()
 }
 
 fn find(scope: Scope, parameter: &Parameter) -> Option<c_int> {
+    index_of(scope, c"ucx", parameter.name)
+}
+
+fn index_of([project, framework]: Scope, component: &CStr, name: &CStr) -> Option<c_int> {
     // SAFETY: all are C strings.
-    let index = unsafe {
-        mca::mca_base_var_find(scope[0].as_ptr(), scope[1].as_ptr(), c"ucx".as_ptr(), parameter.name.as_ptr())
-    };
+    let index =
+        unsafe { mca::mca_base_var_find(project.as_ptr(), framework.as_ptr(), component.as_ptr(), name.as_ptr()) };
     (index >= 0).then_some(index)
 }
 
@@ -124,18 +137,24 @@ fn malformed_in_environment(scope: Scope, parameter: &Parameter) -> Option<Strin
 }
 
 fn stored_value(index: c_int, kind: Kind) -> Option<String> {
+    value(index, kind).and_then(|(value, is_default)| (!is_default).then_some(value))
+}
+
+/// With whether it is the default.
+fn value(index: c_int, kind: Kind) -> Option<(String, bool)> {
     let (mut storage, mut source) = (ptr::null(), mca::MCA_BASE_VAR_SOURCE_DEFAULT);
     // SAFETY: on success `storage` points to a value of the variable's type, which the table gives.
     unsafe {
         let code = mca::mca_base_var_get_value(index, &mut storage, &mut source, ptr::null_mut());
-        if code != mca::OMPI_SUCCESS || source == mca::MCA_BASE_VAR_SOURCE_DEFAULT || storage.is_null() {
+        if code != mca::OMPI_SUCCESS || storage.is_null() {
             return None;
         }
-        Some(match kind {
+        let value = match kind {
             Kind::Bool(_) => storage.cast::<bool>().read().to_string(),
             Kind::Int(_) => storage.cast::<i32>().read().to_string(),
             Kind::Unsigned(_) => storage.cast::<u32>().read().to_string(),
             Kind::Text(_) => CStr::from_ptr(storage.cast::<*const c_char>().read().as_ref()?).to_string_lossy().into(),
-        })
+        };
+        Some((value, source == mca::MCA_BASE_VAR_SOURCE_DEFAULT))
     }
 }

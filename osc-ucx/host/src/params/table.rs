@@ -54,6 +54,11 @@ pub const OSC: &[Parameter] = &[
         c"Print each rank's counters at finalize: none, text or json"),
     parameter(c"summary_file", Kind::Text(c""),
         c"Append the summary to this file, instead of standard error"),
+    parameter(c"report", Kind::Bool(false),
+        c"Print one report on the whole job at finalize: its time in one-sided calls, its windows and targets, and advice"),
+    parameter(c"report_file", Kind::Text(c"osc-ucx-report.json"),
+        c"The file, shared by all hosts, to which the ranks append their records for that report. Alone, it turns the \
+          report on"),
     parameter(c"stream_credit", Kind::Text(c"4194304"),
         c"The bytes that messages of one window to one target may have unacknowledged. Raise it for a fast link with a \
           long delay"),

@@ -59,7 +59,7 @@ impl Origin {
     }
 
     #[inline(always)]
-    fn tally(&self) -> &Tally {
+    pub fn tally(&self) -> &Tally {
         if self.is_threaded { Tally::of_thread() } else { Tally::serial() }
     }
 

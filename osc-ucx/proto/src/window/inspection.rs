@@ -1,7 +1,8 @@
-//! What a window can tell a stall report. Nothing here waits or changes anything, so a handler may ask too.
+//! What a window can tell a report. Nothing here waits or changes anything, so a handler may ask too.
 
 use super::checks::Window;
 use crate::channel::Grants;
+use crate::counters::Counter;
 use crate::sync::Standing;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -10,6 +11,12 @@ impl Window {
     pub fn standing(&self, target: u32) -> Option<Standing> {
         let words = self.targets.origin.state().words();
         Standing::read(self.ranks(), target, |word| Some(words.get(word)?.load(Relaxed)))
+    }
+
+    /// A count that rises whenever the calling thread does an operation by loads and stores.
+    #[inline]
+    pub fn mapped_operations(&self) -> u64 {
+        self.targets.origin.tally().get(Counter::MappedOperations)
     }
 
     /// The requests for this rank's lock that came by message. None while another thread serves messages.

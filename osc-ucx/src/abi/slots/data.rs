@@ -7,7 +7,7 @@ use ffi_headers::mpi::{MPI_Datatype, MPI_Op, MPI_Request, MPI_Win};
 use std::ffi::{c_int, c_void};
 
 /// The type of the counts in one version of the osc API.
-pub trait Count {
+pub trait Count: Copy {
     /// The count that the program gave. Without the host's checks it can be negative.
     fn widen(self) -> i64;
 }

@@ -1,6 +1,7 @@
 //! Entry points for a window's memory: query, attach, detach and free.
 
 use crate::abi::module::{Module, program_memory};
+use crate::os::valgrind;
 use crate::runtime::release_window;
 use ffi_headers::mpi::{MPI_SUCCESS, MPI_Win};
 use ompi_host::Win;
@@ -33,7 +34,11 @@ pub unsafe extern "C" fn shared_query<Unit: TryFrom<u64>>(
 pub unsafe extern "C" fn attach(win: MPI_Win, base: *mut c_void, size: usize) -> c_int {
     // SAFETY: the arguments are the call's.
     unsafe {
-        let attach = |module: &Module| module.window.attach(program_memory(&module.session, base, size)?);
+        let attach = |module: &Module| {
+            module.window.attach(program_memory(&module.session, base, size)?)?;
+            valgrind::expect_foreign_writes(base as u64, size);
+            Ok(())
+        };
         Module::of(win).enter("MPI_Win_attach", None, attach)
     }
 }

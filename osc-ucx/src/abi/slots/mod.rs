@@ -1,18 +1,24 @@
 //! The slots of a module: the functions that Open MPI calls for a window, with the signatures of its osc API.
 
 mod data;
+mod measured;
 mod memory;
 mod sync;
 
 use super::module::Table;
 use ffi_headers::mca::ompi_osc_base_module_t;
 
-pub fn table() -> Table {
-    if ompi_host::has_large_counts() { Table { version_4: slots() } } else { Table { version_3: slots() } }
+/// The slots of a window that `is_measured` keep its ledger.
+pub fn table(is_measured: bool) -> Table {
+    if ompi_host::has_large_counts() {
+        Table { version_4: slots(is_measured) }
+    } else {
+        Table { version_3: slots(is_measured) }
+    }
 }
 
-fn slots<Count: data::Count, Unit: TryFrom<u64>>() -> ompi_osc_base_module_t<Count, Unit> {
-    ompi_osc_base_module_t {
+fn slots<Count: data::Count, Unit: TryFrom<u64>>(is_measured: bool) -> ompi_osc_base_module_t<Count, Unit> {
+    let mut table = ompi_osc_base_module_t {
         osc_win_shared_query: memory::shared_query,
         osc_win_attach: memory::attach,
         osc_win_detach: memory::detach,
@@ -43,5 +49,9 @@ fn slots<Count: data::Count, Unit: TryFrom<u64>>() -> ompi_osc_base_module_t<Cou
         osc_flush_local: sync::flush_local,
         osc_flush_local_all: sync::flush_local_all,
         spare: [0; 32],
+    };
+    if is_measured {
+        measured::install(&mut table);
     }
+    table
 }

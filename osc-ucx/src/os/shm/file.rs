@@ -78,7 +78,7 @@ impl SharedFile {
         // SAFETY: zeros are a valid `flock`, for the whole file, and the call only fills it in.
         unsafe {
             let mut lock = libc::flock { l_type: libc::F_WRLCK as _, ..std::mem::zeroed() };
-            libc::fcntl(self.file.as_raw_fd(), libc::F_GETLK, &mut lock) == 0 && lock.l_type == libc::F_UNLCK as _
+            libc::fcntl(self.file.as_raw_fd(), libc::F_GETLK, &mut lock) == 0 && i32::from(lock.l_type) == libc::F_UNLCK
         }
     }
 

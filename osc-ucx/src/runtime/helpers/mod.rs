@@ -115,6 +115,11 @@ impl Drop for Wish {
     }
 }
 
+/// Whether nothing answers for this rank while it is outside MPI.
+pub fn are_off() -> bool {
+    !HELPERS.lock().are_wanted()
+}
+
 /// A window uses UCX.
 pub fn serve_messages(pool: &Arc<Pool>) {
     let mut without_pool = None;

@@ -1,0 +1,137 @@
+//! Finds the costly patterns in a window's calls. A *round* is some operations and the calls that complete them.
+
+use osc_report::record::{Counter, LoneWrites, Traffic};
+use std::collections::BTreeMap;
+
+/// A round trip costs far more than this much data.
+const TINY_BYTES: u64 = 256;
+
+/// What an operation does, as far as patterns go.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Effect {
+    /// A put or an accumulate.
+    Write,
+    /// It fetches one element and changes it.
+    Count,
+    Other,
+}
+
+#[derive(Clone, Copy)]
+pub struct Operation {
+    pub effect: Effect,
+    pub target: u32,
+    pub displacement: i64,
+    pub bytes: u64,
+    pub has_gaps: bool,
+}
+
+#[derive(Default)]
+enum Round {
+    #[default]
+    Empty,
+    One(Operation),
+    Many,
+}
+
+#[derive(Default)]
+pub struct Rounds {
+    round: Round,
+    ns: u64,
+    is_complete: bool,
+    /// The last round, if it was one tiny write, and how far that lay from the one before.
+    last_write: Option<(Operation, i64)>,
+    lone_writes: LoneWrites,
+    /// For each target, the word that leads a majority vote among the fetches, and its lead.
+    counters: BTreeMap<u32, (Counter, u64)>,
+}
+
+impl Rounds {
+    #[inline]
+    pub fn issue(&mut self, operation: Operation, ns: u64) {
+        if self.is_complete {
+            self.end();
+        }
+        self.round = if matches!(self.round, Round::Empty) { Round::One(operation) } else { Round::Many };
+        self.ns += ns;
+    }
+
+    /// A flush or an unlock. The round goes on until the next operation, since a local flush may precede a remote one.
+    #[inline]
+    pub fn complete(&mut self, ns: u64) {
+        self.is_complete = true;
+        self.ns += ns;
+    }
+
+    #[inline]
+    pub fn end(&mut self) {
+        let (round, ns) = (std::mem::take(&mut self.round), std::mem::take(&mut self.ns));
+        let last_write = self.last_write.take();
+        let (Round::One(operation), true) = (round, std::mem::take(&mut self.is_complete)) else { return };
+        match operation.effect {
+            Effect::Write if operation.bytes <= TINY_BYTES => self.note_write(operation, last_write, ns),
+            Effect::Count => self.vote(operation, ns),
+            Effect::Write | Effect::Other => {}
+        }
+    }
+
+    /// A write after a read, or to the same place again, may need its flush. One in a series of writes seldom does.
+    fn note_write(&mut self, write: Operation, last: Option<(Operation, i64)>, ns: u64) {
+        let step = last.map_or(0, |(last, _)| write.displacement.wrapping_sub(last.displacement));
+        if let Some((_, last_step)) = last.filter(|(last, _)| step != 0 || last.target != write.target) {
+            let (traffic, is_strided) = (Traffic { operations: 1, bytes: write.bytes }, step != 0 && step == last_step);
+            self.lone_writes += LoneWrites { traffic, strided: (write.has_gaps || is_strided).into(), ns };
+        }
+        self.last_write = Some((write, step));
+    }
+
+    fn vote(&mut self, Operation { target, displacement, .. }: Operation, ns: u64) {
+        let (counter, lead) = self.counters.entry(target).or_default();
+        if *lead == 0 && (counter.fetches == 0 || counter.displacement != displacement) {
+            *counter = Counter { target, displacement, fetches: 0, ns: 0 };
+        }
+        if counter.displacement == displacement {
+            (counter.fetches, counter.ns, *lead) = (counter.fetches + 1, counter.ns + ns, *lead + 1);
+        } else {
+            *lead -= 1;
+        }
+    }
+
+    /// The lone writes, and the costliest counter. Its target is a rank of the window.
+    pub fn findings(&mut self) -> (LoneWrites, Option<Counter>) {
+        self.end();
+        (self.lone_writes, self.counters.values().map(|&(counter, _)| counter).max_by_key(|counter| counter.ns))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each round is of these operations, as effects and displacements, and a flush.
+    fn findings(rounds: impl Fn(i64) -> Vec<(Effect, i64)>) -> (u64, u64, Option<(i64, u64)>) {
+        let mut seen = Rounds::default();
+        for round in 0..100 {
+            for (effect, displacement) in rounds(round) {
+                seen.issue(Operation { effect, target: 1, displacement, bytes: 8, has_gaps: false }, 1);
+            }
+            seen.complete(1);
+        }
+        let (writes, counter) = seen.findings();
+        (writes.traffic.operations, writes.strided, counter.map(|counter| (counter.displacement, counter.fetches)))
+    }
+
+    #[test]
+    fn only_a_series_of_writes_could_share_a_flush() {
+        assert_eq!(findings(|round| vec![(Effect::Write, 16 * round)]), (99, 98, None));
+        assert_eq!(findings(|round| vec![(Effect::Write, round * round)]), (99, 0, None));
+        assert_eq!(findings(|round| vec![(Effect::Write, round); 2]).0, 0);
+        assert_eq!(findings(|_| vec![(Effect::Write, 5)]).0, 0);
+        assert_eq!(findings(|round| vec![(if round % 2 == 0 { Effect::Other } else { Effect::Write }, round)]).0, 0);
+    }
+
+    #[test]
+    fn a_counter_is_found_among_other_words() {
+        assert_eq!(findings(|round| vec![(Effect::Count, if round % 4 == 3 { round } else { 0 })]).2, Some((0, 75)));
+        assert!(findings(|round| vec![(Effect::Count, round)]).2.is_some_and(|(_, fetches)| fetches == 1));
+    }
+}

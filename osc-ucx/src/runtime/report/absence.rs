@@ -1,0 +1,77 @@
+//! How long this rank stays outside MPI while no thread answers for it.
+//!
+//! An origin cannot tell a target that computes from one that has lost its CPU. The target can: it takes the gaps
+//! between its moments inside MPI, and asks the kernel how much of each it spent waiting for a CPU.
+
+use crate::os::{RunQueue, now};
+use crate::runtime::helpers;
+use osc_proto::Tuning;
+use std::cell::{Cell, LazyCell};
+use std::ffi::c_int;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+/// Nobody can wait for a rank that has no window.
+static IS_EXPOSED: AtomicBool = AtomicBool::new(false);
+static LAST_INSIDE: AtomicU64 = AtomicU64::new(0);
+static LAST_LOOK: AtomicU64 = AtomicU64::new(0);
+static AWAY_NS: AtomicU64 = AtomicU64::new(0);
+
+thread_local! {
+    static RUN_QUEUE: LazyCell<Option<RunQueue>> = const { LazyCell::new(RunQueue::of_this_thread) };
+    /// The thread's time without a CPU at its last look, if an absence would have counted then.
+    static NO_CPU_NS: Cell<Option<u64>> = const { Cell::new(None) };
+}
+
+pub(super) fn start() {
+    ompi_host::progress::register(on_progress);
+}
+
+/// Returns the time away.
+pub(super) fn stop() -> u64 {
+    ompi_host::progress::unregister(on_progress);
+    set_exposed(false);
+    AWAY_NS.swap(0, Relaxed)
+}
+
+extern "C" fn on_progress() -> c_int {
+    ompi_host::guard(enter);
+    0
+}
+
+/// The rank is inside MPI. Returns the time.
+#[inline]
+pub fn enter() -> u64 {
+    let now = now();
+    if now.saturating_sub(LAST_LOOK.load(Relaxed)) > Tuning::LATE_NS {
+        look(now);
+    }
+    LAST_INSIDE.store(now, Relaxed);
+    now
+}
+
+/// It has been inside MPI since [`enter`]. Returns the time.
+#[inline]
+pub fn leave() -> u64 {
+    let now = now();
+    LAST_INSIDE.store(now, Relaxed);
+    now
+}
+
+/// Comes after a window is made or freed, which may also turn the helper threads on or off.
+pub(super) fn set_exposed(is_exposed: bool) {
+    IS_EXPOSED.store(is_exposed, Relaxed);
+    look(leave());
+}
+
+#[cold]
+fn look(now: u64) {
+    LAST_LOOK.store(now, Relaxed);
+    let read = || RUN_QUEUE.try_with(|queue| queue.as_ref()?.waited_ns()).ok().flatten().unwrap_or(0);
+    let no_cpu_ns = (IS_EXPOSED.load(Relaxed) && helpers::are_off()).then(read);
+    let Some((after, before)) = no_cpu_ns.zip(NO_CPU_NS.replace(no_cpu_ns)) else { return };
+    let gap = now.saturating_sub(LAST_INSIDE.load(Relaxed));
+    // A rank that computes on a shared core is away for all of the gap.
+    if gap.saturating_sub(after.saturating_sub(before)) > Tuning::LATE_NS {
+        AWAY_NS.fetch_add(gap, Relaxed);
+    }
+}

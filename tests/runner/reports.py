@@ -1,0 +1,91 @@
+"""Checks of the report on a whole job, over the jobs of cases/reports.c."""
+
+import json
+import re
+from typing import Any, NamedTuple
+
+from .checks import check, require, run_case
+from .job import Outcome, scratch_directory
+from .settings import Setting
+
+
+class Report(NamedTuple):
+    text: str  # on one line
+    records: list[dict[str, Any]]  # by rank
+    outcome: Outcome
+
+
+def report_on(setting: Setting, case: str, ranks: int, **parameters: object) -> Report:
+    with scratch_directory() as scratch:
+        path = scratch / "report.json"
+        outcome = run_case(setting, f"reports.{case}", ranks, osc_ucx_report_file=path, **parameters)
+        require(outcome.status == 0 and outcome.reports("ok"), "the job failed", outcome)
+        records = sorted(map(json.loads, path.read_text().splitlines()), key=lambda record: record["rank"])
+    require([record["rank"] for record in records] == list(range(ranks)), "not one record a rank", outcome)
+    require(outcome.stderr.count(f"One-sided communication of {ranks} ranks") == 1, "not one report", outcome)
+    return Report(" ".join(outcome.stderr.split()), records, outcome)
+
+
+def require_first_advice(report: Report, pattern: str) -> None:
+    require(re.search(f"advice 1: {pattern}", report.text), "the first advice is another", report.outcome)
+
+
+@check("shm two-hosts")
+def report_names_a_hot_counter(setting: Setting) -> None:
+    where = "at displacement 24 of rank 0 in window 'tasks'"
+    require_first_advice(report_on(setting, "hot_counter", 3), f"A hot counter: 3 ranks [^:]* {where}")
+
+
+@check("shm tcp")
+def report_names_tiny_puts(setting: Setting) -> None:
+    pattern = "Tiny strided puts with a flush each: 1 rank [^:]* of 8 B [^:]* in window 'matrix'"
+    require_first_advice(report_on(setting, "tiny_strided_puts", 2), pattern)
+
+
+@check("tcp")
+def report_names_a_computing_target(setting: Setting) -> None:
+    report = report_on(setting, "computing_target", 2, osc_ucx_async_progress="false")
+    require_first_advice(report, "A target computes with progress off: [^:]* for rank 1, .* osc_ucx_async_progress true")
+
+
+@check("tcp", slow=True)
+def report_blames_no_target_that_answers(setting: Setting) -> None:
+    report = report_on(setting, "computing_target", 2)
+    require("no advice" in report.text, "advice that was already followed", report.outcome)
+    require(not any(record["away_ns"] for record in report.records), "a rank with a thread was away", report.outcome)
+    report = report_on(setting, "target_that_shares_its_core", 2, osc_ucx_async_progress="false")
+    require(any(target["late_ns"] for target in report.records[0]["targets"]), "it was never late", report.outcome)
+    require("no advice" in report.text, "it is blamed for the lack of a CPU", report.outcome)
+    require("had no CPU" in report.text, "the lack of a CPU is not noted", report.outcome)
+
+
+@check("shm tcp")
+def report_has_no_advice_for_a_healthy_job(setting: Setting) -> None:
+    report = report_on(setting, "healthy", 2)
+    require("no advice" in report.text and "'halo'" in report.text, "advice, or no window", report.outcome)
+
+
+@check("shm")
+def report_grows_only_with_the_targets(setting: Setting) -> None:
+    report = report_on(setting, "many_windows_on_some_ranks", 4)
+    require("4 ranks, 3 with windows" in report.text, "the rank with no window is not counted", report.outcome)
+    for record in report.records[1:]:
+        targets = [(target["rank"], target["traffic"]["operations"]) for target in record["targets"]]
+        require(targets == [(record["rank"] % 3 + 1, 41)], f"wrong targets: {targets}", report.outcome)
+        counts = [window["traffic"]["operations"] for window in record["windows"]]
+        require(len(counts) == 33 and sum(counts) == 41, f"wrong windows: {counts}", report.outcome)
+
+
+@check("tcp")
+def report_counts_every_call(setting: Setting) -> None:
+    report = report_on(setting, "every_call", 2)
+    require(" message 4 16 2 0 0 22 16.2 KiB " in report.text, "wrong counts", report.outcome)
+
+
+@check("shm", slow=True)
+def report_holds_up_no_failing_job(setting: Setting) -> None:
+    with scratch_directory() as scratch:
+        outcome = run_case(setting, "faults.killed_holding_a_lock", 3, osc_ucx_report_file=scratch / "report.json")
+        require(outcome.status and outcome.reports("note"), "the job did not end as a killed one does", outcome)
+        outcome = run_case(setting, "insight.hundred_puts", osc_ucx_report_file=scratch / "absent/report.json")
+    require(outcome.status == 0 and "cannot use osc_ucx_report_file" in outcome.stderr, "no message", outcome)
