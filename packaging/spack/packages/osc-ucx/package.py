@@ -7,6 +7,7 @@ from spack.package import (  # type: ignore[import-not-found]
     Executable,
     Prefix,
     Spec,
+    conflicts,
     depends_on,
     license,
     version,
@@ -28,6 +29,8 @@ class OscUcx(Package):  # type: ignore[misc, unused-ignore]
     depends_on("llvm+clang", type="build")
     depends_on("openmpi@4:6", type=("build", "link", "run"))
     depends_on("ucx@1.12:")
+
+    conflicts("^openmpi@:4 ~legacylaunchers schedulers=slurm", msg="the installer's self-test needs mpirun")
 
     def setup_build_environment(self, env: EnvironmentModifications) -> None:
         env.set("LIBCLANG_PATH", self.spec["llvm"].prefix.lib)
