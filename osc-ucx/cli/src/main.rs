@@ -43,7 +43,8 @@ fn run(options: &Options) -> Result<ExitCode> {
         Action::Install => install::install(options)?,
         Action::Uninstall => install::uninstall(options)?,
         Action::Doctor => return doctor::run(options),
-        Action::Rank(libmpi) => probe::rank::run(libmpi)?,
+        Action::Rank(libmpi, None) => probe::rank::run(libmpi)?,
+        Action::Rank(libmpi, Some(task)) => probe::cluster::rank::run(libmpi, task)?,
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -2,8 +2,9 @@
 
 use std::ffi::OsString;
 use std::path::{self, Component, Path, PathBuf};
+use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use lexopt::Arg::{Long, Short, Value};
 use lexopt::{Parser, ValueExt};
 
@@ -18,8 +19,8 @@ pub enum Action {
     Install,
     Uninstall,
     Doctor,
-    /// One rank of the self-test, given the libmpi to load.
-    Rank(PathBuf),
+    /// One rank of a probe, given the libmpi to load and, across hosts, its task.
+    Rank(PathBuf, Option<String>),
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -28,6 +29,20 @@ pub enum UcxChoice {
     Find,
     Bundled,
     Under(PathBuf),
+}
+
+/// What `doctor` is to do across hosts.
+#[derive(Debug, PartialEq)]
+pub struct Cluster {
+    pub mpirun_arguments: Vec<String>,
+    /// How long each check stresses each pair of hosts.
+    pub stress: Duration,
+}
+
+impl Default for Cluster {
+    fn default() -> Self {
+        Self { mpirun_arguments: Vec::new(), stress: Duration::from_millis(500) }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -40,6 +55,7 @@ pub struct Options {
     pub library: Option<PathBuf>,
     /// The checkout to build, which `scripts/install` names.
     pub source: Option<PathBuf>,
+    pub cluster: Option<Cluster>,
 }
 
 impl Options {
@@ -60,7 +76,11 @@ impl Options {
             ..Self::default()
         };
         let is_doctor = options.action == Action::Doctor;
-        while let Some(argument) = parser.next()? {
+        loop {
+            while is_doctor && let Some(words) = mpirun_option(&mut parser)? {
+                options.cluster.get_or_insert_default().mpirun_arguments.extend(words);
+            }
+            let Some(argument) = parser.next()? else { break };
             match argument {
                 Short('h') | Long("help") => return Ok(Self::default()),
                 Short('V') | Long("version") => return Ok(Self { action: Action::Version, ..options }),
@@ -68,6 +88,8 @@ impl Options {
                     options.ompi =
                         with_value(&mut parser, "ompi")?.map(|text| path("--with-ompi", &text)).transpose()?;
                 }
+                Long("cluster") if is_doctor => _ = options.cluster.get_or_insert_default(),
+                Long("stress") if is_doctor => options.cluster.get_or_insert_default().stress = stress(&mut parser)?,
                 _ if is_doctor => bail!(argument.unexpected()),
                 Long("with-ucx") => {
                     options.ucx = match with_value(&mut parser, "ucx")?.as_deref() {
@@ -100,11 +122,35 @@ fn action(parser: &mut Parser) -> Result<Action> {
             "install" => Action::Install,
             "uninstall" => Action::Uninstall,
             "doctor" => Action::Doctor,
-            "rank" => Action::Rank(parser.value()?.into()),
+            "rank" => Action::Rank(parser.value()?.into(), value(parser)),
             other => bail!("unknown command '{other}'"),
         },
         Some(other) => bail!(other.unexpected()),
     })
+}
+
+/// Takes the next words, if they are for mpirun: one of its options that `doctor` knows, or all after `--`.
+fn mpirun_option(parser: &mut Parser) -> Result<Option<Vec<String>>> {
+    let Some(mut words) = parser.try_raw_args() else { return Ok(None) };
+    let Some(first) = words.peek().and_then(|word| word.to_str()).map(String::from) else { return Ok(None) };
+    let (name, attached) = first.split_once('=').map_or((&first[..], None), |(name, value)| (name, Some(value)));
+    let count = match name.strip_prefix("--").or(name.strip_prefix('-')) {
+        _ if first == "--" => return Ok(Some(words.skip(1).map(ValueExt::string).collect::<Result<_, _>>()?)),
+        Some("H" | "host" | "hostfile" | "machinefile" | "x") => 1,
+        Some("mca") => 2,
+        _ => return Ok(None),
+    };
+    words.next();
+    let values = attached.map(OsString::from).into_iter().chain(words).take(count);
+    let values = values.map(ValueExt::string).collect::<Result<Vec<_>, _>>()?;
+    let is_complete = values.len() == count && !values[0].is_empty() && !values[0].starts_with('-');
+    ensure!(is_complete, "{name} needs {}", if count == 1 { "a value" } else { "a name and a value" });
+    Ok(Some([name.into()].into_iter().chain(values).collect()))
+}
+
+fn stress(parser: &mut Parser) -> Result<Duration> {
+    let seconds = value(parser).and_then(|text| text.parse().ok()).filter(|seconds| (0.0..=3600.0).contains(seconds));
+    seconds.map(Duration::from_secs_f64).context("--stress needs a number of seconds, up to 3600")
 }
 
 /// The option's value, after `=` or in the next word. Another option is never taken for it.
@@ -167,6 +213,23 @@ mod tests {
         let options = parse(&["--with-ucx", "--with-ompi=yes", "DESTDIR=/stage/"]).unwrap();
         assert_eq!((options.ucx, options.ompi, options.destdir), (UcxChoice::Find, None, Some("/stage".into())));
         assert_eq!(parse(&["--with-ucx", "bundled"]).unwrap().ucx, UcxChoice::Bundled);
+    }
+
+    fn doctor(line: &str) -> Result<Option<Cluster>> {
+        Ok(Options::parse(format!("doctor {line}").split_whitespace().map(OsString::from), |_| None)?.cluster)
+    }
+
+    #[test]
+    fn doctor_hands_on_what_is_for_mpirun() {
+        let line = "-host a,b --stress 2 --hostfile=f --with-ompi=/usr --mca x -1 -x A=b -- --stress -h";
+        let cluster = doctor(line).unwrap().unwrap();
+        assert_eq!(cluster.mpirun_arguments.join(" "), "-host a,b --hostfile f --mca x -1 -x A=b --stress -h");
+        assert_eq!(cluster.stress, Duration::from_secs(2));
+        assert_eq!(doctor("--cluster").unwrap(), Some(Cluster::default()));
+        assert_eq!(doctor("--with-ompi /usr").unwrap(), None);
+        for line in ["--host", "--host=", "--host --cluster", "--mca x", "--stress=-1", "--stress=nan", "-n 4"] {
+            assert!(doctor(line).is_err(), "{line}");
+        }
     }
 
     #[test]

@@ -12,7 +12,7 @@ use osc_proto::channel::RingSender;
 use osc_proto::format::{Header, kind};
 use osc_proto::memory::{Area, Backing, Location, ReadWords, Registration, SharedWords};
 use osc_proto::platform::{Part, Platform};
-use osc_proto::policy::{Choice, Domain, Flavor, PartFlags, Plan, Proximity, RouteKind, Target};
+use osc_proto::policy::{Choice, Domain, Flavor, Locking, PartFlags, Plan, Proximity, RouteKind, Target};
 use osc_proto::sync::State;
 use osc_proto::transport::{NativeAccess, Payload, Waiter, Waiting, Wire};
 use osc_proto::{Habit, Result, error};
@@ -208,8 +208,12 @@ impl Platform for WindowPlatform {
             RouteKind::Rdma => "rdma",
         };
         let (name, domain, reason) = (self.waiter.win().name(), self.plan.domain_name(), &choice.reason);
+        let has_several_adapters = choice.locking == Locking::Native
+            && self.native(rank).is_ok_and(|native| native.peer.has_several_adapters().unwrap_or(false));
+        let adapters = if has_several_adapters { "; through several adapters" } else { "" };
+        // `osc-ucx doctor` reads this line.
         ompi_host::report(format_args!(
-            "window '{name}', target {rank}: route {route}, atomic domain {domain}: {reason}"
+            "window '{name}', target {rank}: route {route}, atomic domain {domain}: {reason}{adapters}"
         ));
     }
 

@@ -12,16 +12,20 @@ pub const DIRECTORY: &str = "share/man";
 
 const USAGE: &str = include_str!("../usage.txt");
 const INSTALLING: &str = include_str!("../../../../docs/install.md");
+const CLUSTER: &str = include_str!("../../../../docs/cluster.md");
 const PARAMETERS: &str = include_str!("../../../../docs/parameters.md");
 
-/// The sections of `docs/install.md` that are about the command.
-const COMMAND_SECTIONS: &[&str] = &[
-    "Options",
-    "How each Open MPI gets the component",
-    "What is installed",
-    "Loading an install",
-    "Self-test, rollback and uninstall",
-    "Checking a host",
+/// The sections that are about the command.
+const COMMAND_SECTIONS: &[(&str, &str)] = &[
+    (INSTALLING, "Options"),
+    (INSTALLING, "How each Open MPI gets the component"),
+    (INSTALLING, "What is installed"),
+    (INSTALLING, "Loading an install"),
+    (INSTALLING, "Self-test, rollback and uninstall"),
+    (INSTALLING, "Checking a host"),
+    (CLUSTER, "Running it across hosts"),
+    (CLUSTER, "The stress tests"),
+    (CLUSTER, "When a test fails"),
 ];
 
 /// Each page's path below `DIRECTORY`, and its text.
@@ -29,7 +33,7 @@ pub fn pages() -> [(PathBuf, String); 2] {
     let mut command = Page::new("osc-ucx", "1", "install and check MPI one-sided communication over UCX");
     command.heading("SYNOPSIS");
     command.verbatim(USAGE);
-    COMMAND_SECTIONS.iter().filter_map(|title| section(INSTALLING, title)).for_each(|text| command.markdown(text));
+    COMMAND_SECTIONS.iter().filter_map(|(page, title)| section(page, title)).for_each(|text| command.markdown(text));
     let mut parameters = Page::new("osc-ucx-parameters", "7", "the MCA parameters of osc-ucx");
     parameters.markdown(PARAMETERS);
     [
@@ -159,8 +163,8 @@ mod tests {
 
     #[test]
     fn every_section_of_the_command_page_exists() {
-        for title in COMMAND_SECTIONS {
-            assert!(section(INSTALLING, title).is_some(), "docs/install.md has no section '{title}'");
+        for (page, title) in COMMAND_SECTIONS {
+            assert!(section(page, title).is_some(), "the docs have no section '{title}'");
         }
     }
 }

@@ -20,7 +20,7 @@ use crate::options::{Options, UcxChoice};
 use crate::tool::say;
 use crate::ucx::{self, Ucx};
 use plan::Plan;
-pub use site::Site;
+pub use site::{SAVED, Site};
 
 pub fn install(options: &Options) -> Result<()> {
     // What other users' jobs get does not depend on the installer's own selection.

@@ -16,7 +16,7 @@ use crate::tool::say;
 
 pub const STATE: &str = "lib/osc-ucx";
 pub const MANIFEST: &str = "lib/osc-ucx/manifest.json";
-const SAVED: &str = "lib/osc-ucx/saved";
+pub const SAVED: &str = "lib/osc-ucx/saved";
 const FORMAT: u64 = 1;
 
 /// Paths within the base are relative to it, so that a moved or copied install uninstalls itself.

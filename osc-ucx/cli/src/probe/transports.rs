@@ -7,11 +7,16 @@ use std::ptr::{null, null_mut};
 use anyhow::{Result, ensure};
 use libloading::Library;
 
-use super::LoadedUcx;
+use super::report::{LoadedUcx, mapped_file};
 
 type Handle = *mut c_void;
 
-pub fn describe(library: PathBuf) -> Result<LoadedUcx> {
+/// None if this process has loaded no UCX.
+pub fn loaded_ucx() -> Result<Option<LoadedUcx>> {
+    mapped_file(&["libucp.so"]).map(describe).transpose()
+}
+
+fn describe(library: PathBuf) -> Result<LoadedUcx> {
     // SAFETY: the library is loaded already, and the function returns a static string.
     let (ucp, version) = unsafe {
         let ucp = Library::new(&library)?;

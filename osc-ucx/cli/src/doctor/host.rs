@@ -1,35 +1,31 @@
 //! Explains which component a job gets here, and what holds it back.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitCode;
 use std::sync::atomic::AtomicBool;
-use std::{env, fmt::Display, fs};
+use std::{env, fs};
 
 use anyhow::Result;
 
-use crate::install::{self, Site};
-use crate::ompi::{LAUNCHERS, Loading, OpenMpi, SELECTION};
-use crate::options::Options;
-use crate::probe::{Job, LoadedUcx, Report};
+use super::output::row;
+use super::setup::{self, Setup, is_ours};
+use super::transports;
+use crate::install;
+use crate::ompi::{Loading, OpenMpi, SELECTION};
+use crate::probe::Job;
+use crate::probe::report::{self, LoadedUcx, Report};
 use crate::tool::{self, say};
 use crate::ucx::Ucx;
 
-/// Below this, registering the windows of a real job fails.
-const AMPLE_MEMLOCK: u64 = 1 << 30;
-
-struct Doctor {
-    ompi: OpenMpi,
-    launcher: PathBuf,
+struct Doctor<'a> {
+    ompi: &'a OpenMpi,
+    launcher: &'a Path,
     findings: Vec<String>,
 }
 
 /// Succeeds if a job that asks for this component gets it, and it works.
-pub fn run(options: &Options) -> Result<ExitCode> {
-    let ompi = OpenMpi::find(options.ompi.as_deref(), &[])?;
-    let launcher = preloading_launcher(&ompi).unwrap_or_else(|| ompi.launcher.clone());
-    let mut doctor = Doctor { ompi, launcher, findings: Vec::new() };
-    row("Open MPI", format_args!("{} in {}", doctor.ompi.version, doctor.ompi.prefix.display()));
-    doctor.installs();
+pub fn run(setup: &Setup) -> Result<ExitCode> {
+    let mut doctor = Doctor { ompi: &setup.ompi, launcher: &setup.launcher, findings: setup.describe() };
     let report = doctor.selection()?;
     doctor.default_selection(report.as_ref())?;
     let loaded = report.as_ref().and_then(|report| report.ucx.as_ref());
@@ -38,29 +34,13 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     if let Some(report) = &report {
         doctor.same_host(report);
     }
-    let is_relevant = |name: &str| {
-        ["UCX_", "MPI_UCX_", "OMPI_MCA_osc", "OMPI_MCA_opal_common_ucx"].iter().any(|start| name.starts_with(start))
-    };
-    for (name, value) in env::vars_os().filter(|(name, _)| is_relevant(&name.to_string_lossy())) {
-        row("environment", format_args!("{}={}", name.display(), value.display()));
+    report::environment().iter().for_each(|variable| row("environment", variable));
+    if setup::is_in_allocation() {
+        row("batch allocation", "only this host is checked; `osc-ucx doctor --cluster` checks all of its hosts");
     }
     say(if doctor.findings.is_empty() { "\nNothing holds it back." } else { "\nWhat holds it back:" });
     doctor.findings.iter().for_each(|finding| say(format_args!("- {finding}")));
     Ok(if report.is_some_and(|report| report.version.is_some()) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
-}
-
-/// The `mpirun` of an install for an Open MPI without dlopen: the one on PATH, else the one installed in place.
-fn preloading_launcher(ompi: &OpenMpi) -> Option<PathBuf> {
-    let in_place = ompi.launchers(&ompi.components)?.join("mpirun");
-    let serves_it = |launcher: &PathBuf| {
-        launcher.parent().is_some_and(|directory| directory.ends_with(LAUNCHERS))
-            && launcher.with_file_name("ompi_info").canonicalize().ok() == Some(ompi.prefix.join("bin/ompi_info"))
-    };
-    tool::on_path("mpirun").into_iter().chain([in_place]).find(serves_it)
-}
-
-fn row(name: &str, value: impl Display) {
-    say(format_args!("{name:<20} {value}"));
 }
 
 fn served_by(report: &Report) -> String {
@@ -75,30 +55,9 @@ fn served_by(report: &Report) -> String {
     }
 }
 
-impl Doctor {
+impl Doctor<'_> {
     fn probe(&self, variables: &[(&str, &str)]) -> Result<Result<Report>> {
-        Ok(Job::new(&self.ompi, &self.launcher)?.with(variables.iter().copied()).run(&AtomicBool::new(false)))
-    }
-
-    fn installs(&mut self) {
-        let own = install::own_base().filter(|base| *base != self.ompi.prefix);
-        for base in own.into_iter().chain([self.ompi.prefix.clone()]) {
-            let site = Site::new(base.clone(), None);
-            let Ok(Some(manifest)) = site.manifest().inspect_err(|error| self.findings.push(format!("{error:#}")))
-            else {
-                continue;
-            };
-            row("installed", format_args!("in {}: {}", base.display(), manifest.about));
-            if !manifest.finished {
-                self.findings
-                    .push(format!("The install in {} was interrupted: install again, or uninstall.", base.display()));
-            } else if let Some(file) = site.altered(&manifest).first() {
-                self.findings.push(format!(
-                    "{} has changed since the install, as by an upgrade of Open MPI: install again.",
-                    file.display()
-                ));
-            }
-        }
+        Ok(Job::new(self.ompi, self.launcher)?.with(variables.iter().copied()).run(&AtomicBool::new(false)))
     }
 
     /// What a job gets that asks for the component, and why.
@@ -192,46 +151,19 @@ impl Doctor {
         let Some(loaded) = loaded else {
             return row(
                 "UCX",
-                Ucx::find(&self.ompi).map_or_else(|error| error.to_string(), |ucx| format!("{ucx}, not loaded")),
+                Ucx::find(self.ompi).map_or_else(|error| error.to_string(), |ucx| format!("{ucx}, not loaded")),
             );
         };
         row("UCX", format_args!("{} ({})", loaded.version, loaded.library.display()));
         row("transports", loaded.transports.join(" "));
-        let has = |names: &[&str]| has_transport(loaded, names);
-        if loaded.transports.is_empty() {
-            self.findings.push("UCX has no transport: check UCX_TLS and UCX_NET_DEVICES.".into());
-        } else if !has(&["posix", "sysv", "xpmem"]) {
-            self.findings.push(
-                "UCX_TLS has no shared-memory transport, which turns off every same-host shortcut: add sm to it."
-                    .into(),
-            );
-        }
-        if has(RDMA) && !has(&["rc_", "dc_"]) {
-            self.findings.push(
-                "UCX has only datagram transports on the adapter, so every operation takes its target's CPU: allow rc \
-                 or dc in UCX_TLS, if the adapter has them."
-                    .into(),
-            );
-        }
-        if fs::read_dir("/sys/class/infiniband").is_ok_and(|mut devices| devices.next().is_some()) && !has(RDMA) {
-            self.findings.push("This host has an RDMA device that UCX does not use: check UCX_TLS, UCX_NET_DEVICES and that UCX has verbs support.".into());
-        }
+        self.findings.extend(transports::findings(loaded, !report::adapters().is_empty()));
     }
 
     fn memlock(&mut self, loaded: Option<&LoadedUcx>) {
-        let Some(limit) = rustix::process::getrlimit(rustix::process::Resource::Memlock).current else {
-            return row("memlock limit", "unlimited");
-        };
-        let (size, matters) = (format!("{} KiB", limit / 1024), loaded.is_some_and(|ucx| has_transport(ucx, RDMA)));
-        row(
-            "memlock limit",
-            format_args!("{size}{}", if matters { "" } else { ", which matters only with an RDMA device" }),
-        );
-        if matters && limit < AMPLE_MEMLOCK {
-            self.findings.push(format!(
-                "The memlock limit of {size} bounds the memory that RDMA can reach: set `ulimit -l unlimited` for jobs."
-            ));
-        }
+        let (limit, matters) = (report::memlock_limit(), loaded.is_some_and(transports::has_rdma));
+        let remark = if matters || limit.is_none() { "" } else { ", which matters only with an RDMA device" };
+        row("memlock limit", format_args!("{}{remark}", transports::memlock_text(limit)));
+        self.findings.extend(transports::memlock_finding(limit).filter(|_| matters));
     }
 
     fn same_host(&mut self, report: &Report) {
@@ -254,15 +186,4 @@ impl Doctor {
             ));
         }
     }
-}
-
-const RDMA: &[&str] = &["rc_", "dc_", "ud_", "srd"];
-
-fn has_transport(ucx: &LoadedUcx, starts: &[&str]) -> bool {
-    ucx.transports.iter().any(|transport| starts.iter().any(|start| transport.starts_with(start)))
-}
-
-/// Tells this project's library from the stock one, by a symbol that only it has.
-fn is_ours(library: &Path) -> bool {
-    tool::has_symbol(library, "mca_hook_ucxrs_component")
 }

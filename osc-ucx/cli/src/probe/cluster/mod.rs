@@ -1,0 +1,10 @@
+//! A job with one rank on each host. The hosts form a ring, in which each is the origin to the next.
+
+mod assumptions;
+mod contest;
+mod link;
+pub mod rank;
+pub mod record;
+mod speed;
+mod turn;
+mod windows;
