@@ -76,6 +76,12 @@ thread_local! {
     static ANSWER: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
 }
 
+/// Whether the host itself answers the keys about kinds of memory, as version 6 does if the job has asked for any.
+pub fn host_shows_memory_kinds(win: Win) -> bool {
+    // SAFETY: the window and its info are live.
+    version::knows_memory_kinds() && unsafe { version::info_value(win.info(), c"mpi_memory_alloc_kinds") }.is_some()
+}
+
 /// Shows `value` under `key`, whatever the user gave at creation, and sends later changes of the key to `S`.
 ///
 /// Open MPI 4 can show only the user's own text after `MPI_Win_set_info`. So there, a key whose new value is not

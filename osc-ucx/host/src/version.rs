@@ -165,8 +165,8 @@ pub(crate) fn echoes_set_info() -> bool {
     is_4()
 }
 
-/// Whether the host itself shows and checks the info keys about kinds of memory.
-pub fn serves_memory_kinds() -> bool {
+/// Whether the host can itself show and check the info keys about kinds of memory.
+pub(crate) fn knows_memory_kinds() -> bool {
     version() == Ok(Version::V6)
 }
 

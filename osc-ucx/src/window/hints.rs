@@ -120,9 +120,6 @@ impl Hints {
             "accumulate_ordering" => self.ordering.clone(),
             "mpi_minimum_memory_alignment" => self.alignment.to_string().into(),
             "mpi_accumulate_granularity" => self.granularity.to_string().into(),
-            "mpi_memory_alloc_kinds" | "mpi_assert_memory_alloc_kinds" if ompi_host::serves_memory_kinds() => {
-                return None;
-            }
             "mpi_memory_alloc_kinds" => match self.device_kind {
                 Some(kind) => format!("{HOST_KINDS},{kind}").into(),
                 None => HOST_KINDS.into(),
@@ -143,7 +140,9 @@ impl Hints {
 
     /// Makes `MPI_Win_get_info` show every key that has a value, and `MPI_Win_set_info` go to `S`.
     pub fn publish<S: Subscriber>(&self, win: Win) {
-        for key in KEYS {
+        let is_left_to_host = |key: &CStr| name(key).ends_with("memory_alloc_kinds");
+        let host_answers = info::host_shows_memory_kinds(win);
+        for key in KEYS.into_iter().filter(|key| !(host_answers && is_left_to_host(key))) {
             let value = self.get(name(key)).and_then(|value| CString::new(value.as_bytes()).ok());
             value.inspect(|value| info::publish::<S>(win, key, value));
         }
