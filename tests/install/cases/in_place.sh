@@ -1,8 +1,17 @@
 # shellcheck shell=bash disable=SC2154,SC2034 # Variables are shared with support.sh.
 # Installs into Open MPI itself, under an overlay.
 
-test_in_place_and_back() {
+# As `overlay`, and takes the installer's advice where PMIx's parameter file would hide the install, as on Debian 13.
+overlay_for_jobs() {
+    local file=${host_pmix_components%/lib/pmix}/share/pmix-mca-params.conf
     overlay "$host_prefix"
+    [[ $host_line != 4.* && -f $file ]] || return 0
+    sed '/^mca_base_component_path/d' "$file" >pmix.conf
+    mount --bind pmix.conf "$file"
+}
+
+test_in_place_and_back() {
+    overlay_for_jobs
     install
     install --with-ompi "$host_prefix"
     (
@@ -30,6 +39,14 @@ test_in_place_rolls_back() {
     host_is_unchanged
 }
 
+test_in_place_names_a_path_that_mpirun_imposes() {
+    [[ $host_loading != preload ]] || skip "this Open MPI loads no components"
+    overlay "$host_prefix"
+    OMPI_MCA_mca_base_env_list=OMPI_MCA_mca_base_component_path=/absent \
+        fails_with 'gives its ranks the component path /.*--prefix.*rolled back' install
+    host_is_unchanged
+}
+
 test_in_place_interrupted() {
     overlay "$host_prefix"
     "$unpacked/install" >log 2>&1 &
@@ -46,7 +63,7 @@ test_in_place_interrupted() {
 # Every file gets its name by a rename, so this kills the installer before each of its steps.
 test_in_place_killed_at_every_step() {
     strace -o /dev/null true || skip "it needs strace"
-    overlay "$host_prefix"
+    overlay_for_jobs
     local step=0 renames=rename,renameat,renameat2
     until strace -o /dev/null -e trace=$renames -e inject=$renames:signal=KILL:when=$((++step)) "$unpacked/bin/osc-ucx" install; do
         ((step < 25))
@@ -57,7 +74,7 @@ test_in_place_killed_at_every_step() {
 }
 
 test_in_place_outlived_by_an_upgrade() {
-    overlay "$host_prefix"
+    overlay_for_jobs
     install
     local component
     component=$(find "$host_components" -name '*osc_ucx*.so')

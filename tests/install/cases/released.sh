@@ -32,7 +32,7 @@ released_prefix() {
 
 released_in_place() {
     [[ $host_line/$host_loading =~ 4.1/replace|5.0/alias ]] || skip "version 0.1.0 did not serve this Open MPI"
-    overlay "$host_prefix"
+    overlay_for_jobs
     released_install "in-place-$host_line" "$host_prefix"
     grep -qx released "$host_components"/mca_osc_ucx*.so
 }

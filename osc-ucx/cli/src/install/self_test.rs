@@ -1,17 +1,42 @@
 //! Checks that Open MPI selects the files just installed, and that they work.
 
-use std::sync::atomic::AtomicBool;
+use std::env;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::environment::Environment;
 use super::plan::Plan;
 use super::site::Site;
-use crate::ompi::{COMPONENT_PATH, LONG_COMPONENT_PATH, SELECTION};
+use crate::ompi::{COMPONENT_PATH, LONG_COMPONENT_PATH, Loading, SELECTION};
 use crate::probe::Job;
 use crate::tool;
 
 pub fn run(plan: &Plan, site: &Site, interrupted: &AtomicBool) -> Result<()> {
+    let outcome = run_jobs(plan, site, interrupted);
+    let uses_default_path = plan.is_in_place() && !site.is_staged() && plan.ompi.loading != Loading::Preload;
+    if outcome.is_err() && uses_default_path && !interrupted.load(Ordering::Relaxed) {
+        check_ranks_search_components(plan, interrupted)?;
+    }
+    outcome
+}
+
+/// Debian 13's mpirun hands PMIx's component path to the ranks, which `ompi_info` does not show.
+fn check_ranks_search_components(plan: &Plan, interrupted: &AtomicBool) -> Result<()> {
+    let is_components = |entry: PathBuf| entry.canonicalize().is_ok_and(|found| found == plan.components);
+    match Job::imposed_component_path(&plan.ompi.launcher, interrupted) {
+        Some(path) if !env::split_paths(&path).any(is_components) => bail!(
+            "this mpirun gives its ranks the component path {path}, so they load nothing from {}; install with \
+             --prefix or from the Debian package, or remove mca_base_component_path from the file that sets it, \
+             such as pmix-mca-params.conf",
+            plan.components.display()
+        ),
+        _ => Ok(()),
+    }
+}
+
+fn run_jobs(plan: &Plan, site: &Site, interrupted: &AtomicBool) -> Result<()> {
     let library = site.real(plan.library()).canonicalize()?;
     let missing = tool::missing_libraries(&library);
     ensure!(

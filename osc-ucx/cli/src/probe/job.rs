@@ -12,9 +12,12 @@ use anyhow::{Context, Result, bail};
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::report::{MARKER, Report};
-use crate::ompi::OpenMpi;
+use crate::ompi::{COMPONENT_PATH, LONG_COMPONENT_PATH, OpenMpi};
 
 const TIME_LIMIT: Duration = Duration::from_secs(90);
+const ON_THIS_HOST: [&str; 7] = ["-n", "2", "--host", "localhost:2", "--oversubscribe", "--bind-to", "none"];
+const SCHEDULERS: [&str; 3] = ["SLURM_", "PBS_", "LSB_"];
+const AS_ROOT: [(&str, &str); 2] = [("OMPI_ALLOW_RUN_AS_ROOT", "1"), ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1")];
 
 pub struct Job(Command);
 
@@ -30,8 +33,7 @@ pub struct Ending {
 impl Job {
     /// A job on this host alone, whatever allocation the caller is in.
     pub fn new(ompi: &OpenMpi, launcher: &Path) -> Result<Self> {
-        let placement = ["-n", "2", "--host", "localhost:2", "--oversubscribe", "--bind-to", "none"];
-        let job = Self::placed(ompi, launcher, &placement.map(String::from))?.without(&["SLURM_", "PBS_", "LSB_"]);
+        let job = Self::placed(ompi, launcher, &ON_THIS_HOST.map(String::from))?.without(&SCHEDULERS);
         Ok(job.with([("OMPI_MCA_btl", "self,vader"), ("OMPI_MCA_mpi_yield_when_idle", "1")]))
     }
 
@@ -39,7 +41,16 @@ impl Job {
     pub fn placed(ompi: &OpenMpi, launcher: &Path, arguments: &[String]) -> Result<Self> {
         let mut command = Command::new(launcher);
         command.args(arguments).arg(env::current_exe()?).arg("rank").arg(&ompi.libmpi);
-        Ok(Self(command).with([("OMPI_ALLOW_RUN_AS_ROOT", "1"), ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1")]))
+        Ok(Self(command).with(AS_ROOT))
+    }
+
+    /// The component path that `launcher` by itself puts in the environment of its ranks.
+    pub fn imposed_component_path(launcher: &Path, interrupted: &AtomicBool) -> Option<String> {
+        let mut command = Command::new(launcher);
+        command.args(ON_THIS_HOST).args(["printenv", COMPONENT_PATH]);
+        let job = Self(command).with(AS_ROOT).without(&SCHEDULERS).without(&[COMPONENT_PATH, LONG_COMPONENT_PATH]);
+        let mut ending = job.run_for(TIME_LIMIT, interrupted).ok()?;
+        ending.messages.pop().filter(|_| ending.failure.is_none())
     }
 
     /// Has the ranks do a task of the cluster probe, given as JSON.
