@@ -93,6 +93,7 @@ TEST(every_type_with_single_intrinsic, .flavors = CREATE | ALLOCATE, .ranks = 2)
     try_every_element("acc_single_intrinsic=true");
 }
 
+#ifdef MPI_COMPLEX16
 TEST(parameterised_fortran_types, .flavors = CREATE | ALLOCATE)
 {
     struct element kinds[] = {*element_of(MPI_INTEGER4), *element_of(MPI_INTEGER8), *element_of(MPI_REAL4),
@@ -107,6 +108,7 @@ TEST(parameterised_fortran_types, .flavors = CREATE | ALLOCATE)
     for (int i = 0; i < LENGTH(kinds); i++) try_element(&w, &kinds[i], 1);
     close_window(&w);
 }
+#endif
 
 static void try_swaps(const struct window *w, const struct element *element)
 {

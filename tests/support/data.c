@@ -37,10 +37,12 @@ const struct element elements[] = {
     INTEGER(MPI_COUNT, OTHER_INTEGER, MPI_Count),
     MODELLED(MPI_OFFSET, OTHER_INTEGER, MPI_INT64_T),
     INTEGER(MPI_INTEGER, OTHER_INTEGER, MPI_Fint),
+#ifdef MPI_INTEGER8 /* An Open MPI without Fortran has none of the sized types. */
     INTEGER(MPI_INTEGER1, OTHER_INTEGER, int8_t),
     INTEGER(MPI_INTEGER2, OTHER_INTEGER, int16_t),
     INTEGER(MPI_INTEGER4, OTHER_INTEGER, int32_t),
     INTEGER(MPI_INTEGER8, OTHER_INTEGER, int64_t),
+#endif
     INTEGER(MPI_BYTE, BYTE, char),
     INTEGER(MPI_CHAR, TEXT, char),
     INTEGER(MPI_WCHAR, TEXT, wchar_t),
@@ -50,8 +52,10 @@ const struct element elements[] = {
     FLOAT(MPI_LONG_DOUBLE, long double),
     FLOAT(MPI_REAL, float),
     FLOAT(MPI_DOUBLE_PRECISION, double),
+#ifdef MPI_REAL8
     FLOAT(MPI_REAL4, float),
     FLOAT(MPI_REAL8, double),
+#endif
     BOOLEAN(MPI_C_BOOL, bool),
     BOOLEAN(MPI_CXX_BOOL, bool),
     BOOLEAN(MPI_LOGICAL, MPI_Fint),
@@ -63,8 +67,10 @@ const struct element elements[] = {
     TWO_REALS(MPI_CXX_LONG_DOUBLE_COMPLEX, COMPLEX, long double),
     TWO_REALS(MPI_COMPLEX, COMPLEX, float),
     TWO_REALS(MPI_DOUBLE_COMPLEX, COMPLEX, double),
+#ifdef MPI_COMPLEX16
     TWO_REALS(MPI_COMPLEX8, COMPLEX, float),
     TWO_REALS(MPI_COMPLEX16, COMPLEX, double),
+#endif
     LOCATED(MPI_FLOAT_INT, REAL, float),
     LOCATED(MPI_DOUBLE_INT, REAL, double),
     LOCATED(MPI_LONG_DOUBLE_INT, REAL, long double),

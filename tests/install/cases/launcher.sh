@@ -14,6 +14,9 @@ warns_of() {
     says "^mpirun: $1[^$nl]*, so another component than osc-ucx may serve the windows$nl(ours|stock|other)$" job "${@:2}"
 }
 
+# Debian 13's mpirun crashes on them.
+takes_options_for_a_second_program() { timeout 60 mpirun --oversubscribe -n 1 true : -n 1 -x A=1 true; }
+
 test_launcher_names_a_library_that_does_not_load() {
     use_checkout_beside_stock
     cp "$library" given.so
@@ -43,6 +46,7 @@ test_launcher_extends_every_component_path() {
     served_by ours --mca mca_component_path "$host_components"
     OMPI_MCA_mca_component_path=$host_components served_by ours
     served_by ours -x "OMPI_MCA_mca_base_component_path=$host_components"
+    takes_options_for_a_second_program || return 0
     says '^ours$' job "$work/served" : -n 1 -x "OMPI_MCA_mca_base_component_path=$host_components"
 }
 
@@ -52,7 +56,7 @@ test_launcher_warns_of_another_selection() {
     warns_of "osc is 'sm' in the command line" --bind-to none -x OMPI_MCA_osc=sm
     warns_of "osc is 'sm' in the command line" env OMPI_MCA_osc=sm
     warns_of "osc is 'sm' in the command line" --mca mca_base_env_list 'A=1;OMPI_MCA_osc=sm'
-    warns_of "osc is 'sm' in the command line" "$work/served" : -n 1 --mca osc sm
+    ! takes_options_for_a_second_program || warns_of "osc is 'sm' in the command line" "$work/served" : -n 1 --mca osc sm
     OMPI_MCA_osc=^ucx warns_of "osc is '.ucx(,ucxrs)?' in the environment"
     OMPI_MCA_osc=sm served_by ours --mca osc ucx
     served_by ours --mca osc ^rdma
@@ -77,7 +81,8 @@ test_launcher_reads_files_of_options() {
     echo '-x OMPI_MCA_osc=sm' >tuning
     warns_of "osc is 'sm' in tuning" --tune tuning
     printf -- '-n 2 -x OMPI_MCA_mca_base_component_path=%s %s\n' "$host_components" "$work/served" >apps
-    [[ $host_loading != preload ]] || return 0
+    # Elsewhere the selection names no component that is left, and the job fails.
+    [[ $host_loading =~ replace|alias && $host_has_stock ]] || return 0
     says '^mpirun: mca_base_component_path is .* in apps, so another' timeout 60 "$launcher" --oversubscribe --app apps
 }
 
