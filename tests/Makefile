@@ -4,7 +4,8 @@ MPICC ?= mpicc
 export OMPI_CC ?= $(CC)
 
 SYSTEM_HEADERS := $(addprefix -isystem ,$(shell $(MPICC) --showme:incdirs))
-FLAGS := -std=gnu11 -O2 -g -Wall -Wextra -Werror -pthread $(SYSTEM_HEADERS)
+# Open MPI 6 deprecates MPI_Info_get, whose successor Open MPI 4 lacks.
+FLAGS := -std=gnu11 -O2 -g -Wall -Wextra -Werror -Wno-deprecated-declarations -pthread $(SYSTEM_HEADERS)
 RPATH := $(foreach directory,$(shell $(MPICC) --showme:libdirs),-Wl,-rpath,$(directory))
 OBJECTS := $(patsubst %.c,$(OUT)/%.o,$(sort $(wildcard support/*.c cases/*.c)))
 SHIMS := $(patsubst shims/%.c,$(OUT)/%.so,$(wildcard shims/*.c))
