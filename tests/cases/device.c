@@ -72,12 +72,13 @@ TEST(window_on_the_device, .flavors = CREATE | DYNAMIC, WITH_GPU) { try_sides(ON
 TEST(both_on_the_device, .flavors = CREATE | DYNAMIC, WITH_GPU) { try_sides(ON_DEVICE, ON_DEVICE, ON_DEVICE); }
 TEST(only_the_result_on_the_device, .flavors = CREATE, WITH_GPU) { try_sides(ON_HOST, ON_DEVICE, ON_HOST); }
 
-TEST(managed_and_pinned_memory, .flavors = CREATE | DYNAMIC, .ranks = 2, .settings = "gpu gpu-no-cache gpu-two-hosts")
+TEST(managed_and_pinned_memory, .flavors = CREATE | DYNAMIC, WITH_GPU)
 {
     DRIVER(stand_in_take_calls)();
     try_sides(MANAGED, PINNED, MANAGED);
     try_sides(PINNED, MANAGED, PINNED);
-    CHECK_EQ(DRIVER(stand_in_take_calls)().copies, 0);
+    /* UCX emulates native operations with the driver's copies. */
+    if (!in_setting("gpu-rdma")) CHECK_EQ(DRIVER(stand_in_take_calls)().copies, 0);
 }
 
 /* As between two GPUs with no path from one to the other. */

@@ -358,3 +358,68 @@ TEST(a_region_is_freed_and_allocated_again, .flavors = DYNAMIC, ON_ONE_HOST)
     }
     close_window(&w);
 }
+
+/* The first fill comes before the component has seen the buffer, the second after. */
+TEST(a_put_follows_a_fill_that_has_returned, .flavors = ALLOCATE, ON_ONE_HOST)
+{
+    struct window w = OPEN_WINDOW(8);
+    struct memory buffer = new_memory(ON_DEVICE, MIB);
+    for (long fill = 1; fill <= 2; fill++) {
+        CHECK_EQ(DRIVER(cuMemsetD8_v2)(buffer.address, fill, MIB), 0);
+        put_and_compare(&w, buffer.address, fill * 0x0101010101010101);
+    }
+    free_memory(&buffer);
+    close_window(&w);
+}
+
+TEST(a_device_field_between_host_fields, .flavors = ALLOCATE | CREATE, ANYWHERE)
+{
+    static long lowest = 1;
+    long highest = 3;
+    struct memory device = new_memory(ON_DEVICE, 8);
+    struct window w = OPEN_WINDOW(24);
+    MPI_Aint places[] = {(MPI_Aint)&lowest, (MPI_Aint)device.address, (MPI_Aint)&highest};
+    MPI_Datatype fields;
+    DRIVER(stand_in_copy)(device.address, &(long){2}, 8);
+    MPI_Type_create_hindexed_block(3, 1, places, MPI_LONG, &fields);
+    MPI_Type_commit(&fields);
+    begin_epoch(&w, LOCK_SHARED, 1);
+    MPI_Put(MPI_BOTTOM, 1, fields, right, 0, 3, MPI_LONG, w.win);
+    end_epoch(&w, LOCK_SHARED, 1);
+    CHECK_BYTES(w.base, ((long[]){1, 2, 3}), 24);
+    MPI_Type_free(&fields);
+    close_window(&w);
+    free_memory(&device);
+}
+
+TEST(overlapping_regions_on_the_device, .flavors = DYNAMIC, ON_ONE_HOST)
+{
+    struct memory device = new_memory(ON_DEVICE, 64);
+    reset_memory(&device, 64, 1);
+    struct window w = window_over(&device, 64);
+    begin_capture();
+    MPI_Win_attach(w.win, device.address, 3);
+    begin_epoch(&w, LOCK_SHARED, 1);
+    store_long(&w, right, 1, device.model[1] = 5);
+    end_epoch(&w, LOCK_SHARED, 1);
+    verify_memory(&device, 64);
+    MPI_Win_detach(w.win, device.address);
+    close_window_over(&w, &device);
+    end_capture();
+}
+
+static void give_the_owner_time(void) { CHECK(!await_signal("freed", 1)); }
+
+TEST(neighbours_close_before_the_owner_frees, .flavors = CREATE, .ranks = 2, .settings = "gpu")
+{
+    struct memory device = new_memory(ON_DEVICE, 8);
+    struct window w = window_over(&device, 8);
+    begin_epoch(&w, LOCK_SHARED, 1);
+    store_long(&w, right, 0, 5);
+    end_epoch(&w, LOCK_SHARED, 1);
+    if (me == 0) DRIVER(stand_in_settings)()->before_close = give_the_owner_time;
+    MPI_Win_free(&w.win);
+    if (me == 1) raise_signal("freed");
+    DRIVER(stand_in_settings)()->before_close = NULL;
+    free_memory(&device);
+}

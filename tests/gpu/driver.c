@@ -32,6 +32,7 @@ enum status {
     UNKNOWN = 999
 };
 enum kind { FREE, DEVICE, OPENED, MANAGED, PINNED };
+enum { SYNC_MEMOPS = 6 };
 enum { ALLOCATIONS = 256, GRAIN = 65536, MEMORY_TYPE_HOST = 1, MEMORY_TYPE_DEVICE = 2, MEMORY_TYPE_UNIFIED = 4 };
 
 /* The CPU reaches device memory only at its alias. */
@@ -41,6 +42,9 @@ static struct allocation {
     size_t bytes;
     int file;
     uint64_t id;
+    bool is_synchronous; /* SYNC_MEMOPS */
+    bool has_fill;       /* a cuMemsetD8 has returned, but is not done */
+    char fill;
 } allocations[ALLOCATIONS];
 
 static struct copy {
@@ -170,7 +174,7 @@ static int allocate(void **address, size_t bytes, enum kind kind, int file)
     char *alias = file < 0 ? start : map(NULL, bytes, PROT_READ | PROT_WRITE, file);
     settings.next_address = NULL;
     if (start == MAP_FAILED || alias == MAP_FAILED) return NO_MEMORY;
-    *a = (struct allocation){kind, start, alias, bytes, file, ++last_id};
+    *a = (struct allocation){kind, start, alias, bytes, file, ++last_id, false, false, 0};
     *address = start;
     return OK;
 }
@@ -215,6 +219,7 @@ static void describe(void *answer, int attribute, const struct allocation *a)
     switch (attribute) {
     case CONTEXT: *(void **)answer = a ? &primary_context : NULL; break;
     case TYPE: *(int *)answer = !a ? 0 : a->kind == PINNED ? MEMORY_TYPE_HOST : MEMORY_TYPE_DEVICE; break;
+    case SYNC_MEMOPS: *(int *)answer = a && a->is_synchronous; break;
     case ID: *(uint64_t *)answer = a ? a->id : 0; break;
     case IS_MANAGED: *(int *)answer = a && a->kind == MANAGED; break;
     case CAN_BE_SHARED: *(int *)answer = a && a->kind == DEVICE; break;
@@ -241,6 +246,13 @@ int cuPointerGetAttribute(void *answer, int attribute, void *address)
     LOCK;
     int status = cuPointerGetAttributes(1, &attribute, &answer, address);
     return status == OK && !find(address) ? BAD_VALUE : status;
+}
+
+int cuPointerSetAttribute(const int *value, int attribute, void *address)
+{
+    LOCK;
+    if (attribute == SYNC_MEMOPS && find(address)) find(address)->is_synchronous = *value;
+    return OK;
 }
 
 /* Sharing between processes */
@@ -276,7 +288,12 @@ int cuIpcOpenMemHandle_v2(void **address, union handle handle, unsigned flags)
     return file < 0 ? BAD_VALUE : allocate(address, handle.allocation.bytes, OPENED, file);
 }
 
-int cuIpcCloseMemHandle(void *address) { return depth ? release(address) : BAD_CONTEXT; }
+int cuIpcCloseMemHandle(void *address)
+{
+    NEED_CONTEXT;
+    if (settings.before_close) settings.before_close();
+    return release(address);
+}
 
 /* Copies. One queue serves all streams. A copy on a stream needs no current context. */
 
@@ -373,9 +390,32 @@ int cuMemcpyBatchAsync(void **to, void **from, size_t *bytes, size_t count, void
     return OK;
 }
 
+static void finish_fill(struct allocation *a)
+{
+    if (a->kind == DEVICE && a->has_fill) memset(a->alias, a->fill, a->bytes);
+    a->has_fill = false;
+}
+
+/* It fills the whole allocation, on the default stream, which no other waits for. */
+int cuMemsetD8_v2(void *address, unsigned char value, size_t bytes)
+{
+    LOCK;
+    struct allocation *a = find(address);
+    if (!a || a->start != address || a->bytes != bytes) return BAD_VALUE;
+    a->has_fill = true, a->fill = value;
+    if (a->is_synchronous) finish_fill(a);
+    return OK;
+}
+
+int cuStreamSynchronize(void *stream)
+{
+    LOCK;
+    for (int i = 0; !stream && i < ALLOCATIONS; i++) finish_fill(&allocations[i]);
+    return drain();
+}
+
 int cuStreamCreate(void **stream, unsigned flags) { return *stream = &queue, depth ? OK : BAD_CONTEXT; }
 int cuEventCreate(void **event, unsigned flags) { return *event = &queue, depth ? OK : BAD_CONTEXT; }
-int cuStreamSynchronize(void *stream) { return drain(); }
 int cuEventQuery(void *event) { return drain(); }
 
 int cuStreamAddCallback(void *stream, void (*callback)(void *, int, void *), void *argument, unsigned flags)
@@ -392,7 +432,6 @@ ANSWER(cuDevicePrimaryCtxRelease_v2, OK)
 ANSWER(cuEventDestroy_v2, OK)
 ANSWER(cuEventRecord, OK)
 ANSWER(cuMemHostUnregister, OK)
-ANSWER(cuPointerSetAttribute, OK)
 ANSWER(cuStreamDestroy_v2, OK)
 ANSWER(cuGetProcAddress, NOT_FOUND)
 ANSWER(cuGetProcAddress_v2, NOT_FOUND)

@@ -15,6 +15,7 @@ int cuCtxPopCurrent_v2(void **context);
 int cuMemAlloc_v2(void **address, size_t bytes);
 int cuMemAllocManaged(void **address, size_t bytes, unsigned flags);
 int cuMemAllocHost_v2(void **address, size_t bytes);
+int cuMemsetD8_v2(void *address, unsigned char value, size_t bytes);
 int cuMemFree_v2(void *address);
 int cuMemcpyAsync(void *to, const void *from, size_t bytes, void *stream);
 
@@ -27,6 +28,7 @@ struct driver_calls stand_in_take_calls(void);
 struct driver_settings {
     void *next_address; /* the next allocation goes here */
     bool fails_queries, refuses_sharing;
+    void (*before_close)(void); /* runs before another process's memory is closed */
     bool watches_handlers; /* count the copies that start inside ucp_worker_progress */
 };
 struct driver_settings *stand_in_settings(void);

@@ -50,6 +50,11 @@ def build_directory() -> Path:
     return directory
 
 
+@cache
+def is_open_mpi_6() -> bool:
+    return b"Open MPI 6." in subprocess.check_output(["mpicc", "--showme:version"])
+
+
 def program() -> str:
     return str(build_directory() / "rma-tests")
 
@@ -125,6 +130,8 @@ def run_job(
         inherited = {name: value for name, value in os.environ.items() if name.startswith("TEST_")}
         variables = {**COMMON_ENV, **harness, **inherited, **setting.env, **(env or {})}
         variables.pop("LD_PRELOAD", None)
+        if is_open_mpi_6():
+            variables.pop("OMPI_MCA_oob_tcp_if_include", None)  # it would warn of the name
         shims = [
             str(build_directory() / part["LD_PRELOAD"]) for part in (setting.env, env or {}) if "LD_PRELOAD" in part
         ]

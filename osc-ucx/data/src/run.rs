@@ -34,6 +34,14 @@ pub unsafe trait Runs {
     /// Visits the runs, none of them empty, in packed order.
     fn for_each(&self, f: impl FnMut(Run));
 
+    /// Whether `holds` is true of all runs, in which a block may be cut in two. It stops soon after the first false.
+    #[inline]
+    fn all(&self, mut holds: impl FnMut(Run) -> bool) -> bool {
+        let mut so_far = true;
+        self.for_each(|run| so_far = so_far && holds(run));
+        so_far
+    }
+
     /// Visits every block once, in any order, with its place among the packed bytes. So the same member of each struct
     /// in an array can be visited as one run.
     #[inline]

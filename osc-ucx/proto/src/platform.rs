@@ -41,6 +41,8 @@ pub trait Platform: Waiter {
     fn map_device(&self, _: Location, _bytes: u64) -> Result<Area> {
         Err(error!(Other, "this process has no device"))
     }
+    /// This rank has made its last access to other ranks' window memory, and they do not know that yet.
+    fn end_access(&self) {}
     /// Maps the state region of a neighbour, and opens the ring to it.
     fn open_ring(&self, rank: u32) -> Result<(State, Arc<RingSender>)>;
     /// Unpacks the keys of `rank`.

@@ -40,6 +40,8 @@ impl Tuning {
     pub const LARGEST_GRANULARITY: usize = 64 << 20;
     /// Data of a device passes through host memory in pieces of this size.
     pub const STAGE_BYTES: usize = 4 << 20;
+    /// A device's memory takes at least so much of the address space at a time.
+    pub const DEVICE_PAGE_BYTES: u64 = 2 << 20;
     /// A device is given so many blocks at once.
     pub const DEVICE_BLOCKS: usize = 1 << 16;
     /// How much of a layout is looked at to judge the length of its blocks.

@@ -1,13 +1,13 @@
 //! The general path of the data calls: checks any datatypes and buffers, and issues the operation.
 
 use super::module::Module;
-use crate::device::Device;
+use crate::device::{Device, context_for_ucx};
 use crate::window::LOWEST_ADDRESS;
 use ffi_headers::mpi::{MPI_Datatype, MPI_Op};
 use ompi_host::datatype::{self, Datatype};
-use osc_data::{Element, Op, Reduction};
+use osc_data::{Element, Op, Reduction, Runs};
 use osc_proto::memory::{Block, Buffer, Foreign, Place};
-use osc_proto::{Action, Error, Habit, Operation, Result, error};
+use osc_proto::{Action, Error, Habit, Operation, Result, Tuning, error};
 use std::ffi::{c_int, c_void};
 
 /// The origin or result arguments of a call.
@@ -92,7 +92,22 @@ impl Data {
 
     /// A datatype with absolute addresses can join memory of both kinds, which the device's copies can cope with.
     fn is_on(&self, device: &Device) -> Result<bool> {
-        Ok(self.bytes != 0 && (device.holds(self.first)? || self.place.typed.is_some() && device.holds(self.last)?))
+        let is_typed = self.place.typed.is_some();
+        if self.bytes == 0 || !is_typed {
+            return Ok(self.bytes != 0 && device.holds(self.first)?);
+        }
+        let mut found = Ok(device.holds(self.first)? || device.holds(self.last)?);
+        if self.last.wrapping_sub(self.first) > Tuning::DEVICE_PAGE_BYTES && matches!(found, Ok(false)) {
+            self.place.piece(0, self.bytes).all(|run| {
+                let last = run.offset.wrapping_add(run.stride.wrapping_mul(run.count as i64 - 1));
+                let holds = |offset| device.holds(self.place.at.wrapping_add_signed(offset));
+                // Two or three fields can happen to be evenly spaced.
+                let middle = run.offset.wrapping_add(if run.count > 1 { run.stride } else { 0 });
+                found = holds(run.offset).and_then(|is| Ok(is || holds(middle)? || holds(last)?));
+                matches!(found, Ok(false))
+            });
+        }
+        found
     }
 
     /// # Safety
@@ -138,7 +153,11 @@ unsafe fn issue(
         unsafe { Operation { action, target, range, source: source.into_buffer(), result: result.into_buffer() } };
     let (rank, displacement) = (to.rank as u32, to.displacement);
     match device.filter(|_| on_device != [false; 2]) {
-        None => module.window.issue(rank, displacement, &mut operation),
+        None => {
+            // UCX copies managed memory by the driver.
+            let _context = device.and_then(|_| context_for_ucx());
+            module.window.issue(rank, displacement, &mut operation)
+        }
         Some(device) => {
             let _context = device.lend_to_ucx();
             module.window.issue_staged(rank, displacement, operation, device, on_device)

@@ -6,7 +6,7 @@ mod cuda;
 mod kind;
 mod through_ucx;
 
-pub use cuda::Export;
+pub use cuda::{Export, Imports, context_for_ucx};
 
 use common_ucx::{MemoryType, Pool, host_pages};
 use cuda::Cuda;
@@ -60,8 +60,10 @@ impl Device {
             Driver::Cuda(cuda) => cuda.kind_at(address),
             Driver::Other(ucx) => ucx.kind_at(address),
         }?;
-        if kind == Kind::Host {
-            host_pages::remember(address);
+        match kind {
+            Kind::Host => host_pages::remember(address),
+            Kind::Addressable => drop(self.lend_to_ucx()),
+            Kind::Device => {}
         }
         Ok(kind == Kind::Device)
     }
@@ -79,7 +81,7 @@ impl Device {
     pub fn lend_to_ucx(&self) -> Option<impl Sized + use<>> {
         let (Driver::Cuda(cuda), true) = (&self.driver, self.is_native) else { return None };
         cuda.note_use_by_ucx();
-        cuda::context_for_ucx()
+        context_for_ucx()
     }
 
     /// How another process of this host can open a window's device memory, if it can.
@@ -89,9 +91,9 @@ impl Device {
     }
 
     /// Opens the `bytes` that another process has exported.
-    pub fn import(&self, export: &Export, bytes: u64) -> Result<Area> {
+    pub fn import(&self, export: &Export, bytes: u64, imports: &Imports) -> Result<Area> {
         let Driver::Cuda(cuda) = self.driver else { return Err(error!(Other, "this process has another kind of GPU")) };
-        cuda.import(export, bytes)
+        cuda.import(export, bytes, imports)
     }
 }
 

@@ -1,7 +1,7 @@
 //! Native put, get and atomics.
 
 use super::ucx_error;
-use crate::device::Device;
+use crate::device::{Device, context_for_ucx};
 use common_ucx::{AtomicOp, MapOptions, Peer, Pool, RemoteMemory, Word};
 use osc_proto::memory::{Area, Atomic, Backing, NativeMemory, NativeWords, Registration};
 use osc_proto::transport::{Cause, NativeFlush, NativePeer, Waiter, Waiting};
@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 /// Lets peers reach `area`, which is not empty, natively.
 pub fn register(pool: &Pool, device: Option<&Device>, area: Area) -> Result<Registration> {
+    let _context = device.and_then(|_| context_for_ucx());
     let device = device.filter(|_| area.backing() == Backing::Device);
     if let Some(cure) = device.and_then(|device| device.cure_for(area.address())) {
         return Err(error!(Other, "this UCX cannot move device memory: {cure}"));

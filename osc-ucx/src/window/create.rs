@@ -75,6 +75,7 @@ pub fn create(creation: &Creation, program_memory: impl FnOnce(&Session) -> Resu
         has_attached: false.into(),
         _polling: polling,
         _export: export,
+        imports: Default::default(),
         segment,
         session: session.clone(),
     };

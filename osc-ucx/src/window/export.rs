@@ -1,6 +1,6 @@
 //! How neighbours find a window's device memory: its owner describes it in its shared file.
 
-use crate::device::Export;
+use crate::device::{Export, Imports};
 use crate::runtime::Session;
 use osc_proto::memory::Area;
 use osc_proto::{Result, error};
@@ -19,10 +19,10 @@ pub fn describe(session: &Session, memory: &Area) -> Option<Area> {
 }
 
 /// Opens the `bytes` that a neighbour has described.
-pub fn open(session: &Session, description: &Area, bytes: u64) -> Result<Area> {
+pub fn open(session: &Session, description: &Area, bytes: u64, imports: &Imports) -> Result<Area> {
     let device =
         session.device.as_ref().ok_or_else(|| error!(Other, "its memory is a device's, and this rank has none"))?;
     let shared = description.words();
     let words: [u64; WORDS] = std::array::from_fn(|index| shared[index].load(Relaxed));
-    device.import(&transmute!(words), bytes)
+    device.import(&transmute!(words), bytes, imports)
 }

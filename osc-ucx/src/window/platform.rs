@@ -4,6 +4,7 @@ use super::export;
 use super::group::Group;
 use super::part::PartInfo;
 use super::segment::Segment;
+use crate::device::Imports;
 use crate::os::shm::{Neighbour, locate};
 use crate::runtime::progress::Polling;
 use crate::runtime::{Session, WindowWaiter, habits, registry};
@@ -34,6 +35,7 @@ pub struct WindowPlatform {
     pub has_attached: AtomicBool,
     pub _polling: Option<Polling>,
     pub _export: Option<Area>,
+    pub imports: Imports,
     pub segment: Option<Segment>,
     pub session: Arc<Session>,
 }
@@ -163,7 +165,7 @@ impl Platform for WindowPlatform {
             None if size == 0 => Ok((state, Area::default())),
             None if self.parts[rank as usize].flags().contains(PartFlags::ON_DEVICE) => {
                 let description = self.map_in_file(Some(file_rank), file_offset, export::DESCRIPTION_BYTES)?;
-                Ok((state, export::open(&self.session, &description, size)?))
+                Ok((state, export::open(&self.session, &description, size, &self.imports)?))
             }
             None => Ok((state, self.map_in_file(Some(file_rank), file_offset, size)?)),
         }
@@ -174,7 +176,11 @@ impl Platform for WindowPlatform {
     }
 
     fn map_device(&self, location: Location, bytes: u64) -> Result<Area> {
-        export::open(&self.session, &self.map_region(location, export::DESCRIPTION_BYTES)?, bytes)
+        export::open(&self.session, &self.map_region(location, export::DESCRIPTION_BYTES)?, bytes, &self.imports)
+    }
+
+    fn end_access(&self) {
+        self.imports.close();
     }
 
     fn open_ring(&self, rank: u32) -> Result<(State, Arc<RingSender>)> {

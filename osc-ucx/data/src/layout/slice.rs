@@ -89,6 +89,16 @@ unsafe impl Runs for Slice<'_> {
         self.walk::<true>(&mut |run, _| f(run));
     }
 
+    fn all(&self, mut holds: impl FnMut(Run) -> bool) -> bool {
+        // A walk cannot be left, so each covers little.
+        const STEP_BYTES: usize = 1 << 20;
+        (0..self.len).step_by(STEP_BYTES).all(|from| {
+            let mut so_far = true;
+            self.part(from, STEP_BYTES.min(self.len - from)).for_each(|run| so_far = so_far && holds(run));
+            so_far
+        })
+    }
+
     #[inline]
     fn for_each_placed(&self, mut f: impl FnMut(Run, Packed)) {
         self.walk::<false>(&mut f);

@@ -76,6 +76,7 @@ impl<'a> Barrier<'a> {
     pub fn close(self) -> Result<()> {
         let outcome = self.passive.unlock_everything().and(self.active.targets.flush_touched(Level::Drained));
         let outcome = outcome.and(all(self.active.targets.links.entries(), |link| link.route.close(self.origin())));
+        self.origin().platform.end_access();
         // A warning may be on its way to rank 0.
         self.origin().await_sends(0);
         // A rank with a fence too many gets an error there, and may come here next.

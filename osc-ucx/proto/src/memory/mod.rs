@@ -26,7 +26,7 @@ pub use native::{Atomic, NativeMemory, NativeWords};
 pub(crate) use native::{NativeRegions, NativeSpace};
 pub use operation::Operation;
 pub use place::{Piece, Place};
-pub(crate) use regions::{KnownRegion, OwnRegions, RegionMap};
+pub(crate) use regions::{KnownRegion, OwnRegions, Region, RegionMap};
 pub use regions::{Location, Registration};
 // `sync` takes its atomics from here, so that the model check can give it loom's.
 pub(crate) use std::sync::atomic::AtomicU64;

@@ -95,6 +95,13 @@ unsafe impl Runs for Piece<'_> {
         }
     }
 
+    fn all(&self, holds: impl FnMut(Run) -> bool) -> bool {
+        match &self.0 {
+            Kind::Block(run) => run.all(holds),
+            Kind::Typed(slice) => slice.all(holds),
+        }
+    }
+
     #[inline]
     fn for_each_placed(&self, visit: impl FnMut(Run, Packed)) {
         match &self.0 {

@@ -79,15 +79,15 @@ impl<T> RegionMap<T> {
             return Some((region.backing, (region.backing == Backing::Private).then_some(base..region.end)));
         }
         let mut backing = Backing::Private;
-        let covered = for_each_block(at, runs, |Block { mut address, bytes }| {
+        let mut cover = |Block { mut address, bytes }| {
             let end = address.checked_add(bytes as u64).ok_or(())?;
             while address < end {
                 let region = self.containing(address).ok_or(())?;
                 (address, backing) = (region.end, backing.max(region.backing));
             }
             Ok::<(), ()>(())
-        });
-        covered.ok().map(|()| (backing, None))
+        };
+        runs.all(|run| for_each_block(at, &run, &mut cover).is_ok()).then_some((backing, None))
     }
 }
 

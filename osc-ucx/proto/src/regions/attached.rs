@@ -189,7 +189,9 @@ pub(crate) struct Publisher<'a> {
 fn encode(Range { start, end }: Range<u64>, registration: &Registration, words: &mut Vec<u64>) {
     let on_device = registration.area.backing() == Backing::Device;
     let skipped = start - registration.area.address();
-    let location = registration.location.map(|whole| Location { offset: whole.offset + skipped, ..whole });
+    // A device's location is that of a description of the whole, which has no parts.
+    let whole = registration.location.filter(|_| !on_device || skipped == 0);
+    let location = whole.map(|whole| Location { offset: whole.offset + skipped, ..whole });
     Change { base: start, end, on_device, key: &registration.key[..], location }.encode(words);
 }
 

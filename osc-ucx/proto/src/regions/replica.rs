@@ -2,7 +2,7 @@
 
 use super::recent::{RecentMapping, RecentRegion};
 use crate::format::log::{Change, LOCATOR_WORDS, Version, decode_bytes};
-use crate::memory::{Area, Backing, Block, Location, NativeMemory, ReadWords, RegionMap};
+use crate::memory::{Area, Backing, Block, Location, NativeMemory, ReadWords, Region, RegionMap};
 use crate::sync::word;
 use crate::transport::NativePeer;
 use crate::{Result, error};
@@ -62,7 +62,16 @@ impl Replica {
     pub fn cover(&self, at: u64, runs: &impl Runs, recent: &RecentRegion) -> Option<Backing> {
         let (backing, single) = self.regions.cover(at, runs)?;
         recent.set(self.version, single.unwrap_or_default());
-        Some(backing)
+        // An adapter may reach a device, but never what is not registered.
+        let is_hidden =
+            backing == Backing::Device && self.within(at, runs).any(|(_, is)| is.backing == Backing::Driver);
+        Some(if is_hidden { Backing::Driver } else { backing })
+    }
+
+    /// The regions in the span of `runs`, from the highest down.
+    fn within(&self, at: u64, runs: &impl Runs) -> impl Iterator<Item = (&u64, &Region<Access>)> {
+        let span = at.wrapping_add_signed(runs.span().start)..at.wrapping_add_signed(runs.span().end);
+        self.regions.range(..span.end).rev().take_while(move |(_, region)| region.end > span.start)
     }
 
     /// For runs that [`Self::cover`] has accepted. A region is mapped on its first use, and noted in `recent`.
@@ -78,8 +87,7 @@ impl Replica {
             return Sharing::Apart;
         }
         let span = at.wrapping_add_signed(runs.span().start)..at.wrapping_add_signed(runs.span().end);
-        let mut touched = self.regions.range(..span.end).rev().take_while(|(_, region)| region.end > span.start);
-        let Some((&base, region)) = touched.find(|(_, region)| region.detail.location.is_some()) else {
+        let Some((&base, region)) = self.within(at, runs).find(|(_, region)| region.detail.location.is_some()) else {
             return Sharing::Apart;
         };
         if span.start < base || region.end < span.end {

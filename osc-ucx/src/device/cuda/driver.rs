@@ -67,13 +67,32 @@ impl Cuda {
         }
     }
 
-    pub fn kind_at(&self, address: u64) -> Result<Kind> {
+    /// For memory that the program hands over.
+    pub fn kind_at(&'static self, address: u64) -> Result<Kind> {
         match self.describe(address) {
-            Ok((kind, _)) => Ok(kind),
+            Ok((kind, context)) => context.map_or(Ok(()), |context| self.settle(address, context)).map(|()| kind),
             // A broken driver must not stop a program that uses no GPU.
             Err(_) if host_pages::is_readable(address) => Ok(Kind::Host),
             Err(cause) => Err(error!(Buffer, "the CPU cannot read at {address:#x}, and {cause}")),
         }
+    }
+
+    /// `cudaMemcpy` and `cudaMemset` can return before they are complete, and our stream does not wait for them. This
+    /// marks the allocation so that they no longer do, and waits once for those that came before.
+    fn settle(&'static self, address: u64, context: Context) -> Result<()> {
+        let mut is_marked = 0u32;
+        // SAFETY: the attribute is a flag, the address is device memory, and stream 0 is the context's default one.
+        unsafe {
+            _ = (self.api.get_attributes)(1, &attribute::SYNC_MEMOPS, &(&raw mut is_marked).cast(), address);
+            if is_marked != 0 {
+                return Ok(());
+            }
+            let _current = self.enter(context)?;
+            (self.api.await_stream)(0).check("cuStreamSynchronize")?;
+            // Some kinds of allocation cannot be marked. They wait in every call.
+            _ = (self.api.set_attribute)(&1, attribute::SYNC_MEMOPS, address);
+        }
+        Ok(())
     }
 
     /// The kind of the memory, and its context if it is a device's.
@@ -94,7 +113,12 @@ impl Cuda {
         }
         status.check("cuPointerGetAttributes")?;
         match (is_managed, memory_type) {
-            (1.., _) | (_, api::MEMORY_TYPE_HOST) => Ok((Kind::Addressable, None)),
+            (1.., _) | (_, api::MEMORY_TYPE_HOST) => {
+                if context != 0 {
+                    _ = self.last_context.compare_exchange(0, context, Relaxed, Relaxed);
+                }
+                Ok((Kind::Addressable, None))
+            }
             (_, api::MEMORY_TYPE_DEVICE) => {
                 let context = if context == 0 { self.primary_context(device)? } else { context };
                 self.last_context.store(context, Relaxed);

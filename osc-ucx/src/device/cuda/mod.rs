@@ -7,4 +7,4 @@ mod sharing;
 
 pub use driver::{Cuda, FEW_COPIES, context_for_ucx};
 pub use plan::plan;
-pub use sharing::Export;
+pub use sharing::{Export, Imports};

@@ -1,6 +1,6 @@
 //! Opening the device memory of another process of this host, which NVIDIA calls IPC.
 
-use super::api::{self, Context, Handle, attribute};
+use super::api::{self, Context, Handle};
 use super::driver::Cuda;
 use osc_proto::memory::{Area, Backing};
 use osc_proto::{Result, error};
@@ -36,14 +36,25 @@ impl Drop for Mapping {
     }
 }
 
+/// What one window has opened.
+#[derive(Default)]
+pub struct Imports(Mutex<Vec<Weak<Hold>>>);
+
+type Hold = Mutex<Option<Arc<Mapping>>>;
+
+impl Imports {
+    /// An owner may free its memory only when no other process has it open.
+    pub fn close(&self) {
+        self.0.lock().drain(..).filter_map(|hold| hold.upgrade()).for_each(|hold| *hold.lock() = None);
+    }
+}
+
 impl Cuda {
     pub fn export(&'static self, address: u64, bytes: u64) -> Result<Export> {
         let context = self.describe(address)?.1.ok_or_else(|| error!(Buffer, "the memory is on no device"))?;
         let (_current, mut base, mut size, mut handle) = (self.enter(context)?, 0, 0, Handle([0; 64]));
-        // SAFETY: the address is the program's device memory, and the rest are outputs or read during the call.
+        // SAFETY: the address is the program's device memory, and the rest are outputs.
         unsafe {
-            // The program's own blocking copies must be complete when they return, since others read without a stream.
-            _ = (self.api.set_attribute)(&1, attribute::SYNC_MEMOPS, address);
             (self.api.get_range)(&mut base, &mut size, address).check("cuMemGetAddressRange")?;
             (self.api.get_handle)(&mut handle, base).check("cuIpcGetMemHandle")?;
         }
@@ -53,14 +64,20 @@ impl Cuda {
             .ok_or_else(|| error!(Size, "it spans allocations"))
     }
 
-    pub fn import(&'static self, export: &Export, bytes: u64) -> Result<Area> {
+    /// The area can be used for as long as `imports` is not closed. After that the driver refuses its addresses.
+    pub fn import(&'static self, export: &Export, bytes: u64, imports: &Imports) -> Result<Area> {
         let mut opened = OPENED.lock();
         opened.retain(|_, mapping| mapping.strong_count() != 0);
         let known = opened.get(&export.handle).and_then(Weak::upgrade);
         let mapping = known.map_or_else(|| self.open(export.handle), Ok)?;
         opened.insert(export.handle, Arc::downgrade(&mapping));
-        // SAFETY: the exporter has checked that the bytes lie in the allocation, which the mapping keeps open.
-        Ok(unsafe { Area::new((mapping.base + export.offset) as _, bytes as usize, Backing::Device, Some(mapping)) })
+        let (start, hold) = (mapping.base + export.offset, Arc::new(Mutex::new(Some(mapping))));
+        let mut holds = imports.0.lock();
+        holds.retain(|hold| hold.strong_count() != 0);
+        holds.push(Arc::downgrade(&hold));
+        // SAFETY: the exporter has checked that the bytes lie in the allocation. The hold keeps that open until the
+        // window has made its last access.
+        Ok(unsafe { Area::new(start as _, bytes as usize, Backing::Device, Some(hold)) })
     }
 
     fn open(&'static self, handle: Handle) -> Result<Arc<Mapping>> {
