@@ -108,6 +108,8 @@ TEST(sessions_one_after_another, .own_init = true, .ranks = 2, .settings = "shm 
 }
 #endif
 
+/* With monitoring, Open MPI 6.0.0rc2 crashes in MPI_Init, whatever the component. */
+#if OMPI_MAJOR_VERSION == 4 || OMPI_MAJOR_VERSION == 5
 TEST(under_monitoring,
      .env = "OMPI_MCA_pml_monitoring_enable=1 OMPI_MCA_pml=ob1,monitoring OMPI_MCA_osc=ucx,monitoring", .ranks = 2,
      .settings = "shm tcp")
@@ -120,6 +122,7 @@ TEST(under_monitoring,
     if (OMPI_MAJOR_VERSION == 4) CHECK_GE(host_counter("osc_monitoring_messages_sent_count") - sent, 4);
     close_window(&first);
 }
+#endif
 
 static int callbacks;
 

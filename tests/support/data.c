@@ -36,7 +36,7 @@ const struct element elements[] = {
     INTEGER(MPI_AINT, OTHER_INTEGER, MPI_Aint),
     INTEGER(MPI_COUNT, OTHER_INTEGER, MPI_Count),
     MODELLED(MPI_OFFSET, OTHER_INTEGER, MPI_INT64_T),
-    INTEGER(MPI_INTEGER, OTHER_INTEGER, MPI_Fint),
+    INTEGER(MPI_INTEGER, OTHER_INTEGER, int),
 #ifdef MPI_INTEGER8 /* An Open MPI without Fortran has none of the sized types. */
     INTEGER(MPI_INTEGER1, OTHER_INTEGER, int8_t),
     INTEGER(MPI_INTEGER2, OTHER_INTEGER, int16_t),
@@ -58,7 +58,7 @@ const struct element elements[] = {
 #endif
     BOOLEAN(MPI_C_BOOL, bool),
     BOOLEAN(MPI_CXX_BOOL, bool),
-    BOOLEAN(MPI_LOGICAL, MPI_Fint),
+    BOOLEAN(MPI_LOGICAL, int),
     TWO_REALS(MPI_C_FLOAT_COMPLEX, COMPLEX, float),
     TWO_REALS(MPI_C_DOUBLE_COMPLEX, COMPLEX, double),
     TWO_REALS(MPI_C_LONG_DOUBLE_COMPLEX, COMPLEX, long double),
@@ -77,7 +77,7 @@ const struct element elements[] = {
     LOCATED(MPI_SHORT_INT, SMALL, short),
     LOCATED(MPI_2INT, SMALL, int),
     LOCATED(MPI_LONG_INT, SMALL, long),
-    LOCATED(MPI_2INTEGER, SMALL, MPI_Fint),
+    LOCATED(MPI_2INTEGER, SMALL, int),
     TWO_REALS(MPI_2REAL, PAIR, float),
     TWO_REALS(MPI_2DOUBLE_PRECISION, PAIR, double),
 };
