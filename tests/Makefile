@@ -16,9 +16,9 @@ all: $(OUT)/rma-tests $(SHIMS)
 $(OUT)/rma-tests: $(OBJECTS)
 	$(MPICC) $(FLAGS) -o $@ $^ $(RPATH) -ldl
 
-$(OUT)/%.o: %.c $(wildcard support/*.h gpu/*.h)
+$(OUT)/%.o: %.c $(wildcard support/*.h gpu/*.h ../osc-ucx/include/*.h)
 	mkdir -p $(@D)
-	$(MPICC) $(FLAGS) -D_GNU_SOURCE -Isupport -c -o $@ $<
+	$(MPICC) $(FLAGS) -D_GNU_SOURCE -Isupport -I../osc-ucx/include -c -o $@ $<
 
 $(OUT)/%.so: shims/%.c
 	mkdir -p $(@D)

@@ -4,6 +4,8 @@ EXTRA_DIST = rust
 
 library = target/release/libosc_ucx.so
 components = $(DESTDIR)$(pkglibdir)
+# Notified access. They go beside mpi.h, where mpicc looks.
+headers = osc_ucx_notify.h osc_ucx_notify.f90
 
 if OSC_UCXRS_REPLACES_STOCK
 component = mca_osc_ucx.so
@@ -39,9 +41,17 @@ install-exec-local: all-local
 	test -z "$(hook)" || ln -sf $(component) "$(components)/$(hook)"
 	ln -sfn ../.. "$(components)/osc-ucx/mpi"
 
+install-data-local:
+	$(MKDIR_P) "$(DESTDIR)$(includedir)" "$(DESTDIR)$(libdir)/pkgconfig"
+	for file in $(headers); do $(INSTALL_DATA) $(srcdir)/rust/osc-ucx/include/$$file "$(DESTDIR)$(includedir)" || exit; done
+	sed 's|$${pcfiledir}|$(includedir)|' $(srcdir)/rust/osc-ucx/include/osc-ucx.pc >osc-ucx.pc
+	$(INSTALL_DATA) osc-ucx.pc "$(DESTDIR)$(libdir)/pkgconfig"
+
 uninstall-local:
+	for file in $(headers); do rm -f "$(DESTDIR)$(includedir)/$$file"; done
+	rm -f "$(DESTDIR)$(libdir)/pkgconfig/osc-ucx.pc"
 	for file in $(hook) $(component) osc-ucx/mpi; do rm -f "$(components)/$$file"; done
 	-rmdir "$(components)/osc-ucx"
 
 clean-local:
-	rm -rf target host built started
+	rm -rf target host built started osc-ucx.pc

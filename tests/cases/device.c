@@ -5,6 +5,8 @@
 #include "observe.h"
 #include "random_type.h"
 
+#include <osc_ucx_notify.h>
+
 #define WITH_GPU .ranks = 2, .settings = GPU_SETTINGS
 /* A GPU of another maker, whose memory UCX detects and copies. */
 #define WITH_OTHER_GPU .ranks = 2, .env = "LD_PRELOAD=fake_device.so"
@@ -71,6 +73,46 @@ TEST(buffers_on_the_device, .flavors = EVERY_FLAVOR, WITH_GPU) { try_sides(ON_DE
 TEST(window_on_the_device, .flavors = CREATE | DYNAMIC, WITH_GPU) { try_sides(ON_HOST, ON_HOST, ON_DEVICE); }
 TEST(both_on_the_device, .flavors = CREATE | DYNAMIC, WITH_GPU) { try_sides(ON_DEVICE, ON_DEVICE, ON_DEVICE); }
 TEST(only_the_result_on_the_device, .flavors = CREATE, WITH_GPU) { try_sides(ON_HOST, ON_DEVICE, ON_HOST); }
+
+/* The target looks at its memory as soon as its counter moves, with nothing flushed. */
+static void try_notified(enum kind origin, enum kind window)
+{
+    if (window == ON_DEVICE && skips_device_window()) return;
+    struct sides s = {new_memory(origin, BYTES), new_memory(origin, BYTES), new_memory(window, BYTES)};
+    struct window w = window_over(&s.target, BYTES);
+    const int lengths[] = {1, 700, LONGEST};
+    MPIX_Win_set_num_notify(w.win, MPI_INFO_NULL, 1);
+    for (int round = 0; round < RPUT * LENGTH(lengths); round++) {
+        enum call call = round % RPUT;
+        const int length = lengths[round / RPUT];
+        const size_t bytes = length * sizeof(long);
+        struct transfer t =
+            plain_transfer(call, s.origin.address, s.result.address, length, MPI_LONG, right, at(&w, right, 0));
+        t.notifies = true;
+        doing("%s of %d with a notification", call_names[call], length);
+        reset_memory(&s.origin, bytes, 1);
+        reset_memory(&s.result, bytes, 2);
+        reset_memory(&s.target, bytes, 3);
+        for (int i = 0; i < length; i++) {
+            unsigned long old = s.target.model[i], operand = s.origin.model[i];
+            if (fetches(call)) s.result.model[i] = old;
+            if (!is_get(call)) s.target.model[i] = takes_op(call) ? old + operand : operand;
+        }
+        begin_epoch(&w, LOCK_SHARED, 1);
+        perform(&t, w.win);
+        MPIX_Win_wait_notify_value(w.win, 0, round + 1);
+        verify_memory(&s.target, bytes);
+        reset_memory(&s.target, bytes, 4);
+        end_epoch(&w, LOCK_SHARED, 1);
+        verify_memory(&s.result, bytes);
+    }
+    close_window_over(&w, &s.target);
+    free_memory(&s.origin);
+    free_memory(&s.result);
+}
+
+TEST(notified_from_the_device, .flavors = ALLOCATE | DYNAMIC, WITH_GPU) { try_notified(ON_DEVICE, ON_HOST); }
+TEST(notified_on_the_device, .flavors = CREATE, WITH_GPU) { try_notified(ON_DEVICE, ON_DEVICE); }
 
 TEST(managed_and_pinned_memory, .flavors = CREATE | DYNAMIC, WITH_GPU)
 {

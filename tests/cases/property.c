@@ -1,6 +1,8 @@
 /* Random datatypes, calls, operations, sizes and epochs against a local model. TEST_SEED picks another sequence. */
 #include "trial.h"
 
+#include <osc_ucx_notify.h>
+
 enum { MAX_TRIALS = 4, GAP = 64 };
 
 static const struct element *random_element(uint64_t *state, bool large)
@@ -50,10 +52,11 @@ static struct trial random_trial(uint64_t *state, size_t bytes, enum epoch kind,
     return trial;
 }
 
-static void run_round(const struct window *w, uint64_t seed, long round, size_t bytes)
+static void run_round(const struct window *w, uint64_t seed, long round, size_t bytes, bool notifies)
 {
     uint64_t state = seed << 32 | round << 4 | flavor;
-    enum epoch kind = random_below(&state, EPOCH_KINDS);
+    enum epoch kind =
+        notifies ? LOCK_SHARED + random_below(&state, EPOCH_KINDS - LOCK_SHARED) : random_below(&state, EPOCH_KINDS);
     int shift = random_below(&state, 6) ? 1 + random_below(&state, ranks > 1 ? ranks - 1 : 1) : 0;
     int count = bytes > 256 * KIB ? 1 : 1 + random_below(&state, MAX_TRIALS);
     struct trial trials[MAX_TRIALS];
@@ -63,6 +66,7 @@ static void run_round(const struct window *w, uint64_t seed, long round, size_t 
         trials[i] = random_trial(&state, bytes, kind, descriptions[i], sizeof descriptions[i]);
         trials[i].shift = shift;
         trials[i].offset = offset;
+        trials[i].notifies = notifies;
         prepare_trial(&trials[i], w);
         fill_pattern((char *)w->base + offset + trials[i].target.span, GAP, round);
         offset += (trials[i].target.span + 2 * GAP) / 8 * 8;
@@ -70,8 +74,17 @@ static void run_round(const struct window *w, uint64_t seed, long round, size_t 
     doing("seed %lu, round %ld, %s, first %s", (unsigned long)seed, round, epoch_names[kind], descriptions[0]);
     begin_epoch(w, kind, shift);
     for (int i = 0; i < count; i++) issue_trial(&trials[i], w);
+    for (int i = 0; notifies && i < count; i++) {
+        MPIX_Win_wait_notify_value(w->win, 0, i + 1);
+        verify_trial_target(&trials[i], w);
+    }
     for (int i = 0; i < count; i++) MPI_Wait(&trials[i].request, MPI_STATUS_IGNORE);
     end_epoch(w, kind, shift);
+    if (notifies) {
+        MPI_Count notifications = -1;
+        MPIX_Win_reset_notify_value(w->win, 0, &notifications);
+        CHECK_EQ(notifications, count);
+    }
     for (int i = 0; i < count; i++) {
         doing("seed %lu, round %ld, %s, shift %d, %s", (unsigned long)seed, round, epoch_names[kind], shift,
               descriptions[i]);
@@ -83,13 +96,14 @@ static void run_round(const struct window *w, uint64_t seed, long round, size_t 
     }
 }
 
-static void run_rounds(const size_t *sizes, int size_count, long rounds_each)
+static void run_rounds(const size_t *sizes, int size_count, long rounds_each, bool notifies)
 {
     /* A layout spans up to 4 times its elements' extent, which is up to 4/3 of their size. */
     struct window w = OPEN_WINDOW(6 * sizes[size_count - 1] + 6 * MIB, .untouched = true);
     uint64_t seed = option("TEST_SEED", 1) * 64 + ranks;
+    if (notifies) MPIX_Win_set_num_notify(w.win, MPI_INFO_NULL, 1);
     for (long round = 0; round < size_count * rounds_each; round++)
-        run_round(&w, seed, round, sizes[round % size_count]);
+        run_round(&w, seed, round, sizes[round % size_count], notifies);
     close_window(&w);
 }
 
@@ -97,11 +111,18 @@ TEST(small_and_medium, .flavors = EVERY_FLAVOR)
 {
     static const size_t sizes[] = {8,       16,      32,       64,       128,   256,      512,      KIB,      2 * KIB,
                                    4 * KIB, 8 * KIB, 16 * KIB, 32 * KIB, 60000, 60 * KIB, 64 * KIB, 128 * KIB};
-    run_rounds(sizes, LENGTH(sizes), scaled(8));
+    run_rounds(sizes, LENGTH(sizes), scaled(8), false);
 }
 
 TEST(large, .flavors = EVERY_FLAVOR, .ranks = 2)
 {
     static const size_t sizes[] = {256 * KIB, 512 * KIB, MIB, 2 * MIB, 4 * MIB, 8 * MIB};
-    run_rounds(sizes, LENGTH(sizes), scaled(1));
+    run_rounds(sizes, LENGTH(sizes), scaled(1), false);
+}
+
+/* Each target checks its data the moment that its counter moves. */
+TEST(notified, .flavors = EVERY_FLAVOR, .ranks = 2)
+{
+    static const size_t sizes[] = {8, 64, KIB, 2 * KIB, 8 * KIB, 16 * KIB, 32 * KIB, 64 * KIB};
+    run_rounds(sizes, LENGTH(sizes), scaled(2), true);
 }

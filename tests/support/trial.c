@@ -82,6 +82,7 @@ void issue_trial(struct trial *trial, const struct window *w)
         .displacement = at(w, target, displacement < 0 ? 0 : displacement),
         .count = remote.count,
         .type = remote.type,
+        .notifies = trial->notifies,
     };
     CHECK_EQ(issue(&t, w->win), MPI_SUCCESS);
     trial->request = t.request;
@@ -90,25 +91,32 @@ void issue_trial(struct trial *trial, const struct window *w)
     release_type(&t.type);
 }
 
-void verify_trial(struct trial *trial, const struct window *w)
+void verify_trial_target(const struct trial *trial, const struct window *w)
 {
-    int target = (me + trial->shift) % ranks, source = (me + ranks - trial->shift % ranks) % ranks;
+    int source = (me + ranks - trial->shift % ranks) % ranks;
+    char *window_span = memcpy(malloc(trial->target.span), (char *)w->base + trial->offset, trial->target.span);
     void *operand = first_values(trial, ORIGIN_DATA, source), *values = first_values(trial, TARGET_DATA, me);
     MPI_Op op = takes_op(trial->call) ? trial->op : is_put(trial->call) ? MPI_REPLACE : MPI_NO_OP;
     model_reduce(operand, values, trial->element, trial->length, op);
+    char *expected = span_with(trial, TARGET_DATA, values);
+    CHECK_BYTES(window_span, expected, trial->target.span);
     free(operand);
+    free(expected);
+    free(window_span);
+}
 
-    char *expected[ROLES] = {
+void verify_trial(struct trial *trial, const struct window *w)
+{
+    int target = (me + trial->shift) % ranks;
+    verify_trial_target(trial, w);
+    char *expected[] = {
         [ORIGIN_DATA] = first_span(trial, ORIGIN_DATA),
         [RESULT_DATA] = fetches(trial->call) ? span_with(trial, RESULT_DATA, first_values(trial, TARGET_DATA, target))
                                              : first_span(trial, RESULT_DATA),
-        [TARGET_DATA] = span_with(trial, TARGET_DATA, values),
     };
-    const char *window_span = (char *)w->base + trial->offset;
-    CHECK_BYTES(window_span, expected[TARGET_DATA], trial->target.span);
     CHECK_BYTES(trial->received, expected[RESULT_DATA], trial->result.span);
     CHECK_BYTES(trial->sent, expected[ORIGIN_DATA], trial->origin.span);
-    for (enum role role = 0; role < ROLES; role++) free(expected[role]);
+    for (int role = 0; role < LENGTH(expected); role++) free(expected[role]);
     free(trial->sent);
     free(trial->received);
 }

@@ -16,6 +16,7 @@ struct trial {
     int shift;
     uint64_t seed;
     bool absolute; /* name the origin and result by MPI_BOTTOM */
+    bool notifies; /* counter 0 of the target */
 
     char *sent, *received;
     MPI_Request request;
@@ -25,6 +26,8 @@ struct trial {
 void prepare_trial(struct trial *trial, const struct window *w);
 /* In the epoch. Its datatypes are copies, freed as soon as the call returns. */
 void issue_trial(struct trial *trial, const struct window *w);
+/* As soon as the data from the rank `shift` before this one should be in the window. */
+void verify_trial_target(const struct trial *trial, const struct window *w);
 /* After the epoch. Frees the buffers, not the layouts. */
 void verify_trial(struct trial *trial, const struct window *w);
 

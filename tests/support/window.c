@@ -1,5 +1,7 @@
 #include "window.h"
 
+#include <osc_ucx_notify.h>
+
 const char *const epoch_names[EPOCH_KINDS] = {"fence", "PSCW", "shared lock", "exclusive lock", "lock_all"};
 const char *const call_names[CALL_KINDS] = {
     "MPI_Put",  "MPI_Get",         "MPI_Accumulate",      "MPI_Get_accumulate", "MPI_Rput",
@@ -177,9 +179,26 @@ struct transfer plain_transfer(enum call call, void *origin, void *result, int c
 #define RESULT t->result.address, t->result.count, t->result.type
 #define TARGET t->target, t->displacement, t->count, t->type
 
+static int issue_notified(struct transfer *t, MPI_Win win)
+{
+    switch (t->call) {
+    case PUT: return MPIX_Put_notify(ORIGIN, TARGET, t->counter, win);
+    case GET: return MPIX_Get_notify(RESULT, TARGET, t->counter, win);
+    case ACCUMULATE: return MPIX_Accumulate_notify(ORIGIN, TARGET, t->op, t->counter, win);
+    case GET_ACCUMULATE: return MPIX_Get_accumulate_notify(ORIGIN, RESULT, TARGET, t->op, t->counter, win);
+    case RPUT: return MPIX_Rput_notify(ORIGIN, TARGET, t->counter, win, &t->request);
+    case RGET: return MPIX_Rget_notify(RESULT, TARGET, t->counter, win, &t->request);
+    case RACCUMULATE: return MPIX_Raccumulate_notify(ORIGIN, TARGET, t->op, t->counter, win, &t->request);
+    case RGET_ACCUMULATE:
+        return MPIX_Rget_accumulate_notify(ORIGIN, RESULT, TARGET, t->op, t->counter, win, &t->request);
+    default: FAIL("%s has no notified form", call_names[t->call]);
+    }
+}
+
 int issue(struct transfer *t, MPI_Win win)
 {
     t->request = MPI_REQUEST_NULL;
+    if (t->notifies) return issue_notified(t, win);
     switch (t->call) {
     case PUT: return MPI_Put(ORIGIN, TARGET, win);
     case GET: return MPI_Get(RESULT, TARGET, win);

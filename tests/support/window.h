@@ -91,6 +91,8 @@ struct transfer {
     MPI_Aint displacement;
     int count;
     MPI_Datatype type;
+    bool notifies; /* makes it the call's MPIX_ form, with `counter` */
+    int counter;
     MPI_Request request; /* set by issue */
 };
 

@@ -3,7 +3,7 @@
 use std::ffi::{c_int, c_void};
 use std::ptr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 
 use ffi_headers::mca;
 use ffi_headers::mpi::{self, MPI_Request, MPI_Status};
@@ -22,7 +22,14 @@ pub fn empty_request() -> MPI_Request {
 #[must_use = "the user waits forever for a request that is never completed"]
 pub struct Request {
     handle: MPI_Request,
-    class: Arc<AtomicI32>,
+    state: Arc<State>,
+}
+
+#[derive(Debug, Default)]
+struct State {
+    class: AtomicI32,
+    is_cancel_wanted: AtomicBool,
+    is_cancelled: AtomicBool,
 }
 
 // SAFETY: MPI handles may be used from any thread.
@@ -33,12 +40,12 @@ unsafe impl Sync for Request {}
 impl Request {
     /// Makes a request.
     pub fn start() -> Self {
-        let class = Arc::new(AtomicI32::new(0));
-        let state = Arc::into_raw(class.clone()).cast_mut().cast();
+        let state = Arc::<State>::default();
+        let shared = Arc::into_raw(state.clone()).cast_mut().cast();
         let mut handle = ptr::null_mut();
-        // SAFETY: the callbacks take `state` for what it is, and `release` runs last.
-        unsafe { pmpi!(PMPI_Grequest_start(Some(query), Some(release), Some(ignore_cancel), state, &mut handle)) };
-        Self { handle, class }
+        // SAFETY: the callbacks take `shared` for what it is, and `release` runs last.
+        unsafe { pmpi!(PMPI_Grequest_start(Some(query), Some(release), Some(note_cancel), shared, &mut handle)) };
+        Self { handle, state }
     }
 
     /// What the user waits on.
@@ -46,11 +53,22 @@ impl Request {
         self.handle
     }
 
+    /// Whether the user has called `MPI_Cancel`, which may be ignored.
+    pub fn is_cancel_wanted(&self) -> bool {
+        self.state.is_cancel_wanted.load(Ordering::Relaxed)
+    }
+
+    /// Completes the request as cancelled. See [`Self::complete`].
+    pub fn cancel(self) {
+        self.state.is_cancelled.store(true, Ordering::Relaxed);
+        self.complete(0);
+    }
+
     /// Completes the request with an MPI error class, or 0. Does nothing once the host is finalized.
     ///
     /// Unless [`crate::uses_threads`], call it only on a thread that is inside MPI.
     pub fn complete(self, class: c_int) {
-        self.class.store(class, Ordering::Release);
+        self.state.class.store(class, Ordering::Release);
         if !is_finalized() {
             // SAFETY: the host keeps the request until this call, which `self` allows once.
             unsafe { pmpi!(PMPI_Grequest_complete(self.handle)) };
@@ -61,19 +79,29 @@ impl Request {
 unsafe extern "C" fn query(state: *mut c_void, status: *mut MPI_Status) -> c_int {
     // SAFETY: `state` is the counted pointer from `start`, and the host passes a valid status.
     unsafe {
-        let class = (*state.cast::<AtomicI32>()).load(Ordering::Acquire);
+        let state = &*state.cast::<State>();
+        let (class, _cancelled) =
+            (state.class.load(Ordering::Acquire), state.is_cancelled.load(Ordering::Relaxed).into());
         let (source, tag) = (mpi::MPI_PROC_NULL, mpi::MPI_ANY_TAG);
-        status.write(MPI_Status { MPI_SOURCE: source, MPI_TAG: tag, MPI_ERROR: class, ..Default::default() });
+        status.write(MPI_Status {
+            MPI_SOURCE: source,
+            MPI_TAG: tag,
+            MPI_ERROR: class,
+            _cancelled,
+            ..Default::default()
+        });
         class
     }
 }
 
 unsafe extern "C" fn release(state: *mut c_void) -> c_int {
     // SAFETY: `state` is the counted pointer from `start`, and the host calls this once.
-    drop(unsafe { Arc::from_raw(state.cast::<AtomicI32>()) });
+    drop(unsafe { Arc::from_raw(state.cast::<State>()) });
     0
 }
 
-extern "C" fn ignore_cancel(_: *mut c_void, _: c_int) -> c_int {
+unsafe extern "C" fn note_cancel(state: *mut c_void, _is_complete: c_int) -> c_int {
+    // SAFETY: `state` is the counted pointer from `start`.
+    unsafe { &*state.cast::<State>() }.is_cancel_wanted.store(true, Ordering::Relaxed);
     0
 }

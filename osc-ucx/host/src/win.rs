@@ -1,6 +1,7 @@
 //! The host's window object, and the private fields of it that a module needs.
 
 use std::ffi::{CStr, CString, c_int, c_void};
+use std::ptr::NonNull;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use ffi_headers::{mca, mpi};
@@ -80,6 +81,22 @@ impl Win {
     pub fn module(self) -> *mut c_void {
         // SAFETY: the window is live, and larger than the offset and a tail.
         unsafe { (*self.tail()).module }
+    }
+
+    /// The module of a window of any component. None if it has none, or this component has made no window yet.
+    ///
+    /// # Safety
+    /// `handle` is null, `MPI_WIN_NULL`, or a live window.
+    #[inline]
+    pub unsafe fn module_of_any(handle: mpi::MPI_Win) -> Option<NonNull<c_void>> {
+        let is_window = !handle.is_null() && handle != (&raw mut mpi::ompi_mpi_win_null).cast();
+        if is_window && TAIL_OFFSET.load(Ordering::Relaxed) != 0 { NonNull::new(Self(handle).module()) } else { None }
+    }
+
+    /// Calls the error handler, as the host does after a call of its own.
+    pub fn call_error_handler(self, class: c_int) {
+        // SAFETY: the window is live.
+        unsafe { pmpi!(PMPI_Win_call_errhandler(self.0, class)) };
     }
 
     #[inline]

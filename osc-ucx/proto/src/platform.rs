@@ -59,6 +59,10 @@ pub trait Platform: Waiter {
     }
     /// Prepares memory that is being attached to a dynamic window.
     fn register(&self, area: Area) -> Result<Registration>;
+    /// Zeroed memory for counters, aligned to a cache line, which peers reach as they do the state region.
+    fn allocate_counters(&self, _words: usize) -> Result<Registration> {
+        Err(error!(NoMemory, "this process has no memory for counters"))
+    }
     /// Memory for the region log, which peers can read until the platform is dropped, and how they find it.
     fn allocate_log(&self, words: usize) -> Result<(SharedWords, Vec<u8>)>;
     /// Opens the region log that `rank` has described by `locator`.

@@ -95,6 +95,10 @@ pub enum Cause {
     Fence,
     /// Another rank's `MPI_Win_free`.
     Free,
+    /// Another rank's `MPIX_Win_set_num_notify`.
+    SetCounters,
+    /// Its counter of this number to reach this value.
+    Notification(u32, u64),
     /// Its messages to leave.
     Send,
 }

@@ -76,6 +76,8 @@ impl Tuning {
     pub const FEW_BLOCKS: usize = 64;
     /// After so many take-backs in a row, a target gets only empty offers, until it answers one in time.
     pub const MOST_TAKE_BACKS: u32 = 2;
+    /// Puts up to this size travel with their notification in an offer. Copying more takes longer than a round trip.
+    pub const NOTIFIED_OFFER_BYTES: usize = 8 << 10;
     /// Puts up to this size travel with the signal that ends their epoch.
     pub const RIDING_BYTES: usize = 2048;
     /// The most data that an origin gets, changes and puts back in one step.

@@ -51,16 +51,20 @@ unsafe fn run(
         // SAFETY: `request` is null or the call's output.
         let request = unsafe { request.as_mut() }.ok_or_else(|| error!(Argument, "the request is null"))?;
         in_full(module)?;
-        *request = match module.window.flushes().request(rank as u32)? {
-            Some(completion) => requests::start(module.share(), completion),
-            None => {
-                // Waiting for a complete request drives no progress.
-                module.window.tick();
-                ompi_host::empty_request()
-            }
-        };
+        *request = start_request(module, rank)?;
         Ok(())
     })
+}
+
+/// The request for the operations issued so far on `rank`.
+#[inline(always)]
+pub fn start_request(module: &Module, rank: c_int) -> Result<MPI_Request> {
+    let Some(completion) = module.window.flushes().request(rank as u32)? else {
+        // Waiting for a complete request drives no progress.
+        module.window.tick();
+        return Ok(ompi_host::empty_request());
+    };
+    Ok(requests::start(module.share(), completion))
 }
 
 #[inline(always)]
@@ -73,7 +77,7 @@ pub unsafe fn put(module: &Module, origin: Side, to: Target, request: Request) -
         {
             return completed(request);
         }
-        run(module, ["MPI_Put", "MPI_Rput"], to.rank, request, move |module| plain::put(module, origin, to))
+        run(module, ["MPI_Put", "MPI_Rput"], to.rank, request, move |module| plain::put(module, origin, to, None))
     }
 }
 
@@ -87,7 +91,7 @@ pub unsafe fn get(module: &Module, origin: Side, from: Target, request: Request)
         {
             return completed(request);
         }
-        run(module, ["MPI_Get", "MPI_Rget"], from.rank, request, move |module| plain::get(module, origin, from))
+        run(module, ["MPI_Get", "MPI_Rget"], from.rank, request, move |module| plain::get(module, origin, from, None))
     }
 }
 
@@ -103,7 +107,7 @@ pub unsafe fn accumulate(module: &Module, origin: Side, to: Target, op: MPI_Op, 
             return completed(request);
         }
         run(module, ["MPI_Accumulate", "MPI_Raccumulate"], to.rank, request, move |module| {
-            plain::accumulate(module, origin, to, op)
+            plain::accumulate(module, origin, to, op, None)
         })
     }
 }
@@ -131,7 +135,7 @@ pub unsafe fn get_accumulate(
             return completed(request);
         }
         run(module, ["MPI_Get_accumulate", "MPI_Rget_accumulate"], to.rank, request, move |module| {
-            plain::get_accumulate(module, origin, result, to, op)
+            plain::get_accumulate(module, origin, result, to, op, None)
         })
     }
 }
@@ -156,7 +160,7 @@ pub unsafe fn fetch_and_op(
                 let refusal = || error!(Type, "the datatype is not a predefined one");
                 module.window.excuse(Habit::DerivedTypeInAtomic, refusal)?;
             }
-            plain::get_accumulate(module, side(origin), side(result), Target { count: 1, ..to }, op)
+            plain::get_accumulate(module, side(origin), side(result), Target { count: 1, ..to }, op, None)
         })
     }
 }

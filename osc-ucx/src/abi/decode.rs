@@ -7,10 +7,12 @@ use ffi_headers::mpi::{MPI_Datatype, MPI_Op};
 use ompi_host::datatype::{self, Datatype};
 use osc_data::{Element, Op, Reduction, Runs};
 use osc_proto::memory::{Block, Buffer, Foreign, Place};
+use osc_proto::window::Notifier;
 use osc_proto::{Action, Error, Habit, Operation, Result, Tuning, error};
 use std::ffi::{c_int, c_void};
 
-/// The origin or result arguments of a call.
+/// The origin or result arguments of a call. Like [`Target`], it is part of the interface of notified access.
+#[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Side {
     pub address: *const c_void,
@@ -19,6 +21,7 @@ pub struct Side {
 }
 
 /// The target arguments of a call.
+#[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Target {
     pub rank: c_int,
@@ -142,6 +145,7 @@ unsafe fn issue(
     target: Place,
     range: std::ops::Range<usize>,
     [source, result]: [Data; 2],
+    notifier: Option<&Notifier>,
 ) -> Result<()> {
     let device = module.device.as_deref();
     let on_device = match device {
@@ -156,31 +160,37 @@ unsafe fn issue(
         None => {
             // UCX copies managed memory by the driver.
             let _context = device.and_then(|_| context_for_ucx());
-            module.window.issue(rank, displacement, &mut operation)
+            match notifier {
+                None => module.window.issue(rank, displacement, &mut operation),
+                Some(notifier) => notifier.issue(displacement, &mut operation),
+            }
         }
         Some(device) => {
             let _context = device.lend_to_ucx();
-            module.window.issue_staged(rank, displacement, operation, device, on_device)
+            match notifier {
+                None => module.window.issue_staged(rank, displacement, operation, device, on_device),
+                Some(notifier) => notifier.issue_staged(displacement, operation, device, on_device),
+            }
         }
     }
 }
 
 #[inline(never)]
-pub unsafe fn put(module: &Module, origin: Side, to: Target) -> Result<()> {
+pub unsafe fn put(module: &Module, origin: Side, to: Target, notifier: Option<&Notifier>) -> Result<()> {
     // SAFETY: the arguments are the call's.
     let (source, target) = unsafe { (Data::of_buffer("origin", origin)?, Data::of_target(to)?) };
     check_fit(("origin", &source), ("target", &target))?;
     // SAFETY: the arguments are the call's.
-    unsafe { issue(module, Action::Put, to, target.place, 0..source.bytes, [source, Data::default()]) }
+    unsafe { issue(module, Action::Put, to, target.place, 0..source.bytes, [source, Data::default()], notifier) }
 }
 
 #[inline(never)]
-pub unsafe fn get(module: &Module, origin: Side, from: Target) -> Result<()> {
+pub unsafe fn get(module: &Module, origin: Side, from: Target, notifier: Option<&Notifier>) -> Result<()> {
     // SAFETY: the arguments are the call's.
     let (result, target) = unsafe { (Data::of_buffer("origin", origin)?, Data::of_target(from)?) };
     check_fit(("target", &target), ("origin", &result))?;
     // SAFETY: the arguments are the call's.
-    unsafe { issue(module, Action::Get, from, target.place, 0..target.bytes, [Data::default(), result]) }
+    unsafe { issue(module, Action::Get, from, target.place, 0..target.bytes, [Data::default(), result], notifier) }
 }
 
 #[inline(always)]
@@ -207,7 +217,13 @@ fn reduction(op: Op, source: &Data, target: &Data) -> Result<Reduction> {
 }
 
 #[inline(never)]
-pub unsafe fn accumulate(module: &Module, origin: Side, to: Target, op: MPI_Op) -> Result<()> {
+pub unsafe fn accumulate(
+    module: &Module,
+    origin: Side,
+    to: Target,
+    op: MPI_Op,
+    notifier: Option<&Notifier>,
+) -> Result<()> {
     let op = Some(predefined_op(op)?)
         .filter(|&op| op != Op::NoOp)
         .ok_or_else(|| error!(Op, "MPI_NO_OP needs a result buffer"))?;
@@ -216,11 +232,18 @@ pub unsafe fn accumulate(module: &Module, origin: Side, to: Target, op: MPI_Op) 
     check_fit(("origin", &source), ("target", &target))?;
     let action = Action::Accumulate(reduction(op, &source, &target)?);
     // SAFETY: the arguments are the call's.
-    unsafe { issue(module, action, to, target.place, 0..source.bytes, [source, Data::default()]) }
+    unsafe { issue(module, action, to, target.place, 0..source.bytes, [source, Data::default()], notifier) }
 }
 
 #[inline(never)]
-pub unsafe fn get_accumulate(module: &Module, origin: Side, into: Side, to: Target, op: MPI_Op) -> Result<()> {
+pub unsafe fn get_accumulate(
+    module: &Module,
+    origin: Side,
+    into: Side,
+    to: Target,
+    op: MPI_Op,
+    notifier: Option<&Notifier>,
+) -> Result<()> {
     let op = predefined_op(op)?;
     // SAFETY: the arguments are the call's.
     let source = unsafe { if op == Op::NoOp { Data::default() } else { Data::of_buffer("origin", origin)? } };
@@ -242,9 +265,10 @@ pub unsafe fn get_accumulate(module: &Module, origin: Side, into: Side, to: Targ
                 target.place.clone(),
                 end..target.bytes,
                 [Data::default(), Data::of_buffer("result", into)?],
+                None,
             )?;
         }
-        issue(module, Action::Fetch(reduction), to, target.place, 0..end, [source, result])
+        issue(module, Action::Fetch(reduction), to, target.place, 0..end, [source, result], notifier)
     }
 }
 
@@ -294,5 +318,5 @@ pub unsafe fn compare_and_swap(
     // SAFETY: the arguments are the call's.
     let result = unsafe { Data::of_buffer("result", Side { address: result, count: 1, datatype: to.datatype })? };
     // SAFETY: every route is done with so small a source when `issue` returns.
-    unsafe { issue(module, Action::CompareSwap(element), to, Place::block(0), 0..bytes, [source, result]) }
+    unsafe { issue(module, Action::CompareSwap(element), to, Place::block(0), 0..bytes, [source, result], None) }
 }

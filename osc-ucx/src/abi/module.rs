@@ -3,7 +3,7 @@
 use crate::runtime::Session;
 use crate::runtime::errors::fail;
 use crate::runtime::ledger::Ledger;
-use crate::runtime::registry::Registered;
+use crate::runtime::registry::{self, Registered};
 use crate::runtime::roster::Roster;
 use crate::transport::GroupWire;
 use crate::window::ServedWindow;
@@ -58,6 +58,22 @@ impl Module {
     pub unsafe fn of<'a>(win: MPI_Win) -> &'a Self {
         // SAFETY: `install` has stored a module, which the registry keeps.
         unsafe { &*Win::from_raw(win).module().cast() }
+    }
+
+    /// The module of any window, if this component serves it. Unless the window is measured or monitored, the
+    /// address of the function in its `free` slot tells.
+    ///
+    /// # Safety
+    /// `win` is null, `MPI_WIN_NULL`, or a window that is not freed during `'a`.
+    #[inline(always)]
+    pub unsafe fn find<'a>(win: MPI_Win, free: usize) -> Option<&'a Self> {
+        // SAFETY: every component's module starts with a table, whose free slot is the same in all versions.
+        unsafe {
+            let table = Win::module_of_any(win)?.cast::<Table>().as_ptr();
+            let is_ours =
+                (&raw const (*table).version_3.osc_free).cast::<usize>().read() == free || registry::holds(win);
+            is_ours.then(|| Self::of(win))
+        }
     }
 
     pub fn share(&self) -> Arc<Self> {

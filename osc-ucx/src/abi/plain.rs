@@ -8,6 +8,7 @@ use super::module::Module;
 use ffi_headers::mpi::MPI_Op;
 use ompi_host::datatype;
 use osc_data::{Element, Op, Reduction};
+use osc_proto::window::Notifier;
 use osc_proto::{Action, Result};
 
 #[inline(always)]
@@ -47,63 +48,78 @@ unsafe fn issue(
     bytes: usize,
     source: Side,
     result: Side,
+    notifier: Option<&Notifier>,
 ) -> Result<()> {
     let (rank, displacement) = (target.rank as u32, target.displacement);
+    let (source, result) = (source.address.cast(), result.address.cast_mut().cast());
     // SAFETY: the buffers that the action uses hold `bytes`, and MPI obliges the user to keep them.
     unsafe {
-        module.window.issue_plain(
-            rank,
-            displacement,
-            action,
-            bytes,
-            source.address.cast(),
-            result.address.cast_mut().cast(),
-        )
-    }
-}
-
-#[inline(always)]
-pub unsafe fn put(module: &Module, origin: Side, target: Target) -> Result<()> {
-    // SAFETY: the arguments are the call's.
-    unsafe {
-        match measure(module, origin, target) {
-            Some((_, bytes)) => issue(module, Action::Put, target, bytes, origin, origin),
-            None => decode::put(module, origin, target),
+        match notifier {
+            None => module.window.issue_plain(rank, displacement, action, bytes, source, result),
+            Some(notifier) => notifier.issue_plain(displacement, action, bytes, source, result),
         }
     }
 }
 
 #[inline(always)]
-pub unsafe fn get(module: &Module, origin: Side, target: Target) -> Result<()> {
+pub unsafe fn put(module: &Module, origin: Side, target: Target, notifier: Option<&Notifier>) -> Result<()> {
     // SAFETY: the arguments are the call's.
     unsafe {
         match measure(module, origin, target) {
-            Some((_, bytes)) => issue(module, Action::Get, target, bytes, origin, origin),
-            None => decode::get(module, origin, target),
+            Some((_, bytes)) => issue(module, Action::Put, target, bytes, origin, origin, notifier),
+            None => decode::put(module, origin, target, notifier),
         }
     }
 }
 
 #[inline(always)]
-pub unsafe fn accumulate(module: &Module, origin: Side, target: Target, op: MPI_Op) -> Result<()> {
+pub unsafe fn get(module: &Module, origin: Side, target: Target, notifier: Option<&Notifier>) -> Result<()> {
+    // SAFETY: the arguments are the call's.
+    unsafe {
+        match measure(module, origin, target) {
+            Some((_, bytes)) => issue(module, Action::Get, target, bytes, origin, origin, notifier),
+            None => decode::get(module, origin, target, notifier),
+        }
+    }
+}
+
+#[inline(always)]
+pub unsafe fn accumulate(
+    module: &Module,
+    origin: Side,
+    target: Target,
+    op: MPI_Op,
+    notifier: Option<&Notifier>,
+) -> Result<()> {
     let reduction = |element| accumulating(op, element);
     // SAFETY: the arguments are the call's.
     unsafe {
         match measure(module, origin, target).and_then(|(element, bytes)| Some((reduction(element)?, bytes))) {
-            Some((reduction, bytes)) => issue(module, Action::Accumulate(reduction), target, bytes, origin, origin),
-            None => decode::accumulate(module, origin, target, op),
+            Some((reduction, bytes)) => {
+                issue(module, Action::Accumulate(reduction), target, bytes, origin, origin, notifier)
+            }
+            None => decode::accumulate(module, origin, target, op, notifier),
         }
     }
 }
 
 #[inline(always)]
-pub unsafe fn get_accumulate(module: &Module, origin: Side, result: Side, target: Target, op: MPI_Op) -> Result<()> {
+pub unsafe fn get_accumulate(
+    module: &Module,
+    origin: Side,
+    result: Side,
+    target: Target,
+    op: MPI_Op,
+    notifier: Option<&Notifier>,
+) -> Result<()> {
     let reduction = |element| fetching(module, origin, target, op, element);
     // SAFETY: the arguments are the call's.
     unsafe {
         match measure(module, result, target).and_then(|(element, bytes)| Some((reduction(element)?, bytes))) {
-            Some((reduction, bytes)) => issue(module, Action::Fetch(reduction), target, bytes, origin, result),
-            None => decode::get_accumulate(module, origin, result, target, op),
+            Some((reduction, bytes)) => {
+                issue(module, Action::Fetch(reduction), target, bytes, origin, result, notifier)
+            }
+            None => decode::get_accumulate(module, origin, result, target, op, notifier),
         }
     }
 }

@@ -16,6 +16,7 @@ mod shutdown;
 pub mod spelling;
 mod stall;
 pub mod summary;
+pub mod thresholds;
 mod waiter;
 
 pub use session::Session;

@@ -1,7 +1,7 @@
 //! Serving other ranks: from the host's progress engine, and from this component's waits.
 
 use super::helpers::{self, WORKLIST};
-use super::{health, registry, requests};
+use super::{health, registry, requests, thresholds};
 use crate::os::shm::Arena;
 use common_ucx::Pool;
 use parking_lot::RwLock;
@@ -46,7 +46,7 @@ extern "C" fn callback() -> c_int {
     ompi_host::guard(|| {
         let events = serve_peers();
         WORKLIST.advance();
-        (events + requests::poll()) as c_int
+        (events + requests::poll() + thresholds::poll()) as c_int
     })
 }
 

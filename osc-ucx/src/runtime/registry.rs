@@ -4,6 +4,7 @@ use super::ledger::Ledger;
 use super::roster::Roster;
 use crate::os::shm::Arena;
 use crate::transport::GroupWire;
+use ffi_headers::mpi::MPI_Win;
 use ompi_host::Win;
 use osc_proto::channel::{Inbox, Ring};
 use osc_proto::format::{Header, Records, kind};
@@ -110,6 +111,12 @@ pub fn with_ledger(id: u32, note: impl FnMut(&Ledger)) {
 
 pub fn windows() -> Vec<Arc<dyn Registered>> {
     REGISTRY.read().slots.iter().filter_map(|slot| slot.window.clone()).collect()
+}
+
+/// Whether `win` is a window of this component.
+#[cold]
+pub fn holds(win: MPI_Win) -> bool {
+    REGISTRY.read().slots.iter().filter_map(|slot| slot.window.as_ref()).any(|window| window.win().raw() == win)
 }
 
 /// Drops the windows that the program never freed.

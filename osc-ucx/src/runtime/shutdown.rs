@@ -1,12 +1,13 @@
 //! The end of a window, and of the session.
 
 use super::helpers::{self, WORKLIST};
-use super::{Session, registry, requests, summary};
+use super::{Session, registry, requests, summary, thresholds};
 use std::sync::Arc;
 
 /// Drops a closed window on this thread: a handler must not be the one to release UCX's resources.
 pub fn release_window(id: u32) {
     let Some(window) = registry::remove(id) else { return };
+    thresholds::end_all(window.win(), "MPI_Win_free");
     while Arc::strong_count(&window) > 1 {
         WORKLIST.advance();
         requests::finish();
@@ -23,6 +24,7 @@ pub fn end_session() {
     helpers::stop();
     summary::write(&session);
     requests::forget();
+    thresholds::forget();
     registry::clear();
     WORKLIST.clear();
     drop(session);

@@ -104,6 +104,7 @@ impl Waiter for WindowWaiter {
             Cause::Lock | Cause::AccumulateLock => Counter::LockWaitNs,
             Cause::Completion | Cause::Credit | Cause::RegionLog | Cause::Send => Counter::TargetWaitNs,
             Cause::Post | Cause::Complete | Cause::Fence | Cause::Free => Counter::SyncWaitNs,
+            Cause::SetCounters | Cause::Notification(..) => Counter::SyncWaitNs,
         };
         counter.add(waited);
         if counter == Counter::TargetWaitNs && waited > Tuning::LATE_NS {

@@ -149,6 +149,13 @@ unsafe impl NativeMemory for Remote {
         }
     }
 
+    fn start_put_word(&self, address: u64, value: u64) -> Result<()> {
+        let word = Arc::new(value);
+        let from = Arc::as_ptr(&word).cast();
+        // SAFETY: the callback keeps the word until the put is complete locally.
+        unsafe { self.memory.put_nb(from, 8, address, Some(Box::new(|_| drop(word)))) }.map(drop).map_err(ucx_error)
+    }
+
     fn post_add(&self, address: u64, amount: u64) -> Result<()> {
         self.owner.blocking(|idle| self.memory.post(AtomicOp::Add, amount, address, idle))
     }

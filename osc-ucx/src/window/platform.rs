@@ -267,6 +267,12 @@ impl Platform for WindowPlatform {
         Ok(Registration { location, handle: Some(Box::new((registration.handle, export))), ..registration })
     }
 
+    fn allocate_counters(&self, words: usize) -> Result<Registration> {
+        let area = self.session.allocate(self.plan.shares_memory, 8 * words)?.area.part(0, 8 * words as u64);
+        let location = locate(&area);
+        Ok(Registration { location, ..self.register_natively(area).map_err(|cause| error!(NoMemory, "{cause}"))? })
+    }
+
     fn allocate_log(&self, words: usize) -> Result<(SharedWords, Vec<u8>)> {
         let allocation = self.session.allocate(self.plan.shares_memory, 8 * words)?;
         let (log, registration) = (allocation.area.words(), self.register_natively(allocation.area)?);

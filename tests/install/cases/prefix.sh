@@ -20,7 +20,7 @@ test_prefix_serves_plain_mpirun() {
 
 test_prefix_modulefile_sets_what_the_script_sets() {
     command -v tclsh >/dev/null || skip "it needs tclsh"
-    local prefix show='env | grep -E "^(PATH|MANPATH|OMPI_MCA|PMIX_MCA)" | sort'
+    local prefix show='env | grep -E "^(PATH|MANPATH|PKG_CONFIG_PATH|OMPI_MCA|PMIX_MCA)" | sort'
     prefix=$(prefix_named "a [b] {\$c")
     install --prefix="$prefix"
     cat >load.tcl <<'END'

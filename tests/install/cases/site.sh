@@ -16,7 +16,7 @@ test_site_environment_names_nothing_of_its_host() {
     shared_install
     env | sort >before
     source "$shared/env.sh"
-    env | sort | comm -13 before - | grep -vE '^(PATH|MANPATH|_)=' >added || true
+    env | sort | comm -13 before - | grep -vE '^(PATH|MANPATH|PKG_CONFIG_PATH|_)=' >added || true
     ! grep -vE "^OMPI_MCA_osc=\^|^OMPI_MCA_opal_mca_base_component_path=$shared/[^:]*:SYSTEM_DEFAULT(:USER_DEFAULT)?$" added ||
         fail "env.sh sets these, which another MPI would trip over"
 }

@@ -38,6 +38,8 @@ situations! {
     CrossMemoryCopy "cross-memory copies",
     NicAtomic "native atomics",
     LogOpened "region logs opened",
+    Notification "notifications",
+    PutTotal "totals of notifications put where adapters have no atomics",
     LockedVisit "checks of a lock's exclusion",
     Siege "lock requests against a stream of rivals",
     Sleeper "targets asleep for a whole epoch",

@@ -112,7 +112,7 @@ pub const FAULTS: &[Fault] = faults! {
     "free awaits no release" in "route/atomics.rs":
         "target.access.state.memory.settle()" => "Ok(drop(target))";
     "a native operation overtakes what rode with a signal" in "route/mixed.rs":
-        "self.await_riders(origin);" => "";
+        "self.await_riders(origin);\n        if operation.action.is_atomic()" => "if operation.action.is_atomic()";
     "a put writes the gaps" in "route/image.rs":
         "|_, _| false" => "|a, b| self.spans.iter().any(|(s, _)| s.address <= a.address && end(b) <= end(*s))";
     "a get bridges a hole between regions" in "route/image.rs":
@@ -123,6 +123,25 @@ pub const FAULTS: &[Fault] = faults! {
         "self.started.fetch_add(1, SeqCst)" => "self.started.fetch_add(0, SeqCst)";
     "a detach tells no origin" in "route/regions.rs":
         "to.state.start_flag(word, false)" => "to.state.start_flag(word, true)";
+    "a counter overtakes a native put" in "route/trailing.rs":
+        "if !round.is_over()? {" => "if round.amounts.is_empty() && !round.is_over()? {";
+    "a counter overtakes the offers" in "route/mixed.rs":
+        "offers.is_applied(goal)" => "offers.is_applied(goal) || true";
+    "a notification in an offer overtakes a native put" in "route/mixed.rs":
+        "started <= self.flushed.load(Acquire) && self.offers" => "self.offers";
+    "a take-back notifies a second time" in "route/offer/natively.rs":
+        "offer.filter(|_| done.is_some())" => "offer";
+    "a flush leaves a notification under way" in "route/trailing.rs":
+        "queue.landed.load(SeqCst) >= goal" => "goal < u64::MAX";
+    "a notification waits for a flush" in "route/mixed.rs":
+        "self.offers.hasten(origin, &self.native);" => "";
+    from 0;
+    "a counter overtakes the ring" in "route/ring.rs":
+        "if self.queue.is_busy() {" => "if false {";
+    "a notified get is answered from the window" in "channel/sender.rs":
+        " && self.counter.is_none()" => "";
+    "a refused operation notifies" in "channel/execute.rs":
+        "applied && !window.notify(counter)" => "!window.notify(counter)";
 };
 
 fn repository() -> &'static Path {

@@ -71,9 +71,14 @@ impl Memory {
         unsafe { Area::new(self.pointer(0, 0), self.bytes, Backing::Private, None) }
     }
 
-    pub fn words(&self) -> SharedWords {
+    /// An area that is not the program's.
+    pub fn owned_area(&self) -> Area {
         // SAFETY: as in `area`, so any owner will do.
-        unsafe { Area::new(self.pointer(0, 0), self.bytes, Backing::Private, Some(std::sync::Arc::new(()))) }.words()
+        unsafe { Area::new(self.pointer(0, 0), self.bytes, Backing::Private, Some(std::sync::Arc::new(()))) }
+    }
+
+    pub fn words(&self) -> SharedWords {
+        self.owned_area().words()
     }
 
     /// A view of the ring that this memory holds.

@@ -6,6 +6,9 @@ use std::path::{Path, PathBuf};
 
 use crate::ompi::{COMPONENT_PATH, LONG_COMPONENT_PATH, Loading, OpenMpi, SELECTION};
 
+/// Where an install has its file for pkg-config.
+pub const PKG_CONFIG: &str = "share/pkgconfig";
+
 pub struct Environment<'a> {
     ompi: &'a OpenMpi,
     base: &'a Path,
@@ -40,15 +43,22 @@ impl<'a> Environment<'a> {
         self.base.join(super::manual::DIRECTORY)
     }
 
+    fn packages(&self) -> PathBuf {
+        self.base.join(PKG_CONFIG)
+    }
+
     /// For any POSIX shell. Sourcing it twice changes nothing.
     pub fn script(&self) -> String {
         let prepend = |name: &str, entry: &Path| {
             let entry = shell_word(&entry.to_string_lossy());
-            format!("case :${{{name}-}}: in *:{entry}:*) ;; *) export {name}={entry}\":${name}\" ;; esac\n")
+            format!(
+                "case :${{{name}-}}: in *:{entry}:*) ;; *) export {name}={entry}\"${{{name}:+:${name}}}\" ;; esac\n"
+            )
         };
         let default = |name: &str, value: &str| format!("[ \"${{{name}+set}}\" ] || export {name}={value}\n");
         let mut text = format!("# {}. Source this file.\n", self.ompi.title());
         text.extend(self.path().iter().map(|directory| prepend("PATH", directory)));
+        text += &prepend("PKG_CONFIG_PATH", &self.packages());
         // Without MANPATH, man looks beside each directory on PATH.
         text += &format!("[ -z \"${{MANPATH-}}\" ] || {}", prepend("MANPATH", &self.manuals()));
         if self.ompi.loading != Loading::Preload {
@@ -71,6 +81,7 @@ impl<'a> Environment<'a> {
             "conflict osc-ucx".into(),
         ];
         lines.extend(self.path().iter().map(|directory| prepend("PATH", directory)));
+        lines.push(prepend("PKG_CONFIG_PATH", &self.packages()));
         lines.push(format!("if {{[info exists env(MANPATH)]}} {{\n    {}\n}}", prepend("MANPATH", &self.manuals())));
         if self.ompi.loading != Loading::Preload {
             lines.extend([

@@ -20,6 +20,13 @@ const OWN_UCX: &str = "osc-ucx/ucx";
 /// The same for libmpi.
 const OWN_MPI: &str = "osc-ucx/mpi";
 pub const PRELOAD: &str = "osc-ucx/preload";
+/// What programs that use notified access are built with.
+const INCLUDES: [(&str, &str); 2] = [
+    ("osc_ucx_notify.h", include_str!("../../../include/osc_ucx_notify.h")),
+    ("osc_ucx_notify.f90", include_str!("../../../include/osc_ucx_notify.f90")),
+];
+/// The checkout's, which lies beside those files.
+const PACKAGE: &str = include_str!("../../../include/osc-ucx.pc");
 
 pub struct Plan<'a> {
     pub ompi: &'a OpenMpi,
@@ -78,6 +85,11 @@ impl<'a> Plan<'a> {
         for (page, text) in manual::pages() {
             self.files.push((self.base.join(manual::DIRECTORY).join(page), Content::text(text)));
         }
+        for (name, text) in INCLUDES {
+            self.files.push((self.base.join("include").join(name), Content::text(text.into())));
+        }
+        let package = PACKAGE.replacen("${pcfiledir}", "${pcfiledir}/../../include", 1);
+        self.files.push((self.base.join(environment::PKG_CONFIG).join("osc-ucx.pc"), Content::text(package)));
         let ompi = self.ompi;
         // Only there is the component loaded into processes that have no libmpi yet.
         if (ompi.major >= 6 || ompi.loading == Loading::Preload) && ompi.prefix != Path::new("/usr") {
@@ -110,4 +122,9 @@ impl<'a> Plan<'a> {
     fn add_program(&mut self, path: PathBuf, bytes: Vec<u8>) {
         self.files.push((path, Content::File { bytes, mode: 0o755 }));
     }
+}
+
+#[test]
+fn the_pkg_config_file_has_the_version() {
+    assert!(PACKAGE.contains(&format!("\nVersion: {VERSION}\n")));
 }

@@ -13,6 +13,7 @@ use smallvec::{SmallVec, smallvec};
 use super::family::Family;
 use super::{DatatypeError, named};
 use crate::library::{function, pmpi};
+use crate::object;
 
 /// A datatype handle that MPI would accept during `'a`, or a null one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,6 +78,14 @@ impl Datatype<'_> {
     #[inline(always)]
     pub unsafe fn from_raw(handle: MPI_Datatype) -> Self {
         Self(handle, PhantomData)
+    }
+
+    /// Whether it is a datatype that a transfer may use. MPI has no call that tells.
+    pub fn is_committed(self) -> bool {
+        const COMMITTED: u8 = 4;
+        // SAFETY: a datatype's flags follow its object header, and both supported processors put the low byte first.
+        Type::new(self).is_some()
+            && unsafe { self.0.byte_add(object::header_size()).cast::<u8>().read() } & COMMITTED != 0
     }
 
     /// The handle.

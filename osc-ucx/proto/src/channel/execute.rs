@@ -13,6 +13,8 @@ pub trait Served {
     fn state(&self) -> &State;
     /// None if any byte of `runs` around `offset` is outside the window. `known` lasts for one batch.
     fn check<R: Runs>(&self, offset: u64, runs: R, known: &mut KnownRegion) -> Option<Checked<'_, R>>;
+    /// Adds one to a counter. Returns false if there is none of that number.
+    fn notify(&self, counter: u32) -> bool;
 }
 
 impl Served for Exposure {
@@ -24,6 +26,10 @@ impl Served for Exposure {
     #[inline]
     fn check<R: Runs>(&self, offset: u64, runs: R, known: &mut KnownRegion) -> Option<Checked<'_, R>> {
         Exposure::check(self, offset, runs, known)
+    }
+
+    fn notify(&self, counter: u32) -> bool {
+        self.counters.read().as_ref().is_some_and(|counters| counters.add(counter))
     }
 }
 
@@ -94,12 +100,16 @@ pub(super) fn apply_records(
             break;
         };
         let applied = match record.shape.take() {
+            None if record.bytes == 0 => true,
             None => apply(window, &record, Run::block(0, record.bytes), result, &mut known, outcome),
             Some(shape) => apply(window, &record, shape, result, &mut known, outcome),
         };
         if !applied && outcome.is_refused {
             outcome.stopped_at = Some((left, filled));
             return false;
+        }
+        if record.counter.is_some_and(|counter| applied && !window.notify(counter)) {
+            outcome.fail(Fault::MALFORMED, 0, 0);
         }
         if !applied && !result.is_empty() {
             outcome.missing_results.push(filled as u32);

@@ -117,6 +117,41 @@ impl<C: Carrier> Outbox<C> {
         is_backlogged
     }
 
+    /// Queues a notification behind an operation, or alone, and sends it. Returns false if some of it must wait for room.
+    #[inline]
+    pub fn push_notified(
+        self: &Arc<Self>,
+        to: Destination,
+        operation: Option<(&Operation, Intent)>,
+        counter: u32,
+        worklist: &Worklist,
+    ) -> bool {
+        let has_left = self.with(|sender, carrier| {
+            sender.push_notified(to, operation, counter, carrier);
+            // Looking for answers first would take a cache line from the target.
+            if carrier.has_room() {
+                sender.seal(carrier);
+            }
+            sender.tickets.sent == sender.tickets.issued
+        });
+        worklist.enlist(self);
+        has_left
+    }
+
+    /// Sends all that there is room for.
+    pub fn send(&self) {
+        self.with(|sender, carrier| self.send_open(sender, carrier));
+    }
+
+    /// Frees the caller's sources without an acknowledgement, if all of them are sent and the transport `is_drained`.
+    pub fn release_sources(&self, is_drained: impl FnOnce() -> bool) {
+        self.with(|Sender { tickets, .. }, _| {
+            if tickets.fetched < tickets.local && tickets.local <= tickets.sent && is_drained() {
+                tickets.local = tickets.fetched;
+            }
+        });
+    }
+
     /// Has the target only check the operation's range. Returns the ticket for [`Self::take_verdict`].
     pub fn inquire(self: &Arc<Self>, to: Destination, operation: &Operation, worklist: &Worklist) -> u64 {
         let ticket = self.with(|sender, carrier| sender.inquire(to, operation, carrier));

@@ -25,7 +25,7 @@ pub struct Destination {
 pub struct Intent {
     /// Only the target can tell whether it is in range.
     pub is_unchecked: bool,
-    /// Its epoch ends with a signal, which will complete it. So a large source needs no acknowledgement.
+    /// A signal or a notification follows it, and tells the target. So a large source needs no acknowledgement.
     pub is_signalled: bool,
 }
 
@@ -106,7 +106,15 @@ struct Batch {
 
 enum Content {
     Batch(Batch),
-    Transfer(Operation, RecordFlags),
+    Transfer(Transfer),
+}
+
+/// A large operation, which is cut up as it is sent.
+struct Transfer {
+    operation: Operation,
+    marks: RecordFlags,
+    /// The counter that its last piece moves.
+    counter: Option<u32>,
 }
 
 struct Item {
@@ -192,15 +200,39 @@ impl Sender {
     /// Takes an operation.
     #[inline]
     pub fn push(&mut self, to: Destination, operation: &Operation, intent: Intent, carrier: &mut impl Carrier) {
-        if !self.limits.fits_a_batch(operation) || !self.append(to, operation, carrier) {
-            self.push_transfer(to, operation, intent, carrier);
+        if !self.limits.fits_a_batch(operation) || !self.append(to, &[], operation, carrier) {
+            self.push_transfer(to, operation, intent, None, carrier);
         }
         self.tickets.remote = self.tickets.issued;
     }
 
-    /// Copies a small operation into the open batch, unless its layout needs more than one record.
+    /// Takes an operation, or none, with a notification that travels in its last message.
     #[inline]
-    fn append(&mut self, to: Destination, operation: &Operation, carrier: &mut impl Carrier) -> bool {
+    pub fn push_notified(
+        &mut self,
+        to: Destination,
+        operation: Option<(&Operation, Intent)>,
+        counter: u32,
+        carrier: &mut impl Carrier,
+    ) {
+        let notification = record::notification(counter, operation.is_some());
+        match operation {
+            None => {
+                self.make_room(to, notification.len(), carrier);
+                self.open.records.extend_from_slice(&notification);
+            }
+            Some((operation, intent)) => {
+                if !self.limits.fits_a_batch(operation) || !self.append(to, &notification, operation, carrier) {
+                    self.push_transfer(to, operation, intent, Some(counter), carrier);
+                }
+            }
+        }
+        self.tickets.remote = self.tickets.issued;
+    }
+
+    /// Copies `prefix` and a small operation into the open batch, unless its layout needs more than one record.
+    #[inline(always)]
+    fn append(&mut self, to: Destination, prefix: &[u8], operation: &Operation, carrier: &mut impl Carrier) -> bool {
         let (action, from, bytes) = (operation.action, operation.range.start, operation.range.len());
         let (source_bytes, result_bytes) = (action.source_bytes(bytes), action.result_bytes(bytes));
         if operation.target.typed.is_some() {
@@ -210,10 +242,12 @@ impl Sender {
             {
                 return false;
             }
-            self.make_room(to, self.scratch.len() + source_bytes + result_bytes, carrier);
+            self.make_room(to, prefix.len() + self.scratch.len() + source_bytes + result_bytes, carrier);
+            self.open.records.extend_from_slice(prefix);
             self.open.records.extend_from_slice(&self.scratch);
         } else {
-            self.make_room(to, record::RECORD_HEADER_BYTES + source_bytes + result_bytes, carrier);
+            self.make_room(to, prefix.len() + record::RECORD_HEADER_BYTES + source_bytes + result_bytes, carrier);
+            self.open.records.extend_from_slice(prefix);
             record::encode(operation, bytes, 0, RecordFlags::empty(), &mut self.open.records);
         }
         self.open.operations += 1;
@@ -260,10 +294,17 @@ impl Sender {
     }
 
     #[inline(never)]
-    fn push_transfer(&mut self, to: Destination, operation: &Operation, intent: Intent, carrier: &mut impl Carrier) {
+    fn push_transfer(
+        &mut self,
+        to: Destination,
+        operation: &Operation,
+        intent: Intent,
+        counter: Option<u32>,
+        carrier: &mut impl Carrier,
+    ) {
         let mut marks = RecordFlags::empty();
         if intent.is_unchecked
-            && (operation.target.typed.is_some() || operation.range.len() > self.piece_bytes(operation))
+            && (operation.target.typed.is_some() || operation.range.len() > self.piece_bytes(operation, counter))
         {
             self.probe(to, operation.clone(), carrier);
             marks = RecordFlags::GUARDED;
@@ -271,14 +312,16 @@ impl Sender {
         self.seal(carrier);
         let has_results = operation.action.result_bytes(1) != 0;
         let flags = if intent.is_signalled && !has_results { Flags::empty() } else { Flags::ACKNOWLEDGE };
-        self.queue.push_back(Item { to, flags, content: Content::Transfer(operation.clone(), marks) });
+        let transfer = Transfer { operation: operation.clone(), marks, counter };
+        let may_lend = transfer.may_lend();
+        self.queue.push_back(Item { to, flags, content: Content::Transfer(transfer) });
         self.queued_bytes += Tuning::QUEUED_COST_BYTES;
         self.tickets.issued += 1;
         self.tickets.local = self.tickets.issued;
         if !flags.is_empty() {
             (self.tickets.asked, self.tickets.fetched) = (self.tickets.issued, self.tickets.issued);
         }
-        if may_lend(operation) {
+        if may_lend {
             self.tickets.lent = self.tickets.issued;
         }
         self.pump(carrier);
@@ -358,9 +401,9 @@ impl Sender {
                 self.queued_bytes -= batch.cost();
                 self.send_batch(item.to, item.flags, batch, carrier);
             }
-            Content::Transfer(operation, marks) => {
-                self.send_piece(item.to, item.flags, operation, *marks, carrier);
-                if operation.range.is_empty() {
+            Content::Transfer(transfer) => {
+                self.send_piece(item.to, item.flags, transfer, carrier);
+                if transfer.operation.range.is_empty() {
                     self.queued_bytes -= Tuning::QUEUED_COST_BYTES;
                 } else {
                     self.queue.push_front(item);
@@ -381,24 +424,19 @@ impl Sender {
         batch.records.clear();
     }
 
-    fn piece_bytes(&self, operation: &Operation) -> usize {
+    fn piece_bytes(&self, operation: &Operation, counter: Option<u32>) -> usize {
+        let headers = record::RECORD_HEADER_BYTES * (1 + usize::from(counter.is_some()));
         let description = if operation.target.typed.is_some() { Tuning::DESCRIPTION_BYTES } else { 0 };
         let both_ways = operation.action.source_bytes(1) + operation.action.result_bytes(1);
         let share = if self.limits.is_half_duplex { both_ways.max(1) } else { 1 };
-        ((self.limits.message_bytes - record::RECORD_HEADER_BYTES - description) / share) & !63
+        ((self.limits.message_bytes - headers - description) / share) & !63
     }
 
-    fn send_piece(
-        &mut self,
-        to: Destination,
-        last: Flags,
-        operation: &mut Operation,
-        marks: RecordFlags,
-        carrier: &mut impl Carrier,
-    ) {
+    fn send_piece(&mut self, to: Destination, last: Flags, transfer: &mut Transfer, carrier: &mut impl Carrier) {
+        let (may_lend, &mut Transfer { ref mut operation, marks, counter }) = (transfer.may_lend(), transfer);
         let (action, from) = (operation.action, operation.range.start);
         self.scratch.clear();
-        let mut limit = self.piece_bytes(operation);
+        let mut limit = self.piece_bytes(operation, counter);
         let pieces = self.flights.len() + operation.range.len().div_ceil(Tuning::OVERLAPPED_PIECE_BYTES);
         if pieces <= self.limits.overlapped_pieces && self.queue.is_empty() {
             limit = limit.min(Tuning::OVERLAPPED_PIECE_BYTES);
@@ -407,8 +445,11 @@ impl Sender {
         operation.range.start += bytes;
         let mut flags = std::mem::take(&mut self.leading);
         flags.set(Flags::ATOMIC, action.is_atomic());
-        flags.set(Flags::LEND, may_lend(operation) && marks.is_empty());
+        flags.set(Flags::LEND, may_lend && marks.is_empty());
         if operation.range.is_empty() {
+            if let Some(counter) = counter {
+                self.scratch.splice(..0, record::notification(counter, true));
+            }
             flags |= last;
             self.tickets.sent += 1;
         }
@@ -474,6 +515,9 @@ impl Batch {
     }
 }
 
-fn may_lend(operation: &Operation) -> bool {
-    matches!(operation.action, Action::Get) && operation.target.typed.is_none()
+impl Transfer {
+    /// A target that is notified of a get may change its memory at once, so the reply must be a copy.
+    fn may_lend(&self) -> bool {
+        matches!(self.operation.action, Action::Get) && self.operation.target.typed.is_none() && self.counter.is_none()
+    }
 }

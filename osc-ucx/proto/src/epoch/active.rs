@@ -7,7 +7,7 @@ use crate::channel::Level;
 use crate::format::Flags;
 use crate::route::send_signal;
 use crate::sync::Signal;
-use crate::transport::{Cause, Waiting};
+use crate::transport::Cause;
 use crate::{Error, Result, error};
 use parking_lot::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
@@ -118,7 +118,7 @@ impl Active<'_> {
             || self.groups.exposure.lock().origins.iter().all(|&rank| self.targets.origin.wire().is_drained(rank));
         let is_over = || self.targets.origin.state().count(Signal::Complete, 0) >= expected && is_drained();
         if !is_over() {
-            self.targets.origin.platform.relax(&mut Waiting::new(Cause::Complete, None));
+            self.targets.origin.look(Cause::Complete);
             self.targets.origin.tick();
         }
         Ok(is_over().then(|| self.groups.exposure.lock().is_open = false).is_some())

@@ -51,6 +51,24 @@ impl<'a> Barrier<'a> {
         if calls.contains(Calls::FREE) {
             return Err(error!(Sync, "another rank is in MPI_Win_free: it has called MPI_Win_fence less often"));
         }
+        if calls.contains(Calls::SET_COUNTERS) {
+            return Err(error!(Sync, "another rank is in MPIX_Win_set_num_notify"));
+        }
+        outcome
+    }
+
+    /// `MPIX_Win_set_num_notify`, which succeeds on all ranks or on none. `install` runs between two barriers.
+    pub(crate) fn set_counters<T>(self, own: Result<T>, install: impl FnOnce(T)) -> Result<()> {
+        let calls = self.barrier(Calls::SET_COUNTERS | if own.is_ok() { Calls::empty() } else { Calls::FAILED })?;
+        if calls.intersects(Calls::FENCE | Calls::FREE) {
+            return Err(error!(Sync, "another rank is in MPI_Win_fence or MPI_Win_free"));
+        }
+        let outcome = match own {
+            Ok(_) if calls.contains(Calls::FAILED) => Err(error!(Other, "the call has failed on another rank")),
+            own => own.map(install),
+        };
+        // All are known to be here. The signal of a fence of two ranks would be that of the next call.
+        self.rounds(Calls::SET_COUNTERS, |round, number| self.origin().state().arrival(round, number))?;
         outcome
     }
 
@@ -95,16 +113,25 @@ impl<'a> Barrier<'a> {
 
     /// A dissemination barrier: in round `r`, each rank signals the one `2^r` ahead. Each signal tells which calls its sender has heard of, so all ranks return the same.
     fn barrier(self, own: Calls) -> Result<Calls> {
+        self.rounds(own, |round, number| self.take_arrival(round, number))
+    }
+
+    #[inline]
+    fn rounds(self, own: Calls, arrival: impl Fn(u8, u32) -> Option<Calls>) -> Result<Calls> {
         let (rank, ranks, number) =
             (u64::from(self.origin().rank()), u64::from(self.active.targets.ranks()), self.next_barrier());
-        let cause = if own == Calls::FREE { Cause::Free } else { Cause::Fence };
+        let cause = match own {
+            Calls::FENCE => Cause::Fence,
+            Calls::FREE => Cause::Free,
+            _ => Cause::SetCounters,
+        };
         let rounds = 0..ranks.next_power_of_two().ilog2() as u8;
         let ahead = |round: u8| ((rank + (1 << round)) % ranks) as u32;
         let mut calls = own;
         for round in rounds.clone() {
             self.active.signal(ahead(round), Signal::Round(round, Arrival::new(number, calls)))?;
             let behind = (rank + ranks - (1 << round)) % ranks;
-            calls |= self.origin().wait_for(cause, Some(behind as u32), || self.take_arrival(round, number));
+            calls |= self.origin().wait_for(cause, Some(behind as u32), || arrival(round, number));
         }
         rounds.for_each(|round| self.origin().await_sends(ahead(round)));
         Ok(calls)
@@ -114,8 +141,10 @@ impl<'a> Barrier<'a> {
     #[inline]
     fn take_arrival(self, round: u8, number: u32) -> Option<Calls> {
         let (state, taken) = (self.origin().state(), self.counts.pair_fences.load(Relaxed));
-        if state.count(Signal::PairFence, 0) == taken {
-            return state.arrival(round, number);
+        // If both have come, the other rank has got an error for this barrier, and its fence is for the next.
+        let (has_fence, arrival) = (state.count(Signal::PairFence, 0) != taken, state.arrival(round, number));
+        if !has_fence || arrival.is_some() {
+            return arrival;
         }
         self.counts.pair_fences.store(taken + 1, Relaxed);
         Some(Calls::FENCE)

@@ -81,7 +81,7 @@ impl Targets {
 
     /// Whether `lock` or `lock_all` covers the target.
     #[inline(always)]
-    pub(super) fn is_locked(&self, link: &Link) -> bool {
+    pub fn is_locked(&self, link: &Link) -> bool {
         self.passive_epochs.load(Relaxed) != 0 && link.access.is_open(&self.mode)
     }
 
@@ -115,7 +115,7 @@ impl Targets {
 
     /// Refuses unless the access epoch is none or a fence, which any other epoch may follow.
     #[inline]
-    pub(super) fn check_no_access_epoch(&self) -> Result<()> {
+    pub fn check_no_access_epoch(&self) -> Result<()> {
         self.check_no_group_epoch()?;
         match self.passive_epochs.load(Relaxed) {
             0 => Ok(()),

@@ -30,6 +30,7 @@ impl Version {
     }
 }
 
+#[derive(Default)]
 pub struct Change<K> {
     pub base: u64,
     pub end: u64,

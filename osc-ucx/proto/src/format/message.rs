@@ -61,6 +61,8 @@ pub mod kind {
     pub const QUESTION: u16 = 9;
     /// The answer to the question of the same sequence number.
     pub const STANDING: u16 = 10;
+    /// Says where the counters of some ranks are.
+    pub const COUNTERS: u16 = 11;
 }
 
 /// Starts every message.

@@ -27,6 +27,8 @@ mod verb {
     pub const ACCUMULATE: u8 = 2;
     pub const FETCH: u8 = 3;
     pub const COMPARE_SWAP: u8 = 4;
+    /// The offset is the number of a counter. A length of one ties it to the next record.
+    pub const NOTIFY: u8 = 5;
 }
 
 bitflags::bitflags! {
@@ -75,6 +77,13 @@ pub(crate) fn encode(
     covered
 }
 
+/// A record that adds one to a counter: at once, or if it `is_tied`, when the record behind it has been applied.
+pub(crate) fn notification(counter: u32, is_tied: bool) -> [u8; RECORD_HEADER_BYTES] {
+    let (length, offset) = (is_tied.into(), counter.into());
+    zerocopy::transmute!(RecordHeader { verb: verb::NOTIFY, op: 0, element: 0, flags: 0, length, offset })
+}
+
+/// A notification that stands alone reads as a put of no bytes.
 pub(crate) struct Record<'a> {
     pub action: Action,
     pub flags: RecordFlags,
@@ -82,6 +91,8 @@ pub(crate) struct Record<'a> {
     pub bytes: usize,
     pub shape: Option<Shape<'a>>,
     pub source: &'a [u8],
+    /// The counter that moves once it is applied.
+    pub counter: Option<u32>,
 }
 
 /// The records of a batch. They may come in two parts, so that a large source is sent from where it lies.
@@ -102,6 +113,11 @@ impl<'a> Records<'a> {
         self.0.split_off(..bytes)
     }
 
+    #[inline]
+    fn take_header(&mut self) -> Option<RecordHeader> {
+        RecordHeader::read_from_bytes(self.take(RECORD_HEADER_BYTES)?).ok()
+    }
+
     /// The number of an offer.
     pub(crate) fn take_number(&mut self) -> Option<u64> {
         u64::read_from_bytes(self.take(size_of::<u64>())?).ok()
@@ -110,7 +126,15 @@ impl<'a> Records<'a> {
     /// None if the next record is malformed.
     #[inline]
     pub(crate) fn decode(&mut self) -> Option<Record<'a>> {
-        let header = RecordHeader::read_from_bytes(self.take(RECORD_HEADER_BYTES)?).ok()?;
+        let (mut header, mut counter) = (self.take_header()?, None);
+        if header.verb == verb::NOTIFY {
+            counter = Some(header.offset.try_into().ok()?);
+            if header.length == 0 {
+                let (action, flags) = (Action::Put, RecordFlags::empty());
+                return Some(Record { action, flags, offset: 0, bytes: 0, shape: None, source: &[], counter });
+            }
+            header = self.take_header()?;
+        }
         let reduction = || Reduction::new(Op::from_code(header.op)?, Element::from_code(header.element)?);
         let action = match header.verb {
             verb::PUT => Action::Put,
@@ -130,6 +154,6 @@ impl<'a> Records<'a> {
             return None;
         }
         let source = self.take(if flags.contains(RecordFlags::PROBE) { 0 } else { action.source_bytes(bytes) })?;
-        Some(Record { action, flags, offset: header.offset, bytes, shape, source })
+        Some(Record { action, flags, offset: header.offset, bytes, shape, source, counter })
     }
 }

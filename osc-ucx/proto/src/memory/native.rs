@@ -27,9 +27,11 @@ pub unsafe trait NativeMemory: Send + Sync {
     /// Starts such an operation on an integer of 4 or 8 bytes.
     ///
     /// # Safety
-    /// `old` is writable for `bytes` until a flush of the peer completes.
+    /// `old` is null, or writable for `bytes` until a flush of the peer completes.
     unsafe fn start_atomic(&self, address: u64, bytes: usize, atomic: Atomic, operand: u64, old: *mut u8)
     -> Result<()>;
+    /// Starts to put an aligned word of 8 bytes. Any thread may call it, since it never waits inside MPI.
+    fn start_put_word(&self, address: u64, value: u64) -> Result<()>;
     /// Adds to an aligned word of 8 bytes. It returns once that needs no more help from this process.
     fn post_add(&self, address: u64, amount: u64) -> Result<()>;
     /// Waits until the earlier operations on this peer are complete.
@@ -87,6 +89,12 @@ impl NativeWords {
 
     pub(crate) fn address_of(&self, word: usize) -> u64 {
         self.address + 8 * word as u64
+    }
+
+    /// Starts to add. Any thread may call it, since it never waits inside MPI.
+    pub(crate) fn start_add(&self, word: usize, amount: u64) -> Result<()> {
+        // SAFETY: there is no result.
+        unsafe { self.memory.start_atomic(self.address_of(word), 8, Atomic::Add, amount, std::ptr::null_mut()) }
     }
 
     /// Starts to put zero or one.

@@ -2,7 +2,7 @@
 
 use super::attached::Attached;
 use crate::memory::{Area, Backing, Checked, Foreign, KnownRegion, OwnRegions};
-use crate::sync::State;
+use crate::sync::{NotifyCounters, State};
 use osc_data::Runs;
 use parking_lot::{RwLock, RwLockReadGuard};
 use std::sync::Arc;
@@ -17,13 +17,21 @@ pub struct Exposure {
     pub(crate) device: Option<Arc<dyn Foreign>>,
     /// Whether any of it is, or ever was, device memory.
     pub(crate) has_device_memory: AtomicBool,
+    pub(crate) counters: RwLock<Option<Box<NotifyCounters>>>,
 }
 
 impl Exposure {
     /// `memory` is None for a dynamic window. `device` copies to and from device memory, if the process can have any.
     pub fn new(state: State, memory: Option<Area>, device: Option<Arc<dyn Foreign>>) -> Self {
         let has_device_memory = memory.as_ref().is_some_and(|area| area.backing() == Backing::Device).into();
-        Self { state, fixed: memory, attached: RwLock::default(), device, has_device_memory }
+        Self {
+            state,
+            fixed: memory,
+            attached: RwLock::default(),
+            device,
+            has_device_memory,
+            counters: RwLock::default(),
+        }
     }
 
     /// The target of `runs` around `offset`, if all of them are exposed. `known` may last for one batch.

@@ -51,7 +51,8 @@ fn open(origin: &Origin, rank: u32, choice: &Choice, backing: Backing) -> Result
         RouteKind::Rdma => {
             let native = native(None)?;
             let atomics = is_native.then(|| Atomics::Nic(native.clone()));
-            Ok(Box::new(RdmaRoute { native, atomics, messages: MessageRoute::open(origin, rank) }))
+            let (messages, trailing) = (MessageRoute::open(origin, rank), Default::default());
+            Ok(Box::new(RdmaRoute { native, atomics, messages, trailing }))
         }
     }
 }

@@ -1,11 +1,12 @@
 //! What every route does.
 
+use super::notification::{CounterPlace, Notification};
 use super::origin::Origin;
 use crate::channel::{Level, Outbox, Ticket};
 use crate::format::{Flags, Header};
 use crate::memory::{Area, Device};
 use crate::regions::RecentMapping;
-use crate::sync::{LockKind, Signal, State};
+use crate::sync::{LockKind, NotifyCounters, Signal, State};
 use crate::transport::{Cause, NativeFlush};
 use crate::{Operation, Result};
 use std::sync::Arc;
@@ -19,6 +20,8 @@ pub(crate) struct Flush {
     pub(super) offers: u64,
     /// How many native operations of its route it covers, where that counts them.
     pub(super) started: u64,
+    /// The last trailing notification that it waits for.
+    pub(super) notifications: u64,
     pub(super) native: Option<NativeFlush>,
 }
 
@@ -93,6 +96,24 @@ pub(crate) trait Route: Send + Sync {
     fn copy_with_device(&self, _: &Origin, _: &Operation, _: &dyn Device) -> Option<Result<()>> {
         None
     }
+
+    /// The target's state region, if it is mapped.
+    fn state(&self) -> Option<&State> {
+        None
+    }
+    /// Prepares notifications to counters that the target has just set. Returns them if they are mapped.
+    fn open_counters(&self, origin: &Origin, rank: u32, place: &CounterPlace) -> Result<Option<NotifyCounters>>;
+    /// Moves a counter once all earlier puts, accumulates and notified operations are done at the target. They leave
+    /// now, and the call waits neither for them nor for the target. A remote flush completes the notification.
+    fn notify(&self, origin: &Origin, notification: Notification) -> Result<()>;
+    /// As [`Self::issue`] and then [`Self::notify`], in a passive-target epoch. If the operation fails, the counter stays.
+    fn issue_notified(
+        &self,
+        origin: &Origin,
+        operation: &Operation,
+        epoch: Epoch,
+        notification: Notification,
+    ) -> Result<()>;
 
     /// Sends what `level` needs. None if there is nothing to wait for and nothing to report.
     fn begin_flush(&self, origin: &Origin, level: Level) -> Result<Option<Flush>>;

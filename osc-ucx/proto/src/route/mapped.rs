@@ -4,13 +4,14 @@
 
 use super::atomics::Atomics;
 use super::interface::{Epoch, Flush, Grant, Route, Shortcut};
+use super::notification::{CounterPlace, Notification, map_counters};
 use super::origin::Origin;
 use super::regions::unattached;
 use crate::channel::Level;
 use crate::counters::Counter;
 use crate::format::Flags;
 use crate::memory::{Area, Backing, Checked, Device, KnownRegion, Piece};
-use crate::sync::{LockKind, Signal, State};
+use crate::sync::{LockKind, NotifyCounters, Signal, State};
 use crate::{Operation, Result};
 
 pub(super) struct MappedRoute {
@@ -53,6 +54,29 @@ impl Route for MappedRoute {
     fn copy_with_device(&self, origin: &Origin, operation: &Operation, device: &dyn Device) -> Option<Result<()>> {
         let copied = self.check(origin, operation).ok()?.copy_with_device(operation, device)?;
         Some(copied.map(|()| origin.count((Counter::MappedOperations, Counter::MappedBytes), operation.range.len())))
+    }
+
+    fn state(&self) -> Option<&State> {
+        Some(&self.state)
+    }
+
+    fn open_counters(&self, origin: &Origin, rank: u32, place: &CounterPlace) -> Result<Option<NotifyCounters>> {
+        map_counters(origin, rank, place).map(Some)
+    }
+
+    fn notify(&self, _: &Origin, notification: Notification) -> Result<()> {
+        notification.add_in_place();
+        Ok(())
+    }
+
+    fn issue_notified(
+        &self,
+        origin: &Origin,
+        operation: &Operation,
+        epoch: Epoch,
+        notification: Notification,
+    ) -> Result<()> {
+        self.issue(origin, operation, epoch).map(|()| notification.add_in_place())
     }
 
     fn begin_flush(&self, _: &Origin, _: Level) -> Result<Option<Flush>> {

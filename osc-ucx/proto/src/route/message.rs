@@ -1,12 +1,13 @@
 //! The message route: the target's CPU applies batches that come in active messages, and takes its own locks.
 
 use super::interface::{Epoch, Flush, Grant, Route, Shortcut};
+use super::notification::{CounterPlace, Notification};
 use super::origin::Origin;
 use super::queue::Queue;
 use crate::channel::{Intent, Level, Outbox, Stream, Ticket};
 use crate::counters::Counter;
 use crate::format::{Flags, Header, kind};
-use crate::sync::{Arrival, LockKind, Signal};
+use crate::sync::{Arrival, LockKind, NotifyCounters, Signal};
 use crate::transport::{Cause, Payload};
 use crate::{Operation, Result};
 use std::sync::atomic::{Ordering::*, fence};
@@ -27,13 +28,13 @@ impl MessageRoute {
 
     /// Issues an operation between fences, whose range the origin has checked.
     pub fn issue_checked(&self, origin: &Origin, operation: &Operation) -> Result<()> {
-        self.push(origin, operation, Self::intent(origin, Epoch::Fence, false))
+        self.push(origin, operation, Self::intent(origin, true, false))
     }
 
     /// A transport that counts as drained may still hold the tail of a long message. Only a thread would send that.
     #[inline]
-    fn intent(origin: &Origin, epoch: Epoch, is_unchecked: bool) -> Intent {
-        Intent { is_unchecked, is_signalled: epoch.ends_with_signal() && origin.worklist().has_thread.load(Relaxed) }
+    fn intent(origin: &Origin, is_signalled: bool, is_unchecked: bool) -> Intent {
+        Intent { is_unchecked, is_signalled: is_signalled && origin.worklist().has_thread.load(Relaxed) }
     }
 
     #[inline]
@@ -70,7 +71,7 @@ impl Route for MessageRoute {
     }
 
     fn issue(&self, origin: &Origin, operation: &Operation, epoch: Epoch) -> Result<()> {
-        self.push(origin, operation, Self::intent(origin, epoch, self.is_dynamic))
+        self.push(origin, operation, Self::intent(origin, epoch.ends_with_signal(), self.is_dynamic))
     }
 
     fn check_attached(&self, origin: &Origin, operation: &Operation) -> Result<()> {
@@ -78,6 +79,32 @@ impl Route for MessageRoute {
         let ticket = outbox.inquire(self.queue.destination(), operation, origin.worklist());
         origin.wait(Cause::Completion, Some(*rank), || outbox.is_done(ticket));
         outbox.take_verdict(ticket).map_or(Ok(()), |fault| Err(fault.into_error(*rank)))
+    }
+
+    fn open_counters(&self, _: &Origin, _: u32, _: &CounterPlace) -> Result<Option<NotifyCounters>> {
+        Ok(None)
+    }
+
+    fn notify(&self, origin: &Origin, notification: Notification) -> Result<()> {
+        self.queue.push_notified(origin, None, false, notification.counter);
+        Ok(())
+    }
+
+    /// A large source asks for no acknowledgement, which would hold the target up just when it has been notified.
+    fn issue_notified(
+        &self,
+        origin: &Origin,
+        operation: &Operation,
+        _: Epoch,
+        notification: Notification,
+    ) -> Result<()> {
+        let intent = Self::intent(origin, true, self.is_dynamic);
+        self.queue.push_notified(origin, Some((operation, intent)), false, notification.counter);
+        if intent.is_signalled && !self.queue.outbox.is_settled(Level::Local) {
+            self.queue.outbox.release_sources(|| origin.wire().is_drained(self.queue.rank));
+        }
+        origin.count((Counter::MessageOperations, Counter::MessageBytes), operation.range.len());
+        Ok(())
     }
 
     fn begin_flush(&self, _: &Origin, level: Level) -> Result<Option<Flush>> {

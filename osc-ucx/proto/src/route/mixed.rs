@@ -8,6 +8,8 @@
 //! | finely strided get | native, across the gaps | the stream |
 //! | large accumulate | native, under the lock | the stream |
 //!
+//! A small operation with a notification is an offer too. Other notifications trail their operations.
+//!
 //! A target must come to its fence anyway, so there nothing needs taking back.
 
 use super::atomics::Atomics;
@@ -16,13 +18,15 @@ use super::interface::{Epoch, Flush, Grant, Route, Shortcut};
 use super::intrinsic;
 use super::message::MessageRoute;
 use super::native::NativeTarget;
+use super::notification::{CounterPlace, Notification};
 use super::offer::{Offers, apply_large, move_packed};
 use super::origin::Origin;
+use super::trailing::{Applied, Trailing};
 use crate::channel::Level;
 use crate::counters::Counter;
 use crate::format::{Flags, Header, kind};
 use crate::memory::{Backing, NativeSpace};
-use crate::sync::{LockKind, Signal};
+use crate::sync::{LockKind, NotifyCounters, Signal};
 use crate::transport::Cause;
 use crate::{Action, Operation, Result, Tuning};
 use std::sync::Arc;
@@ -39,13 +43,14 @@ pub(super) struct MixedRoute {
     /// leaves the adapter alone, and so does not wait for a posted release.
     started: AtomicU64,
     flushed: AtomicU64,
+    trailing: Trailing,
 }
 
 impl MixedRoute {
     pub fn new(origin: &Origin, native: Arc<NativeTarget>) -> Self {
         let (offers, stream) = (Offers::new(origin, &native), MessageRoute::open(origin, native.rank));
-        let (ridden, started, flushed) = Default::default();
-        Self { locks: Atomics::Nic(native.clone()), native, offers, stream, ridden, started, flushed }
+        let (ridden, started, flushed, trailing) = Default::default();
+        Self { locks: Atomics::Nic(native.clone()), native, offers, stream, ridden, started, flushed, trailing }
     }
 
     /// The target may apply what rode with a signal after this rank has left that epoch. Only the stream keeps behind it.
@@ -86,6 +91,31 @@ impl MixedRoute {
             self.started.fetch_add(1, SeqCst);
             outcome
         }
+    }
+
+    /// Whether a notification may go in an offer: the target gets those, and no native operation could come after it.
+    fn may_offer_notification(&self, origin: &Origin) -> bool {
+        self.offers.look_for_answer(origin);
+        let started = self.started.load(SeqCst);
+        if started > self.flushed.load(Acquire) && !self.native.access.peer.is_busy() {
+            self.flushed.fetch_max(started, Release);
+        }
+        started <= self.flushed.load(Acquire) && self.offers.takes_notifications()
+    }
+
+    fn suits_a_notified_offer(&self, origin: &Origin, operation: &Operation) -> Result<bool> {
+        let (action, bytes) = (operation.action, operation.range.len());
+        let is_small = match action {
+            Action::Put => bytes <= Tuning::NOTIFIED_OFFER_BYTES,
+            Action::Get => false,
+            Action::Accumulate(_) | Action::Fetch(_) | Action::CompareSwap(_) => {
+                bytes <= Tuning::OFFERED_PIECE_BYTES && Offers::keeps(action.result_bytes(bytes))
+            }
+        };
+        let native = &*self.native;
+        Ok(is_small
+            && native.check(origin, operation)? != Backing::Driver
+            && !intrinsic::applies(origin, native, operation)?)
     }
 
     fn suits_a_fence(&self, origin: &Origin, operation: &Operation) -> bool {
@@ -134,6 +164,40 @@ impl Route for MixedRoute {
         !is_copied && self.native.takes_device_buffers(origin, operation)
     }
 
+    fn open_counters(&self, origin: &Origin, _: u32, place: &CounterPlace) -> Result<Option<NotifyCounters>> {
+        self.native.open_counters(origin, place).map(|()| None)
+    }
+
+    fn notify(&self, origin: &Origin, Notification { counter, .. }: Notification) -> Result<()> {
+        self.await_riders(origin);
+        if self.may_offer_notification(origin) {
+            return self.offers.push_notified(origin, &self.native, None, false, counter);
+        }
+        self.offers.hasten(origin, &self.native);
+        self.trailing.push(origin, &self.native, counter, || {
+            let (goal, offers) = (self.offers.goal(Level::Remote)?, self.offers.clone());
+            Some(Box::new(move || offers.is_applied(goal)) as Applied)
+        })
+    }
+
+    fn issue_notified(
+        &self,
+        origin: &Origin,
+        operation: &Operation,
+        epoch: Epoch,
+        notification: Notification,
+    ) -> Result<()> {
+        if !self.suits_a_notified_offer(origin, operation)? || !self.may_offer_notification(origin) {
+            self.issue(origin, operation, epoch)?;
+            return self.notify(origin, notification);
+        }
+        self.await_riders(origin);
+        let is_exclusive = matches!(epoch, Epoch::Exclusive);
+        self.offers.push_notified(origin, &self.native, Some(operation), is_exclusive, notification.counter)?;
+        origin.count((Counter::RdmaOperations, Counter::RdmaBytes), operation.range.len());
+        Ok(())
+    }
+
     fn begin_flush(&self, origin: &Origin, level: Level) -> Result<Option<Flush>> {
         let started = self.started.load(SeqCst);
         let is_flushed = started <= self.flushed.load(Acquire);
@@ -142,9 +206,10 @@ impl Route for MixedRoute {
         // A burst of requests that fetch nothing shares one batch, which the wait for them sends.
         let urgent = if level == Level::Request { self.offers.goal(Level::Local) } else { offers };
         urgent.inspect(|&goal| _ = self.offers.pursue(origin, &self.native, goal));
-        let is_needed = offers.is_some() || stream.is_some() || !is_flushed;
-        let offers = offers.unwrap_or_default();
-        Ok(is_needed.then(|| Flush { native, started, offers, ..stream.unwrap_or_default() }))
+        let trailing = self.trailing.goal(level);
+        let is_needed = offers.is_some() || stream.is_some() || !is_flushed || trailing.is_some();
+        let (offers, notifications) = (offers.unwrap_or_default(), trailing.unwrap_or_default());
+        Ok(is_needed.then(|| Flush { native, started, offers, notifications, ..stream.unwrap_or_default() }))
     }
 
     fn is_complete(&self, origin: &Origin, flush: &mut Flush) -> Result<bool> {
@@ -154,16 +219,17 @@ impl Route for MixedRoute {
         if is_complete {
             self.flushed.fetch_max(flush.started, Release);
         }
-        Ok(is_complete)
+        Ok(is_complete && self.trailing.pursue(flush.notifications))
     }
 
     fn take_fault(&self, origin: &Origin) -> Result<()> {
-        self.offers.take_error(origin).and(self.stream.take_fault(origin))
+        self.offers.take_error(origin).and(self.stream.take_fault(origin)).and(self.trailing.take_error())
     }
 
     fn is_busy(&self) -> bool {
         self.offers.goal(Level::Drained).is_some()
             || self.stream.is_busy()
+            || self.trailing.goal(Level::Drained).is_some()
             || self.started.load(SeqCst) > self.flushed.load(Acquire)
     }
 

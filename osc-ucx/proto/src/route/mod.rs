@@ -18,6 +18,7 @@ mod mapped;
 mod message;
 mod mixed;
 mod native;
+mod notification;
 mod offer;
 mod origin;
 mod queue;
@@ -29,10 +30,12 @@ mod ring;
 mod staged;
 #[allow(unsafe_code)]
 mod timing;
+mod trailing;
 
 pub(crate) use connect::connect;
 pub(crate) use interface::{Epoch, Flush, Grant, Route, Shortcut};
 pub(crate) use message::send_signal;
+pub(crate) use notification::{CounterPlace, Notification};
 pub(crate) use origin::Origin;
 pub(crate) use regions::tell_watchers;
 pub(crate) use staged::issue_staged;

@@ -1,5 +1,6 @@
 //! A target as its network adapter reaches it.
 
+use super::notification::{CounterPlace, NativeCounters};
 use super::origin::Origin;
 use super::regions::TargetRegions;
 use crate::counters::Counter;
@@ -8,6 +9,7 @@ use crate::sync::word::{HOST, NEXT_TICKET};
 use crate::sync::{State, Words};
 use crate::transport::NativeAccess;
 use crate::{Error, Operation, Result};
+use parking_lot::Mutex;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -23,6 +25,7 @@ pub(super) struct NativeTarget {
     regions: TargetRegions,
     /// The state region, if it is mapped too.
     mapped: Option<State>,
+    counters: Mutex<Option<Box<NativeCounters>>>,
 }
 
 impl NativeTarget {
@@ -31,7 +34,18 @@ impl NativeTarget {
         origin.worklist().fences.fetch_or(access.has_several_adapters, Relaxed);
         let backing = (!origin.plan.is_dynamic()).then_some(backing);
         let (address, uses_intrinsics) = (part.address, origin.plan.uses_intrinsics(part.size));
-        Ok(Self { rank, address, access, uses_intrinsics, backing, regions: TargetRegions::new(rank, None), mapped })
+        let (regions, counters) = (TargetRegions::new(rank, None), Mutex::default());
+        Ok(Self { rank, address, access, uses_intrinsics, backing, regions, mapped, counters })
+    }
+
+    pub fn open_counters(&self, origin: &Origin, place: &CounterPlace) -> Result<()> {
+        *self.counters.lock() = Some(NativeCounters::open(origin, &*self.access.peer, place)?.into());
+        Ok(())
+    }
+
+    /// See [`NativeCounters::start_add`].
+    pub fn start_add(&self, counter: u32, amount: u64) -> Result<()> {
+        self.counters.lock().as_mut().expect("the counters were opened").start_add(counter, amount)
     }
 
     /// Waits for the operations that `start` starts.

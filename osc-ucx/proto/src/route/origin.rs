@@ -84,6 +84,12 @@ impl Origin {
         self.tally().poll_again_after(self.platform.poll());
     }
 
+    /// Takes in what has come from other ranks, once.
+    #[inline]
+    pub fn look(&self, cause: Cause) {
+        self.platform.relax(&mut Waiting::new(cause, None));
+    }
+
     /// Runs `step` under the accumulate lock of `rank`, whose state region is `state`.
     #[inline(always)]
     pub fn with_accumulate_lock<T>(&self, rank: u32, state: &State, step: impl FnOnce() -> T) -> T {

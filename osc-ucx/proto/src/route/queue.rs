@@ -28,8 +28,30 @@ impl<C: Carrier> Queue<C> {
     pub fn push(&self, origin: &Origin, operation: &Operation, is_reachable: bool, intent: Intent) {
         let to = Destination { window: self.window, is_reachable };
         if self.outbox.push(to, operation, intent, origin.worklist()) {
-            origin.wait(Cause::Credit, Some(self.rank), || !self.outbox.is_backlogged());
+            self.await_room(origin);
         }
+    }
+
+    /// As [`Self::push`], with a notification or for one alone, and it leaves at once if there is room.
+    #[inline]
+    pub fn push_notified(
+        &self,
+        origin: &Origin,
+        operation: Option<(&Operation, Intent)>,
+        is_reachable: bool,
+        counter: u32,
+    ) {
+        let to = Destination { window: self.window, is_reachable };
+        if !self.outbox.push_notified(to, operation, counter, origin.worklist()) {
+            // The answer that makes room may have come since this rank was last inside MPI.
+            origin.look(Cause::Credit);
+            self.outbox.send();
+            self.await_room(origin);
+        }
+    }
+
+    fn await_room(&self, origin: &Origin) {
+        origin.wait(Cause::Credit, Some(self.rank), || !self.outbox.is_backlogged());
     }
 
     #[inline]

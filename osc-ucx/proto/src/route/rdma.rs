@@ -8,12 +8,14 @@ use super::grain::Grain;
 use super::interface::{Epoch, Flush, Grant, Route, Shortcut};
 use super::message::MessageRoute;
 use super::native::NativeTarget;
+use super::notification::{CounterPlace, Notification};
 use super::origin::Origin;
+use super::trailing::{Applied, Trailing};
 use crate::channel::{Level, Ticket};
 use crate::counters::Counter;
 use crate::format::{Flags, Header};
 use crate::memory::{Backing, Checked, NativeSpace};
-use crate::sync::{LockKind, Signal};
+use crate::sync::{LockKind, NotifyCounters, Signal};
 use crate::{Operation, Result};
 use std::sync::Arc;
 
@@ -22,6 +24,18 @@ pub(super) struct RdmaRoute {
     pub messages: MessageRoute,
     /// None in the cpu domain.
     pub atomics: Option<Atomics>,
+    pub trailing: Trailing,
+}
+
+impl RdmaRoute {
+    /// Whether a CPU must do more than the adapter can.
+    fn needs_cpu(origin: &Origin, operation: &Operation) -> bool {
+        operation.action.is_atomic() || Grain::is_origin_fine(origin, operation)
+    }
+
+    fn prefers_messages(&self, origin: &Origin, operation: &Operation, needs_cpu: bool) -> bool {
+        self.atomics.is_none() && (needs_cpu || Grain::of(origin, &operation.target, operation).is_fine)
+    }
 }
 
 impl Route for RdmaRoute {
@@ -30,8 +44,8 @@ impl Route for RdmaRoute {
     }
 
     fn issue(&self, origin: &Origin, operation: &Operation, epoch: Epoch) -> Result<()> {
-        let needs_cpu = operation.action.is_atomic() || Grain::is_origin_fine(origin, operation);
-        if self.atomics.is_none() && (needs_cpu || Grain::of(origin, &operation.target, operation).is_fine) {
+        let needs_cpu = Self::needs_cpu(origin, operation);
+        if self.prefers_messages(origin, operation, needs_cpu) {
             return self.messages.issue(origin, operation, epoch);
         }
         if self.native.check(origin, operation)? == Backing::Driver {
@@ -58,13 +72,47 @@ impl Route for RdmaRoute {
         self.native.takes_device_buffers(origin, operation)
     }
 
+    fn open_counters(&self, origin: &Origin, _: u32, place: &CounterPlace) -> Result<Option<NotifyCounters>> {
+        self.native.open_counters(origin, place).map(|()| None)
+    }
+
+    fn notify(&self, origin: &Origin, notification: Notification) -> Result<()> {
+        self.trailing.push(origin, &self.native, notification.counter, || {
+            let ticket = self.messages.unapplied(0).inspect(Ticket::pursue)?;
+            Some(Box::new(move || ticket.is_done()) as Applied)
+        })
+    }
+
+    fn issue_notified(
+        &self,
+        origin: &Origin,
+        operation: &Operation,
+        epoch: Epoch,
+        notification: Notification,
+    ) -> Result<()> {
+        if self.prefers_messages(origin, operation, Self::needs_cpu(origin, operation)) {
+            if !self.native.access.peer.is_busy() {
+                return self.messages.issue_notified(origin, operation, epoch, notification);
+            }
+            // The target's refusal would not hold a trailing notification back.
+            self.check_attached(origin, operation)?;
+        }
+        self.issue(origin, operation, epoch)?;
+        self.notify(origin, notification)
+    }
+
     fn begin_flush(&self, origin: &Origin, level: Level) -> Result<Option<Flush>> {
         let (messages, native) = (self.messages.begin_flush(origin, level)?, self.native.access.peer.flush()?);
-        Ok((messages.is_some() || native.is_some()).then(|| Flush { native, ..messages.unwrap_or_default() }))
+        let trailing = self.trailing.goal(level);
+        let (is_needed, notifications) =
+            (messages.is_some() || native.is_some() || trailing.is_some(), trailing.unwrap_or(0));
+        Ok(is_needed.then(|| Flush { native, notifications, ..messages.unwrap_or_default() }))
     }
 
     fn is_complete(&self, origin: &Origin, flush: &mut Flush) -> Result<bool> {
-        Ok(flush.is_native_complete()? && self.messages.is_complete(origin, flush)?)
+        Ok(flush.is_native_complete()?
+            && self.messages.is_complete(origin, flush)?
+            && self.trailing.pursue(flush.notifications))
     }
 
     fn unapplied(&self, known: u64) -> Option<Ticket> {
@@ -72,11 +120,11 @@ impl Route for RdmaRoute {
     }
 
     fn take_fault(&self, origin: &Origin) -> Result<()> {
-        self.messages.take_fault(origin)
+        self.messages.take_fault(origin).and(self.trailing.take_error())
     }
 
     fn is_busy(&self) -> bool {
-        self.messages.is_busy() || self.native.access.peer.is_busy()
+        self.messages.is_busy() || self.trailing.goal(Level::Drained).is_some() || self.native.access.peer.is_busy()
     }
 
     fn receive_reply(&self, origin: &Origin, header: Header, body: &[u8]) -> bool {

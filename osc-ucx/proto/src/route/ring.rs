@@ -4,6 +4,7 @@
 
 use super::atomics::Atomics;
 use super::interface::{Epoch, Flush, Grant, Route, Shortcut};
+use super::notification::{CounterPlace, Notification, map_counters};
 use super::origin::Origin;
 use super::queue::Queue;
 use super::regions::{TargetRegions, unattached};
@@ -14,7 +15,7 @@ use crate::format::Flags;
 use crate::memory::{Area, Backing, Checked, Device, Piece, Remote};
 use crate::policy::is_open_to_cross_memory;
 use crate::regions::{RecentMapping, Sharing};
-use crate::sync::{LockKind, Signal, State};
+use crate::sync::{LockKind, NotifyCounters, Signal, State};
 use crate::{ErrorClass, Operation, Result, Tuning};
 use std::sync::Arc;
 
@@ -51,7 +52,7 @@ impl RingRoute {
             backing => Memory::Fixed(backing),
         };
         let atomics = atomics(state.clone())?;
-        sender.add_window(part.window, Reach { base: part.address, state: state.clone() });
+        sender.add_window(part.window, Reach { base: part.address, state: state.clone(), counters: None });
         let queue = Queue { outbox: sender.outbox.clone(), rank, window: part.window, is_reachable: true };
         Ok(Self { queue, sender, address: part.address, memory, state, atomics })
     }
@@ -61,6 +62,44 @@ impl RingRoute {
         match &self.memory {
             Memory::Fixed(backing) => Ok((*backing, Sharing::Apart)),
             Memory::Dynamic(regions) => regions.check_mapped(origin, &self.state, operation),
+        }
+    }
+
+    #[inline(always)]
+    fn send(
+        &self,
+        origin: &Origin,
+        operation: &Operation,
+        epoch: Epoch,
+        notification: Option<Notification>,
+    ) -> Result<()> {
+        let (backing, sharing) = self.check(origin, operation)?;
+        let notify = || notification.map_or(Ok(()), |notification| self.notify(origin, notification));
+        if let Sharing::Within(base, area) = &sharing {
+            return self.apply_in_place(origin, operation, *base, area).and_then(|()| notify());
+        }
+        let memory = self.sender.cross_memory.as_deref().filter(|_| is_open_to_cross_memory(backing));
+        let is_signalled = epoch.ends_with_signal();
+        // A target that must come to the end of the epoch will do half of the copying, while this rank goes on.
+        let may_pass = operation.range.len() >= Tuning::RING_INLINE_BYTES && !is_signalled;
+        let intent = Intent { is_unchecked: false, is_signalled };
+        match memory.filter(|&memory| may_pass && self.should_pass(origin, operation, memory)) {
+            None => match notification {
+                None => self.queue.push(origin, operation, memory.is_some(), intent),
+                Some(it) => self.queue.push_notified(origin, Some((operation, intent)), memory.is_some(), it.counter),
+            },
+            Some(memory) => {
+                self.sender.watch_target(|| self.pass(origin, operation, memory))?;
+                notify()?;
+                // Two ranks that pass each other would go on taking each other for absent.
+                origin.poll();
+            }
+        }
+        origin.count((Counter::RingOperations, Counter::RingBytes), operation.range.len());
+        match sharing {
+            // A later operation on the mapped region would overtake it.
+            Sharing::Across => <dyn Route>::flush(self, origin, self.queue.rank, Level::Remote),
+            Sharing::Apart | Sharing::Within(..) => Ok(()),
         }
     }
 
@@ -136,28 +175,7 @@ impl Route for RingRoute {
     }
 
     fn issue(&self, origin: &Origin, operation: &Operation, epoch: Epoch) -> Result<()> {
-        let (backing, sharing) = self.check(origin, operation)?;
-        if let Sharing::Within(base, area) = &sharing {
-            return self.apply_in_place(origin, operation, *base, area);
-        }
-        let memory = self.sender.cross_memory.as_deref().filter(|_| is_open_to_cross_memory(backing));
-        let is_signalled = epoch.ends_with_signal();
-        // A target that must come to the end of the epoch will do half of the copying, while this rank goes on.
-        let may_pass = operation.range.len() >= Tuning::RING_INLINE_BYTES && !is_signalled;
-        match memory.filter(|&memory| may_pass && self.should_pass(origin, operation, memory)) {
-            None => self.queue.push(origin, operation, memory.is_some(), Intent { is_unchecked: false, is_signalled }),
-            Some(memory) => {
-                self.sender.watch_target(|| self.pass(origin, operation, memory))?;
-                // Two ranks that pass each other would go on taking each other for absent.
-                origin.poll();
-            }
-        }
-        origin.count((Counter::RingOperations, Counter::RingBytes), operation.range.len());
-        match sharing {
-            // A later operation on the mapped region would overtake it.
-            Sharing::Across => <dyn Route>::flush(self, origin, self.queue.rank, Level::Remote),
-            Sharing::Apart | Sharing::Within(..) => Ok(()),
-        }
+        self.send(origin, operation, epoch, None)
     }
 
     fn check_attached(&self, origin: &Origin, operation: &Operation) -> Result<()> {
@@ -168,6 +186,36 @@ impl Route for RingRoute {
         let (_, Sharing::Within(base, area)) = self.check(origin, operation).ok()? else { return None };
         let copied = in_place(origin, operation, base, &area).ok()?.copy_with_device(operation, device)?;
         Some(copied.map(|()| origin.count((Counter::MappedOperations, Counter::MappedBytes), operation.range.len())))
+    }
+
+    fn state(&self) -> Option<&State> {
+        Some(&self.state)
+    }
+
+    fn open_counters(&self, origin: &Origin, rank: u32, place: &CounterPlace) -> Result<Option<NotifyCounters>> {
+        let (counters, state) = (map_counters(origin, rank, place)?, self.state.clone());
+        let reach = Reach { base: self.address, state, counters: Some(counters.clone().into()) };
+        self.sender.add_window(self.queue.window, reach);
+        Ok(Some(counters))
+    }
+
+    fn notify(&self, origin: &Origin, notification: Notification) -> Result<()> {
+        if self.queue.is_busy() {
+            self.queue.push_notified(origin, None, true, notification.counter);
+        } else {
+            notification.add_in_place();
+        }
+        Ok(())
+    }
+
+    fn issue_notified(
+        &self,
+        origin: &Origin,
+        operation: &Operation,
+        epoch: Epoch,
+        notification: Notification,
+    ) -> Result<()> {
+        self.send(origin, operation, epoch, Some(notification))
     }
 
     fn begin_flush(&self, _: &Origin, level: Level) -> Result<Option<Flush>> {

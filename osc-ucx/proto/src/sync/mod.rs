@@ -2,12 +2,14 @@
 
 mod accumulate;
 mod lock;
+mod notify;
 mod standing;
 mod state;
 pub(crate) mod word;
 
 pub use accumulate::AccumulateGuard;
 pub use lock::{LockKind, LockRequest, Words};
+pub(crate) use notify::{CounterLayout, NotifyCounters};
 pub(crate) use standing::Marks;
 pub use standing::Standing;
 pub use state::{Arrival, Calls, Signal, State};

@@ -26,6 +26,10 @@ bitflags::bitflags! {
         const FENCE = 1;
         /// `MPI_Win_free`.
         const FREE = 1 << 1;
+        /// `MPIX_Win_set_num_notify`.
+        const SET_COUNTERS = 1 << 2;
+        /// The call has failed on a rank, and must on all.
+        const FAILED = 1 << 3;
     }
 }
 
@@ -34,7 +38,7 @@ bitflags::bitflags! {
 pub struct Arrival(pub u32);
 
 impl Arrival {
-    const NUMBER_SHIFT: u32 = 2;
+    const NUMBER_SHIFT: u32 = 4;
 
     /// The signal of barrier `number`.
     #[inline]

@@ -8,6 +8,8 @@ pub const LOCK: usize = 0;
 pub const NEXT_TICKET: usize = 1;
 pub const SERVED_TICKET: usize = 2;
 pub const COURTESIES: usize = 3;
+/// Where the counters of notified access are, in a window that does not use UCX.
+pub const COUNTERS_PLACE: std::ops::Range<usize> = 8..16;
 /// The CPUs' side of the accumulate lock. It counts up, and is odd while held.
 pub const HOST: usize = 16;
 /// Counts up while a CPU waits for an adapter to leave.

@@ -1,5 +1,6 @@
 //! The window, and the general path of an operation through its checks.
 
+use super::directory::Directory;
 use crate::channel::Inbox;
 use crate::epoch::{
     Active, Admission, Barrier, Barriers, Flushes, Groups, Link, Locks, Passive, PendingLocks, Targets,
@@ -13,7 +14,7 @@ use crate::route::{Origin, issue_staged, tell_watchers};
 use crate::transport::Cause;
 use crate::{Error, Habit, Operation, Result, Tuning, error};
 use osc_data::Runs;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -23,6 +24,8 @@ pub struct Window {
     groups: Groups,
     barriers: Barriers,
     announcing: Mutex<()>,
+    /// Some once the window has counters. A call may hold it while it waits, so it is read recursively.
+    pub(super) directory: RwLock<Option<Box<Directory>>>,
     pub(super) targets: Targets,
 }
 
@@ -41,6 +44,7 @@ impl Window {
             groups: Groups::default(),
             barriers: Barriers::default(),
             announcing: Mutex::default(),
+            directory: RwLock::default(),
             targets,
         }
     }
@@ -121,7 +125,7 @@ impl Window {
     /// Checks epoch and range, makes the target relative to the window, and has `send` move the data if there is any.
     /// Only an operation that `is_on_host` memory can be kept until a post.
     #[inline(always)]
-    fn admit(
+    pub(super) fn admit(
         &self,
         rank: u32,
         displacement: i64,

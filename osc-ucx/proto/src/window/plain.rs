@@ -1,9 +1,11 @@
 //! Contiguous data, which on a mapped target needs no mutex, no allocation and no decoding.
 
 use super::checks::Window;
+use super::notified::Notifier;
 use crate::counters::Counter;
 use crate::memory::{Buffer, Place};
 use crate::{Action, Operation, Result, Tuning};
+use std::mem::ManuallyDrop;
 
 impl Window {
     /// As [`Self::issue`], for `bytes` that are contiguous on every side. Not for compare-and-swap.
@@ -39,21 +41,51 @@ impl Window {
                         .with_accumulate_lock(rank, state, || reduction.fetch_apply(target, source, result, bytes))
                 }
                 (None, _) | (_, Action::CompareSwap(_)) => {
-                    let source = Buffer::new(Place::block(source as u64), action.source_bytes(bytes));
-                    let result = Buffer::new(Place::block(result as u64), action.result_bytes(bytes));
-                    // With no layout in it, the operation owns nothing.
-                    let mut operation = std::mem::ManuallyDrop::new(Operation {
-                        action,
-                        target: Place::block(0),
-                        range: 0..bytes,
-                        source,
-                        result,
-                    });
-                    return self.issue(rank, displacement, &mut operation);
+                    return self.issue(rank, displacement, &mut operation(action, bytes, source, result));
                 }
             }
         }
         self.targets.origin.count((Counter::MappedOperations, Counter::MappedBytes), bytes);
         Ok(())
+    }
+}
+
+impl Notifier<'_> {
+    /// As [`Window::issue_plain`].
+    ///
+    /// # Safety
+    /// The same.
+    #[inline(always)]
+    pub unsafe fn issue_plain(
+        self,
+        displacement: i64,
+        action: Action,
+        bytes: usize,
+        source: *const u8,
+        result: *mut u8,
+    ) -> Result<()> {
+        // SAFETY: as the caller promises.
+        unsafe {
+            if !self.link.is_immediate {
+                return self.issue(displacement, &mut operation(action, bytes, source, result));
+            }
+            self.window.issue_plain(self.link.rank, displacement, action, bytes, source, result)?;
+        }
+        self.notification.add_in_place();
+        Ok(())
+    }
+}
+
+/// With no layout in it, the operation owns nothing.
+///
+/// # Safety
+/// As for [`Window::issue_plain`].
+#[inline(always)]
+unsafe fn operation(action: Action, bytes: usize, source: *const u8, result: *mut u8) -> ManuallyDrop<Operation> {
+    // SAFETY: as the caller promises.
+    unsafe {
+        let source = Buffer::new(Place::block(source as u64), action.source_bytes(bytes));
+        let result = Buffer::new(Place::block(result as u64), action.result_bytes(bytes));
+        ManuallyDrop::new(Operation { action, target: Place::block(0), range: 0..bytes, source, result })
     }
 }

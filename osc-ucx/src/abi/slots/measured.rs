@@ -93,7 +93,7 @@ pub fn install<C: Count, Unit>(table: &mut ompi_osc_base_module_t<C, Unit>) {
 
 /// `describe` is asked only if the call has succeeded, and is told whether it used loads and stores.
 #[inline(always)]
-unsafe fn timed(win: MPI_Win, ordinary: impl FnOnce() -> c_int, describe: impl FnOnce(bool) -> Call) -> c_int {
+pub unsafe fn timed(win: MPI_Win, ordinary: impl FnOnce() -> c_int, describe: impl FnOnce(bool) -> Call) -> c_int {
     // SAFETY: the window is the call's.
     let module = unsafe { Module::of(win) };
     ompi_host::guard(|| {
@@ -117,7 +117,13 @@ fn fetching(op: MPI_Op, count: impl Count) -> Effect {
 /// # Safety
 /// These are the target arguments of a call, during which the result is used.
 #[inline(always)]
-unsafe fn operation(effect: Effect, rank: c_int, at: isize, count: impl Count, handle: Type) -> impl Fn(bool) -> Call {
+pub unsafe fn operation(
+    effect: Effect,
+    rank: c_int,
+    at: isize,
+    count: impl Count,
+    handle: Type,
+) -> impl Fn(bool) -> Call {
     let count = count.widen() as usize;
     move |is_mapped| {
         // SAFETY: the call has accepted the handle, unless the count is zero.

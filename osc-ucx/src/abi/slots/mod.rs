@@ -8,6 +8,9 @@ mod sync;
 use super::module::Table;
 use ffi_headers::mca::ompi_osc_base_module_t;
 
+pub use measured::{operation, timed};
+pub use memory::free;
+
 /// The slots of a window that `is_measured` keep its ledger.
 pub fn table(is_measured: bool) -> Table {
     if ompi_host::has_large_counts() {

@@ -42,6 +42,8 @@ fn awaited(waiting: &Waiting, subject: &Subject, census: &Census) -> String {
         (_, Cause::Complete) => format!("MPI_Win_complete from {late}"),
         (_, Cause::Fence) => format!("MPI_Win_fence from {late}{relayed}"),
         (_, Cause::Free) => format!("MPI_Win_free from {late}{relayed}"),
+        (_, Cause::SetCounters) => format!("MPIX_Win_set_num_notify from {late}{relayed}"),
+        (_, Cause::Notification(counter, least)) => format!("its counter {counter} to reach {least}"),
         (_, Cause::Send) => format!("messages to {whom} to leave"),
     }
 }

@@ -219,6 +219,18 @@ unsafe impl NativeMemory for Registered {
         Ok(())
     }
 
+    fn start_put_word(&self, address: u64, value: u64) -> Result<()> {
+        Seen::PutTotal.note();
+        let word = self.pointer(address, 8);
+        self.begin();
+        self.arrive(cluster().latency(), move |_, memory| {
+            // SAFETY: `pointer` has checked the word.
+            unsafe { word.cast::<u64>().write(value) };
+            memory.finish();
+        });
+        Ok(())
+    }
+
     fn post_add(&self, address: u64, amount: u64) -> Result<()> {
         // SAFETY: there is no result.
         unsafe { self.start_atomic(address, 8, Atomic::Add, amount, std::ptr::null_mut()) }

@@ -17,6 +17,8 @@ use std::sync::{Arc, OnceLock};
 const MOST_WINDOWS: u32 = 8;
 /// The percentage of attached regions that neighbours can map.
 const SHARED_REGIONS: u8 = 40;
+/// In this file of a rank, an offset is the number of a set of counters.
+const COUNTERS_FILE: u64 = 1;
 /// Keys differ in length, and are long enough to fill a region log soon.
 const LONGEST_KEY_PADDING: u64 = 300;
 
@@ -94,9 +96,14 @@ impl Platform for Services {
         Ok((State::new(site.state.words()), site.memory.area()))
     }
 
-    fn map_region(&self, Location { file: [rank, _], offset }: Location, bytes: u64) -> Result<Area> {
+    fn map_region(&self, Location { file: [rank, file], offset }: Location, bytes: u64) -> Result<Area> {
+        let cluster = cluster();
+        let site = cluster.site(self.window, rank as u32);
+        if file == COUNTERS_FILE {
+            return Ok(site.counters.borrow()[offset as usize].owned_area());
+        }
         Seen::MappedRegion.note();
-        Ok(cluster().site(self.window, rank as u32).memory.area().part(offset, bytes))
+        Ok(site.memory.area().part(offset, bytes))
     }
 
     fn open_ring(&self, rank: u32) -> Result<(State, Arc<RingSender>)> {
@@ -131,6 +138,15 @@ impl Platform for Services {
         }
         let (mut key, pin) = Pin::new(area.address(), area.bytes());
         key.resize(key.len() + cluster.below(LONGEST_KEY_PADDING) as usize, 0);
+        Ok(Registration { key, handle: Some(Box::new(pin)), location, area })
+    }
+
+    fn allocate_counters(&self, words: usize) -> Result<Registration> {
+        let (cluster, memory) = (cluster(), Memory::zeroed(8 * words));
+        let mut all = cluster.site(self.window, self.rank).counters.borrow_mut();
+        let location = Some(Location { file: [self.rank.into(), COUNTERS_FILE], offset: all.len() as u64 });
+        let ((key, pin), area) = (Pin::new(memory.address(), memory.len() as u64), memory.owned_area());
+        all.push(memory);
         Ok(Registration { key, handle: Some(Box::new(pin)), location, area })
     }
 

@@ -27,6 +27,7 @@ pub struct Site {
     pub memory: Memory,
     pub(super) state: Memory,
     pub(super) logs: RefCell<Vec<Memory>>,
+    pub(super) counters: RefCell<Vec<Memory>>,
     pub(super) is_freed: Cell<bool>,
 }
 
@@ -91,7 +92,8 @@ impl Site {
     pub(super) fn new(bytes: usize, ranks: u32, domain: Domain) -> Self {
         let words = if domain == Domain::Mixed { State::words_with_peers } else { State::words_for };
         let state = Memory::zeroed(8 * words(ranks as usize));
-        Self { memory: Memory::zeroed(bytes), state, logs: RefCell::default(), is_freed: Cell::new(false) }
+        let (logs, counters) = Default::default();
+        Self { memory: Memory::zeroed(bytes), state, logs, counters, is_freed: Cell::new(false) }
     }
 
     /// The state region, for a rank that plays a stalled holder of the accumulate lock.

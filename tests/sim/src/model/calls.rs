@@ -101,6 +101,7 @@ impl Rank<'_> {
                 window.attach(self.memory(self.rank).area().part(region.start as u64, region.len() as u64))
             }
             Call::Detach(at) => window.detach(base + at as u64),
+            Call::SetCounters(count) => window.set_counters(count, || ()),
             Call::Close => window.barrier().check_may_close().and_then(|()| window.barrier().close()),
         }
     }

@@ -1,7 +1,7 @@
 //! Operations on contiguous buffers, which have shorter paths.
 
 use crate::coverage::Seen;
-use osc_proto::window::Window;
+use osc_proto::window::{Notifier, Window};
 use osc_proto::{Action, Operation, Result};
 
 /// Tries the shorter paths first, as the component's entry points do.
@@ -26,4 +26,10 @@ pub fn issue_contiguous(window: &Window, target: u32, displacement: i64, operati
         }
     }
     Ok(())
+}
+
+pub fn notify_contiguous(notifier: Notifier, displacement: i64, operation: &Operation) -> Result<()> {
+    let (source, result) = (operation.source.place().at as *const u8, operation.result.place().at as *mut u8);
+    // SAFETY: as above.
+    unsafe { notifier.issue_plain(displacement, operation.action, operation.range.len(), source, result) }
 }

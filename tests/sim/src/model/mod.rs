@@ -4,6 +4,7 @@ mod calls;
 mod contention;
 #[allow(unsafe_code)]
 mod contiguous;
+mod notified;
 mod operations;
 mod rank;
 #[cfg(test)]
@@ -42,7 +43,7 @@ impl Rank<'_> {
         for (index, (window, step)) in script.into_iter().enumerate() {
             (self.step, self.window) = (index, window);
             // An expectation is about the very moment at which the call before it returned.
-            if !matches!(step, Step::Expect { .. }) && self.cluster.chance(30) {
+            if !matches!(step, Step::Expect { .. } | Step::ExpectCounter { .. }) && self.cluster.chance(30) {
                 pause(self.cluster.turn(0));
             }
             self.take(step);
@@ -65,6 +66,9 @@ impl Rank<'_> {
                 self.compare(&found, &bytes.0, format_args!("the window of rank {target}, from {at},"));
             }
             Step::AwaitChange { at } => self.serve_until(|| self.memory(self.rank).read(at..at + 1) != [0]),
+            Step::AwaitCounter { counter, least } => self.await_counter(counter, least),
+            Step::DrainCounter { counter, total } => self.drain_counter(counter, total),
+            Step::ExpectCounter { target, counter, value } => self.expect_counter(target, counter, value),
             Step::Compute(nanoseconds) => pause(nanoseconds),
             Step::Barrier { is_asleep } => self.barrier(is_asleep),
             Step::Free => {

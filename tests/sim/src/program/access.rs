@@ -86,7 +86,7 @@ impl Writer<'_> {
     }
 
     /// A number of bytes that fits a lane.
-    fn size(&mut self, granule: usize) -> usize {
+    pub(super) fn size(&mut self, granule: usize) -> usize {
         let room = self.map.lane_bytes;
         let bytes = match self.rng.u8(..8) {
             // Such lanes are rare, and there to pass the credit.
@@ -103,7 +103,7 @@ impl Writer<'_> {
         (bytes.min(room) / granule).max(1) * granule
     }
 
-    fn action(&mut self, element: Element) -> Action {
+    pub(super) fn action(&mut self, element: Element) -> Action {
         let op = pick(&mut self.rng, [Op::Sum, Op::Sum, Op::Prod, Op::Max, Op::Band, Op::Bor, Op::Bxor, Op::Replace]);
         let reduction = |op| Reduction::new(op, element).expect("integers have these operations");
         match self.rng.u8(..12) {
@@ -155,7 +155,7 @@ impl Writer<'_> {
         self.push(origin, Step::Access(Box::new(access)));
     }
 
-    fn scatter(&mut self, element: Element, bytes: usize, room: usize) -> Scatter {
+    pub(super) fn scatter(&mut self, element: Element, bytes: usize, room: usize) -> Scatter {
         match bytes / element.size() {
             1 => Scatter::contiguous(bytes),
             items => Scatter::random(&mut self.rng, element, items, room),
@@ -163,7 +163,7 @@ impl Writer<'_> {
     }
 
     /// Makes the source, the result and what is expected of it. Returns what becomes of the target's `old` bytes.
-    fn supply_buffers(&mut self, access: &mut Access, element: Element, old: Vec<u8>) -> Vec<u8> {
+    pub(super) fn supply_buffers(&mut self, access: &mut Access, element: Element, old: Vec<u8>) -> Vec<u8> {
         let (action, bytes) = (access.action, access.bytes);
         if action.result_bytes(bytes) != 0 {
             let scatter = self.scatter(element, bytes, usize::MAX);

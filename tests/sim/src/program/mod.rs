@@ -8,6 +8,7 @@ mod access;
 mod active;
 mod lease;
 mod map;
+mod notified;
 mod offers;
 mod passive;
 mod random;

@@ -46,6 +46,22 @@ pub enum Step {
     AwaitChange {
         at: usize,
     },
+    /// Waits until a counter of its own has reached a value.
+    AwaitCounter {
+        counter: i32,
+        least: u64,
+    },
+    /// Resets a counter of its own until it has taken so much.
+    DrainCounter {
+        counter: i32,
+        total: u64,
+    },
+    /// What a target's counter must be at this moment.
+    ExpectCounter {
+        target: u32,
+        counter: i32,
+        value: u64,
+    },
     /// Waits for all ranks, by other means than the window.
     Barrier {
         is_asleep: bool,
@@ -69,6 +85,7 @@ pub enum Call {
     Sync,
     Attach(Range<usize>),
     Detach(usize),
+    SetCounters(i64),
     Close,
 }
 
@@ -108,6 +125,8 @@ pub struct Access {
     pub expected: Image,
     pub is_out_of_range: bool,
     pub has_request: bool,
+    /// The target's counter that it notifies.
+    pub counter: Option<i32>,
 }
 
 impl Access {
@@ -124,6 +143,7 @@ impl Access {
             expected: Image::default(),
             is_out_of_range: false,
             has_request: false,
+            counter: None,
         }
     }
 }
@@ -144,6 +164,7 @@ impl fmt::Debug for Access {
             Action::CompareSwap(element) => write!(out, "CompareSwap {element:?}"),
         }?;
         write!(out, " of {} bytes at {} on rank {}", self.bytes, self.place.at, self.target)?;
+        self.counter.iter().try_for_each(|counter| write!(out, ", notifying counter {counter}"))?;
         let marks = [
             (self.place.typed.is_some(), "derived target"),
             (self.source.1.typed.is_some() || self.result.1.typed.is_some(), "derived origin"),

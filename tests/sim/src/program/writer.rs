@@ -69,6 +69,9 @@ impl<'a> Writer<'a> {
             }
             previous = round;
         }
+        for _ in 0..pick(&mut self.rng, [0, 0, 1, 1, 2]) {
+            self.notified_round();
+        }
         self.stage(|this, rank| {
             this.call(rank, Call::Close);
             (0..this.map.lanes).for_each(|lane| this.expect_lane(rank, lane));

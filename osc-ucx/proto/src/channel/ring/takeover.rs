@@ -8,7 +8,7 @@ use super::slots::Writer;
 use crate::Tuning;
 use crate::channel::execute::{Outcome, Served};
 use crate::memory::{Checked, KnownRegion, Remote, SharedWords};
-use crate::sync::State;
+use crate::sync::{NotifyCounters, State};
 use osc_data::Runs;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -33,6 +33,7 @@ pub(crate) struct Reach {
     /// The window's address in the target.
     pub base: u64,
     pub state: State,
+    pub counters: Option<Box<NotifyCounters>>,
 }
 
 pub(super) struct Takeover {
@@ -147,5 +148,9 @@ impl Served for Reached<'_> {
     /// The origin applies only its own records, whose ranges it checked when it issued them.
     fn check<R: Runs>(&self, offset: u64, runs: R, _: &mut KnownRegion) -> Option<Checked<'_, R>> {
         Some(Checked::remote(self.1, self.0.base.wrapping_add(offset), runs))
+    }
+
+    fn notify(&self, counter: u32) -> bool {
+        self.0.counters.as_ref().is_some_and(|counters| counters.add(counter))
     }
 }

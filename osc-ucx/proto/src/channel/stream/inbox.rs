@@ -62,6 +62,8 @@ pub struct Inbox {
     receivers: Mutex<Receivers>,
     late_batches: Mailbox,
     parked_offers: Mailbox,
+    /// What other ranks have said of where counters are, until the call that sets them takes it.
+    pub(crate) counter_places: Mutex<Vec<u8>>,
     has_parked: AtomicBool,
     listed: AtomicBool,
 }
@@ -77,6 +79,7 @@ impl Inbox {
             receivers: Mutex::default(),
             late_batches: Mailbox::default(),
             parked_offers: Mailbox::default(),
+            counter_places: Mutex::default(),
             has_parked: AtomicBool::new(false),
             listed: AtomicBool::new(false),
         })
@@ -91,6 +94,7 @@ impl Inbox {
                 let signal = u8::try_from(header.sequence).map(|round| Signal::Round(round, Arrival(header.cursor)));
                 return signal.is_ok_and(|signal| self.exposure.state.raise(signal, header.source));
             }
+            kind::COUNTERS => self.counter_places.lock().extend(records.0.iter().chain(records.1)),
             kind::BUNDLE => return self.unbundle(records.0) && self.unbundle(records.1),
             // A copy on the device takes a wait, which must not hold up the transport. The worklist does it.
             kind::OFFER if self.exposure.has_device_memory.load(Relaxed) => {

@@ -188,7 +188,8 @@ impl Carrier for Stream {
         };
         with_scratch(|packed| {
             packed.clear();
-            match buffer.lend(from, bytes).filter(|_| message.records.len() == RECORD_HEADER_BYTES) {
+            // The transport's header has room for a record and its notification, but not for a long description.
+            match buffer.lend(from, bytes).filter(|_| message.records.len() <= 2 * RECORD_HEADER_BYTES) {
                 Some(source) => {
                     packed.extend(header.as_bytes().iter().chain(message.records));
                     self.wire.send(self.target, packed, Payload::Lent(source));

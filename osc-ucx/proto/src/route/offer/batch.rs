@@ -6,6 +6,8 @@ use crate::sync::word::peer::RESULT_WORDS;
 use crate::{Operation, Tuning};
 use osc_data::Runs;
 
+pub(super) const KEPT_RESULT_BYTES: usize = 8 * RESULT_WORDS;
+
 #[derive(Default)]
 pub(super) struct Batch {
     pub records: Vec<u8>,
@@ -16,6 +18,10 @@ pub(super) struct Batch {
     pub blocks: usize,
     /// Some record is atomic, and its epoch does not keep other ranks out.
     pub needs_lock: bool,
+    /// The counters that its notifications move.
+    pub counters: Vec<u32>,
+    /// A notification waits for it, so it must leave without a flush.
+    pub is_urgent: bool,
 }
 
 impl Batch {
@@ -25,12 +31,22 @@ impl Batch {
 
     /// Whether the target has room to keep its results, for an origin that gets no answer.
     pub fn keeps_results(&self) -> bool {
-        self.result_bytes <= 8 * RESULT_WORDS
+        self.result_bytes <= KEPT_RESULT_BYTES
     }
 
-    /// Results that are not kept must be safe to fetch again.
+    /// Results that are not kept must be safe to fetch again, and a target that is notified may change its memory.
     pub fn may_be_offered(&self) -> bool {
-        self.keeps_results() || self.blocks == 0
+        self.keeps_results() || self.blocks == 0 && self.counters.is_empty()
+    }
+
+    /// Takes a notification, if there is room.
+    pub fn take_notification(&mut self, counter: u32) -> bool {
+        let has_room = self.records.len() + self.result_bytes + RECORD_HEADER_BYTES <= Tuning::OFFER_BYTES;
+        if has_room {
+            self.records.extend(record::notification(counter, false));
+            self.counters.push(counter);
+        }
+        has_room
     }
 
     /// Takes the next part of `operation`, if there is room.

@@ -37,7 +37,7 @@ fn decode<'a>(target: &NativeTarget, batch: &'a Batch) -> Decoded<'a> {
         };
         (record, blocks)
     };
-    std::iter::from_fn(|| records.decode()).map(with_blocks).collect()
+    std::iter::from_fn(|| records.decode()).filter(|record| record.bytes != 0).map(with_blocks).collect()
 }
 
 fn apply_to(image: &mut Image, batch: &Batch, decoded: &Decoded) -> Result<()> {
@@ -114,6 +114,11 @@ fn apply_under(
             image.put(trip)?;
             done.as_ref().map_or(Ok(()), |done| trip.put_word(first + DONE, done))
         })?;
+        let taken_back = offer.filter(|_| done.is_some()).map_or(&[][..], |offer| &offer.batch.counters);
+        if !taken_back.is_empty() || !open.counters.is_empty() {
+            let added = taken_back.iter().chain(&open.counters).try_for_each(|&counter| target.start_add(counter, 1));
+            target.access.state.memory.settle().and(added)?;
+        }
         if code == Fault::NONE { Ok(()) } else { Err(Fault::of(code).into_error(target.rank)) }
     })
 }

@@ -1,6 +1,6 @@
 //! The origin's offers to one target of one window: the batch on its way, and the one being filled.
 
-use super::batch::Batch;
+use super::batch::{Batch, KEPT_RESULT_BYTES};
 use super::line::Line;
 use super::natively::{Unanswered, apply_batches};
 use crate::channel::Level;
@@ -54,10 +54,24 @@ impl Offers {
         Arc::new(Self { line, begun, fetching, sent, done, has_error, listed, rank: target.rank, queue })
     }
 
+    /// Whether the process sends offers at all.
+    fn is_enabled(&self) -> bool {
+        self.line.wire.tuning().offer_patience_trips != 0 && !self.line.wire.worklist().fences.load(Relaxed)
+    }
+
     /// Whether the target gets offers now.
     pub fn is_open(&self) -> bool {
-        let wire = &self.line.wire;
-        wire.tuning().offer_patience_trips != 0 && !self.line.contact.is_away() && !wire.worklist().fences.load(Relaxed)
+        self.is_enabled() && !self.line.contact.is_away()
+    }
+
+    /// Whether an offer with so many bytes of results may hold a notification.
+    pub fn keeps(result_bytes: usize) -> bool {
+        result_bytes <= KEPT_RESULT_BYTES
+    }
+
+    /// Earlier results could be too many for an offer with a notification.
+    pub fn takes_notifications(&self) -> bool {
+        self.is_open() && self.is_applied(self.fetching.load(Relaxed))
     }
 
     /// Waits only for room, which a take-back makes if the target does not.
@@ -69,25 +83,98 @@ impl Offers {
         is_exclusive: bool,
     ) -> Result<()> {
         target.measure_trip(origin)?;
-        let mut rest = operation.clone();
-        origin.wait(Cause::Credit, Some(self.rank), || {
-            let Some(mut queue) = self.queue.try_lock() else { return false };
-            while !rest.range.is_empty() {
+        self.fill(origin, target, Some(operation.clone()), is_exclusive, None);
+        Ok(())
+    }
+
+    /// As [`Self::push`], with a notification or for one alone, and it leaves as soon as the line is free.
+    pub fn push_notified(
+        self: &Arc<Self>,
+        origin: &Origin,
+        target: &NativeTarget,
+        operation: Option<&Operation>,
+        is_exclusive: bool,
+        counter: u32,
+    ) -> Result<()> {
+        target.measure_trip(origin)?;
+        self.fill(origin, target, operation.cloned(), is_exclusive, Some(counter));
+        Ok(())
+    }
+
+    fn fill(
+        self: &Arc<Self>,
+        origin: &Origin,
+        target: &NativeTarget,
+        mut rest: Option<Operation>,
+        is_exclusive: bool,
+        mut counter: Option<u32>,
+    ) {
+        let is_notified = counter.is_some();
+        let is_stuck = origin.wait_for(Cause::Credit, Some(self.rank), || {
+            let mut queue = self.queue.try_lock()?;
+            loop {
                 let is_first = queue.open.is_empty();
-                if queue.open.take_from(&mut rest, is_exclusive) {
+                let is_taken = match (rest.as_mut().filter(|rest| !rest.range.is_empty()), counter) {
+                    (Some(rest), _) => queue.open.take_from(rest, is_exclusive),
+                    (None, Some(_)) => counter.take_if(|counter| queue.open.take_notification(*counter)).is_some(),
+                    (None, None) => return Some((is_notified || queue.open.is_urgent) && !self.urge(&mut queue)),
+                };
+                if is_taken {
                     let number = self.begun.fetch_add(is_first.into(), SeqCst) + u64::from(is_first);
                     self.fetching.fetch_max(if queue.open.result_bytes != 0 { number } else { 0 }, Relaxed);
                     continue;
                 }
                 self.advance_in_call(origin, target, &mut queue, true);
                 if !queue.open.is_empty() {
-                    return false;
+                    return None;
                 }
             }
-            true
         });
         origin.worklist().enlist(self);
-        Ok(())
+        if is_stuck {
+            self.after_all(origin, target, |_| ());
+        }
+    }
+
+    /// Sees to it that the open batch needs no flush.
+    pub fn hasten(&self, origin: &Origin, target: &NativeTarget) {
+        let urge = || self.queue.try_lock().map(|mut queue| self.urge(&mut queue));
+        if self.has_work() && !origin.wait_for(Cause::Credit, Some(self.rank), urge) {
+            self.after_all(origin, target, |_| ());
+        }
+    }
+
+    /// Offers the open batch, or leaves that to progress. Returns false if only a call can apply it, natively.
+    fn urge(&self, queue: &mut Queue) -> bool {
+        if queue.open.is_empty() {
+            return true;
+        }
+        queue.open.is_urgent = self.is_enabled() && queue.open.may_be_offered();
+        let is_urgent = queue.open.is_urgent;
+        self.offer_if_free(queue);
+        is_urgent
+    }
+
+    fn offer_if_free(&self, queue: &mut Queue) {
+        self.collect(queue);
+        if queue.flight.is_none() && !queue.open.is_empty() {
+            self.try_offer(queue);
+        }
+    }
+
+    /// The answer that frees the line may have come since this rank was last inside MPI.
+    pub fn look_for_answer(&self, origin: &Origin) {
+        if !self.line.is_idle() && !self.line.is_answered() {
+            origin.look(Cause::Credit);
+        }
+    }
+
+    /// Whether the batches up to `goal` are applied. It takes nothing back, so any thread may ask.
+    pub fn is_applied(&self, goal: u64) -> bool {
+        self.has_reached(goal) || {
+            self.queue.try_lock().into_iter().for_each(|mut queue| self.collect(&mut queue));
+            self.has_reached(goal)
+        }
     }
 
     /// The last batch that a flush waits for: they are numbered from one, and complete in order. None if it has nothing
@@ -194,7 +281,9 @@ impl Offers {
     }
 
     fn try_offer(&self, queue: &mut Queue) -> bool {
-        if !queue.open.may_be_offered() || !self.is_line_free() {
+        // An urgent batch also goes to a target that is away, since no flush may come to apply it.
+        let is_free = if queue.open.is_urgent { self.line.is_idle() } else { self.is_line_free() };
+        if !queue.open.may_be_offered() || !is_free {
             return false;
         }
         std::mem::swap(&mut queue.open, &mut queue.offered);
@@ -259,10 +348,6 @@ impl Task for Offers {
     }
 
     fn advance(&self) {
-        let Some(mut queue) = self.queue.try_lock() else { return };
-        self.collect(&mut queue);
-        if queue.flight.is_none() && !queue.open.is_empty() {
-            self.try_offer(&mut queue);
-        }
+        self.queue.try_lock().into_iter().for_each(|mut queue| self.offer_if_free(&mut queue));
     }
 }

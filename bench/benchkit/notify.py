@@ -1,0 +1,98 @@
+"""Times a ping-pong with notified puts, beside put-flush-flag and beside MPI_Send with MPI_Recv.
+
+Times are one way. Each size is held against the quickest peer at that size, with the quicker of two forms of the flag.
+Above 1, the notified put is faster. bench/programs/ping_pong.c describes the methods.
+"""
+
+from __future__ import annotations
+
+import shlex
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from . import hosts
+from .fabric import print_table
+from .groups import ALLOCATE, CREATE, OVER_TCP, Trial
+from .hosts import OURS, Contender
+from .measure import Placement, run_trial
+from .options import add_comparison_options, new_parser
+from .results import Results, Table, geometric_mean
+
+GROUP = "ping-pong"
+SETTINGS = {setting.name: setting for setting in (ALLOCATE, CREATE, OVER_TCP)}
+SIZES = (8, 64, 512, 4096, 32768, 262144, 1048576)
+FLAG_METHODS = ("flag", "store")
+CALL, HAND_OVER = "call_8", "hand_over"
+PATIENCE_SECONDS = 3
+
+
+def cases(*methods: str) -> tuple[str, ...]:
+    return tuple(f"{method}_{size}" for method in methods for size in SIZES)
+
+
+def run_round(name: str, ours: Contender, peers: Sequence[Contender], table: Table) -> None:
+    """Send and receive do not depend on the component, so they run once for each host."""
+    setting, placement, sending = SETTINGS[name], Placement(patience=PATIENCE_SECONDS), set()
+    own = cases("notify", *FLAG_METHODS)
+    if setting == ALLOCATE:
+        run_trial(Trial(GROUP, "memory_limits", setting, (HAND_OVER,), rounds=1), [ours], placement, table)
+        own = (CALL, *own)
+    run_trial(Trial(GROUP, "ping_pong", setting, own, rounds=1), [ours], placement, table)
+    for peer in (peer for peer in peers if setting == ALLOCATE or not peer.name.startswith("sm-")):
+        methods = FLAG_METHODS if peer.host in sending else ("send", *FLAG_METHODS)
+        run_trial(Trial(GROUP, "ping_pong", setting, cases(*methods), rounds=1), [peer], placement, table)
+        if peer.name in table.times:
+            sending.add(peer.host)
+
+
+def ratios(name: str, table: Table) -> dict[str, list[float]]:
+    """Prints the table of one setting, and returns its ratios by rival."""
+    notified = {size: table.time(OURS, f"notify_{size}") for size in SIZES}
+    columns = {"notified, us": {str(size): f"{ns / 1000:,.2f}" for size, ns in notified.items()}}
+    found = {}
+    for rival, methods in (("flag", FLAG_METHODS), ("send", ("send",))):
+        times = {size: [table.fastest(f"{method}_{size}") for method in methods] for size in SIZES}
+        best = {size: min(pairs, key=lambda pair: (not pair[1], pair[0])) for size, pairs in times.items()}
+        found[rival] = [best[size][0] / notified[size] for size in SIZES]
+        columns[f"best {rival}, us"] = {str(size): f"{ns / 1000:,.2f} ({who})" for size, (ns, who) in best.items()}
+        column = {str(size): f"{ratio:.2f}" for size, ratio in zip(SIZES, found[rival], strict=True)}
+        columns[f"{rival} / notified"] = column | {"geometric mean": f"{geometric_mean(found[rival]):.2f}"}
+    own = {size: min(table.time(OURS, f"{method}_{size}") for method in FLAG_METHODS) for size in SIZES}
+    columns["our flag, us"] = {str(size): f"{ns / 1000:,.2f}" for size, ns in own.items()}
+    print_table(f"{name}, bytes", columns)
+    return found
+
+
+def main() -> int:
+    parser = new_parser("bench/notify", __doc__)
+    parser.add_argument("--setting", action="append", choices=SETTINGS, help="default: all")
+    parser.add_argument("--mpich", type=Path, metavar="PREFIX", help="also time this MPICH")
+    add_comparison_options(parser, "notify.json")
+    args = parser.parse_args()
+    names, results = args.setting or list(SETTINGS), Results()
+    peers = hosts.all_open_mpi_peers(args.ompi) + ([hosts.mpich_peer(args.mpich)] if args.mpich else [])
+    ours = hosts.component(shlex.split(args.launcher))
+    results.describe(peers)
+    for _ in range(args.rounds or 2):
+        for name in names:
+            run_round(name, ours, peers, results.table(GROUP, name))
+    results.save(args.json)
+    tables = results.group(GROUP)
+    found = [ratios(name, table) for name, table in tables.items()]
+    overall = {rival: geometric_mean(ratio for each in found for ratio in each[rival]) for rival in found[0]}
+    print(f"\nall settings: flag / notified {overall['flag']:.2f}, send / notified {overall['send']:.2f}")
+    if mapped := tables.get(ALLOCATE.name):
+        one_way, hand_over, call = (mapped.time(OURS, case) for case in ("notify_8", HAND_OVER, CALL))
+        print(
+            f"8 B on a mapped target: {one_way:.0f} ns, which is the call ({call:.0f} ns) and "
+            f"{(one_way - call) / hand_over:.2f} hand-overs of a cache line ({hand_over:.0f} ns each)"
+        )
+    for name, table in tables.items():
+        for contender, failures in table.failures.items():
+            print(f"{name}: {contender} failed in {len(failures)} cases: {set(failures.values())}", file=sys.stderr)
+    return any(OURS in table.failures for table in tables.values())
+
+
+if __name__ == "__main__":
+    sys.exit(main())

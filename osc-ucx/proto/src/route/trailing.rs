@@ -1,0 +1,164 @@
+//! Notifications that trail native operations.
+//!
+//! An adapter keeps no order, so a counter may move only once its data is acknowledged. The call does not wait for
+//! that. Progress does, in *rounds*, and then has the adapter add to the counters.
+//!
+//! ```text
+//! next round --its flush begins--> current round --that flush ends--> added --a later flush ends--> landed
+//! ```
+
+use super::native::NativeTarget;
+use super::origin::Origin;
+use crate::channel::Level;
+use crate::transport::{Cause, NativeFlush};
+use crate::worklist::Task;
+use crate::{Error, Result};
+use parking_lot::Mutex;
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
+use std::sync::{Arc, OnceLock, Weak};
+
+/// Whether the target's CPU has applied the operations that went to it before a notification. It never waits.
+pub(super) type Applied = Box<dyn Fn() -> bool + Send>;
+
+#[derive(Default)]
+struct Round {
+    /// What to add to each counter.
+    amounts: BTreeMap<u32, u64>,
+    applied: Option<Applied>,
+    flush: Option<NativeFlush>,
+}
+
+impl Round {
+    fn is_over(&mut self) -> Result<bool> {
+        if self.flush.as_mut().map_or(Ok(true), |poll| poll())? {
+            self.flush = None;
+        }
+        Ok(self.flush.is_none() && self.applied.as_ref().is_none_or(|is_applied| is_applied()))
+    }
+}
+
+#[derive(Default)]
+struct Rounds {
+    /// With the last notification that it holds. One with nothing to add only waits for earlier ones to land.
+    current: Option<(Round, u64)>,
+    next: Round,
+    /// The last notification that was handed to the adapter.
+    added: u64,
+    error: Option<Error>,
+}
+
+struct Queue {
+    /// The worklist may keep the queue after the window has gone.
+    target: Weak<NativeTarget>,
+    /// Notifications are numbered from one.
+    issued: AtomicU64,
+    landed: AtomicU64,
+    has_error: AtomicBool,
+    listed: AtomicBool,
+    /// No holder waits for a peer.
+    rounds: Mutex<Rounds>,
+}
+
+impl Queue {
+    fn step(&self, rounds: &mut Rounds) {
+        let Some(target) = self.target.upgrade() else { return self.landed.store(self.issued.load(SeqCst), SeqCst) };
+        if let Err(error) = self.run(&target, rounds) {
+            let (added, error) = (self.issued.load(SeqCst), rounds.error.take().or(Some(error)));
+            *rounds = Rounds { added, error, ..Rounds::default() };
+            self.has_error.store(true, Relaxed);
+            self.landed.store(added, SeqCst);
+        }
+    }
+
+    fn run(&self, target: &NativeTarget, rounds: &mut Rounds) -> Result<()> {
+        let issued = self.issued.load(SeqCst);
+        while self.landed.load(Relaxed) != issued {
+            let is_needless = |(round, _): &(Round, u64)| round.amounts.is_empty() && !rounds.next.amounts.is_empty();
+            let (mut round, last) = match rounds.current.take().filter(|current| !is_needless(current)) {
+                Some(current) => current,
+                None => (Round { flush: target.access.peer.flush()?, ..std::mem::take(&mut rounds.next) }, issued),
+            };
+            if !round.is_over()? {
+                rounds.current = Some((round, last));
+                break;
+            }
+            self.landed.store(std::mem::replace(&mut rounds.added, last), SeqCst);
+            round.amounts.into_iter().try_for_each(|(counter, amount)| target.start_add(counter, amount))?;
+        }
+        Ok(())
+    }
+}
+
+impl Task for Queue {
+    fn listed(&self) -> &AtomicBool {
+        &self.listed
+    }
+
+    fn has_work(&self) -> bool {
+        self.issued.load(SeqCst) != self.landed.load(SeqCst)
+    }
+
+    fn advance(&self) {
+        self.rounds.try_lock().into_iter().for_each(|mut rounds| self.step(&mut rounds));
+    }
+}
+
+/// The trailing notifications to one target. It takes no memory until there is one.
+#[derive(Default)]
+pub(super) struct Trailing(OnceLock<Arc<Queue>>);
+
+impl Trailing {
+    /// Has the counter move after all native operations so far, and after what is `applied`.
+    pub fn push(
+        &self,
+        origin: &Origin,
+        target: &Arc<NativeTarget>,
+        counter: u32,
+        applied: impl FnOnce() -> Option<Applied>,
+    ) -> Result<()> {
+        if target.access.has_several_adapters {
+            // An acknowledgement does not mean that another adapter comes second, and making sure takes a wait.
+            let applied = applied();
+            origin
+                .wait(Cause::Completion, Some(target.rank), || applied.as_ref().is_none_or(|is_applied| is_applied()));
+            target.push_through()?;
+            return target.start_add(counter, 1).and(target.access.state.memory.settle());
+        }
+        let queue = self.0.get_or_init(|| {
+            let (issued, landed, has_error, listed, rounds) = Default::default();
+            Arc::new(Queue { target: Arc::downgrade(target), issued, landed, has_error, listed, rounds })
+        });
+        let mut rounds = queue.rounds.lock();
+        *rounds.next.amounts.entry(counter).or_default() += 1;
+        // Asked under the lock, so that it covers all that the condition before it did.
+        rounds.next.applied = applied();
+        queue.issued.fetch_add(1, SeqCst);
+        queue.step(&mut rounds);
+        drop(rounds);
+        origin.worklist().enlist(queue);
+        Ok(())
+    }
+
+    /// The last notification that a flush waits for. None if it has nothing to do and nothing to report.
+    #[inline]
+    pub fn goal(&self, level: Level) -> Option<u64> {
+        let queue = self.0.get().filter(|queue| queue.has_work() || queue.has_error.load(Relaxed))?;
+        Some(if matches!(level, Level::Remote | Level::Drained) { queue.issued.load(SeqCst) } else { 0 })
+    }
+
+    /// Adds what is due, and says whether the goal is reached.
+    #[inline]
+    pub fn pursue(&self, goal: u64) -> bool {
+        self.0.get().filter(|queue| queue.has_work()).is_none_or(|queue| {
+            queue.advance();
+            queue.landed.load(SeqCst) >= goal
+        })
+    }
+
+    #[inline]
+    pub fn take_error(&self) -> Result<()> {
+        let queue = self.0.get().filter(|queue| queue.has_error.load(Relaxed) && queue.has_error.swap(false, Relaxed));
+        queue.and_then(|queue| queue.rounds.lock().error.take()).map_or(Ok(()), Err)
+    }
+}

@@ -1,0 +1,257 @@
+//! Notified access: the table of functions that `osc-ucx/include/osc_ucx_notify.h` and the Fortran module look up.
+//!
+//! Open MPI does not know these calls. So each does what the host does for its own: it checks the arguments, and calls
+//! the window's error handler. The safety condition of each is that its arguments are as the header describes them.
+
+use super::calls::start_request;
+use super::decode::{Side, Target};
+use super::module::Module;
+use super::{plain, slots};
+use crate::runtime::ledger::{Call, Effect};
+use crate::runtime::thresholds;
+use ffi_headers::mpi::{self, MPI_Datatype, MPI_Op, MPI_Request, MPI_SUCCESS, MPI_Win};
+use ompi_host::datatype::{self, Datatype};
+use osc_data::Op;
+use osc_proto::window::Notifier;
+use osc_proto::{Result, error};
+use std::ffi::c_int;
+
+/// Returned for a window that this component does not serve. The caller reports it, as where there is no table.
+const NOT_SERVED: c_int = -1;
+
+/// The arguments of a call that moves data. Those that it lacks are not read.
+#[repr(C)]
+struct Transfer {
+    origin: Side,
+    result: Side,
+    target: Target,
+    op: MPI_Op,
+    counter: c_int,
+    has_request: c_int,
+    request: *mut MPI_Request,
+}
+
+type Move = unsafe extern "C" fn(MPI_Win, &Transfer) -> c_int;
+
+/// Programs have this layout compiled in, so it never changes. More calls take a table of another name.
+#[repr(C)]
+struct Table {
+    serves: unsafe extern "C" fn(MPI_Win) -> c_int,
+    put: Move,
+    get: Move,
+    accumulate: Move,
+    get_accumulate: Move,
+    set_num: unsafe extern "C" fn(MPI_Win, c_int) -> c_int,
+    get_num: unsafe extern "C" fn(MPI_Win, c_int, Option<&mut c_int>) -> c_int,
+    get_value: unsafe extern "C" fn(MPI_Win, c_int, Option<&mut i64>) -> c_int,
+    reset_value: unsafe extern "C" fn(MPI_Win, c_int, Option<&mut i64>) -> c_int,
+    wait_value: unsafe extern "C" fn(MPI_Win, c_int, i64) -> c_int,
+    threshold: unsafe extern "C" fn(MPI_Win, c_int, i64, Option<&mut MPI_Request>) -> c_int,
+}
+
+#[unsafe(no_mangle)]
+static osc_ucx_notify_1: Table = Table {
+    serves,
+    put,
+    get,
+    accumulate,
+    get_accumulate,
+    set_num,
+    get_num,
+    get_value,
+    reset_value,
+    wait_value,
+    threshold,
+};
+
+#[inline(always)]
+unsafe fn module<'a>(win: MPI_Win) -> Option<&'a Module> {
+    // SAFETY: the handle is the call's.
+    unsafe { Module::find(win, slots::free as *const () as usize) }
+}
+
+/// Runs the body of a call. `target` is that of an operation.
+#[inline(always)]
+unsafe fn enter(
+    win: MPI_Win,
+    call: &'static str,
+    target: Option<&Target>,
+    body: impl FnOnce(&Module) -> Result<()>,
+) -> c_int {
+    // SAFETY: the handle is the call's.
+    let Some(module) = (unsafe { module(win) }) else { return NOT_SERVED };
+    let run = || module.enter(call, target.map(|target| target.rank), body);
+    // SAFETY: so is the target, and the window is this component's.
+    let class = if module.ledger.is_none() { run() } else { unsafe { measured(win, target, run) } };
+    if class != MPI_SUCCESS {
+        module.win.call_error_handler(class);
+    }
+    class
+}
+
+#[cold]
+unsafe fn measured(win: MPI_Win, target: Option<&Target>, run: impl FnOnce() -> c_int) -> c_int {
+    // SAFETY: the arguments are the call's.
+    unsafe {
+        let operation = target.map(|to| {
+            slots::operation(Effect::Other, to.rank, to.displacement as isize, to.count as usize, to.datatype)
+        });
+        slots::timed(win, run, |is_mapped| operation.map_or(Call::Other, |operation| operation(is_mapped)))
+    }
+}
+
+fn output<'a, T>(name: &str, pointer: Option<&'a mut T>) -> Result<&'a mut T> {
+    pointer.ok_or_else(|| error!(Argument, "the {name} is null"))
+}
+
+#[inline(always)]
+unsafe fn check_data(role: &str, count: i64, handle: MPI_Datatype) -> Result<()> {
+    if count < 0 {
+        return Err(error!(Count, "the {role} count is {count}"));
+    }
+    // SAFETY: the handle is the call's.
+    if datatype::dense(handle).is_none() && !unsafe { Datatype::from_raw(handle) }.is_committed() {
+        return Err(error!(Type, "the {role} datatype is null or not committed"));
+    }
+    Ok(())
+}
+
+impl Transfer {
+    /// `sides` are the buffers that the call uses, with their roles.
+    #[inline(always)]
+    unsafe fn run(
+        &self,
+        win: MPI_Win,
+        names: [&'static str; 2],
+        sides: &[(&str, Side)],
+        issue: impl FnOnce(&Module, Option<&Notifier>) -> Result<()>,
+    ) -> c_int {
+        let (Target { rank, displacement, count, datatype }, has_request) = (self.target, self.has_request != 0);
+        // SAFETY: the arguments are the call's.
+        unsafe {
+            enter(win, names[usize::from(has_request)], Some(&self.target), |module| {
+                let request = has_request.then(|| output("request", self.request.as_mut())).transpose()?;
+                sides.iter().try_for_each(|(role, side)| check_data(role, side.count, side.datatype))?;
+                check_data("target", count, datatype)?;
+                if displacement < 0 && !module.window.plan().is_dynamic() {
+                    return Err(error!(Displacement, "the displacement is {displacement}"));
+                }
+                if rank != mpi::MPI_PROC_NULL {
+                    module.window.notifying(rank as u32, self.counter, |notifier| issue(module, Some(&notifier)))?;
+                }
+                request.map_or(Ok(()), |request| start_request(module, rank).map(|started| *request = started))
+            })
+        }
+    }
+}
+
+unsafe extern "C" fn serves(win: MPI_Win) -> c_int {
+    // SAFETY: the handle is the call's.
+    unsafe { module(win) }.is_some().into()
+}
+
+unsafe extern "C" fn put(win: MPI_Win, call: &Transfer) -> c_int {
+    // SAFETY: the arguments are the call's.
+    unsafe {
+        call.run(win, ["MPIX_Put_notify", "MPIX_Rput_notify"], &[("origin", call.origin)], |module, notifier| {
+            plain::put(module, call.origin, call.target, notifier)
+        })
+    }
+}
+
+unsafe extern "C" fn get(win: MPI_Win, call: &Transfer) -> c_int {
+    // SAFETY: the arguments are the call's.
+    unsafe {
+        call.run(win, ["MPIX_Get_notify", "MPIX_Rget_notify"], &[("origin", call.origin)], |module, notifier| {
+            plain::get(module, call.origin, call.target, notifier)
+        })
+    }
+}
+
+unsafe extern "C" fn accumulate(win: MPI_Win, call: &Transfer) -> c_int {
+    let names = ["MPIX_Accumulate_notify", "MPIX_Raccumulate_notify"];
+    // SAFETY: the arguments are the call's.
+    unsafe {
+        call.run(win, names, &[("origin", call.origin)], |module, notifier| {
+            plain::accumulate(module, call.origin, call.target, call.op, notifier)
+        })
+    }
+}
+
+unsafe extern "C" fn get_accumulate(win: MPI_Win, call: &Transfer) -> c_int {
+    let names = ["MPIX_Get_accumulate_notify", "MPIX_Rget_accumulate_notify"];
+    let sides = [("origin", call.origin), ("result", call.result)];
+    let unused = usize::from(datatype::op(call.op) == Some(Op::NoOp));
+    // SAFETY: the arguments are the call's.
+    unsafe {
+        call.run(win, names, &sides[unused..], |module, notifier| {
+            plain::get_accumulate(module, call.origin, call.result, call.target, call.op, notifier)
+        })
+    }
+}
+
+unsafe extern "C" fn set_num(win: MPI_Win, count: c_int) -> c_int {
+    const CALL: &str = "MPIX_Win_set_num_notify";
+    // SAFETY: the handle is the call's.
+    unsafe {
+        enter(win, CALL, None, |module| {
+            module.window.set_counters(count.into(), || thresholds::end_all(module.win, CALL))
+        })
+    }
+}
+
+unsafe extern "C" fn get_num(win: MPI_Win, rank: c_int, count: Option<&mut c_int>) -> c_int {
+    // SAFETY: the handle is the call's.
+    unsafe {
+        enter(win, "MPIX_Win_get_num_notify", None, |module| {
+            let count = output("number", count)?;
+            module.window.counters_of(rank as u32).map(|found| *count = found as c_int)
+        })
+    }
+}
+
+unsafe extern "C" fn get_value(win: MPI_Win, counter: c_int, value: Option<&mut i64>) -> c_int {
+    // SAFETY: the handle is the call's.
+    unsafe {
+        enter(win, "MPIX_Win_get_notify_value", None, |module| {
+            let value = output("value", value)?;
+            module.window.poll_counter(counter).map(|found| *value = found as i64)
+        })
+    }
+}
+
+unsafe extern "C" fn reset_value(win: MPI_Win, counter: c_int, value: Option<&mut i64>) -> c_int {
+    // SAFETY: the handle is the call's.
+    unsafe {
+        enter(win, "MPIX_Win_reset_notify_value", None, |module| {
+            let (value, taken) = (output("value", value)?, module.window.reset_counter(counter)?);
+            thresholds::note_reset(module.win, counter, taken);
+            *value = taken as i64;
+            Ok(())
+        })
+    }
+}
+
+fn awaited(value: i64) -> Result<u64> {
+    u64::try_from(value).map_err(|_| error!(Argument, "the value to wait for is {value}"))
+}
+
+unsafe extern "C" fn wait_value(win: MPI_Win, counter: c_int, value: i64) -> c_int {
+    // SAFETY: the handle is the call's.
+    unsafe {
+        enter(win, "MPIX_Win_wait_notify_value", None, |module| module.window.await_counter(counter, awaited(value)?))
+    }
+}
+
+unsafe extern "C" fn threshold(win: MPI_Win, counter: c_int, value: i64, request: Option<&mut MPI_Request>) -> c_int {
+    // SAFETY: the handle is the call's.
+    unsafe {
+        enter(win, "MPIX_Win_notify_threshold", None, |module| {
+            let (request, least) = (output("request", request)?, awaited(value)?);
+            let is_reached = module.window.poll_counter(counter)? >= least;
+            *request =
+                if is_reached { ompi_host::empty_request() } else { thresholds::start(module.share(), counter, least) };
+            Ok(())
+        })
+    }
+}
