@@ -56,7 +56,7 @@ pub const FAULTS: &[Fault] = faults! {
     "a native accumulate takes no lock" in "route/atomics.rs":
         "origin.try_wait(Cause::AccumulateLock, Some(native.rank), || words.replace_if(REMOTE, 0, 1))?" => "words.add(REMOTE, 1)?";
     "an origin keeps a stale map of regions" in "regions/replica.rs":
-        "self.regions.remove(base);" => "";
+        "self.regions.remove(change.base);" => "";
     "an access does not wait for the post" in "epoch/post.rs":
         "origin.state().count(Signal::Post, self.rank) != self.posts.load(Relaxed)" => "origin.rank() < u32::MAX";
     "a fence completes only locally" in "epoch/barrier.rs":

@@ -32,8 +32,8 @@ fn costs_on_1024_ranks_are_logarithmic() {
     assert!(is_within(report.unlock_all, 2 * touched, 2), "{report:?}");
     assert!(is_within(report.free, rounds, rounds), "{report:?}");
     assert_eq!(report.connections, f64::from(TOUCHED));
-    // A pointer in the table of links, and a bit for its posts.
-    assert!(report.bytes_per_untouched_peer() <= 8.25, "{report:?}");
+    // A pointer in the table of links, a bit for its posts, and four for the standing towards it.
+    assert!(report.bytes_per_untouched_peer() <= 8.75, "{report:?}");
 }
 
 #[test]
