@@ -110,9 +110,9 @@ impl SharedFile {
         let punch = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
         // SAFETY: as the caller promises.
         unsafe {
-            if libc::madvise(view.start().cast(), view.bytes, libc::MADV_REMOVE) != 0
-                && rustix::fs::fallocate(&self.file, punch, offset, view.bytes as u64).is_err()
-            {
+            let was_advised = libc::madvise(view.start().cast(), view.bytes, libc::MADV_REMOVE) == 0;
+            // An emulator such as qemu accepts the advice and keeps the pages, so the hole is punched either way.
+            if rustix::fs::fallocate(&self.file, punch, offset, view.bytes as u64).is_err() && !was_advised {
                 view.start().write_bytes(0, view.bytes);
             }
         }
