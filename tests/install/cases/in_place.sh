@@ -34,7 +34,7 @@ test_in_place_and_back() {
 }
 
 test_in_place_rolls_back() {
-    overlay "$host_prefix"
+    overlay_for_jobs
     fails_with 'self-test.*rolled back' install OSC_UCX_LIBRARY="$work/broken.so"
     host_is_unchanged
 }

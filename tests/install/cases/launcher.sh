@@ -101,7 +101,8 @@ test_launcher_fails_where_a_rank_loses_the_library() {
     [[ $host_loading != preload ]] || skip "this Open MPI loads no components"
     use_checkout_beside_stock
     printf '#!/bin/sh\nunset OMPI_MCA_mca_base_component_path\nexec "$@"\n' >wrapper && chmod +x wrapper
-    fails_with 'Component: +ucxrs' job ./wrapper
+    # Open MPI 5 may end the job before the message that names the component arrives.
+    fails_with 'Component: +ucxrs|Local abort before MPI_INIT' job ./wrapper
 }
 
 test_launcher_reaches_another_host() {
