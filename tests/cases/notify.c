@@ -6,6 +6,9 @@
 
 #include <osc_ucx_notify.h>
 
+/* A program of the standard ABI has no notified access. */
+#ifndef MPI_ABI_VERSION
+
 /* One setting for each way that a notification takes. */
 #define EACH_ROUTE .settings = "shm no-cma tcp rdma-shm rdma-cpu soft-nic"
 
@@ -447,6 +450,7 @@ TEST(beside_another_component, .flavors = CREATE, .ranks = 2, .settings = "shm",
     MPI_Finalize();
 }
 
+#if OMPI_MAJOR_VERSION < 6 /* as in host.c */
 TEST(under_monitoring, .ranks = 2, .settings = "shm",
      .env = "OMPI_MCA_pml_monitoring_enable=1 OMPI_MCA_pml=ob1,monitoring OMPI_MCA_osc=ucx,monitoring")
 {
@@ -458,3 +462,5 @@ TEST(under_monitoring, .ranks = 2, .settings = "shm",
     end_epoch(&w, LOCK_ALL, 0);
     close_window(&w);
 }
+#endif
+#endif
