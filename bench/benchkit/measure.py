@@ -24,6 +24,7 @@ class Placement:
     cluster: bool = False
     mpirun_arguments: Sequence[str] = ()
     patience: float = 10
+    restarts: int = MOST_RESTARTS
 
     def arguments_for(self, contender: Contender) -> list[str]:
         if not self.cluster:
@@ -65,7 +66,7 @@ def run_once(trial: Trial, contender: Contender, placement: Placement, table: Ta
     """A case that failed is not tried again, so a hang costs its time once."""
     name = contender.name
     remaining = [case for case in trial.cases if is_fair(trial, name, case) and not table.has_failed(name, case)]
-    for restarts_left in range(MOST_RESTARTS, -1, -1):
+    for restarts_left in range(placement.restarts, -1, -1):
         if not remaining:
             return
         job = launch(trial, contender, remaining, placement)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import shlex
 import sys
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -33,7 +34,7 @@ def cases(*methods: str) -> tuple[str, ...]:
 
 def run_round(name: str, ours: Contender, peers: Sequence[Contender], table: Table) -> None:
     """Send and receive do not depend on the component, so they run once for each host."""
-    setting, placement, sending = SETTINGS[name], Placement(patience=PATIENCE_SECONDS), set()
+    setting, placement, sending = SETTINGS[name], Placement(patience=PATIENCE_SECONDS, restarts=0), set()
     own = cases("notify", *FLAG_METHODS)
     if setting == ALLOCATE:
         run_trial(Trial(GROUP, "memory_limits", setting, (HAND_OVER,), rounds=1), [ours], placement, table)
@@ -41,8 +42,10 @@ def run_round(name: str, ours: Contender, peers: Sequence[Contender], table: Tab
     run_trial(Trial(GROUP, "ping_pong", setting, own, rounds=1), [ours], placement, table)
     for peer in (peer for peer in peers if setting == ALLOCATE or not peer.name.startswith("sm-")):
         methods = FLAG_METHODS if peer.host in sending else ("send", *FLAG_METHODS)
-        run_trial(Trial(GROUP, "ping_pong", setting, cases(*methods), rounds=1), [peer], placement, table)
-        if peer.name in table.times:
+        # A job for each method, so that a peer which hangs in one loses only that, and costs one wait.
+        for method in methods:
+            run_trial(Trial(GROUP, "ping_pong", setting, cases(method), rounds=1), [peer], placement, table)
+        if cases("send")[0] in table.times.get(peer.name, {}):
             sending.add(peer.host)
 
 
@@ -74,10 +77,11 @@ def main() -> int:
     peers = hosts.all_open_mpi_peers(args.ompi) + ([hosts.mpich_peer(args.mpich)] if args.mpich else [])
     ours = hosts.component(shlex.split(args.launcher))
     results.describe(peers)
-    for _ in range(args.rounds or 2):
-        for name in names:
-            run_round(name, ours, peers, results.table(GROUP, name))
-    results.save(args.json)
+    for name in names * (args.rounds or 2):
+        start = time.monotonic()
+        run_round(name, ours, peers, results.table(GROUP, name))
+        results.save(args.json)
+        print(f"{name}: {time.monotonic() - start:.0f} s", file=sys.stderr)
     tables = results.group(GROUP)
     found = [ratios(name, table) for name, table in tables.items()]
     overall = {rival: geometric_mean(ratio for each in found for ratio in each[rival]) for rival in found[0]}
