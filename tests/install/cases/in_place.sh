@@ -77,7 +77,8 @@ test_in_place_outlived_by_an_upgrade() {
     overlay_for_jobs
     install
     local component
-    component=$(find "$host_components" -name '*osc_ucx*.so')
+    # The stock component may be a file beside it.
+    component=$(find "upper$host_components" -name '*osc_ucx*.so' -printf "$host_components/%P")
     rm "$component" && cp "$work/broken.so" "$component"
     fails_with 'has changed since the install' doctor
     says "Keeping $component" install --uninstall
