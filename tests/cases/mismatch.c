@@ -58,6 +58,8 @@ TEST(fence_that_meets_a_free, .flavors = EVERY_FLAVOR, .min_ranks = 2)
     }
 }
 
+/* With the standard ABI, the component calls another library than the one that the shim stands in front of. */
+#ifndef MPI_ABI_VERSION
 TEST(different_versions_make_no_window, .min_ranks = 2, .settings = "shm two-hosts",
      .env = "LD_PRELOAD=other_version.so")
 {
@@ -67,3 +69,4 @@ TEST(different_versions_make_no_window, .min_ranks = 2, .settings = "shm two-hos
                me == 1 ? "rank 0 of the communicator runs" : "protocol X");
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
 }
+#endif

@@ -463,4 +463,31 @@ TEST(under_monitoring, .ranks = 2, .settings = "shm",
     close_window(&w);
 }
 #endif
+
+/* The origin is shorter than the target, so the first cell is added to and the second, which is not attached, only
+ * read. */
+TEST(a_refused_tail_stops_the_whole_call, .flavors = DYNAMIC, .ranks = 2, EACH_ROUTE)
+{
+    long one = 1, fetched[2];
+    MPI_Count value;
+    struct window w = OPEN_WINDOW(sizeof(long));
+    MPIX_Win_set_num_notify(w.win, MPI_INFO_NULL, 1);
+    MPI_Win_set_errhandler(w.win, MPI_ERRORS_RETURN);
+    begin_epoch(&w, LOCK_SHARED, 1);
+    REFUSED(MPI_ERR_RMA_RANGE, MPIX_Get_accumulate_notify(&one, 1, MPI_LONG, fetched, 2, MPI_LONG, right,
+                                                          at(&w, right, 0), 2, MPI_LONG, MPI_SUM, 0, w.win));
+    end_epoch(&w, LOCK_SHARED, 1);
+    MPIX_Win_get_notify_value(w.win, 0, &value);
+    CHECK(value == 0 && longs(&w)[0] == 0);
+    close_window(&w);
+}
+
+/* A barrier's signal holds 28 bits of its number. */
+TEST(fences_outlast_their_numbers, .flavors = ALLOCATE, .ranks = 2, .settings = "shm", .slow = true, .seconds = 900)
+{
+    struct window w = OPEN_WINDOW(sizeof(long));
+    MPIX_Win_set_num_notify(w.win, MPI_INFO_NULL, 1);
+    for (long i = 0; i < (1L << 28) + 4; i++) CHECK_EQ(MPI_Win_fence(0, w.win), MPI_SUCCESS);
+    close_window(&w);
+}
 #endif

@@ -96,6 +96,12 @@ impl Peer {
         Ok(ordinary.union(atomics).count() > 1)
     }
 
+    /// As [`Self::has_several_adapters`], for puts and gets alone. It opens no endpoint for atomic operations.
+    pub fn has_several_adapters_for_data(&self) -> Result<bool> {
+        let (_, ordinary) = self.endpoint(self.workers.service()?)?.lanes()?;
+        Ok(ordinary.len() > 1)
+    }
+
     /// Starts to complete, here and at the peer, the operations that any thread has started. It does not block.
     ///
     /// It says nothing of messages.

@@ -258,6 +258,18 @@ pub unsafe fn get_accumulate(
         // Where the origin is shorter than the target, the rest is only read.
         if end < target.bytes {
             let read = Action::Fetch(Reduction::new(Op::NoOp, reduction.element()).expect("any element can be read"));
+            // Neither half may be done if the other is refused.
+            if module.window.plan().is_dynamic() {
+                let (source, result) = (Buffer::default(), Data::of_buffer("result", into)?.into_buffer());
+                let whole = Operation {
+                    action: Action::Get,
+                    target: target.place.clone(),
+                    range: 0..target.bytes,
+                    source,
+                    result,
+                };
+                module.window.check_attached(to.rank as u32, to.displacement, whole)?;
+            }
             issue(
                 module,
                 read,

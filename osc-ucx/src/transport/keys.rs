@@ -1,6 +1,7 @@
 //! The keys that native operations need, and their exchange.
 
 use super::{Fabric, Native, collective, first_failure, ucx_error};
+use common_ucx::Peer;
 use ompi_host::Comm;
 use osc_proto::Result;
 use osc_proto::memory::Registration;
@@ -39,7 +40,8 @@ impl Keys {
         let [middle, end] = self.ends[rank].map(|end| end as usize);
         let data = (middle != end).then(|| native.open(&self.packed[middle..end])).transpose()?;
         let (state, contact) = (native.open_words(&self.packed[start..middle])?, fabric.contact(&native.peer));
-        let has_several_adapters = self.uses_nic_atomics && native.peer.has_several_adapters().map_err(ucx_error)?;
+        let ask = if self.uses_nic_atomics { Peer::has_several_adapters } else { Peer::has_several_adapters_for_data };
+        let has_several_adapters = ask(&native.peer).map_err(ucx_error)?;
         Ok(NativeAccess { state, data, contact, has_several_adapters, peer: Box::new(native) })
     }
 }

@@ -68,7 +68,7 @@ impl<'a> Barrier<'a> {
             own => own.map(install),
         };
         // All are known to be here. The signal of a fence of two ranks would be that of the next call.
-        self.rounds(Calls::SET_COUNTERS, |round, number| self.origin().state().arrival(round, number))?;
+        self.rounds(Calls::SET_COUNTERS, |round, number| self.take_round(round, number))?;
         outcome
     }
 
@@ -137,12 +137,23 @@ impl<'a> Barrier<'a> {
         Ok(calls)
     }
 
+    #[inline]
+    fn take_round(self, round: u8, number: u32) -> Option<Calls> {
+        let state = self.origin().state();
+        let calls = state.arrival(round, number)?;
+        // Fences of two ranks never overwrite the word, and would take it for theirs once their numbers wrap.
+        if self.active.targets.ranks() == 2 {
+            state.raise(Signal::Round(round, Arrival::new(number, Calls::empty())), 0);
+        }
+        Some(calls)
+    }
+
     /// The calls that the rank behind reports for a barrier, once it has. Of two ranks, one in a fence only counts up.
     #[inline]
     fn take_arrival(self, round: u8, number: u32) -> Option<Calls> {
         let (state, taken) = (self.origin().state(), self.counts.pair_fences.load(Relaxed));
         // If both have come, the other rank has got an error for this barrier, and its fence is for the next.
-        let (has_fence, arrival) = (state.count(Signal::PairFence, 0) != taken, state.arrival(round, number));
+        let (has_fence, arrival) = (state.count(Signal::PairFence, 0) != taken, self.take_round(round, number));
         if !has_fence || arrival.is_some() {
             return arrival;
         }

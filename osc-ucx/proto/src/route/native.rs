@@ -5,6 +5,7 @@ use super::origin::Origin;
 use super::regions::TargetRegions;
 use crate::counters::Counter;
 use crate::memory::{Atomic, Backing, Block, NativeMemory, NativeRegions, NativeWords, ReadWords, Trip};
+use crate::policy::Domain;
 use crate::sync::word::{HOST, NEXT_TICKET};
 use crate::sync::{State, Words};
 use crate::transport::NativeAccess;
@@ -20,6 +21,8 @@ pub(super) struct NativeTarget {
     pub access: NativeAccess,
     /// Whether its integers are changed by the adapter's atomics.
     pub uses_intrinsics: bool,
+    /// False in the cpu domain, where no adapter may change a lock word.
+    uses_atomics: bool,
     /// None for a dynamic window, where each region has its own.
     backing: Option<Backing>,
     regions: TargetRegions,
@@ -31,11 +34,12 @@ pub(super) struct NativeTarget {
 impl NativeTarget {
     pub fn open(origin: &Origin, rank: u32, backing: Backing, mapped: Option<State>) -> Result<Self> {
         let (part, access) = (origin.platform.part(rank), origin.platform.open_native(rank)?);
-        origin.worklist().fences.fetch_or(access.has_several_adapters, Relaxed);
+        let uses_atomics = origin.plan.domain != Domain::Cpu;
+        origin.worklist().fences.fetch_or(uses_atomics && access.has_several_adapters, Relaxed);
         let backing = (!origin.plan.is_dynamic()).then_some(backing);
         let (address, uses_intrinsics) = (part.address, origin.plan.uses_intrinsics(part.size));
         let (regions, counters) = (TargetRegions::new(rank, None), Mutex::default());
-        Ok(Self { rank, address, access, uses_intrinsics, backing, regions, mapped, counters })
+        Ok(Self { rank, address, access, uses_intrinsics, uses_atomics, backing, regions, mapped, counters })
     }
 
     pub fn open_counters(&self, origin: &Origin, place: &CounterPlace) -> Result<()> {
@@ -75,7 +79,7 @@ impl NativeTarget {
         let (mut by_get, mut by_atomic) = ([0], 0);
         self.trip(|trip| {
             trip.get_words(HOST, &mut by_get)?;
-            trip.atomic_on_word(NEXT_TICKET, Atomic::Add, 0, &mut by_atomic)
+            if self.uses_atomics { trip.atomic_on_word(NEXT_TICKET, Atomic::Add, 0, &mut by_atomic) } else { Ok(()) }
         })
     }
 

@@ -91,7 +91,8 @@ impl Route for RdmaRoute {
         notification: Notification,
     ) -> Result<()> {
         if self.prefers_messages(origin, operation, Self::needs_cpu(origin, operation)) {
-            if !self.native.access.peer.is_busy() {
+            // A message could pass earlier puts that another adapter has only acknowledged.
+            if !self.native.access.has_several_adapters && !self.native.access.peer.is_busy() {
                 return self.messages.issue_notified(origin, operation, epoch, notification);
             }
             // The target's refusal would not hold a trailing notification back.

@@ -106,7 +106,11 @@ impl Task for Queue {
 
 /// The trailing notifications to one target. It takes no memory until there is one.
 #[derive(Default)]
-pub(super) struct Trailing(OnceLock<Arc<Queue>>);
+pub(super) struct Trailing {
+    queue: OnceLock<Arc<Queue>>,
+    /// With several adapters, held from one push to the end of its add, so that no total overtakes an older one.
+    one_at_a_time: Mutex<()>,
+}
 
 impl Trailing {
     /// Has the counter move after all native operations so far, and after what is `applied`.
@@ -122,10 +126,11 @@ impl Trailing {
             let applied = applied();
             origin
                 .wait(Cause::Completion, Some(target.rank), || applied.as_ref().is_none_or(|is_applied| is_applied()));
+            let _alone = self.one_at_a_time.lock();
             target.push_through()?;
             return target.start_add(counter, 1).and(target.access.state.memory.settle());
         }
-        let queue = self.0.get_or_init(|| {
+        let queue = self.queue.get_or_init(|| {
             let (issued, landed, has_error, listed, rounds) = Default::default();
             Arc::new(Queue { target: Arc::downgrade(target), issued, landed, has_error, listed, rounds })
         });
@@ -143,14 +148,14 @@ impl Trailing {
     /// The last notification that a flush waits for. None if it has nothing to do and nothing to report.
     #[inline]
     pub fn goal(&self, level: Level) -> Option<u64> {
-        let queue = self.0.get().filter(|queue| queue.has_work() || queue.has_error.load(Relaxed))?;
+        let queue = self.queue.get().filter(|queue| queue.has_work() || queue.has_error.load(Relaxed))?;
         Some(if matches!(level, Level::Remote | Level::Drained) { queue.issued.load(SeqCst) } else { 0 })
     }
 
     /// Adds what is due, and says whether the goal is reached.
     #[inline]
     pub fn pursue(&self, goal: u64) -> bool {
-        self.0.get().filter(|queue| queue.has_work()).is_none_or(|queue| {
+        self.queue.get().filter(|queue| queue.has_work()).is_none_or(|queue| {
             queue.advance();
             queue.landed.load(SeqCst) >= goal
         })
@@ -158,7 +163,8 @@ impl Trailing {
 
     #[inline]
     pub fn take_error(&self) -> Result<()> {
-        let queue = self.0.get().filter(|queue| queue.has_error.load(Relaxed) && queue.has_error.swap(false, Relaxed));
+        let queue =
+            self.queue.get().filter(|queue| queue.has_error.load(Relaxed) && queue.has_error.swap(false, Relaxed));
         queue.and_then(|queue| queue.rounds.lock().error.take()).map_or(Ok(()), Err)
     }
 }

@@ -122,6 +122,13 @@ impl Window {
         })
     }
 
+    /// Fails as [`Self::issue`] would if the target is not all attached, and moves nothing. It may ask the target.
+    pub fn check_attached(&self, rank: u32, displacement: i64, mut operation: Operation) -> Result<()> {
+        self.admit(rank, displacement, &mut operation, false, |link, operation| {
+            link.route.check_attached(&self.targets.origin, operation)
+        })
+    }
+
     /// Checks epoch and range, makes the target relative to the window, and has `send` move the data if there is any.
     /// Only an operation that `is_on_host` memory can be kept until a post.
     #[inline(always)]
