@@ -41,8 +41,12 @@ mod memory {
             SharedWords(self.0)
         }
 
-        pub fn head(&self) -> &[AtomicU64] {
-            self.0
+        pub fn from(&self, first: usize) -> SharedWords {
+            SharedWords(&self.0[first..])
+        }
+
+        pub fn head(&self) -> &[AtomicU64; LEAST] {
+            self.0.first_chunk().expect("there are at least that many words")
         }
     }
 
