@@ -147,6 +147,27 @@ TEST(missing_posts_and_completes_are_named, STALLING, .ranks = 4)
     close_logged(&w);
 }
 
+/* Rank 0 issues more than can be kept until a post. */
+TEST(an_operation_waits_for_one_post, .flavors = ALLOCATE, .ranks = 3, .settings = "shm",
+     .env = "OMPI_MCA_osc_ucx_stall_seconds=0.2")
+{
+    struct window w = open_logged();
+    MPI_Group first = group_of(1, (int[]){0}), rest = group_of(2, (int[]){1, 2});
+    static const long one = 1;
+    if (me == 0) {
+        MPI_Win_start(rest, 0, w.win);
+        for (int i = 0; i < 1 << 19; i++) MPI_Accumulate(&one, 1, MPI_LONG, 2, 0, 1, MPI_LONG, MPI_SUM, w.win);
+        MPI_Win_complete(w.win);
+    } else {
+        await_log("waiting for MPI_Win_post from rank 2\n");
+        MPI_Win_post(first, 0, w.win);
+        MPI_Win_wait(w.win);
+    }
+    MPI_Group_free(&first);
+    MPI_Group_free(&rest);
+    close_logged(&w);
+}
+
 /* Each holds a lock and waits for the next, but the last only computes. */
 TEST(a_chain_of_waits_is_no_deadlock, STALLING, .ranks = 4)
 {
@@ -177,6 +198,33 @@ TEST(a_rank_that_cannot_answer_is_named, .flavors = ALLOCATE, .ranks = 2, .setti
 }
 
 /* The rest is for runner/stalls.py. */
+
+/* Rank 1 computes. Rank 3 shares its lock and waits for rank 0, but is not what keeps rank 0 from that lock. */
+TEST(a_request_that_lies_unread_is_no_deadlock, .scripted = true)
+{
+    MPI_Comm pair;
+    MPI_Comm_split(MPI_COMM_WORLD, me == 0 || me == 3, me, &pair);
+    struct window w = open_logged(), halo = OPEN_WINDOW(sizeof(long), .comm = pair);
+    if (me == 3) hold(&w, MPI_LOCK_SHARED, 1);
+    barrier();
+    if (me == 1) {
+        raise_signal("away");
+        await_log("the lock of rank 1; rank 1 does not answer");
+        sleep_seconds(0.5);
+    }
+    if (me == 0) {
+        CHECK(await_signal("away", 60));
+        MPI_Win_lock(MPI_LOCK_SHARED, 1, 0, w.win);
+        hold(&w, MPI_LOCK_SHARED, 0);
+        MPI_Win_unlock(0, w.win);
+        MPI_Win_unlock(1, w.win);
+    }
+    MPI_Win_fence(MPI_MODE_NOSUCCEED, halo.win);
+    if (me == 3) MPI_Win_unlock(1, w.win);
+    close_window(&halo);
+    MPI_Comm_free(&pair);
+    close_logged(&w);
+}
 
 TEST(many_wait_for_one, .scripted = true)
 {

@@ -148,7 +148,7 @@ def summary_as_json(setting: Setting) -> None:
 
 @check("tcp")
 def summary_advises_the_progress_thread(setting: Setting) -> None:
-    advice = "osc_ucx_async_progress"
+    advice = "a computing target: turn on the progress thread (--mca osc_ucx_async_progress true)"
     for form in ("text", "json"):
         outcome = run_case(setting, "insight.computing_target", osc_ucx_summary=form, osc_ucx_async_progress="false")
         require(outcome.status == 0 and advice in outcome.stderr, f"no advice in the {form} summary", outcome)

@@ -31,6 +31,12 @@ def a_cycle_across_windows_is_a_deadlock(setting: Setting) -> None:
     require_deadlock(setting, "cycle_through_a_fence", 4, report)
 
 
+@check("two-hosts", slow=True)
+def a_computing_target_is_no_deadlock(setting: Setting) -> None:
+    case = "stalls.a_request_that_lies_unread_is_no_deadlock"
+    require_quiet_success(run_case(setting, case, 4, osc_ucx_stall_seconds=0.2, osc_ucx_async_progress="false"))
+
+
 @check("rdma-shm two-hosts soft-nic", slow=True)
 def stalls_on_other_routes(setting: Setting) -> None:
     names = [case.name for case in all_cases() if case.name.startswith("stalls.") and case.ranks == 4]

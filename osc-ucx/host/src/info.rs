@@ -117,17 +117,25 @@ unsafe extern "C" fn answer<S: Subscriber>(
         let effective = S::set(win, &key.to_string_lossy(), &value);
         let shown = effective.filter(|effective| !version::echoes_set_info() || means_the_same(effective, &value));
         shown.map_or(ptr::null(), |text| {
-            ANSWER.with_borrow_mut(|answer| {
-                *answer = [text.as_bytes(), b"\0"].concat();
-                if !version::echoes_set_info() {
-                    // Before 5.0.4, the host stores an answer only if it differs from the user's value.
-                    // SAFETY: the window's info is live, the host has not locked it, and it copies both strings.
-                    unsafe { mca::opal_info_set(win.info(), key.as_ptr(), answer.as_ptr().cast()) };
-                }
-                answer.as_ptr().cast()
-            })
+            let answer = keep_answer(&text);
+            if !version::echoes_set_info() {
+                // Before 5.0.4, the host stores an answer only if it differs from the user's value.
+                // SAFETY: the window's info is live, the host has not locked it, and it copies both strings.
+                unsafe { mca::opal_info_set(win.info(), key.as_ptr(), answer) };
+            }
+            answer
         })
     })
+}
+
+/// A C string that lasts until the thread's next. It is leaked if the thread's locals are gone, as in `atexit`.
+fn keep_answer(text: &str) -> *const c_char {
+    let bytes = || [text.as_bytes(), b"\0"].concat();
+    let keep = |answer: &RefCell<Vec<u8>>| {
+        answer.replace(bytes());
+        answer.borrow().as_ptr()
+    };
+    ANSWER.try_with(keep).unwrap_or_else(|_| bytes().leak().as_ptr()).cast()
 }
 
 /// Whether two values differ only in spelling: as truth values, or in the order of a list.

@@ -39,6 +39,11 @@ pub fn job_name() -> Option<String> {
     env::var("PMIX_NAMESPACE").ok()
 }
 
+/// A random key that all ranks of one launch share, if the launcher gives one. Open MPI 4's does.
+pub fn launch_key() -> Option<String> {
+    env::var("OMPI_MCA_orte_precondition_transports").ok()
+}
+
 /// Prints `osc-ucx: rank R: message` on standard error, in one write so that the lines of ranks do not mix.
 #[cold]
 pub fn report(message: impl Display) {

@@ -111,6 +111,8 @@ pub struct Waiting {
     pub rank: Option<u32>,
     /// This process's number for the window of that rank, where it may be another than the caller's.
     pub window: Option<u32>,
+    /// Whether it is for a reply to a message. A lock that is awaited so may be free, and its owner merely away.
+    pub is_for_reply: bool,
     /// The turns so far.
     pub turns: u64,
     /// When the clock was first read.
@@ -122,6 +124,6 @@ pub struct Waiting {
 impl Waiting {
     /// A wait that is about to begin.
     pub fn new(cause: Cause, rank: Option<u32>) -> Self {
-        Self { cause, rank, window: None, turns: 0, since: 0, is_watched: false }
+        Self { cause, rank, window: None, is_for_reply: false, turns: 0, since: 0, is_watched: false }
     }
 }

@@ -12,9 +12,9 @@ use std::fs::{File, TryLockError};
 use std::io::{self, BufRead, BufReader, Seek, Write};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-/// After this long, the holder of the file's lock is taken to have stopped.
+/// After this long with no new line, the holder of the file's lock is taken to have stopped.
 const LOCK_PATIENCE: Duration = Duration::from_secs(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 /// Enough for the job and the arrival.
@@ -41,7 +41,7 @@ pub fn append(path: &Path, record: &Record) -> io::Result<usize> {
     if !file.metadata()?.is_file() {
         return Err(io::Error::other("it is not a regular file"));
     }
-    lock(&file);
+    lock(&file, std::thread::sleep)?;
     let length = file.metadata()?.len();
     let mut tail = vec![0; length.min(TAIL_BYTES) as usize];
     file.read_exact_at(&mut tail, length.saturating_sub(TAIL_BYTES))?;
@@ -55,12 +55,15 @@ pub fn append(path: &Path, record: &Record) -> io::Result<usize> {
 }
 
 /// Without the lock the record is still written, but two ranks may take the same number.
-fn lock(file: &File) {
-    let (start, mut pause) = (Instant::now(), Duration::from_micros(100));
-    while matches!(file.try_lock(), Err(TryLockError::WouldBlock)) && start.elapsed() < LOCK_PATIENCE {
-        std::thread::sleep(pause);
+fn lock(file: &File, mut sleep: impl FnMut(Duration)) -> io::Result<()> {
+    let (mut length, mut waited, mut pause) = (0, Duration::ZERO, Duration::from_micros(100));
+    while matches!(file.try_lock(), Err(TryLockError::WouldBlock)) && waited < LOCK_PATIENCE {
+        sleep(pause);
+        let before = std::mem::replace(&mut length, file.metadata()?.len());
+        waited = if length > before { Duration::ZERO } else { waited + pause };
         pause = (2 * pause).min(LONGEST_PAUSE);
     }
+    Ok(())
 }
 
 /// The number of the file's last line, if that is of the job.
@@ -109,4 +112,20 @@ pub fn read(path: &Path, job: Option<&str>) -> io::Result<Run> {
         return Err(io::Error::other("it has no line from osc_ucx_report or from osc_ucx_summary=json"));
     }
     Ok(Run::new(records.into_values().collect()))
+}
+
+#[test]
+fn patience_lasts_while_the_file_grows() {
+    let mut holder = tempfile::NamedTempFile::new().unwrap();
+    holder.as_file().lock().unwrap();
+    let (busy, mut waited) = (3 * LOCK_PATIENCE, Duration::ZERO);
+    let file = File::open(holder.path()).unwrap();
+    let sleep = |pause| {
+        waited += pause;
+        if waited < busy {
+            holder.write_all(b"\n").unwrap();
+        }
+    };
+    lock(&file, sleep).unwrap();
+    assert!(waited.abs_diff(busy + LOCK_PATIENCE) <= LONGEST_PAUSE, "{waited:?}");
 }

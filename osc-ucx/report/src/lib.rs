@@ -22,3 +22,4 @@ pub use page::page;
 pub use record::Record;
 pub use run::Run;
 pub use text::text;
+pub use units::quoted;

@@ -36,9 +36,13 @@ pub fn ranks(number: u64) -> String {
 }
 
 /// A window's name in quotes. It is the program's text, and must not steer a terminal.
-pub fn window(name: Option<&str>) -> String {
+pub fn quoted(name: &str) -> String {
     let shown = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
-    name.map_or("(all others)".into(), |name| format!("'{}'", name.chars().map(shown).collect::<String>()))
+    format!("'{}'", name.chars().map(shown).collect::<String>())
+}
+
+pub fn window(name: Option<&str>) -> String {
+    name.map_or("(all others)".into(), quoted)
 }
 
 #[test]

@@ -10,7 +10,7 @@ use std::ffi::c_int;
 #[inline(never)]
 pub fn fail(win: Win, call: &str, target: Option<c_int>, error: Error) -> c_int {
     let target = target.map_or(String::new(), |target| format!(", target {target}"));
-    let line = format!("{call} on window '{}'{target}: {error}", win.name());
+    let line = format!("{call} on window {}{target}: {error}", osc_report::quoted(&win.name()));
     if error.class() == ErrorClass::Fatal {
         ompi_host::abort(line);
     }

@@ -29,8 +29,8 @@ fn investigate(failures: u64) {
         let peers = window.wire().peers().map_or(&[][..], |peers| &peers.by_rank);
         if let Some((rank, cause)) = peers.iter().enumerate().find_map(|(rank, peer)| Some((rank, peer.failure()?))) {
             ompi_host::abort(format_args!(
-                "window '{}': the connection to rank {rank} is broken: {cause}",
-                window.win().name()
+                "window {}: the connection to rank {rank} is broken: {cause}",
+                osc_report::quoted(&window.win().name())
             ));
         }
     }

@@ -36,11 +36,16 @@ pub fn register_variables() {
 
 fn advice(session: &Session, elapsed: u64) -> Vec<&'static str> {
     let dominates = |counter: Counter| counter.total() > NOTABLE_NS.max(elapsed / 2);
+    let has_late_targets = dominates(Counter::LateTargetNs) && session.settings.async_progress == Some(false);
     let cures = [
         (
-            dominates(Counter::LateTargetNs) && session.settings.async_progress == Some(false),
-            "most time went waiting for targets that answered late: if they compute, turn on the progress thread \
-             (--mca osc_ucx_async_progress true); osc_ucx_report tells whether they do, or only share a core",
+            has_late_targets,
+            "most time went waiting for a computing target: turn on the progress thread (--mca osc_ucx_async_progress true)",
+        ),
+        // An origin cannot tell the two apart.
+        (
+            has_late_targets,
+            "if threads share a core, that target may only have lacked a CPU: osc_ucx_report tells which",
         ),
         (
             dominates(Counter::LockWaitNs),

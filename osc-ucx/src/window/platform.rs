@@ -213,13 +213,14 @@ impl Platform for WindowPlatform {
             RouteKind::Message => "message",
             RouteKind::Rdma => "rdma",
         };
-        let (name, domain, reason) = (self.waiter.win().name(), self.plan.domain_name(), &choice.reason);
+        let (name, domain, reason) =
+            (osc_report::quoted(&self.waiter.win().name()), self.plan.domain_name(), &choice.reason);
         let has_several_adapters = choice.locking == Locking::Native
             && self.native(rank).is_ok_and(|native| native.peer.has_several_adapters().unwrap_or(false));
         let adapters = if has_several_adapters { "; through several adapters" } else { "" };
         // `osc-ucx doctor` reads this line.
         ompi_host::report(format_args!(
-            "window '{name}', target {rank}: route {route}, atomic domain {domain}: {reason}{adapters}"
+            "window {name}, target {rank}: route {route}, atomic domain {domain}: {reason}{adapters}"
         ));
     }
 
@@ -231,7 +232,7 @@ impl Platform for WindowPlatform {
         let win = self.waiter.win();
         let is_tolerated = habits::are_tolerated(self.session.settings.rules, || win.errors_are_fatal());
         if is_tolerated && habits::claim_warning(habit) {
-            let line = habits::warning(habit, &format!("window '{}'", win.name()));
+            let line = habits::warning(habit, &format!("window {}", osc_report::quoted(&win.name())));
             if self.group.members[0].is_on_this_host {
                 ompi_host::report(line);
             } else {

@@ -89,9 +89,9 @@ impl ServedWindow {
         hints.publish::<S>(self.win);
         self.first_key_count.store(info::of_window(self.win, |info| info.key_count()), Relaxed);
         if self.session.settings.verbose > 0 {
-            let (name, ranks, plan) = (self.win.name(), self.window.ranks(), self.window.plan());
+            let (name, ranks, plan) = (osc_report::quoted(&self.win.name()), self.window.ranks(), self.window.plan());
             let (domain, reason) = (plan.domain_name(), plan.domain_reason);
-            ompi_host::report(format_args!("window '{name}': {call}, {ranks} ranks, atomic domain {domain}: {reason}"));
+            ompi_host::report(format_args!("window {name}: {call}, {ranks} ranks, atomic domain {domain}: {reason}"));
         }
     }
 

@@ -124,10 +124,17 @@ impl Active<'_> {
         Ok(is_over().then(|| self.groups.exposure.lock().is_open = false).is_some())
     }
 
-    /// The targets of the open `start` whose post has not come.
-    pub fn missing_posts(self) -> Vec<u32> {
+    /// The missing posts that hold up a call which now waits for that of `target`. Only `complete` needs the others too.
+    pub fn awaited_posts(self, target: u32) -> Vec<u32> {
+        let is_in_complete = self.groups.access.is_locked();
         let is_missing = |link: &&Link| link.access.is(Access::AwaitsPost) && !link.is_posted(&self.targets.origin);
-        self.targets.links.entries().filter(is_missing).map(|link| link.rank).collect()
+        self.targets
+            .links
+            .entries()
+            .filter(is_missing)
+            .map(|link| link.rank)
+            .filter(|&rank| is_in_complete || rank == target)
+            .collect()
     }
 
     /// The origins of the last `post`. It never waits, and names none while another thread is in such a call.

@@ -133,7 +133,7 @@ fn await_grants(origin: &Origin, requests: &[Request]) {
 fn await_tickets<'a>(origin: &Origin, cause: Cause, tickets: impl Iterator<Item = (Place, &'a Ticket)> + Clone) {
     tickets.clone().for_each(|(_, ticket)| ticket.pursue());
     for ((window, rank), ticket) in tickets {
-        let begin = || Waiting { window: Some(window), ..Waiting::new(cause, Some(rank)) };
+        let begin = || Waiting { window: Some(window), is_for_reply: true, ..Waiting::new(cause, Some(rank)) };
         origin.wait_as(begin, || ticket.is_done().then_some(()));
     }
 }

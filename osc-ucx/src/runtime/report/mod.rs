@@ -53,7 +53,8 @@ pub fn finish() {
 /// The same on all ranks, and another each time that MPI is started again.
 fn job() -> String {
     static FINISHED: AtomicU32 = AtomicU32::new(0);
-    let name = (ompi_host::job_name(), FINISHED.fetch_add(1, Relaxed));
+    // In a container, each run may get the same name from its launcher.
+    let name = (ompi_host::job_name(), ompi_host::job_size(), ompi_host::launch_key(), FINISHED.fetch_add(1, Relaxed));
     format!("{:016x}", BuildHasherDefault::<DefaultHasher>::new().hash_one(name))
 }
 

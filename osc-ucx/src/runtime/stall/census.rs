@@ -18,15 +18,17 @@ const FIRST_BATCH: usize = 8;
 pub fn subject_of(inquiry: &mut Inquiry, window: &dyn Registered, waiting: &Waiting) -> Poll<Subject> {
     let own = window.window();
     Poll::Ready(match (waiting.cause, waiting.rank.filter(|&rank| rank < own.ranks())) {
-        (Cause::Lock, Some(target)) => Subject::Lock(target),
-        // A lock request may ride with the operations.
-        (Cause::Completion | Cause::Credit, Some(target)) => match ready!(inquiry.ask(window, target, target)) {
-            Some(answer) if answer.is_asker_parked => Subject::Lock(target),
-            Some(_) => Subject::Other,
-            None => Subject::Silent(target),
-        },
+        (Cause::Lock, Some(target)) if !waiting.is_for_reply => Subject::Lock(target),
+        // A lock request may ride with the operations. The holders are in its way only if the target has parked it.
+        (Cause::Lock | Cause::Completion | Cause::Credit, Some(target)) => {
+            match ready!(inquiry.ask(window, target, target)) {
+                Some(answer) if answer.is_asker_parked => Subject::Lock(target),
+                Some(_) => Subject::Other,
+                None => Subject::Silent(target),
+            }
+        }
         (Cause::Fence | Cause::Free, _) => own.standing(0).map_or(Subject::Other, |own| Subject::Barrier(own.barriers)),
-        (Cause::Post, _) => Subject::Posts(own.active().missing_posts()),
+        (Cause::Post, Some(target)) => Subject::Posts(own.active().awaited_posts(target)),
         (Cause::Complete, _) => Subject::Completes(own.active().exposed_to()),
         _ => Subject::Other,
     })

@@ -24,28 +24,32 @@ use notice::{Edge, Notice};
 use osc_proto::Tuning;
 use osc_proto::transport::Waiting;
 use std::cell::Cell;
+use std::mem::ManuallyDrop;
 use std::task::{Poll, ready};
 
-thread_local!(static WATCH: Cell<Option<Box<Watch>>> = const { Cell::new(None) });
+thread_local! {
+    /// Empty between waits. It has no destructor, since a wait in an `atexit` handler would come after that.
+    static WATCH: ManuallyDrop<Cell<Option<Box<Watch>>>> = const { ManuallyDrop::new(Cell::new(None)) };
+}
 
 /// One turn of a wait that has lasted half of `stall_ns`. `window` is the one that it is in.
 #[cold]
 pub fn watch(window: u32, waiting: &mut Waiting, now: u64, stall_ns: u64) {
     waiting.is_watched = true;
-    let known = WATCH.take().filter(|watch| watch.since == waiting.since);
+    let known = WATCH.with(|slot| slot.take()).filter(|watch| watch.since == waiting.since);
     let mut watch = known.unwrap_or_else(|| Box::new(Watch::new(waiting.since, stall_ns)));
     if now >= watch.next_step
         && let Some(window) = registry::window(waiting.window.unwrap_or(window))
     {
         watch.step(&*window, waiting, now);
     }
-    WATCH.set(Some(watch));
+    WATCH.with(|slot| slot.set(Some(watch)));
 }
 
 /// Comes at the end of a wait that was watched.
 #[cold]
 pub fn end_watch() {
-    WATCH.take();
+    WATCH.with(|slot| slot.take());
 }
 
 struct Watch {
@@ -141,4 +145,17 @@ impl Drop for Watch {
     fn drop(&mut self) {
         Notice::withdraw(self.since);
     }
+}
+
+#[test]
+fn a_wait_may_end_after_the_destructors_of_its_thread() {
+    struct Last;
+    impl Drop for Last {
+        fn drop(&mut self) {
+            WATCH.with(|slot| assert!(slot.take().is_none()));
+        }
+    }
+    thread_local!(static LAST: Last = const { Last });
+    // Destructors run in the reverse order of first use.
+    std::thread::spawn(|| LAST.with(|_| WATCH.with(|_| ()))).join().unwrap();
 }

@@ -5,6 +5,7 @@ use super::notice::{Notice, kind};
 use super::subject::Subject;
 use crate::runtime::roster::Process;
 use osc_proto::transport::{Cause, Waiting};
+use osc_report::quoted;
 use std::collections::BTreeSet;
 
 /// No line names more runs of ranks, or more steps of a cycle.
@@ -12,12 +13,14 @@ const MOST_ITEMS: usize = 12;
 
 pub fn stall(window: &str, waiting: &Waiting, waited: u64, subject: &Subject, census: &Census) -> String {
     let (seconds, what) = (waited as f64 / 1e9, awaited(waiting, subject, census));
-    let mut line = format!("stalled for {seconds:.1} s on window '{window}', waiting for {what}");
+    let mut line = format!("stalled for {seconds:.1} s on window {}, waiting for {what}", quoted(window));
     if !census.fellows.is_empty() {
         line += &format!("; so {}", with_verb(&census.fellows, ["is", "are"], false));
     }
-    // Once it is known who is in the way, other silent ranks do not matter.
-    let silent = if census.blockers.is_empty() { census.silent.clone() } else { &census.silent & &census.blockers };
+    // Once it is known who is in the way, other silent ranks do not matter, but for the owner of the lock.
+    let is_owner = |rank| matches!(*subject, Subject::Lock(target) if target == rank);
+    let matters = |&rank: &u32| census.blockers.is_empty() || census.blockers.contains(&rank) || is_owner(rank);
+    let silent: BTreeSet<_> = census.silent.iter().copied().filter(matters).collect();
     if !silent.is_empty() {
         line += &format!("; {} not answer (outside MPI, or stopped)", with_verb(&silent, ["does", "do"], true));
     }
@@ -69,7 +72,7 @@ fn step(process: Process, notice: &Notice) -> String {
         kind::POST => format!("MPI_Win_post from rank {next}"),
         _ => format!("MPI_Win_complete from rank {next}"),
     };
-    format!("rank {} waits on window '{}' for {what}", process.rank, notice.window_name())
+    format!("rank {} waits on window {} for {what}", process.rank, quoted(&notice.window_name()))
 }
 
 fn with_verb(set: &BTreeSet<u32>, [one, many]: [&str; 2], is_verb_last: bool) -> String {
@@ -99,4 +102,17 @@ fn any_set_of_ranks_fits_a_line() {
     assert_eq!(ranks(&[3].into()), "rank 3");
     assert_eq!(ranks(&[0, 1, 2, 7].into()), "ranks 0-2, 7");
     assert!(ranks(&(0..1000).step_by(2).collect()).ends_with(" 20, 22 and 488 more"));
+}
+
+#[test]
+fn a_silent_owner_is_named_beside_the_holders() {
+    let census = Census { blockers: [2].into(), silent: [1, 3].into(), ..Census::default() };
+    let line = stall("w", &Waiting::new(Cause::Lock, Some(1)), 0, &Subject::Lock(1), &census);
+    assert!(line.contains("held shared by rank 2; rank 1 does not answer"), "{line}");
+}
+
+#[test]
+fn a_name_cannot_steer_the_terminal() {
+    let line = stall("a\n\x1b[2J", &Waiting::new(Cause::Send, Some(1)), 0, &Subject::Other, &Census::default());
+    assert!(line.contains(r"on window 'a\n\u{1b}[2J', "), "{line}");
 }

@@ -132,7 +132,9 @@ pub fn get_after(write: Write, contest: &Contest, has_several_adapters: bool) ->
     )
 }
 
-/// No order is assumed between adapters. As the component does, this makes each of them read, which pushes its writes.
+/// No order is assumed between adapters. This makes each of them read, which pushes its writes.
+///
+/// The component calls UCX's fence first, which no MPI call does by itself. So this case is stricter than the component.
 fn push_through(contest: &Contest, has_several_adapters: bool) -> Result<()> {
     if has_several_adapters {
         contest.window.get_word(contest.target(), SPARE)?;

@@ -135,6 +135,11 @@ impl Check {
         matches!(self, Self::Blocks | Self::WholeWords | Self::FreshReads | Self::GetAfterPut)
     }
 
+    /// Whether, with several adapters, it leaves out a fence that the component makes.
+    pub fn lacks_the_fence(self) -> bool {
+        matches!(self, Self::GetAfterPut | Self::AtomicAfterPut | Self::GetAfterAtomic)
+    }
+
     pub fn matters_on(self, link: &Link) -> bool {
         match self {
             Self::WholeWords | Self::FreshReads | Self::GetAfterPut => link.is_native(),
