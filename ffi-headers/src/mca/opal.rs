@@ -1,4 +1,4 @@
-//! The internal functions and variables that both Open MPI 4.1 and 5.0 export.
+//! The internal functions and variables that every supported Open MPI exports.
 //!
 //! Most live in libopen-pal, whose soname differs between them. They resolve through libmpi's own dependency on it.
 
