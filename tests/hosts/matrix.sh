@@ -115,7 +115,6 @@ on_old_glibc() {
     cached hosts/glibc old_system "$environment"
     # mpirun insists on an ssh, even for one host.
     on_host=(env OMPI_MCA_plm_rsh_agent=false "$root/tests/hosts/in-root" "$cached" /usr/bin/env PATH="$environment/bin:/usr/bin")
-    has_install_tests=true
 }
 
 emulated() {
