@@ -34,6 +34,8 @@ type Request = *mut MPI_Request;
 
 pub fn install<C: Count, Unit>(table: &mut ompi_osc_base_module_t<C, Unit>) {
     table.osc_free = free;
+    table.osc_flush_all = flush_all::<true>;
+    table.osc_flush_local_all = flush_all::<false>;
     measure! { table;
         osc_put = data::put,
             (from: From, n: C, t: Type, rank: c_int, at: isize, count: C, datatype: Type, win: MPI_Win),
@@ -81,14 +83,27 @@ pub fn install<C: Count, Unit>(table: &mut ompi_osc_base_module_t<C, Unit>) {
         osc_unlock = sync::unlock, (rank: c_int, win: MPI_Win), win => |_| Call::Completion;
         osc_unlock_all = sync::unlock_all, (win: MPI_Win), win => |_| Call::Completion;
         osc_flush = sync::flush, (rank: c_int, win: MPI_Win), win => |_| Call::Completion;
-        osc_flush_all = sync::flush_all, (win: MPI_Win), win => |_| Call::Completion;
         osc_flush_local = sync::flush_local, (rank: c_int, win: MPI_Win), win => |_| Call::Completion;
-        osc_flush_local_all = sync::flush_local_all, (win: MPI_Win), win => |_| Call::Completion;
         osc_sync = sync::sync, (win: MPI_Win), win => |_| Call::Other;
 
         osc_win_attach = memory::attach, (win: MPI_Win, base: To, size: usize), win => |_| Call::Other;
         osc_win_detach = memory::detach, (win: MPI_Win, base: From), win => |_| Call::Other;
     }
+}
+
+/// Libraries such as ARMCI flush all their windows all the time. With nothing to wait for, the clock would cost most.
+unsafe extern "C" fn flush_all<const IS_REMOTE: bool>(win: MPI_Win) -> c_int {
+    // SAFETY: the window is the call's.
+    let module = unsafe { Module::of(win) };
+    if module.window.fast().flush_all(IS_REMOTE) {
+        return ompi_host::guard(|| {
+            module.ledger.as_ref().inspect(|ledger| ledger.note_call(module.win, Call::Completion, 0));
+            MPI_SUCCESS
+        });
+    }
+    let ordinary = if IS_REMOTE { sync::flush_all } else { sync::flush_local_all };
+    // SAFETY: as above.
+    unsafe { timed(win, || ordinary(win), |_| Call::Completion) }
 }
 
 /// `describe` is asked only if the call has succeeded, and is told whether it used loads and stores.
