@@ -98,6 +98,15 @@ update_stage() {
     link_components
 }
 
+# Builds the library and the command for the Open MPI on PATH, and has later scripts use them on any other.
+export_this_build() {
+    find_host "$(type -P mpirun || echo mpirun)"
+    update_stage
+    export OSC_UCX_LIBRARY=$stage/libosc_ucx.so
+    [[ ${OSC_UCX_COMMAND:-} ]] || with_build_lock cargo_build --quiet -p osc-cli
+    export OSC_UCX_COMMAND=${OSC_UCX_COMMAND:-$target/release/osc-ucx}
+}
+
 # Says why the staged library does not load, since Open MPI may not. The job goes on: its ranks may find other libraries.
 check_stage() {
     [[ ! -e $stage/loads ]] || return 0
