@@ -29,7 +29,7 @@ skip() {
 
 install() { "$unpacked/install" "$@"; }
 doctor() { "$unpacked/bin/osc-ucx" doctor "$@"; }
-job() { timeout 60 "${launcher:-mpirun}" -n 2 --oversubscribe "$@" "$work/served"; }
+job() { timeout -k 5 60 "${launcher:-mpirun}" -n 2 --oversubscribe "$@" "$work/served"; }
 
 # served_by WHO [OPTION...]: plain mpirun runs the program on that component, and prints nothing else.
 served_by() {

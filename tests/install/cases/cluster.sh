@@ -6,7 +6,7 @@ use_two_hosts() {
     shared_install
     source "$shared/env.sh"
     export OMPI_MCA_pml=ob1
-    on_hosts=(timeout 300 "$root/scripts/two-hosts")
+    on_hosts=(timeout -k 5 300 "$root/scripts/two-hosts")
 }
 
 # Sets `adapter` to the options that put a job on the software adapter.

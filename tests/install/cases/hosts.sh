@@ -37,7 +37,7 @@ test_hosts_without_dlopen() {
     [[ ! ${LD_PRELOAD-} ]]
     launcher=mpiexec served_by ours
     cp "$work/served" here
-    says '^ours$' timeout 60 mpirun --oversubscribe -n 1 here : -n 1 here
+    says '^ours$' timeout -k 5 60 mpirun --oversubscribe -n 1 here : -n 1 here
     says 'mpirun preloads it' osc-ucx doctor
     says 'self-test passed' install --prefix=prefix
     rm prefix/lib/osc-ucx/components/libosc_ucx.so
@@ -48,7 +48,7 @@ test_hosts_without_dlopen_keep_other_preloads() {
     [[ $host_loading == preload ]] || skip "it needs an Open MPI without dlopen"
     use_checkout_beside_stock
     served_by ours env "LD_PRELOAD=$work/broken.so"
-    LD_PRELOAD=$work/broken.so says "libosc_ucx.so:$work/broken.so" timeout 60 "$launcher" -n 1 env
+    LD_PRELOAD=$work/broken.so says "libosc_ucx.so:$work/broken.so" timeout -k 5 60 "$launcher" -n 1 env
     # shellcheck disable=SC2016 # The rank's shell expands it.
     warns_of "the program's arguments name LD_PRELOAD" sh -c 'LD_PRELOAD= exec "$0"'
     if [[ $host_line == 4.* ]]; then
@@ -88,5 +88,5 @@ test_hosts_decide_the_ucx_and_not_pkg_config() {
     [[ $host_libucp ]] || return 0
     says "with UCX[0-9. ]* in ${host_libucp%/*}"$'\n' install --prefix=prefix
     use_checkout
-    says "$host_libucp" timeout 60 "$launcher" -n 1 "$work/served" /proc/self/maps
+    says "$host_libucp" timeout -k 5 60 "$launcher" -n 1 "$work/served" /proc/self/maps
 }

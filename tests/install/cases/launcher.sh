@@ -15,7 +15,7 @@ warns_of() {
 }
 
 # Debian 13's mpirun crashes on them.
-takes_options_for_a_second_program() { timeout 60 mpirun --oversubscribe -n 1 true : -n 1 -x A=1 true; }
+takes_options_for_a_second_program() { timeout -k 5 60 mpirun --oversubscribe -n 1 true : -n 1 -x A=1 true; }
 
 test_launcher_names_a_library_that_does_not_load() {
     use_checkout_beside_stock
@@ -83,18 +83,18 @@ test_launcher_reads_files_of_options() {
     printf -- '-n 2 -x OMPI_MCA_mca_base_component_path=%s %s\n' "$host_components" "$work/served" >apps
     # Elsewhere the selection names no component that is left, and the job fails.
     [[ $host_loading =~ replace|alias && $host_has_stock ]] || return 0
-    says '^mpirun: mca_base_component_path is .* in apps, so another' timeout 60 "$launcher" --oversubscribe --app apps
+    says '^mpirun: mca_base_component_path is .* in apps, so another' timeout -k 5 60 "$launcher" --oversubscribe --app apps
 }
 
 test_launcher_leaves_the_arguments_of_the_program_alone() {
     use_checkout_beside_stock
     local words="--mca mca_base_component_path $host_components"
     # shellcheck disable=SC2086 # They are three words.
-    says "(^|"$'\n'")$words$" timeout 60 "$launcher" -n 1 --oversubscribe echo $words
+    says "(^|"$'\n'")$words$" timeout -k 5 60 "$launcher" -n 1 --oversubscribe echo $words
     # Open MPI 4 obeys them.
     local expected='^ours$'
     [[ $host_line != 4.* ]] || expected="^mpirun: osc is 'sm' in the program's arguments"
-    says "$expected" timeout 60 "$launcher" -n 2 --oversubscribe "$work/served" --mca osc sm
+    says "$expected" timeout -k 5 60 "$launcher" -n 2 --oversubscribe "$work/served" --mca osc sm
 }
 
 test_launcher_fails_where_a_rank_loses_the_library() {
@@ -120,7 +120,7 @@ export TWO_HOSTS_AGENT=$OMPI_MCA_plm_rsh_agent OMPI_MCA_plm_rsh_agent=$PWD/remot
 exec "$@"
 END
     chmod +x remote across
-    local command=(timeout 60 "$root/scripts/two-hosts" ./across "$launcher" -n 2 -x UCX_NET_DEVICES "$work/served")
+    local command=(timeout -k 5 60 "$root/scripts/two-hosts" ./across "$launcher" -n 2 -x UCX_NET_DEVICES "$work/served")
     BEFORE='' says 'ours$' "${command[@]}"
     # Open MPI 5 may end the job before the message that names the component arrives.
     local refusal='Host: +host1.*Component: +ucxrs|\[host1:[0-9]+\] Local abort before MPI_INIT'

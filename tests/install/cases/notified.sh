@@ -9,8 +9,8 @@ test_notified_access_from_c() {
     [[ ${flags[0]} == "-I$shared/"* ]] || fail "pkg-config gives ${flags[*]}"
     OMPI_CC=cc mpicc -std=c99 -pedantic -Wall -Wextra -Werror "$root/examples/c/wavefront.c" "${flags[@]}" \
         -o wavefront -Wl,-rpath,"$host_prefix/lib"
-    says 'notified put' timeout 60 mpirun -n 2 --oversubscribe --mca mpi_yield_when_idle 1 ./wavefront
-    fails_with 'no notified access' timeout 60 mpirun -n 2 --oversubscribe --mca osc sm ./wavefront
+    says 'notified put' timeout -k 5 60 mpirun -n 2 --oversubscribe --mca mpi_yield_when_idle 1 ./wavefront
+    fails_with 'no notified access' timeout -k 5 60 mpirun -n 2 --oversubscribe --mca osc sm ./wavefront
 }
 
 test_notified_access_from_fortran() {
@@ -21,6 +21,6 @@ test_notified_access_from_fortran() {
     source "$shared/env.sh"
     mpifort -Wall -Wextra -Werror "$(pkg-config --variable=fortran_module osc-ucx)" "$here/notified.f90" \
         "$(pkg-config --libs osc-ucx | tr -d ' ')" -o notified -Wl,-rpath,"$host_prefix/lib"
-    says 'notified.*notified' timeout 60 mpirun -n 2 --oversubscribe ./notified
-    says 'not supported.*not supported' timeout 60 mpirun -n 2 --oversubscribe --mca osc sm ./notified
+    says 'notified.*notified' timeout -k 5 60 mpirun -n 2 --oversubscribe ./notified
+    says 'not supported.*not supported' timeout -k 5 60 mpirun -n 2 --oversubscribe --mca osc sm ./notified
 }

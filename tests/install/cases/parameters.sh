@@ -49,7 +49,7 @@ test_parameters_with_bad_values_are_named() {
 
 # Prints the names of the component's parameters, and leaves all that ompi_info says of them in ./listing.
 parameter_names() {
-    timeout 60 "$launcher" -n 1 ompi_info --parsable --level 9 --param osc ucx >listing
+    timeout -k 5 60 "$launcher" -n 1 ompi_info --parsable --level 9 --param osc ucx >listing
     # Early releases of 5.0 add the three parts of the version.
     sed -n '/:osc_ucx_[a-z]*_version:/d; s/^mca:osc:ucx:param:\([a-z_]*\):value:.*/\1/p' listing
 }

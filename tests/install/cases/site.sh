@@ -40,7 +40,7 @@ test_site_environment_leaves_another_mpi_working() {
     export OMPI_MCA_opal_common_ucx_tls=any OMPI_MCA_opal_common_ucx_devices=any
     for other in "${others[@]}"; do
         OMPI_CC=cc MPICH_CC=cc "$other/bin/mpicc" "$here/served.c" -o served -Wl,-rpath,"$other/lib"
-        (source "$shared/env.sh" && PATH=$other/bin:$PATH says '^(ours|stock|other)$' timeout 60 mpirun -n 2 ./served)
+        (source "$shared/env.sh" && PATH=$other/bin:$PATH says '^(ours|stock|other)$' timeout -k 5 60 mpirun -n 2 ./served)
     done
 }
 
@@ -56,7 +56,7 @@ test_site_environment_gives_way_to_the_checkout() {
     shared_install
     source "$shared/env.sh"
     use_checkout
-    says "${stage##*/}/libosc_ucx.so" timeout 60 "$launcher" -n 1 "$work/served" /proc/self/maps
+    says "${stage##*/}/libosc_ucx.so" timeout -k 5 60 "$launcher" -n 1 "$work/served" /proc/self/maps
 }
 
 # An upgrade is made from a shell that has the earlier install loaded.
