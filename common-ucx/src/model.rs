@@ -20,7 +20,7 @@ struct Worker {
 unsafe impl Sync for Worker {}
 
 fn lease(free_list: &Arc<FreeList<Worker>>) -> Result<Lease<Worker>, Error> {
-    free_list.lease(|| Ok(Arc::new(Worker { uses: UnsafeCell::new(0), counters: Counters::new() })))
+    free_list.lease(|| Ok(Arc::new(Worker { uses: UnsafeCell::new(0), counters: Counters::default() })))
 }
 
 fn write(worker: &Worker) {
@@ -84,7 +84,7 @@ fn shutdown_gets_every_worker_that_was_leased() {
 #[test]
 fn a_mark_is_finished_only_when_every_earlier_result_is_visible() {
     loom::model(|| {
-        let (counters, results) = (Arc::new(Counters::new()), Arc::new([(); 2].map(|()| AtomicBool::new(false))));
+        let (counters, results) = (Arc::new(Counters::default()), Arc::new([(); 2].map(|()| AtomicBool::new(false))));
         let tickets = [counters.take_ticket(), counters.take_ticket()];
         let snapshot = counters.snapshot();
         let threads = [0, 1].map(|index| {

@@ -24,8 +24,7 @@ impl Capabilities {
     pub(crate) fn of_endpoint(text: &str, version: (u32, u32, u32)) -> Self {
         let mut found = Self::default();
         let mut names = Vec::new();
-        for (_, lane) in text.lines().filter(|line| line.contains(" lane[")).filter_map(|line| line.split_once("]:")) {
-            let Some(name) = lane.split_whitespace().next().and_then(numbered_resource) else { continue };
+        for (name, lane) in lanes(text) {
             let name = name.rsplit_once('.').map_or(name, |(name, _path)| name);
             found.rdma |= is_rdma(name) && (version < (1, 16, 0) || lane.contains(" rma"));
             found.hardware_atomics |= is_rdma(name) && lane.contains(" amo#");
@@ -60,9 +59,8 @@ pub(crate) struct Lanes {
 impl Lanes {
     /// From the text of `ucp_ep_print_info`.
     pub fn of_endpoint(text: &str, version: (u32, u32, u32)) -> Self {
-        let is_for_messages = |lane: &&str| lane.split_whitespace().any(|word| word == "am");
-        let mut lanes = text.lines().filter_map(|line| Some(line.split_once(" lane[")?.1.split_once("]:")?.1));
-        let resource = lanes.find(is_for_messages).and_then(|lane| numbered_resource(lane.split_whitespace().next()?));
+        let resource =
+            lanes(text).find(|(_, lane)| lane.split_whitespace().any(|word| word == "am")).map(|(name, _)| name);
         let capabilities = Capabilities::of_endpoint(text, version);
         Self {
             puts_by_tcp: !capabilities.rdma && resource.is_some_and(|name| transport(name) == "tcp"),
@@ -73,14 +71,18 @@ impl Lanes {
     }
 }
 
+/// The resource of each lane that `ucp_ep_print_info` lists, and all that it says of the lane.
+fn lanes(text: &str) -> impl Iterator<Item = (&str, &str)> {
+    let lanes = text.lines().filter_map(|line| Some(line.split_once(" lane[")?.1.split_once("]:")?.1));
+    lanes.filter_map(|lane| Some((numbered_resource(lane.split_whitespace().next()?)?, lane)))
+}
+
 fn adapter_pairs(text: &str) -> BTreeSet<(String, String)> {
-    let pair = |line: &str| {
-        let (_, lane) = line.split_once("]:").filter(|_| line.contains(" lane["))?;
-        let resource = lane.split_whitespace().next().and_then(numbered_resource).filter(|name| is_rdma(name))?;
+    let pair = |(resource, lane): (&str, &str)| {
         let remote = lane.split_once("-> ").and_then(|(_, rest)| rest.split(['/', ' ']).next()).unwrap_or_default();
         Some((resource.split(['/', ':']).nth(1)?.into(), remote.into()))
     };
-    text.lines().filter_map(pair).collect()
+    lanes(text).filter(|(resource, _)| is_rdma(resource)).filter_map(pair).collect()
 }
 
 /// From the text of `ucp_context_print_info`.

@@ -12,4 +12,4 @@ mod ucp;
 pub use capabilities::Capabilities;
 pub(crate) use capabilities::Lanes;
 pub(crate) use transport_list::keeps_shared_memory;
-pub(crate) use ucp::{Context, USUAL_MESSAGE_BYTES};
+pub(crate) use ucp::{Context, Facts, USUAL_MESSAGE_BYTES};

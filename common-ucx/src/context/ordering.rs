@@ -14,24 +14,24 @@ impl Context {
     /// has any is opened a second time.
     pub fn ordered(config: &Config, rank_on_host: usize) -> Result<Self> {
         let survey = Self::new(config)?;
-        let ports = capabilities::devices(&survey.resources, capabilities::is_rdma);
+        let ports = capabilities::devices(&survey.facts.resources, capabilities::is_rdma);
         if ports.is_empty() {
             return Ok(survey);
         }
         let user = UserSettings::read(config);
-        let fence_mode = fence_mode(survey.has_new_protocols, version());
-        let may_use_all = asks_for_adapters(&user) && orders_adapters(survey.has_new_protocols, version());
+        let fence_mode = fence_mode(survey.facts.has_new_protocols, version());
+        let may_use_all = asks_for_adapters(&user) && orders_adapters(survey.facts.has_new_protocols, version());
         let chosen_port = if may_use_all { None } else { adapters::choose(&ports, rank_on_host) };
         let mut forced = Vec::from_iter(fence_mode.map(|mode| ("FENCE_MODE".to_owned(), mode.to_owned())));
         if let Some(port) = &chosen_port {
             // TCP stays, for peers that the port does not reach.
-            let sockets = capabilities::devices(&survey.resources, |name| capabilities::transport(name) == "tcp");
+            let sockets = capabilities::devices(&survey.facts.resources, |name| capabilities::transport(name) == "tcp");
             let devices: Vec<_> = [port.as_str()].into_iter().chain(sockets).take(MOST_DEVICES).collect();
             forced.push(("NET_DEVICES".into(), devices.join(",")));
         }
         drop(survey);
         let mut context = Self::with_strict_order(config, &user, forced)?;
-        context.chosen_port = chosen_port;
+        context.facts.chosen_port = chosen_port;
         Ok(context)
     }
 
@@ -41,8 +41,10 @@ impl Context {
         let is_off = |value: &str| matches!(value.to_ascii_lowercase().as_str(), "n" | "no" | "off" | "0");
         if wish.as_deref().is_none_or(is_off) {
             let strict = [&forced[..], &[(RELAXED_ORDERING.into(), "no".into())]].concat();
-            if let Some(mut context) = Self::with_settings(config, &strict).ok().filter(|it| it.adapter_domains != 0) {
-                context.has_relaxed_order = false;
+            if let Some(mut context) =
+                Self::with_settings(config, &strict).ok().filter(|it| it.facts.adapter_domains != 0)
+            {
+                context.facts.has_relaxed_order = false;
                 return Ok(context);
             }
         }

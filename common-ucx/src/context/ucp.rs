@@ -16,6 +16,12 @@ pub(crate) const USUAL_MESSAGE_BYTES: usize = UCX_SEGMENT_BYTES - SEGMENT_OVERHE
 
 pub(crate) struct Context {
     handle: ucp_context_h,
+    pub facts: Facts,
+}
+
+/// What is known of a context once it is open. A pool still tells it after its shutdown.
+#[derive(Clone, Default)]
+pub(crate) struct Facts {
     /// Such as `tcp/lo`.
     pub resources: Vec<String>,
     /// One bit for each memory type.
@@ -27,7 +33,7 @@ pub(crate) struct Context {
     pub adapter_domains: u64,
     /// An adapter may let a put pass an earlier one on its way to this process's memory.
     pub has_relaxed_order: bool,
-    /// The port to which [`Self::ordered`] has kept the context.
+    /// The port to which [`Context::ordered`] has kept the context.
     pub chosen_port: Option<String>,
 }
 
@@ -64,13 +70,13 @@ impl Context {
             drop(context);
             context = Self::open(config, &defaults)?;
         }
-        let protocols = defaults.iter().find(|(name, _)| name == "PROTO_ENABLE").map(|(_, value)| value.clone());
+        let default = |wanted: &str| defaults.iter().find(|(name, _)| name == wanted).map(|(_, value)| value.clone());
+        let setting = |name| user.get(name).or_else(|| default(name));
         let is_yes = |value: String| matches!(value.to_ascii_lowercase().as_str(), "y" | "yes" | "on" | "1");
-        context.has_new_protocols = user.get("PROTO_ENABLE").or(protocols).map_or(version() >= (1, 16, 0), is_yes);
+        context.facts.has_new_protocols = setting("PROTO_ENABLE").map_or(version() >= (1, 16, 0), is_yes);
         if context.has(&["tcp"]) {
-            let default = defaults.iter().find(|(name, _)| name == "TCP_TX_SEG_SIZE").map(|(_, value)| value.clone());
-            let segment = user.get("TCP_TX_SEG_SIZE").or(default).and_then(|value| settings::bytes(&value));
-            context.message_bytes = segment.unwrap_or(UCX_SEGMENT_BYTES).max(1024) - SEGMENT_OVERHEAD;
+            let segment = setting("TCP_TX_SEG_SIZE").and_then(|value| settings::bytes(&value));
+            context.facts.message_bytes = segment.unwrap_or(UCX_SEGMENT_BYTES).max(1024) - SEGMENT_OVERHEAD;
         }
         Ok(context)
     }
@@ -94,28 +100,19 @@ impl Context {
         check("init", unsafe {
             ucp_init_version(UCP_API_MAJOR, UCP_API_MINOR, &params, settings.handle(), &mut handle)
         })?;
-        let mut context = Self {
-            handle,
-            resources: Vec::new(),
-            memory_types: 0,
-            message_bytes: USUAL_MESSAGE_BYTES,
-            has_new_protocols: false,
-            adapter_domains: 0,
-            has_relaxed_order: false,
-            chosen_port: None,
-        };
+        let mut context = Self { handle, facts: Facts { message_bytes: USUAL_MESSAGE_BYTES, ..Facts::default() } };
 
         let mut attributes =
             ucp_context_attr_t { field_mask: UCP_ATTR_FIELD_MEMORY_TYPES.into(), ..Default::default() };
         // SAFETY: a live context; UCX fills in only the named field.
         check("context_query", unsafe { ucp_context_query(handle, &mut attributes) })?;
-        context.memory_types = attributes.memory_types;
+        context.facts.memory_types = attributes.memory_types;
         // SAFETY: a live context and an open stream.
         let text = printed(|out| unsafe { ucp_context_print_info(handle, out) })?;
-        context.resources = capabilities::resources(&text);
-        context.adapter_domains = capabilities::adapter_domains(&text);
+        context.facts.resources = capabilities::resources(&text);
+        context.facts.adapter_domains = capabilities::adapter_domains(&text);
         // UCX decides by the CPU's model, and does not say how.
-        context.has_relaxed_order = context.adapter_domains != 0;
+        context.facts.has_relaxed_order = context.facts.adapter_domains != 0;
         Ok(context)
     }
 
@@ -124,7 +121,7 @@ impl Context {
     }
 
     fn has(&self, transports: &[&str]) -> bool {
-        self.resources.iter().any(|resource| transports.contains(&capabilities::transport(resource)))
+        self.facts.resources.iter().any(|resource| transports.contains(&capabilities::transport(resource)))
     }
 
     pub fn has_shared_memory(&self) -> bool {

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 /// Only the holder of the worker's lock starts operations and records flushes.
+#[derive(Default)]
 pub(crate) struct Counters {
     /// Puts, and atomic operations that fetch nothing. Only a flush shows that they have reached the target.
     writes: AtomicU64,
@@ -25,11 +26,6 @@ pub(crate) struct Snapshot {
 }
 
 impl Counters {
-    pub fn new() -> Self {
-        let zero = || AtomicU64::new(0);
-        Self { writes: zero(), flushed: zero(), tickets: zero(), finished: zero(), unfinished: Mutex::default() }
-    }
-
     pub fn count_write(&self) {
         self.writes.store(self.writes.load(Relaxed) + 1, Release);
     }

@@ -161,7 +161,7 @@ impl Endpoint {
         let state = worker.lock();
         let endpoint = Arc::new(Self {
             worker: worker.clone(),
-            counters: Counters::new(),
+            counters: Counters::default(),
             failure,
             handle: AtomicPtr::default(),
             mode,

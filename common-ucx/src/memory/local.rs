@@ -176,10 +176,10 @@ impl Memory {
             len: len as u64,
             process: own::process(),
             is_on_device: !memory_type.is_addressable(),
-            has_relaxed_order: registration.context.has_relaxed_order,
+            has_relaxed_order: registration.context.facts.has_relaxed_order,
             ucx: registration.pack()?,
         };
-        let adapters = registration.context.adapter_domains;
+        let adapters = registration.context.facts.adapter_domains;
         let is_hidden_from_adapters = len > 0 && adapters != 0 && key.domains() & adapters == 0;
         let is_allocated = !matches!(source, Source::Existing(_));
         let packed_key = key.encode();

@@ -2,7 +2,7 @@
 
 use crate::context::Context;
 use crate::endpoint::Worker;
-use crate::worker::{AtThreadExit, Common, FreeList, Lease};
+use crate::worker::{Common, FreeList, Lease, at_thread_exit};
 use crate::{Completion, Config, Error, Result, Workers};
 use parking_lot::{Mutex, RwLock};
 use std::any::Any;
@@ -14,8 +14,6 @@ use std::sync::{Arc, OnceLock};
 const SWEEP_INTERVAL: u32 = 16;
 
 type Leases = ManuallyDrop<RefCell<Vec<Lease<Worker>>>>;
-
-static RETURN_LEASES: AtThreadExit = AtThreadExit::new(|| drop(LEASES.with(|leases| leases.take())));
 
 thread_local! {
     /// With no destructor of its own, it can be used for as long as the thread runs.
@@ -109,7 +107,7 @@ impl WorkerSet {
             leases.retain(|lease| !lease.is_stale());
             leases.push(lease);
         });
-        RETURN_LEASES.request();
+        at_thread_exit(|| drop(LEASES.with(|leases| leases.take())));
         Ok(worker)
     }
 

@@ -51,12 +51,12 @@ impl Pool {
 
     /// Whether UCX can use the memory of any device. An adapter's own memory does not count.
     pub fn supports_device_memory(&self) -> bool {
-        self.memory_types & !(1 << MemoryType::HOST.0 | 1 << MemoryType::RDMA.0) != 0
+        self.facts.memory_types & !(1 << MemoryType::HOST.0 | 1 << MemoryType::RDMA.0) != 0
     }
 
     /// Whether UCX can use memory of this type.
     pub fn supports_memory_type(&self, memory_type: MemoryType) -> bool {
-        self.memory_types.checked_shr(memory_type.0).is_some_and(|bits| bits & 1 != 0)
+        self.facts.memory_types.checked_shr(memory_type.0).is_some_and(|bits| bits & 1 != 0)
     }
 
     /// Whether put and get are safe with device memory. UCX's older protocols, the default up to 1.15, touch it with
@@ -64,7 +64,7 @@ impl Pool {
     pub fn moves_device_memory(&self) -> bool {
         let copies =
             |resource: &String| ["cuda_copy", "rocm_copy", "ze_copy"].iter().any(|name| resource.starts_with(name));
-        self.supports_device_memory() && (self.has_new_protocols || !self.resources.iter().any(copies))
+        self.supports_device_memory() && (self.facts.has_new_protocols || !self.facts.resources.iter().any(copies))
     }
 
     /// Whether this buffer is device memory, or may be. It costs one test where no device is supported.

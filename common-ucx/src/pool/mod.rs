@@ -5,7 +5,7 @@ mod memory;
 mod shutdown;
 mod sleep;
 
-use crate::context::{Context, USUAL_MESSAGE_BYTES, keeps_shared_memory};
+use crate::context::{Context, Facts, USUAL_MESSAGE_BYTES, keeps_shared_memory};
 use crate::endpoint::{Endpoint, Scope, Worker};
 use crate::peer::WorkerSet;
 use crate::worker::Handler;
@@ -23,12 +23,8 @@ pub struct Pool {
     handlers: Mutex<Vec<Arc<Handler>>>,
     /// For device copies.
     loopback: Mutex<Option<Arc<Endpoint>>>,
-    memory_types: u64,
-    has_new_protocols: bool,
+    facts: Facts,
     shutdown_timeout: Duration,
-    resources: Vec<String>,
-    message_bytes: usize,
-    chosen_port: Option<String>,
 }
 
 impl Pool {
@@ -55,12 +51,8 @@ impl Pool {
             peers: Mutex::default(),
             handlers: Mutex::default(),
             loopback: Mutex::default(),
-            memory_types: context.memory_types,
-            has_new_protocols: context.has_new_protocols,
+            facts: context.facts.clone(),
             shutdown_timeout: config.shutdown_timeout,
-            resources: context.resources.clone(),
-            message_bytes: context.message_bytes,
-            chosen_port: context.chosen_port.clone(),
             workers: Arc::new(WorkerSet::new(context, config)?),
         }))
     }
@@ -78,28 +70,32 @@ impl Pool {
     /// Whether any transport carries messages to another process. Those that only copy memory do not.
     pub fn reaches_other_processes(&self) -> bool {
         let only_copy = ["self", "cma", "knem", "cuda_", "gdr_", "rocm_", "ze_"];
-        self.resources.iter().any(|resource| !only_copy.iter().any(|start| resource.starts_with(start)))
+        self.facts.resources.iter().any(|resource| !only_copy.iter().any(|start| resource.starts_with(start)))
     }
 
     /// The port, such as `mlx5_0:1`, that [`Self::ordered`] has chosen if there were several adapters.
     pub fn chosen_port(&self) -> Option<&str> {
-        self.chosen_port.as_deref()
+        self.facts.chosen_port.as_deref()
     }
 
     /// What this process's transports can do. It needs a worker only if one of them does RDMA.
     pub fn fabric(&self) -> Result<Capabilities> {
-        Capabilities::of_process(&self.resources, || self.workers.service()?.describe())
+        Capabilities::of_process(&self.facts.resources, || self.workers.service()?.describe())
     }
 
     /// The most data that a message can carry, beside any header, without UCX splitting it on TCP.
     pub fn preferred_message_bytes(&self) -> usize {
-        self.message_bytes
+        self.facts.message_bytes
     }
 
     /// As [`Self::preferred_message_bytes`], for the transport that carries messages to `peer`. This opens an endpoint.
     pub fn message_bytes_to(&self, peer: &Peer) -> Result<usize> {
         let lanes = peer.endpoint(self.workers.service()?)?.lanes()?;
-        Ok(if lanes.capabilities.rdma || lanes.sends_by_adapter { USUAL_MESSAGE_BYTES } else { self.message_bytes })
+        Ok(if lanes.capabilities.rdma || lanes.sends_by_adapter {
+            USUAL_MESSAGE_BYTES
+        } else {
+            self.facts.message_bytes
+        })
     }
 
     /// Sets what runs, with a message's header and data, for each message sent to `id`.

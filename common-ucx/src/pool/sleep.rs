@@ -38,7 +38,7 @@ impl Pool {
         }
         // `arm` has marked this thread as asleep, so a request that starts after this test signals the wake-up.
         let busy = self.workers.all().iter().any(|worker| worker.has_requests());
-        let nap = if busy { Some(BUSY_NAP) } else { idle_nap(&self.resources, timeouts) };
+        let nap = if busy { Some(BUSY_NAP) } else { idle_nap(&self.facts.resources, timeouts) };
         if !wakeup.wait(events, timeout.into_iter().chain(nap).min()) && !busy {
             wakeup.timeouts.store(SETTLING_NAPS.len().min(timeouts + 1), SeqCst);
         }

@@ -10,6 +10,7 @@ const SPARE_BUFFERS: usize = 64;
 const LARGEST_SPARE_BYTES: usize = 1 << 20;
 
 /// What the workers of one pool have in common.
+#[derive(Default)]
 pub(crate) struct Common {
     pub endpoint_bound: u64,
     pub worker_bound: u64,
@@ -26,10 +27,7 @@ impl Common {
             endpoint_bound: config.max_outstanding_per_endpoint as u64,
             worker_bound: config.max_outstanding_per_worker as u64,
             wakeup: Wakeup::new(config.wakeup)?,
-            failures: 0.into(),
-            panics: 0.into(),
-            sends: 0.into(),
-            buffers: Mutex::default(),
+            ..Self::default()
         })
     }
 

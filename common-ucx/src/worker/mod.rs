@@ -14,6 +14,6 @@ mod wakeup;
 pub(crate) use common::Common;
 pub(crate) use free_list::{FreeList, Lease};
 pub(crate) use handler::Handler;
-pub(crate) use thread_exit::AtThreadExit;
+pub(crate) use thread_exit::at_thread_exit;
 pub use ucp::surround_progress;
 pub(crate) use ucp::{State, Worker};

@@ -4,35 +4,26 @@
 //! of a pthread key. And it runs at `exit` in a forked child, where the locks of the parent's other threads stay held.
 
 use std::ffi::c_void;
-use std::sync::OnceLock;
+use std::sync::LazyLock;
 
+/// None if the process has no key left, in which case no action runs.
+static KEY: LazyLock<Option<libc::pthread_key_t>> = LazyLock::new(|| {
+    let mut key = 0;
+    // SAFETY: the output is valid, and the destructor gets only the values that `at_thread_exit` sets.
+    (unsafe { libc::pthread_key_create(&mut key, Some(run)) } == 0).then_some(key)
+});
+
+/// Has `action` run when the calling thread ends, in place of any earlier one. A thread that is ending may ask again.
+///
 /// A library that uses this must never be unloaded.
-pub(crate) struct AtThreadExit {
-    action: fn(),
-    /// None if the process has no key left, in which case the action never runs.
-    key: OnceLock<Option<libc::pthread_key_t>>,
-}
-
-impl AtThreadExit {
-    pub const fn new(action: fn()) -> Self {
-        Self { action, key: OnceLock::new() }
-    }
-
-    /// Has the action run when the calling thread ends. A thread that is ending may ask again.
-    pub fn request(&'static self) {
-        let create = || {
-            let mut key = 0;
-            // SAFETY: the output is valid, and the destructor gets only the value that is set below.
-            (unsafe { libc::pthread_key_create(&mut key, Some(run)) } == 0).then_some(key)
-        };
-        if let Some(key) = *self.key.get_or_init(create) {
-            // SAFETY: the key is never deleted.
-            unsafe { libc::pthread_setspecific(key, std::ptr::from_ref(self).cast()) };
-        }
+pub(crate) fn at_thread_exit(action: fn()) {
+    if let Some(key) = *KEY {
+        // SAFETY: the key is never deleted.
+        unsafe { libc::pthread_setspecific(key, action as *const c_void) };
     }
 }
 
-unsafe extern "C" fn run(request: *mut c_void) {
-    // SAFETY: the key's value is a static `AtThreadExit`.
-    (unsafe { &*request.cast::<AtThreadExit>() }.action)();
+unsafe extern "C" fn run(action: *mut c_void) {
+    // SAFETY: the key's value is a function of this type.
+    (unsafe { std::mem::transmute::<*mut c_void, fn()>(action) })();
 }

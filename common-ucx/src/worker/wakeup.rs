@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 /// An eventfd of our own, which unlike `ucp_worker_signal` works before the worker exists and needs no lock.
+#[derive(Default)]
 pub(crate) struct Wakeup {
     event: Option<OwnedFd>,
     pub asleep: AtomicBool,
