@@ -49,27 +49,10 @@ impl<V: Copy + PartialOrd, I: Copy + PartialOrd> Pair<V, I> {
 }
 
 /// An integer used as a logical.
-pub trait Truth: Copy {
-    fn truth(self) -> bool;
-    fn of(truth: bool) -> Self;
+#[inline(always)]
+fn is_true<T: PartialEq + From<bool>>(value: T) -> bool {
+    value != T::from(false)
 }
-
-macro_rules! truth {
-    ($($integer:ty),*) => {$(
-        impl Truth for std::num::Wrapping<$integer> {
-            #[inline(always)]
-            fn truth(self) -> bool {
-                self.0 != 0
-            }
-
-            #[inline(always)]
-            fn of(truth: bool) -> Self {
-                Self(truth.into())
-            }
-        }
-    )*};
-}
-truth!(u8, u16, u32, u64, u128);
 
 macro_rules! operators {
     ($($name:ident [$($generics:tt)*] |$target:ident, $source:ident: $value:ty| $body:expr;)*) => {$(
@@ -89,9 +72,9 @@ operators! {
     Prod [T: Mul<Output = T>] |target, source: T| target * source;
     Max [T: PartialOrd] |target, source: T| if target > source { target } else { source };
     Min [T: PartialOrd] |target, source: T| if target < source { target } else { source };
-    Land [T: Truth] |target, source: T| T::of(target.truth() & source.truth());
-    Lor [T: Truth] |target, source: T| T::of(target.truth() | source.truth());
-    Lxor [T: Truth] |target, source: T| T::of(target.truth() ^ source.truth());
+    Land [T: PartialEq + From<bool>] |target, source: T| T::from(is_true(target) & is_true(source));
+    Lor [T: PartialEq + From<bool>] |target, source: T| T::from(is_true(target) | is_true(source));
+    Lxor [T: PartialEq + From<bool>] |target, source: T| T::from(is_true(target) ^ is_true(source));
     Band [T: BitAnd<Output = T>] |target, source: T| target & source;
     Bor [T: BitOr<Output = T>] |target, source: T| target | source;
     Bxor [T: BitXor<Output = T>] |target, source: T| target ^ source;

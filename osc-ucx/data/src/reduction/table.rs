@@ -50,7 +50,7 @@ const fn kernel(op: Op, element: Element) -> Option<Kernel> {
     // Only ordering tells signed from unsigned, so the two share their other kernels.
     macro_rules! integer {
         ($ordered:ty, $bits:ty) => {
-            defined!($ordered: Max Min, Wrapping<$bits>: Sum Prod Land Lor Lxor Band Bor Bxor)
+            defined!($ordered: Max Min, Wrapping<$bits>: Sum Prod, $bits: Land Lor Lxor Band Bor Bxor)
         };
     }
     if matches!(op, Op::Replace | Op::NoOp) {
@@ -67,11 +67,11 @@ const fn kernel(op: Op, element: Element) -> Option<Kernel> {
         E::I64 => integer!(i64, u64),
         E::U64 => integer!(u64, u64),
         E::I128 => integer!(i128, u128),
-        E::Bool8 => defined!(Wrapping<u8>: Land Lor Lxor),
-        E::Bool16 => defined!(Wrapping<u16>: Land Lor Lxor),
-        E::Bool32 => defined!(Wrapping<u32>: Land Lor Lxor),
-        E::Bool64 => defined!(Wrapping<u64>: Land Lor Lxor),
-        E::Bool128 => defined!(Wrapping<u128>: Land Lor Lxor),
+        E::Bool8 => defined!(u8: Land Lor Lxor),
+        E::Bool16 => defined!(u16: Land Lor Lxor),
+        E::Bool32 => defined!(u32: Land Lor Lxor),
+        E::Bool64 => defined!(u64: Land Lor Lxor),
+        E::Bool128 => defined!(u128: Land Lor Lxor),
         E::F16 => defined!(f16: Sum Prod Max Min),
         E::F32 => defined!(f32: Sum Prod Max Min),
         E::F64 => defined!(f64: Sum Prod Max Min),
