@@ -1,4 +1,6 @@
 //! The requests of `MPIX_Win_notify_threshold` whose counters have not reached their values yet.
+//!
+//! A request is completed only after the lock on the list is released, since the host may then call the program.
 
 use super::errors::fail;
 use super::registry::Registered;
@@ -6,77 +8,77 @@ use ffi_headers::mpi::MPI_Request;
 use ompi_host::{Request, Win};
 use osc_proto::error;
 use parking_lot::Mutex;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::*};
 
-/// The requests on one counter, by the value that each waits for and then by its key. A poll looks only at the first.
-struct Watched {
-    owner: Arc<dyn Registered>,
-    requests: BTreeMap<(u64, usize), Request>,
+/// What a request waits for. In this order, those that a counter's value completes lie side by side.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Threshold {
+    /// This process's number for the window.
+    window: u32,
+    counter: i32,
+    least: u64,
+    /// The request's key.
+    key: usize,
 }
 
-impl Watched {
-    fn take_up_to(&mut self, value: u64) -> impl Iterator<Item = Request> {
-        std::iter::from_fn(move || Some(self.requests.first_entry().filter(|first| first.key().0 <= value)?.remove()))
-    }
-}
-
-/// This process's number for a window, and a counter of it.
-type CounterKey = (u32, i32);
-
-#[derive(Default)]
 struct Pending {
-    counters: BTreeMap<CounterKey, Watched>,
-    /// Where each request is, by its key, so that a cancel needs no search.
-    places: HashMap<usize, (CounterKey, u64)>,
+    requests: BTreeMap<Threshold, (Arc<dyn Registered>, Request)>,
+    /// The threshold of each request, by its key, so that a cancel needs no search.
+    by_key: BTreeMap<usize, Threshold>,
 }
 
-impl Pending {
-    fn take_cancelled(&mut self, key: usize) -> Option<Request> {
-        let &(counter, least) = self.places.get(&key)?;
-        let requests = &mut self.counters.get_mut(&counter)?.requests;
-        // A later request may have got the key of one that was cancelled too late.
-        requests.get(&(least, key))?.is_cancel_wanted().then(|| requests.remove(&(least, key)))?
-    }
-}
-
-/// None while no request is pending.
-static PENDING: Mutex<Option<Pending>> = Mutex::new(None);
+static PENDING: Mutex<Pending> = Mutex::new(Pending { requests: BTreeMap::new(), by_key: BTreeMap::new() });
 static ANY: AtomicBool = AtomicBool::new(false);
 
-fn number_of(window: &dyn Registered) -> u32 {
-    window.roster().window_id(window.window().rank())
+impl Pending {
+    fn take(&mut self, threshold: Threshold) -> Request {
+        let (_, request) = self.requests.remove(&threshold).expect("the threshold is listed");
+        self.by_key.remove(&threshold.key);
+        ANY.store(!self.requests.is_empty(), Release);
+        request
+    }
+
+    fn take_cancelled(&mut self, key: usize) -> Option<Request> {
+        let threshold = *self.by_key.get(&key)?;
+        // A later request may have got the key of one that was cancelled too late.
+        self.requests[&threshold].1.is_cancel_wanted().then(|| self.take(threshold))
+    }
+
+    /// Takes the requests that are complete once the counter has this value.
+    fn take_reached(&mut self, window: u32, counter: i32, value: u64) -> Vec<Request> {
+        let first = Threshold { window, counter, least: 0, key: 0 };
+        let last = Threshold { window, counter, least: value, key: usize::MAX };
+        let reached: Vec<_> = self.requests.range(first..=last).map(|(&threshold, _)| threshold).collect();
+        reached.into_iter().map(|threshold| self.take(threshold)).collect()
+    }
+
+    /// Reads each counter once, however many requests wait for it.
+    fn take_due(&mut self) -> Vec<Request> {
+        let mut due: Vec<_> = Request::take_cancels().into_iter().filter_map(|key| self.take_cancelled(key)).collect();
+        let mut next = Threshold::default();
+        while let Some((&Threshold { window, counter, .. }, (owner, _))) = self.requests.range(next..).next() {
+            if let Ok(value) = owner.window().counter_value(counter) {
+                due.extend(self.take_reached(window, counter, value));
+            }
+            next = Threshold { window, counter: counter + 1, least: 0, key: 0 };
+        }
+        due
+    }
 }
 
+/// The window has a counter of this number, so it is not negative.
 pub fn start(owner: Arc<dyn Registered>, counter: i32, least: u64) -> MPI_Request {
     let request = Request::start_cancellable();
-    let (handle, counter) = (request.handle(), (number_of(&*owner), counter));
+    let handle = request.handle();
+    let window = owner.roster().window_id(owner.window().rank());
+    let threshold = Threshold { window, counter, least, key: request.key() };
     let mut pending = PENDING.lock();
-    let Pending { counters, places } = pending.get_or_insert_default();
-    places.insert(request.key(), (counter, least));
-    let watched = counters.entry(counter).or_insert_with(|| Watched { owner, requests: BTreeMap::new() });
-    watched.requests.insert((least, request.key()), request);
+    pending.by_key.insert(threshold.key, threshold);
+    pending.requests.insert(threshold, (owner, request));
     ANY.store(true, Release);
     handle
-}
-
-/// Lets `choose` take requests out. They are completed only after that, since the host may then call the program.
-fn take(choose: impl FnOnce(&mut Pending) -> Vec<Request>) -> Vec<Request> {
-    let mut slot = PENDING.lock();
-    let Some(pending) = slot.as_mut() else { return Vec::new() };
-    let taken = choose(pending);
-    for request in &taken {
-        let (counter, _) = pending.places.remove(&request.key()).expect("each request has a place");
-        if pending.counters.get(&counter).is_some_and(|watched| watched.requests.is_empty()) {
-            pending.counters.remove(&counter);
-        }
-    }
-    if pending.places.is_empty() {
-        *slot = None;
-        ANY.store(false, Release);
-    }
-    taken
 }
 
 /// Returns how many requests it completed. Only threads that are inside MPI may call it.
@@ -87,16 +89,7 @@ pub(super) fn poll() -> usize {
 
 #[inline(never)]
 fn complete_due() -> usize {
-    let due = take(|pending| {
-        let mut due: Vec<_> =
-            Request::take_cancels().into_iter().filter_map(|key| pending.take_cancelled(key)).collect();
-        for (&(_, counter), watched) in &mut pending.counters {
-            if let Ok(value) = watched.owner.window().counter_value(counter) {
-                due.extend(watched.take_up_to(value));
-            }
-        }
-        due
-    });
+    let due = PENDING.lock().take_due();
     let count = due.len();
     for request in due {
         if request.is_cancel_wanted() { request.cancel() } else { request.complete(0) }
@@ -106,37 +99,28 @@ fn complete_due() -> usize {
 
 /// A reset has taken `value` from a counter, which progress may not have seen so high.
 pub fn note_reset(window: u32, counter: i32, value: u64) {
-    if !ANY.load(Acquire) {
-        return;
-    }
-    let reached = take(|pending| {
-        pending.counters.get_mut(&(window, counter)).map_or(Vec::new(), |watched| watched.take_up_to(value).collect())
-    });
-    for request in reached {
-        request.complete(0);
+    if ANY.load(Acquire) {
+        let reached = PENDING.lock().take_reached(window, counter, value);
+        reached.into_iter().for_each(|request| request.complete(0));
     }
 }
 
 /// The window's counters are about to go, so the requests that cannot complete now must fail.
 pub fn end_all(win: Win, window: u32, call: &str) {
     poll();
-    let mut awaited = Vec::new();
-    let left = take(|pending| {
-        let mut left = Vec::new();
-        for (&(_, counter), watched) in pending.counters.range_mut((window, i32::MIN)..=(window, i32::MAX)) {
-            awaited.extend(watched.requests.keys().map(|&(least, _)| (counter, least)));
-            left.extend(watched.take_up_to(u64::MAX));
-        }
-        left
-    });
-    for (request, (counter, least)) in left.into_iter().zip(awaited) {
+    let mut pending = PENDING.lock();
+    let left: Vec<_> = pending.requests.keys().copied().filter(|threshold| threshold.window == window).collect();
+    let requests: Vec<_> = left.iter().map(|&threshold| pending.take(threshold)).collect();
+    drop(pending);
+    for (request, Threshold { counter, least, .. }) in requests.into_iter().zip(left) {
         let error = error!(Sync, "a request still waits for counter {counter} to reach {least}");
         request.complete(fail(win, call, None, error));
     }
 }
 
 pub(super) fn forget() {
-    let pending = PENDING.lock().take();
+    let mut pending = PENDING.lock();
+    pending.requests.clear();
+    pending.by_key.clear();
     ANY.store(false, Release);
-    drop(pending);
 }
