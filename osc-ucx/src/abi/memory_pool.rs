@@ -9,11 +9,11 @@ struct SharedPool;
 // SAFETY: a block is whole and aligned, and stays mapped until it is freed.
 unsafe impl MemoryPool for SharedPool {
     fn allocate(bytes: usize, alignment: usize) -> Option<u64> {
-        pool::allocate(bytes, alignment)
+        pool::SLABS.lock().take(bytes, alignment)
     }
 
     fn free(block: u64) {
-        pool::free(block);
+        pool::SLABS.lock().give_back(block);
     }
 }
 

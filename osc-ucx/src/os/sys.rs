@@ -1,6 +1,7 @@
-//! Clocks, cores, signals, scheduling, exit and random numbers.
+//! Clocks, cores, signals, scheduling, exit, hashes and random numbers.
 
 use std::ffi::{c_int, c_void};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash, RandomState};
 use std::mem::MaybeUninit;
 
 /// Nanoseconds on the monotonic clock.
@@ -55,9 +56,13 @@ pub fn thread_local_bytes() -> usize {
     sum
 }
 
+/// A hash that is the same in every process.
+pub fn hash(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
+}
+
 /// A number that no other process or call has.
 pub fn random_id() -> u64 {
-    use std::hash::{BuildHasher, RandomState};
     RandomState::new().hash_one((std::process::id(), std::time::SystemTime::now()))
 }
 

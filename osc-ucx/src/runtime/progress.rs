@@ -64,13 +64,13 @@ pub(super) fn uses_ucx() -> bool {
 
 #[inline]
 pub(super) fn arena_with_rings() -> Option<&'static Arena> {
-    Arena::get().filter(|arena| arena.has_rings())
+    Arena::get().filter(|arena| arena.header.has_rings())
 }
 
 #[inline]
 pub(super) fn serve_rings() -> usize {
     arena_with_rings().map_or(0, |arena| {
-        arena.beat();
+        arena.header.beat();
         registry::serve_rings(arena)
     })
 }

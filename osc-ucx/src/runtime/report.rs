@@ -9,7 +9,6 @@ use ompi_host::Win;
 use ompi_host::params::Settings;
 use osc_report::Record;
 use parking_lot::Mutex;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io;
 use std::path::{self, Path, PathBuf};
 use std::sync::Arc;
@@ -48,7 +47,7 @@ fn job() -> String {
     static FINISHED: AtomicU32 = AtomicU32::new(0);
     // In a container, each run may get the same name from its launcher.
     let name = (ompi_host::job_name(), ompi_host::job_size(), ompi_host::launch_key(), FINISHED.fetch_add(1, Relaxed));
-    format!("{:016x}", BuildHasherDefault::<DefaultHasher>::new().hash_one(name))
+    format!("{:016x}", crate::os::hash(name))
 }
 
 #[inline(never)]

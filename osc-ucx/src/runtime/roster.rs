@@ -1,7 +1,6 @@
 //! Which process each rank of a window is, for reports.
 
 use crate::os::shm::Neighbour;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::LazyLock;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -18,7 +17,7 @@ pub struct Process {
 impl Process {
     pub fn own() -> Self {
         static OWN: LazyLock<Process> = LazyLock::new(|| Process {
-            job: BuildHasherDefault::<DefaultHasher>::new().hash_one(ompi_host::job_name()) as u32,
+            job: crate::os::hash(ompi_host::job_name()) as u32,
             rank: ompi_host::world_rank(),
         });
         *OWN

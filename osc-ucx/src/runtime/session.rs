@@ -2,7 +2,7 @@
 
 use super::{habits, registry, stall};
 use crate::device::Device;
-use crate::os::shm::{Allocation, Arena, Neighbour};
+use crate::os::shm::{Allocation, Arena, CrossMemory};
 use crate::os::{can_start_thread, now, without_signals};
 use crate::transport::Fabric;
 use common_ucx::memory_hooks;
@@ -46,7 +46,7 @@ impl Session {
         settings.backing_directory.as_deref().map(|directory| Arena::open(Some(directory))).transpose()?;
         ompi_host::datatype::init();
         if settings.cross_memory {
-            Neighbour::permit_cross_memory();
+            CrossMemory::permit();
         }
         if settings.opal_mem_hooks
             && ompi_host::memory_hooks::install(|start, bytes| memory_hooks::unmapped(start.cast(), bytes))

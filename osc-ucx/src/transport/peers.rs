@@ -7,7 +7,6 @@ use ompi_host::Comm;
 use osc_proto::Result;
 use osc_proto::statistics::Statistic;
 use std::collections::BTreeSet;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::{Arc, OnceLock};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -71,7 +70,7 @@ impl Peers {
                 self.by_rank[comm.rank()].set_address(Address::Known(address));
                 Transports {
                     address_bytes: address.len() as u32,
-                    port: BuildHasherDefault::<DefaultHasher>::new().hash_one(fabric.pool.chosen_port()) as u32,
+                    port: crate::os::hash(fabric.pool.chosen_port()) as u32,
                     lacks_addresses: self.by_rank.iter().any(|peer| !peer.has_address()).into(),
                     rdma: (*rdma).into(),
                     hardware_atomics: (*hardware_atomics).into(),

@@ -108,12 +108,12 @@ impl WindowPlatform {
         let file = owner.and_then(|rank| self.group.file_of(rank));
         let file = file.ok_or_else(|| error!(Shared, "its memory is in the file of a process that is no neighbour"))?;
         let skipped = offset % rustix::param::page_size() as u64;
-        Ok(file.view(offset - skipped, (skipped + bytes) as usize)?.area().part(skipped, bytes))
+        Ok(file.view(offset - skipped, (skipped + bytes) as usize)?.part(skipped, bytes))
     }
 
     fn map_state(&self, rank: u32) -> Result<State> {
         let (offset, bytes) = (self.parts[rank as usize].state_offset(), 8 * State::words_for(self.parts.len()));
-        Ok(State::new(self.neighbour(rank)?.file.view(offset, bytes)?.area().words()))
+        Ok(State::new(self.neighbour(rank)?.file.view(offset, bytes)?.words()))
     }
 }
 
@@ -324,7 +324,7 @@ impl Platform for WindowPlatform {
         let malformed = |_| error!(Other, "rank {rank} does not say where its regions are listed");
         let (Locator { file_offset, words }, key) = Locator::read_from_prefix(locator).map_err(malformed)?;
         match self.neighbour(rank).and_then(|neighbour| neighbour.file.view(file_offset, 8 * words as usize)) {
-            Ok(view) => Ok(Box::new(view.area().words())),
+            Ok(view) => Ok(Box::new(view.words())),
             Err(error) if key.is_empty() => Err(error),
             Err(_) => Ok(Box::new(self.native(rank)?.open_words(key)?)),
         }

@@ -95,7 +95,7 @@ impl VisibleParts {
                 let page = rustix::param::page_size();
                 let skipped = part.file_offset % page as u64;
                 let view = file.view_alone(part.file_offset - skipped, (skipped + part.size) as usize, page).ok()?;
-                place.insert(view.area().part(skipped, part.size)).address()
+                place.insert(view.part(skipped, part.size)).address()
             }
         };
         Some(place)

@@ -105,7 +105,7 @@ fn map_everywhere(comm: Comm, group: &Group, session: &Session, bytes: usize, al
     let view = (!is_in_place).then(|| file?.view_alone(offer.offset, bytes, alignment)).transpose();
     let mapped = room.and_then(|room| {
         let allocation = if let Some(Room::Own(allocation)) = room { Some(allocation) } else { None };
-        let area = view?.map(|view| view.area()).or(allocation.as_ref().map(|own| own.area.clone()));
+        let area = view?.or(allocation.as_ref().map(|own| own.area.clone()));
         Ok(Memory { area: area.unwrap_or_default(), _allocation: allocation })
     });
     let failed = collective(comm.allgather(&u8::from(mapped.is_err())))?;

@@ -1,8 +1,7 @@
 //! This process's shared file: its header, the rings on which neighbours send, and the memory that windows take.
 
-use super::bell::Bell;
 use super::file::{FileId, SharedFile};
-use super::home::{HEADER_BYTES, Header, MAX_RINGS, NOTICE_WORDS};
+use super::home::{HEADER_BYTES, Header, MAX_RINGS};
 use super::map::no_memory;
 use super::ranges::{Lease, Ranges};
 use crate::os::pages;
@@ -41,7 +40,7 @@ pub struct ArenaAddress {
 pub struct Arena {
     pub file: SharedFile,
     directory: Option<PathBuf>,
-    header: Header,
+    pub header: Header,
     /// This process's identity, then a word that neighbours may overwrite, to test cross-memory attach. Both are in
     /// private memory: a neighbour that has the same process number and has mapped the file could find them in itself.
     identity: [AtomicU64; 2],
@@ -81,7 +80,7 @@ impl Arena {
         let (file, mut ranges) = (SharedFile::create(directory)?, Ranges::default());
         let home = ranges.lease(&file, HEADER_BYTES, EIGHTHS_FOR_STATE)?.ok_or_else(|| past_the_limit(HEADER_BYTES))?;
         file.reserve(home.offset, HEADER_BYTES)?;
-        let header = Header::new(home.view.area().words());
+        let header = Header::new(home.view.words());
         Ok(Self {
             identity: [crate::os::random_id().into(), 0.into()],
             file,
@@ -127,7 +126,7 @@ impl Arena {
         slot.get().or_else(|| {
             let lease = self.lease(Ring::BYTES, EIGHTHS_FOR_DATA).ok()??;
             // SAFETY: the lease is zeroed and never ends, and only the neighbour that it is provided for sends on it.
-            Some(slot.get_or_init(|| (unsafe { Ring::new(lease.view.area().words()) }, lease)))
+            Some(slot.get_or_init(|| (unsafe { Ring::new(lease.view.words()) }, lease)))
         })
     }
 
@@ -151,25 +150,6 @@ impl Arena {
     /// A ring that was never announced is not read, since it may have no pages.
     fn is_busy(&self, index: usize, ring: &Ring) -> bool {
         self.header.is_announced(index) && ring.has_work()
-    }
-
-    #[inline]
-    pub fn has_rings(&self) -> bool {
-        self.header.has_rings()
-    }
-
-    /// Lets the origins know that the rank is looking at its rings.
-    #[inline]
-    pub fn beat(&self) {
-        self.header.beat();
-    }
-
-    pub fn show_notice(&self, notice: [u64; NOTICE_WORDS]) {
-        self.header.show_notice(notice);
-    }
-
-    pub fn bell(&self) -> Bell {
-        self.header.bell()
     }
 
     /// Visits the rings on which neighbours send to this process.
@@ -204,9 +184,11 @@ impl Arena {
     }
 
     fn allocate_within(&'static self, bytes: usize, eighths: u64) -> Result<Option<Allocation>> {
-        check_capacity(bytes)?;
+        if !pages::would_grant(bytes) {
+            return Err(refused(bytes));
+        }
         let Some(lease) = self.lease(bytes, eighths)? else { return Ok(None) };
-        let (start, offset) = (lease.view.start(), lease.offset);
+        let (start, offset) = (lease.view.address() as *mut u8, lease.offset);
         // SAFETY: the lease keeps the range mapped, and nobody else in this process has it.
         let area = unsafe { Area::new(start, bytes, Backing::Shared, Some(Arc::new(Leased(self, Some(lease))))) };
         if self.reserves {
@@ -217,21 +199,15 @@ impl Arena {
 
     /// Its first `bytes` are zero.
     fn lease(&self, bytes: usize, eighths: u64) -> Result<Option<Lease>> {
-        let lease = self.ranges.lock().lease(&self.file, bytes, eighths)?;
-        Ok(lease.map(|lease| {
-            // SAFETY: the range is mapped, and nobody else has it.
-            unsafe { lease.view.start().write_bytes(0, lease.dirty_bytes.min(bytes)) };
-            Lease { dirty_bytes: lease.dirty_bytes.max(bytes), ..lease }
-        }))
+        let Some(lease) = self.ranges.lock().lease(&self.file, bytes, eighths)? else { return Ok(None) };
+        // SAFETY: the range is mapped, and nobody else has it.
+        unsafe { (lease.view.address() as *mut u8).write_bytes(0, lease.dirty_bytes.min(bytes)) };
+        Ok(Some(Lease { dirty_bytes: lease.dirty_bytes.max(bytes), ..lease }))
     }
 }
 
 fn past_the_limit(bytes: usize) -> osc_proto::Error {
     no_memory("create", bytes, "the file size limit (ulimit -f) is too low")
-}
-
-fn check_capacity(bytes: usize) -> Result<()> {
-    if pages::would_grant(bytes) { Ok(()) } else { Err(refused(bytes)) }
 }
 
 fn refused(bytes: usize) -> osc_proto::Error {
@@ -274,7 +250,7 @@ fn the_rings_of_ended_senders_serve_later_ones() {
     for sender in 2..2 * MAX_RINGS as u64 {
         assert!(arena.provide_ring(sender));
         let (index, offset) = arena.header.ring_for(sender).unwrap();
-        let words = arena.file.view(offset, Ring::BYTES).unwrap().area().words();
+        let words = arena.file.view(offset, Ring::BYTES).unwrap().words();
         assert_eq!((index, words[1].swap(sender, Relaxed)), (1, 0));
         arena.header.announce_ring(index);
         arena.take_ring_back(sender);

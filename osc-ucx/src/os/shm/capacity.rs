@@ -64,17 +64,13 @@ pub fn huge_page_bytes() -> Option<usize> {
 
 /// How much freed memory may be kept for reuse.
 pub fn kept_bytes() -> u64 {
-    Tuning::KEPT_BYTES.min(address_space_limit() / Tuning::KEPT_PART_OF_ADDRESS_SPACE)
+    let address_space = getrlimit(Resource::As).current.unwrap_or(u64::MAX);
+    Tuning::KEPT_BYTES.min(address_space / Tuning::KEPT_PART_OF_ADDRESS_SPACE)
 }
 
 /// Growing a file past this raises SIGXFSZ.
 pub fn file_size_limit() -> u64 {
     getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX)
-}
-
-/// Mappings fail once they add up to this.
-fn address_space_limit() -> u64 {
-    getrlimit(Resource::As).current.unwrap_or(u64::MAX)
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! A nameless file of shared memory, this process's or a neighbour's, and views of its ranges.
+//! A nameless file of shared memory, this process's or a neighbour's, and views of it: ranges that are mapped here.
 //!
 //! The kernel allows a process about 65,000 mappings, so views share them. The file is cut into tiles that grow with
 //! their offset, four to each doubling. All views within a tile use one mapping of it, and only a view that crosses from
@@ -6,7 +6,7 @@
 
 use super::capacity;
 use super::map::{Map, no_memory};
-use osc_proto::memory::{Area, Backing, Location};
+use osc_proto::memory::{Area, Location};
 use osc_proto::{Result, Tuning, error};
 use parking_lot::Mutex;
 use rustix::fs::{FallocateFlags, FlockOperation, MemfdFlags, Mode, OFlags};
@@ -104,25 +104,24 @@ impl SharedFile {
     ///
     /// # Safety
     /// The view is of whole pages of this file, from `offset`, and nobody uses them any more.
-    pub unsafe fn discard(&self, offset: u64, view: &View) {
+    pub unsafe fn discard(&self, offset: u64, view: &Area) {
         let punch = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+        let start = view.address() as *mut u8;
         // SAFETY: as the caller promises.
         unsafe {
-            let was_advised = libc::madvise(view.start().cast(), view.bytes, libc::MADV_REMOVE) == 0;
+            let was_advised = libc::madvise(start.cast(), view.bytes() as usize, libc::MADV_REMOVE) == 0;
             // An emulator such as qemu accepts the advice and keeps the pages, so the hole is punched either way.
-            if rustix::fs::fallocate(&self.file, punch, offset, view.bytes as u64).is_err() && !was_advised {
-                view.start().write_bytes(0, view.bytes);
+            if rustix::fs::fallocate(&self.file, punch, offset, view.bytes()).is_err() && !was_advised {
+                start.write_bytes(0, view.bytes() as usize);
             }
         }
     }
 
     /// `offset` is a multiple of the page size.
-    pub fn view(&self, offset: u64, bytes: usize) -> Result<View> {
+    pub fn view(&self, offset: u64, bytes: usize) -> Result<Area> {
         let tile_bytes = ((1 << offset.max(1).ilog2()) / TILES_PER_DOUBLING).max(SMALLEST_TILE_BYTES);
         let (tile_start, end) = (offset - offset % tile_bytes, offset + bytes as u64);
-        let within = |start: u64, end: u64| {
-            Ok(View { map: self.mapping(start, end)?, offset: (offset - start) as usize, bytes })
-        };
+        let within = |start: u64, end: u64| Ok(self.mapping(start, end)?.area().part(offset - start, bytes as u64));
         if end > tile_start + tile_bytes {
             return within(offset, end);
         }
@@ -131,16 +130,18 @@ impl SharedFile {
     }
 
     /// A view with a mapping of its own, which starts at a multiple of `alignment` and ends with the view.
-    pub fn view_alone(&self, offset: u64, bytes: usize, alignment: usize) -> Result<View> {
-        Ok(View { map: Arc::new(Map::new(&self.file, self.at(offset), bytes, alignment)?), offset: 0, bytes })
+    pub fn view_alone(&self, offset: u64, bytes: usize, alignment: usize) -> Result<Area> {
+        Ok(Arc::new(Map::new(&self.file, self.at(offset), bytes, alignment)?).area())
     }
 
     pub fn holds(&self, location: Location) -> bool {
         location.file == self.id.0
     }
 
-    pub(super) fn read(&self, offset: u64, into: &mut [u8]) -> std::io::Result<()> {
-        self.file.read_exact_at(into, offset)
+    /// Reads a word without a mapping, which would fault if the file has shrunk meanwhile.
+    pub fn word_at(&self, offset: u64) -> Option<u64> {
+        let mut word = 0u64;
+        self.file.read_exact_at(word.as_mut_bytes(), offset).ok().map(|()| word)
     }
 
     fn at(&self, offset: u64) -> Location {
@@ -160,28 +161,5 @@ impl SharedFile {
         mappings.all.retain(|_, map| map.strong_count() != 0);
         mappings.all.insert((start, end), Arc::downgrade(&map));
         Ok(map)
-    }
-}
-
-/// A range of a shared file, mapped here.
-#[derive(Clone)]
-pub struct View {
-    map: Arc<Map>,
-    offset: usize,
-    bytes: usize,
-}
-
-impl View {
-    pub fn start(&self) -> *mut u8 {
-        self.map.at(self.offset, self.bytes).expect("a view lies within its mapping")
-    }
-
-    pub fn bytes(&self) -> usize {
-        self.bytes
-    }
-
-    pub fn area(&self) -> Area {
-        // SAFETY: the area keeps the mapping. A file shrinks only below ranges that no window uses any more.
-        unsafe { Area::new(self.start(), self.bytes, Backing::Shared, Some(self.map.clone())) }
     }
 }

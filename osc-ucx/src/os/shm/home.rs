@@ -28,38 +28,38 @@ const _: () = assert!(READY + MAX_RINGS.div_ceil(64) <= RING_OFFSETS, "each ring
 pub struct Header(SharedWords);
 
 impl Header {
-    pub fn new(words: SharedWords) -> Self {
+    pub(super) fn new(words: SharedWords) -> Self {
         Self(words)
     }
 
-    pub fn heartbeat(&self) -> SharedWords {
+    pub(super) fn heartbeat(&self) -> SharedWords {
         self.0.from(HEARTBEAT)
     }
 
-    pub fn provide_ring(&self, index: usize, offset: u64, sender: u64) {
+    pub(super) fn provide_ring(&self, index: usize, offset: u64, sender: u64) {
         self.0[RING_OFFSETS + index].store(offset, Relaxed);
         self.0[RING_SENDERS + index].store(sender, Release);
     }
 
     /// The owner stops reading the ring, whose sender has ended.
-    pub fn withdraw_ring(&self, index: usize) {
+    pub(super) fn withdraw_ring(&self, index: usize) {
         self.0[READY + index / 64].fetch_and(!(1 << (index % 64)), Relaxed);
         self.0[RING_SENDERS + index].store(0, Relaxed);
     }
 
     /// The index of the ring that is provided for `sender`, and where it lies in the file.
-    pub fn ring_for(&self, sender: u64) -> Option<(usize, u64)> {
+    pub(super) fn ring_for(&self, sender: u64) -> Option<(usize, u64)> {
         let index = (0..MAX_RINGS).find(|index| self.0[RING_SENDERS + index].load(Acquire) == sender)?;
         Some((index, self.0[RING_OFFSETS + index].load(Relaxed)))
     }
 
     /// The owner reads a ring only after this, when its pages are certain to exist.
-    pub fn announce_ring(&self, index: usize) {
+    pub(super) fn announce_ring(&self, index: usize) {
         self.0[CLAIMED].fetch_max(index as u64 + 1, Relaxed);
         self.0[READY + index / 64].fetch_or(1 << (index % 64), Release);
     }
 
-    pub fn is_announced(&self, index: usize) -> bool {
+    pub(super) fn is_announced(&self, index: usize) -> bool {
         self.0[READY + index / 64].load(Acquire) & 1 << (index % 64) != 0
     }
 
@@ -72,6 +72,7 @@ impl Header {
         Bell::new(self.0.from(BELL))
     }
 
+    /// Lets the origins know that the rank is looking at its rings.
     #[inline]
     pub fn beat(&self) {
         self.0[HEARTBEAT].store(self.0[HEARTBEAT].load(Relaxed).wrapping_add(1), Relaxed);
@@ -93,7 +94,7 @@ impl Header {
 
     /// Visits the rings in use.
     #[inline]
-    pub fn for_each_ring(&self, mut visit: impl FnMut(usize)) {
+    pub(super) fn for_each_ring(&self, mut visit: impl FnMut(usize)) {
         for group in 0..(self.0[CLAIMED].load(Relaxed) as usize).min(MAX_RINGS).div_ceil(64) {
             let mut ready = self.0[READY + group].load(Acquire);
             while ready != 0 {

@@ -1,7 +1,7 @@
 //! Telling whether two processes are on one host, and whether they can open each other's `/proc` entries.
 
+use crate::os::{hash, random_id};
 use rustix::process::DumpableBehavior;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::fs::MetadataExt;
 use std::sync::LazyLock;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
@@ -27,7 +27,7 @@ impl Host {
                 boot: std::fs::read("/proc/sys/kernel/random/boot_id").map_or(0, hash),
                 name: hash(rustix::system::uname().nodename()),
                 network_namespace: namespace("net"),
-                enclosure: if is_dumpable { namespace("user") } else { crate::os::random_id() },
+                enclosure: if is_dumpable { namespace("user") } else { random_id() },
             }
         });
         *OWN
@@ -44,10 +44,4 @@ impl Host {
     pub fn shares_proc_with(&self, other: &Self) -> bool {
         self.is_same(other) && self.enclosure == other.enclosure
     }
-}
-
-fn hash(value: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
 }

@@ -1,13 +1,14 @@
 //! One mapping of a shared file, and the list of all of them.
 
 use super::capacity;
-use osc_proto::memory::{Area, Location};
+use osc_proto::memory::{Area, Backing, Location};
 use osc_proto::{Error, Result, error};
 use parking_lot::Mutex;
 use rustix::mm::{self, MapFlags, ProtFlags};
 use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::fs::File;
+use std::sync::Arc;
 
 const ACCESS: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
 
@@ -52,9 +53,10 @@ impl Map {
         Ok(Self { start, bytes })
     }
 
-    /// The address of `bytes` at `offset`, if they are inside.
-    pub fn at(&self, offset: usize, bytes: usize) -> Option<*mut u8> {
-        (offset.checked_add(bytes)? <= self.bytes).then(|| self.start.wrapping_add(offset))
+    /// The whole mapping, which the area keeps.
+    pub fn area(self: Arc<Self>) -> Area {
+        // SAFETY: the area keeps the mapping. A file shrinks only below ranges that no window uses any more.
+        unsafe { Area::new(self.start, self.bytes, Backing::Shared, Some(self)) }
     }
 }
 

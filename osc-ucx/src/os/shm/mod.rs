@@ -26,9 +26,9 @@ mod neighbour;
 pub mod pool;
 #[allow(unsafe_code)]
 mod ranges;
-mod slabs;
 
 pub use arena::{Allocation, Arena, ArenaAddress};
+pub use cross_memory::CrossMemory;
 pub use file::{FileId, SharedFile};
 pub use home::NOTICE_WORDS;
 pub use host::Host;

@@ -3,7 +3,7 @@
 use super::arena::{Arena, ArenaAddress};
 use super::cross_memory::CrossMemory;
 use super::file::{FileId, SharedFile};
-use super::home::{HEADER_BYTES, Header, NOTICE_WORDS};
+use super::home::{HEADER_BYTES, Header};
 use osc_proto::channel::{Ring, RingSender, RingTarget};
 use osc_proto::memory::{Block, Remote};
 use osc_proto::{ErrorClass, Result, Tuning, error};
@@ -11,7 +11,6 @@ use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::sync::Arc;
-use zerocopy::IntoBytes;
 
 impl ArenaAddress {
     /// In another PID namespace the path names some other file, which must not even be opened.
@@ -29,7 +28,7 @@ pub struct Neighbour {
     /// It stays open, since the process may close its `/proc` entries at any time.
     pub file: SharedFile,
     reserves: bool,
-    header: Header,
+    pub header: Header,
     memory: Option<Arc<dyn Remote>>,
     sender: Mutex<Option<Arc<RingSender>>>,
 }
@@ -38,11 +37,6 @@ pub struct Neighbour {
 static KNOWN: Mutex<BTreeMap<u64, Arc<Neighbour>>> = Mutex::new(BTreeMap::new());
 
 impl Neighbour {
-    /// Lets neighbours attach to this process.
-    pub fn permit_cross_memory() {
-        CrossMemory::permit();
-    }
-
     /// Frees what is held for spawned processes that have ended: the mappings of their files, and their rings.
     pub fn forget_ended(own: &Arena) {
         KNOWN.lock().retain(|&identity, neighbour| {
@@ -58,7 +52,7 @@ impl Neighbour {
             return Ok(neighbour.clone());
         }
         let file = handed.extract_if(.., |file| file.id == address.file).next().map_or_else(|| address.open(), Ok)?;
-        let header = Header::new(file.view(0, HEADER_BYTES)?.area().words());
+        let header = Header::new(file.view(0, HEADER_BYTES)?.words());
         let memory =
             with_cross_memory.then(|| CrossMemory::attach(address.pid, address.identity_address, address.identity));
         let memory = memory.flatten().map(|memory| Arc::new(memory) as Arc<dyn Remote>);
@@ -77,16 +71,6 @@ impl Neighbour {
         matches!(read, Some(Err(error)) if error.class() == ErrorClass::Refused)
     }
 
-    pub fn notice(&self) -> [u64; NOTICE_WORDS] {
-        self.header.notice()
-    }
-
-    /// A word of its file. It is read without a mapping, which would fault if the file has shrunk meanwhile.
-    pub fn word_at(&self, offset: u64) -> Option<u64> {
-        let mut word = 0u64;
-        self.file.read(offset, word.as_mut_bytes()).ok().map(|()| word)
-    }
-
     /// The ring to this neighbour, which all windows share.
     pub fn sender(&self, tuning: &Tuning) -> Result<Arc<RingSender>> {
         let mut sender = self.sender.lock();
@@ -97,21 +81,20 @@ impl Neighbour {
     }
 
     fn claim_ring(&self, tuning: &Tuning) -> Result<Arc<RingSender>> {
-        let header = &self.header;
         let (index, offset) = Arena::get()
-            .and_then(|own| header.ring_for(own.address().identity))
+            .and_then(|own| self.header.ring_for(own.address().identity))
             .ok_or_else(|| error!(NoMemory, "the target has no ring left for this process"))?;
         if self.reserves {
             self.file.reserve(offset, Ring::BYTES)?;
         }
         let view = self.file.view(offset, Ring::BYTES)?;
-        header.announce_ring(index);
-        let (heartbeat, memory) = (header.heartbeat(), self.memory.clone());
-        let bell = header.bell();
+        self.header.announce_ring(index);
+        let (heartbeat, memory) = (self.header.heartbeat(), self.memory.clone());
+        let bell = self.header.bell();
         let wake = Box::new(move || bell.ring());
         let target =
             RingTarget { heartbeat, memory, wake, clock: crate::os::now, patience_ns: tuning.ring_patience_ns };
         // SAFETY: the neighbour has provided the range as this process's ring, and a `Neighbour` claims it once.
-        Ok(RingSender::new(unsafe { Ring::new(view.area().words()) }, target))
+        Ok(RingSender::new(unsafe { Ring::new(view.words()) }, target))
     }
 }

@@ -1,11 +1,14 @@
-//! Blocks of this process's shared file, for `MPI_Alloc_mem`. A *slab* is a range of the file, cut into blocks of one
-//! size. A large block has a slab to itself.
+//! The memory of `MPI_Alloc_mem`, for a program that asks for shared memory. Neighbours can map a window over it.
+//!
+//! A *slab* is a range of this process's shared file, cut into blocks of one size. A large block has a slab to itself.
 
 use super::arena::{Allocation, Arena};
 use super::capacity;
 use super::ranges::size_class;
 use osc_proto::Tuning;
+use parking_lot::Mutex;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::LazyLock;
 
 /// A cache line, so that ranks which work on different blocks share none.
 const SMALLEST_BLOCK_BYTES: usize = 64;
@@ -21,7 +24,7 @@ struct Slab {
 }
 
 #[derive(Default)]
-pub(super) struct Slabs {
+pub struct Slabs {
     by_address: BTreeMap<u64, Slab>,
     /// The block size and address of each slab that has a free block.
     with_room: BTreeSet<(usize, u64)>,
@@ -32,9 +35,11 @@ pub(super) struct Slabs {
     idle_limit: u64,
 }
 
+pub static SLABS: LazyLock<Mutex<Slabs>> = LazyLock::new(Mutex::default);
+
 impl Slabs {
-    /// The address of a block, or None if the file has no room.
-    pub fn take(&mut self, arena: &'static Arena, bytes: usize, alignment: usize) -> Option<u64> {
+    /// The address of a block, or None if the caller must find memory elsewhere.
+    pub fn take(&mut self, bytes: usize, alignment: usize) -> Option<u64> {
         // Slabs start on a page, so a block is aligned as its size is.
         if !alignment.is_power_of_two() || alignment > rustix::param::page_size() || bytes > isize::MAX as usize {
             return None;
@@ -42,7 +47,7 @@ impl Slabs {
         let block_bytes = size_class(bytes, alignment.max(SMALLEST_BLOCK_BYTES), Tuning::KEPT_BYTES as usize);
         let address = match self.with_room.range((block_bytes, 0)..=(block_bytes, u64::MAX)).next() {
             Some(&(_, address)) => address,
-            None => self.add(arena, block_bytes)?,
+            None => self.add(block_bytes)?,
         };
         let slab = self.by_address.get_mut(&address)?;
         if slab.free.len() == slab.blocks
@@ -57,9 +62,9 @@ impl Slabs {
         slab.free.pop()
     }
 
-    fn add(&mut self, arena: &'static Arena, block_bytes: usize) -> Option<u64> {
+    fn add(&mut self, block_bytes: usize) -> Option<u64> {
         let blocks = Some(Tuning::SLAB_BYTES / block_bytes).filter(|&blocks| blocks >= FEWEST_BLOCKS).unwrap_or(1);
-        let memory = arena.allocate_slab(blocks * block_bytes)?;
+        let memory = Arena::open(None).ok()?.allocate_slab(blocks * block_bytes)?;
         let address = memory.area.address();
         let free = (0..blocks).rev().map(|index| address + (index * block_bytes) as u64).collect();
         self.by_address.insert(address, Slab { memory, block_bytes, blocks, free });

@@ -4,8 +4,9 @@
 //! touch places them.
 
 use super::capacity;
-use super::file::{SharedFile, View};
+use super::file::SharedFile;
 use super::gaps::Gaps;
+use osc_proto::memory::Area;
 use osc_proto::{Result, Tuning};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -21,7 +22,7 @@ pub fn size_class(bytes: usize, unit: usize, largest_kept: usize) -> usize {
 /// A range of the file that is in use, and its mapping.
 pub struct Lease {
     pub offset: u64,
-    pub view: View,
+    pub view: Area,
     /// How many of its first bytes may not be zero.
     pub dirty_bytes: usize,
 }
@@ -34,14 +35,14 @@ pub struct Ranges {
     leased_bytes: u64,
     kept: BTreeMap<u64, Lease>,
     /// The size and offset of each kept range.
-    kept_by_size: BTreeSet<(usize, u64)>,
+    kept_by_size: BTreeSet<(u64, u64)>,
     kept_bytes: u64,
 }
 
 impl Ranges {
     /// None if the file would grow past `eighths` of the file size limit.
     pub fn lease(&mut self, file: &SharedFile, bytes: usize, eighths: u64) -> Result<Option<Lease>> {
-        let bytes = size_class(bytes, rustix::param::page_size(), Tuning::SMALL_WINDOW_BYTES);
+        let bytes = size_class(bytes, rustix::param::page_size(), Tuning::SMALL_WINDOW_BYTES) as u64;
         let kept = self.kept_by_size.range((bytes, 0)..=(bytes, u64::MAX)).next().map(|&(_, offset)| offset);
         let mut lease = match kept {
             Some(offset) => Ok(self.take_kept(offset)),
@@ -52,16 +53,16 @@ impl Ranges {
             self.discard_kept_while(file, |_, _| true);
             lease = self.lease_unused(file, bytes, eighths);
         }
-        self.leased_bytes += if matches!(lease, Ok(Some(_))) { bytes as u64 } else { 0 };
+        self.leased_bytes += if matches!(lease, Ok(Some(_))) { bytes } else { 0 };
         lease
     }
 
     /// Ends a lease, whose memory nobody uses any more.
     pub fn give_back(&mut self, file: &SharedFile, lease: Lease, may_keep: bool) {
         let bytes = lease.view.bytes();
-        self.leased_bytes -= bytes as u64;
-        if may_keep && bytes <= Tuning::SMALL_WINDOW_BYTES {
-            self.kept_bytes += bytes as u64;
+        self.leased_bytes -= bytes;
+        if may_keep && bytes <= Tuning::SMALL_WINDOW_BYTES as u64 {
+            self.kept_bytes += bytes;
             self.kept_by_size.insert((bytes, lease.offset));
             self.kept.insert(lease.offset, lease);
         } else {
@@ -74,13 +75,13 @@ impl Ranges {
         });
     }
 
-    fn lease_unused(&mut self, file: &SharedFile, bytes: usize, eighths: u64) -> Result<Option<Lease>> {
-        let Some(range) = self.gaps.find(bytes as u64) else { return Ok(None) };
+    fn lease_unused(&mut self, file: &SharedFile, bytes: u64, eighths: u64) -> Result<Option<Lease>> {
+        let Some(range) = self.gaps.find(bytes) else { return Ok(None) };
         let limit = || capacity::file_size_limit() / 8 * eighths;
         if range.end > self.file_bytes && range.end > limit() {
             return Ok(None);
         }
-        let view = file.view(range.start, bytes)?;
+        let view = file.view(range.start, bytes as usize)?;
         if range.end > self.file_bytes {
             let file_bytes = range.end.next_multiple_of(Tuning::FILE_STEP_BYTES).min(limit());
             file.grow(file_bytes)?;
@@ -93,7 +94,7 @@ impl Ranges {
     fn take_kept(&mut self, offset: u64) -> Option<Lease> {
         let lease = self.kept.remove(&offset)?;
         self.kept_by_size.remove(&(lease.view.bytes(), offset));
-        self.kept_bytes -= lease.view.bytes() as u64;
+        self.kept_bytes -= lease.view.bytes();
         Some(lease)
     }
 
@@ -109,7 +110,7 @@ impl Ranges {
     fn discard(&mut self, file: &SharedFile, lease: Lease) {
         // SAFETY: a lease is of whole pages, and this one has ended.
         unsafe { file.discard(lease.offset, &lease.view) };
-        self.gaps.give_back(lease.offset..lease.offset + lease.view.bytes() as u64);
+        self.gaps.give_back(lease.offset..lease.offset + lease.view.bytes());
         let needed = self.gaps.end().next_multiple_of(Tuning::FILE_STEP_BYTES);
         if needed < self.file_bytes && file.shrink(needed) {
             self.file_bytes = needed;

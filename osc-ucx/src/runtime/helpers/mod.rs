@@ -25,6 +25,7 @@ pub use progress::{note_events, note_poll};
 /// The unfinished work of all windows.
 pub static WORKLIST: LazyLock<Worklist> = LazyLock::new(|| Worklist::new(alarm));
 
+#[derive(Default)]
 struct Helpers {
     /// The live windows that have asked for threads.
     requests: usize,
@@ -42,18 +43,6 @@ struct Helpers {
 }
 
 impl Helpers {
-    const NONE: Self = Self {
-        requests: 0,
-        defaults: 0,
-        lingers: false,
-        is_default_barred: false,
-        pool: None,
-        has_batches: false,
-        arena: None,
-        progress: None,
-        rings: None,
-    };
-
     fn are_wanted(&self) -> bool {
         self.requests != 0 || (self.defaults != 0 || self.lingers) && !self.is_default_barred
     }
@@ -72,7 +61,7 @@ impl Helpers {
     }
 }
 
-static HELPERS: Mutex<Helpers> = Mutex::new(Helpers::NONE);
+static HELPERS: LazyLock<Mutex<Helpers>> = LazyLock::new(Mutex::default);
 
 /// Starts or stops the threads after a `change`. One that cannot start only makes other ranks wait for this one.
 fn adjust(change: impl FnOnce(&mut Helpers)) {
@@ -165,7 +154,7 @@ fn alarm() {
 
 /// Ends the threads, and forgets all needs.
 pub(super) fn stop() {
-    let stopping = std::mem::replace(&mut *HELPERS.lock(), Helpers::NONE);
+    let stopping = std::mem::take(&mut *HELPERS.lock());
     drop(stopping);
     // A thread may have rung the alarm before it ended.
     HELPERS.lock().has_batches = false;

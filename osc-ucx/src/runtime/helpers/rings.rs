@@ -7,7 +7,7 @@ use osc_proto::Tuning;
 use std::time::Duration;
 
 pub(super) fn spawn(arena: &'static Arena) -> std::io::Result<Thread> {
-    let listener = arena.bell().listen();
+    let listener = arena.header.bell().listen();
     let step = move || {
         let has_work = || {
             let mut has_work = false;
@@ -20,5 +20,5 @@ pub(super) fn spawn(arena: &'static Arena) -> std::io::Result<Thread> {
             std::thread::sleep(Duration::from_nanos(Tuning::SHORTEST_NAP_NS));
         }
     };
-    Thread::spawn("osc-ucx-rings", || _ = arena.bell().ring(), step)
+    Thread::spawn("osc-ucx-rings", || _ = arena.header.bell().ring(), step)
 }

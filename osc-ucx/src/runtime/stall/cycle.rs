@@ -4,13 +4,12 @@ use super::inquiry::Inquiry;
 use super::notice::Notice;
 use crate::runtime::registry::{self, Registered};
 use crate::runtime::roster::Process;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::task::{Poll, ready};
 
 /// Only the process that comes first in this order reports a cycle, and the others stop when they meet an earlier one.
 /// It is not the order of the ranks, in which most would go nearly all the way round a ring.
 fn precedence(process: Process) -> (u64, u32) {
-    (BuildHasherDefault::<DefaultHasher>::new().hash_one(process), process.rank)
+    (crate::os::hash(process), process.rank)
 }
 
 /// The cycle through this process, whose notice is `own`, if it is the one to report it.

@@ -49,7 +49,7 @@ impl Answer {
     fn of_neighbour(window: &dyn Registered, rank: u32, target: u32) -> Option<Self> {
         let (neighbour, state) = window.roster().shared_state(rank)?;
         let status =
-            EpochStatus::read(window.window().ranks(), target, |word| neighbour.word_at(state + 8 * word as u64))?;
+            EpochStatus::read(window.window().ranks(), target, |word| neighbour.file.word_at(state + 8 * word as u64))?;
         Some(Self { status, notice: Notice::of(neighbour), holders: Vec::new(), is_asker_parked: false })
     }
 

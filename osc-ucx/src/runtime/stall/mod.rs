@@ -52,6 +52,7 @@ pub fn end_watch() {
     WATCH.with(|slot| slot.take());
 }
 
+#[derive(Default)]
 struct Watch {
     /// When the wait began, which also names it.
     since: u64,
@@ -71,18 +72,11 @@ struct Watch {
 
 impl Watch {
     fn new(since: u64, stall_ns: u64) -> Self {
-        let (next_step, inquiry, notice, suspects, is_counted, has_told_deadlock) = Default::default();
-        Self {
-            since,
-            stall_ns,
-            line_due: stall_ns,
-            next_step,
-            inquiry,
-            notice,
-            suspects,
-            is_counted,
-            has_told_deadlock,
-        }
+        let mut watch = Self::default();
+        watch.since = since;
+        watch.stall_ns = stall_ns;
+        watch.line_due = stall_ns;
+        watch
     }
 
     fn step(&mut self, window: &dyn Registered, waiting: &Waiting, now: u64) {

@@ -83,13 +83,13 @@ impl Notice {
     }
 
     pub fn of(neighbour: &Neighbour) -> Self {
-        transmute!(neighbour.notice())
+        transmute!(neighbour.header.notice())
     }
 
     pub fn show(&self) {
         let mut own = OWN.lock();
         if own.is_none_or(|shown| shown.since == self.since) {
-            Arena::get().inspect(|arena| arena.show_notice(transmute!(*self)));
+            Arena::get().inspect(|arena| arena.header.show_notice(transmute!(*self)));
             *own = Some(*self);
         }
     }
@@ -97,7 +97,7 @@ impl Notice {
     pub fn withdraw(since: u64) {
         let mut own = OWN.lock();
         if own.take_if(|shown| shown.since == since).is_some() {
-            Arena::get().inspect(|arena| arena.show_notice([0; NOTICE_WORDS]));
+            Arena::get().inspect(|arena| arena.header.show_notice([0; NOTICE_WORDS]));
         }
     }
 }
