@@ -1,7 +1,5 @@
 //! Tells whether the component leaves windows to one of Open MPI's own, which has a fabric that UCX does not drive.
 
-use std::sync::atomic::AtomicBool;
-
 use anyhow::Result;
 
 use super::output::row;
@@ -13,7 +11,7 @@ const LEFT: &str = "windows that span hosts are left to ";
 /// Runs `job`, which has the user's own selection. Prints a row and returns a finding if the component steps aside.
 pub fn examine(job: Job, component_name: &str) -> Result<Option<String>> {
     let job = job.with([("OMPI_MCA_opal_common_ucx_verbose", "1")]);
-    let ending = job.run_for(TIME_LIMIT, &AtomicBool::new(false))?;
+    let ending = job.run_for(TIME_LIMIT)?;
     let Some((_, explanation)) = ending.messages.iter().find_map(|line| line.split_once(LEFT)) else { return Ok(None) };
     row("across hosts", format_args!("osc-ucx steps aside for {explanation}"));
     Ok(Some(format!(

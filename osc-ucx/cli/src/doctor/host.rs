@@ -2,7 +2,6 @@
 
 use std::path::Path;
 use std::process::ExitCode;
-use std::sync::atomic::AtomicBool;
 use std::{env, fs};
 
 use anyhow::Result;
@@ -60,7 +59,7 @@ fn served_by(report: &Report) -> String {
 impl Doctor<'_> {
     /// Runs a job with these variables, and prints a row that says who served it.
     fn probe(&self, title: &str, variables: &[(&str, &str)]) -> Result<Result<Report>> {
-        let outcome = Job::new(self.ompi, self.launcher)?.with(variables.iter().copied()).run(&AtomicBool::new(false));
+        let outcome = Job::new(self.ompi, self.launcher)?.with(variables.iter().copied()).run();
         row(title, outcome.as_ref().map_or("fails".into(), |report| format!("selects {}", served_by(report))));
         Ok(outcome)
     }

@@ -6,8 +6,9 @@
 use std::path::{Path, PathBuf};
 
 use super::agent;
+use super::plan::Plan;
 use super::quoting::{shell_word, tcl_word};
-use crate::ompi::{COMPONENT_PATH, LONG_COMPONENT_PATH, Loading, OpenMpi, SELECTION};
+use crate::ompi::{COMPONENT_PATH, LONG_COMPONENT_PATH, Loading, SELECTION};
 
 /// Where an install has its file for pkg-config.
 pub const PKG_CONFIG: &str = "share/pkgconfig";
@@ -18,22 +19,7 @@ With this module loaded, plain mpirun runs MPI one-sided communication on osc-uc
 Your own OMPI_MCA_osc is kept. To leave osc-ucx out of one job, pass --mca osc ^ucx,ucxrs.
 To check it, run osc-ucx doctor. See also man osc-ucx and man osc-ucx-parameters.";
 
-pub struct Environment<'a> {
-    ompi: &'a OpenMpi,
-    base: &'a Path,
-    components: &'a Path,
-}
-
-impl<'a> Environment<'a> {
-    pub fn new(ompi: &'a OpenMpi, base: &'a Path, components: &'a Path) -> Self {
-        Self { ompi, base, components }
-    }
-
-    /// A component path that has the install before all else.
-    pub fn component_path(&self) -> String {
-        format!("{}:{}", self.components.display(), self.ompi.portable_component_path())
-    }
-
+impl Plan<'_> {
     /// A selection that lets the component bid, if Open MPI's parameter files do not. It wins by its priority.
     /// A selection of `ucx` would stop the jobs of an Open MPI that has only the stock component, or none.
     fn selection(&self) -> Option<String> {
@@ -43,7 +29,7 @@ impl<'a> Environment<'a> {
 
     /// Each search path, with a directory to put at its front. MANPATH is not among them, since it may be left unset.
     fn search_paths(&self) -> impl Iterator<Item = (&'static str, PathBuf)> {
-        let programs = [self.ompi.prefix.as_path(), self.base].map(|prefix| ("PATH", prefix.join("bin")));
+        let programs = [&self.ompi.prefix, &self.base].map(|prefix| ("PATH", prefix.join("bin")));
         let programs = programs.into_iter().filter(|(_, directory)| directory != Path::new("/usr/bin"));
         programs.chain([("PKG_CONFIG_PATH", self.base.join(PKG_CONFIG))])
     }
@@ -71,7 +57,7 @@ impl<'a> Environment<'a> {
     fn loading_script(&self) -> String {
         let mut text = String::new();
         if self.ompi.loading == Loading::Preload {
-            let (name, agent) = (self.ompi.agent_variable(), shell_word(&agent::command(self.components)));
+            let (name, agent) = (self.ompi.agent_variable(), shell_word(&agent::command(&self.components)));
             text += "# mpirun starts each rank with this command, which preloads osc-ucx if the host has it.\n";
             text += &format!("osc_ucx_agent={agent}\n");
             text += &format!("case ${{{name}-}} in *\"$osc_ucx_agent\"*) ;; *)\n");
@@ -94,7 +80,7 @@ impl<'a> Environment<'a> {
     /// The install's directory of components, Open MPI's, and the component path for a user who has set none.
     fn path_arguments(&self) -> [String; 3] {
         let text = |directory: &Path| directory.to_string_lossy().into_owned();
-        [text(self.components), text(&self.ompi.components), self.ompi.portable_component_path()]
+        [text(&self.components), text(&self.ompi.components), self.ompi.portable_component_path()]
     }
 
     /// For Environment Modules and Lmod.
@@ -112,7 +98,7 @@ impl<'a> Environment<'a> {
         lines.extend(self.search_paths().map(|(name, directory)| prepend(name, &directory)));
         lines.push(format!("if {{[info exists env(MANPATH)]}} {{\n    {}\n}}", prepend("MANPATH", &self.manuals())));
         if self.ompi.loading == Loading::Preload {
-            let (name, agent) = (self.ompi.agent_variable(), tcl_word(&agent::command(self.components)));
+            let (name, agent) = (self.ompi.agent_variable(), tcl_word(&agent::command(&self.components)));
             lines.push(format!("set agent {agent}"));
             lines.push(format!("push {name} [string trimright \"$agent [given {name} {{}}]\"]"));
         } else {

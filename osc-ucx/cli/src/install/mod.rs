@@ -12,14 +12,12 @@ mod site;
 
 use std::env;
 use std::path::PathBuf;
-use std::sync::{Arc, atomic::AtomicBool};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use crate::ompi::{self, Loading, OpenMpi, SELECTION};
 use crate::options::{Options, UcxChoice};
-use crate::tool::say;
+use crate::tool::{defer_signals, say};
 use crate::ucx::{self, Ucx};
 use plan::Plan;
 pub use quoting::shell_word;
@@ -47,10 +45,10 @@ pub fn install(options: &Options) -> Result<()> {
     let about = ompi.title();
     say(format_args!("Installing {about}, with {ucx}"));
 
-    let interrupted = defer_signals()?;
+    defer_signals()?;
     let mut change = site.begin()?;
     let previous = change.installed();
-    let outcome = change.replace(&about, &plan.files).and_then(|()| self_test::run(&plan, &site, &interrupted));
+    let outcome = change.replace(&about, &plan.files).and_then(|()| self_test::run(&plan, &site));
     if let Err(error) = outcome.and_then(|()| change.finish()) {
         say("Putting back what was there before.");
         let undone = match previous {
@@ -85,15 +83,6 @@ pub fn uninstall(options: &Options) -> Result<()> {
 pub fn own_base() -> Option<PathBuf> {
     let base = env::current_exe().ok()?.ancestors().nth(2)?.to_owned();
     base.join(site::MANIFEST).exists().then_some(base)
-}
-
-/// From here on a signal only sets the flag, so that the change is finished or undone.
-fn defer_signals() -> Result<Arc<AtomicBool>> {
-    let interrupted = Arc::default();
-    for signal in [SIGHUP, SIGINT, SIGTERM] {
-        signal_hook::flag::register(signal, Arc::clone(&interrupted))?;
-    }
-    Ok(interrupted)
 }
 
 fn explain_use(plan: &Plan, options: &Options) {

@@ -6,7 +6,7 @@ use std::{env, fs};
 use anyhow::{Result, ensure};
 
 use super::agent::START_RANK;
-use super::environment::{self, Environment};
+use super::environment;
 use super::file::Content;
 use super::manual;
 use super::site::{Files, STATE};
@@ -111,15 +111,13 @@ impl<'a> Plan<'a> {
             self.add_program(self.components.join(START_RANK), include_bytes!("start-rank.sh").into());
             // Tools know an Open MPI by the ompi_info beside its mpirun.
             self.add_link(launchers.join("ompi_info"), ompi.prefix.join("bin/ompi_info"));
-            let launcher = Environment::new(ompi, &self.base, &self.components).launcher();
-            self.add_program(launchers.join("mpirun"), launcher.into());
+            self.add_program(launchers.join("mpirun"), self.launcher().into());
             self.add_link(launchers.join("mpiexec"), "mpirun");
         }
         if !self.is_in_place() {
-            let environment = Environment::new(ompi, &self.base, &self.components);
             let module = self.base.join(MODULES).join("osc-ucx").join(VERSION);
-            self.files.push((self.base.join(SCRIPT), Content::text(environment.script())));
-            self.files.push((module, Content::text(environment.modulefile())));
+            self.files.push((self.base.join(SCRIPT), Content::text(self.script())));
+            self.files.push((module, Content::text(self.modulefile())));
         }
         Ok(())
     }

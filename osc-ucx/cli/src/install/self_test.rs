@@ -2,31 +2,29 @@
 
 use std::env;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result, bail, ensure};
 
 use super::agent;
-use super::environment::Environment;
 use super::plan::Plan;
 use super::site::Site;
 use crate::ompi::{COMPONENT_PATH, LONG_COMPONENT_PATH, Loading, SELECTION};
 use crate::probe::Job;
 use crate::tool;
 
-pub fn run(plan: &Plan, site: &Site, interrupted: &AtomicBool) -> Result<()> {
-    let outcome = run_jobs(plan, site, interrupted);
+pub fn run(plan: &Plan, site: &Site) -> Result<()> {
+    let outcome = run_jobs(plan, site);
     let uses_default_path = plan.is_in_place() && site.destdir.is_none() && plan.ompi.loading != Loading::Preload;
-    if outcome.is_err() && uses_default_path && !interrupted.load(Ordering::Relaxed) {
-        check_ranks_search_components(plan, interrupted)?;
+    if outcome.is_err() && uses_default_path && !tool::is_interrupted() {
+        check_ranks_search_components(plan)?;
     }
     outcome
 }
 
 /// Debian 13's mpirun hands PMIx's component path to the ranks, which `ompi_info` does not show.
-fn check_ranks_search_components(plan: &Plan, interrupted: &AtomicBool) -> Result<()> {
+fn check_ranks_search_components(plan: &Plan) -> Result<()> {
     let is_components = |entry: PathBuf| entry.canonicalize().is_ok_and(|found| found == plan.components);
-    match Job::imposed_component_path(&plan.ompi.launcher, interrupted) {
+    match Job::imposed_component_path(&plan.ompi.launcher) {
         Some(path) if !env::split_paths(&path).any(is_components) => bail!(
             "this mpirun gives its ranks the component path {path}, so they load nothing from {}; install with \
              --prefix or from the Debian package, or remove mca_base_component_path from the file that sets it, \
@@ -37,7 +35,7 @@ fn check_ranks_search_components(plan: &Plan, interrupted: &AtomicBool) -> Resul
     }
 }
 
-fn run_jobs(plan: &Plan, site: &Site, interrupted: &AtomicBool) -> Result<()> {
+fn run_jobs(plan: &Plan, site: &Site) -> Result<()> {
     let library = site.real(plan.library()).canonicalize()?;
     let missing = tool::missing_libraries(&library);
     ensure!(
@@ -46,7 +44,7 @@ fn run_jobs(plan: &Plan, site: &Site, interrupted: &AtomicBool) -> Result<()> {
         missing.join(", ")
     );
     let (components, name) = (site.real(&plan.components), plan.ompi.component_name());
-    let path = Environment::new(plan.ompi, &plan.base, &components).component_path();
+    let path = format!("{}:{}", components.display(), plan.ompi.portable_component_path());
     let needs_path = !plan.is_in_place() || site.destdir.is_some();
     let agent = (plan.ompi.loading == Loading::Preload).then(|| agent::command(&components));
     // With shared memory on, two ranks of one host need not use UCX at all.
@@ -58,7 +56,7 @@ fn run_jobs(plan: &Plan, site: &Site, interrupted: &AtomicBool) -> Result<()> {
             .with(needs_path.then_some((LONG_COMPONENT_PATH, path.as_str())))
             .with(agent.as_deref().map(|agent| (plan.ompi.agent_variable(), agent)))
             .with([("OMPI_MCA_osc_ucx_shared_memory", shared_memory)])
-            .run(interrupted)
+            .run()
             .with_context(|| format!("the self-test over {way} failed"))?;
         ensure!(
             report.version.is_some() && report.component.as_ref() == Some(&library),

@@ -4,13 +4,13 @@ use std::fs::File;
 use std::io::{Read, Seek};
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use anyhow::{Context, Result, bail};
 use rustix::process::{Pid, Signal, kill_process};
 
+use super::cluster::record::Task;
 use super::report::{MARKER, Report};
 use crate::ompi::{COMPONENT_PATH, LONG_COMPONENT_PATH, OpenMpi};
 use crate::tool;
@@ -40,30 +40,25 @@ impl Job {
 
     /// The same, but Open MPI also starts the transports that it has for other hosts.
     pub fn with_every_transport(ompi: &OpenMpi, launcher: &Path) -> Result<Self> {
-        let job = Self::placed(ompi, launcher, &ON_THIS_HOST.map(String::from))?.without(&SCHEDULERS);
+        let job = Self::placed(ompi, launcher, &ON_THIS_HOST.map(String::from), None)?.without(&SCHEDULERS);
         Ok(job.with([("OMPI_MCA_mpi_yield_when_idle", "1")]))
     }
 
-    /// A job wherever mpirun's `arguments` put it.
-    pub fn placed(ompi: &OpenMpi, launcher: &Path, arguments: &[String]) -> Result<Self> {
+    /// A job wherever mpirun's `arguments` put it. With a `task` it is the cluster probe, and else that of one host.
+    pub fn placed(ompi: &OpenMpi, launcher: &Path, arguments: &[String], task: Option<Task>) -> Result<Self> {
         let mut command = Command::new(launcher);
         command.args(arguments).arg(env::current_exe()?).arg("rank").arg(&ompi.libmpi);
+        command.args(task.as_ref().map(serde_json::to_string).transpose()?);
         Ok(Self(command).with(AS_ROOT))
     }
 
     /// The component path that `launcher` by itself puts in the environment of its ranks.
-    pub fn imposed_component_path(launcher: &Path, interrupted: &AtomicBool) -> Option<String> {
+    pub fn imposed_component_path(launcher: &Path) -> Option<String> {
         let mut command = Command::new(launcher);
         command.args(ON_THIS_HOST).args(["printenv", COMPONENT_PATH]);
         let job = Self(command).with(AS_ROOT).without(&SCHEDULERS).without(&[COMPONENT_PATH, LONG_COMPONENT_PATH]);
-        let mut ending = job.run_for(TIME_LIMIT, interrupted).ok()?;
+        let mut ending = job.run_for(TIME_LIMIT).ok()?;
         ending.messages.pop().filter(|_| ending.failure.is_none())
-    }
-
-    /// Has the ranks do a task of the cluster probe, given as JSON.
-    pub fn doing(mut self, task: &str) -> Self {
-        self.0.arg(task);
-        self
     }
 
     pub fn with<'a>(mut self, variables: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
@@ -77,8 +72,8 @@ impl Job {
         self
     }
 
-    pub fn run(self, interrupted: &AtomicBool) -> Result<Report> {
-        let ending = self.run_for(TIME_LIMIT, interrupted)?;
+    pub fn run(self) -> Result<Report> {
+        let ending = self.run_for(TIME_LIMIT)?;
         match (ending.failure, ending.records.first()) {
             (None, Some(report)) => Ok(serde_json::from_str(report)?),
             (failure, _) => {
@@ -87,18 +82,18 @@ impl Job {
         }
     }
 
-    pub fn run_for(mut self, limit: Duration, interrupted: &AtomicBool) -> Result<Ending> {
+    pub fn run_for(mut self, limit: Duration) -> Result<Ending> {
         // In one file, another rank's warning could land inside a long record.
         let log = || tempfile::tempfile().context("cannot create a temporary file");
         let (output, errors) = (log()?, log()?);
         self.0.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(errors.try_clone()?);
         let mut child = self.0.spawn().with_context(|| format!("cannot run {}", self.0.get_program().display()))?;
-        let status = wait(&mut child, limit, interrupted)?;
+        let status = wait(&mut child, limit, tool::is_interrupted)?;
         if status.is_none() {
             end(&mut child)?;
         }
         let failure = match status {
-            _ if interrupted.load(Ordering::Relaxed) => bail!("it was interrupted"),
+            _ if tool::is_interrupted() => bail!("it was interrupted"),
             Some(status) => (!status.success()).then(|| format!("mpirun ended with {status}")),
             None => Some(format!("mpirun did not end within {} s", limit.as_secs())),
         };
@@ -121,9 +116,9 @@ pub(super) fn contents(mut file: File) -> Result<String> {
     Ok(String::from_utf8_lossy(&bytes).into())
 }
 
-fn wait(child: &mut Child, limit: Duration, interrupted: &AtomicBool) -> Result<Option<ExitStatus>> {
+fn wait(child: &mut Child, limit: Duration, gives_up: fn() -> bool) -> Result<Option<ExitStatus>> {
     let start = Instant::now();
-    while start.elapsed() < limit && !interrupted.load(Ordering::Relaxed) && child.try_wait()?.is_none() {
+    while start.elapsed() < limit && !gives_up() && child.try_wait()?.is_none() {
         thread::sleep(Duration::from_millis(20));
     }
     Ok(child.try_wait()?)
@@ -132,7 +127,7 @@ fn wait(child: &mut Child, limit: Duration, interrupted: &AtomicBool) -> Result<
 /// Asks first, so that mpirun ends its ranks.
 fn end(child: &mut Child) -> Result<()> {
     let _ = kill_process(Pid::from_child(child), Signal::TERM);
-    if wait(child, Duration::from_secs(5), &AtomicBool::new(false))?.is_none() {
+    if wait(child, Duration::from_secs(5), || false)?.is_none() {
         child.kill()?;
         child.wait()?;
     }

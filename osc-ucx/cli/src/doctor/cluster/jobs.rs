@@ -1,7 +1,6 @@
 //! Runs the cluster probe, with this component or the stock one, and gathers its records.
 
 use std::path::Path;
-use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -9,7 +8,8 @@ use anyhow::{Context, Result};
 use crate::doctor::setup::Setup;
 use crate::ompi::SELECTION;
 use crate::options::Cluster;
-use crate::probe::cluster::record::{Check, Host, Link, Record, Tally, Task, target_of};
+use crate::probe::cluster::checks::{CHECKS, Check};
+use crate::probe::cluster::record::{Host, Link, Record, Tally, Task, target_of};
 use crate::probe::{Job, excerpt};
 
 /// For starting a job, and for all that is not stress.
@@ -24,9 +24,9 @@ pub struct Results {
     pub hosts: Vec<Host>,
     pub links: Vec<Link>,
     pub speeds: Vec<Vec<f64>>,
-    pub checked: Vec<(Check, Vec<Tally>)>,
+    pub checked: Vec<(&'static Check, Vec<Tally>)>,
     /// The check in which the job has ended.
-    pub unfinished: Option<Check>,
+    pub unfinished: Option<&'static Check>,
     pub messages: Vec<String>,
     pub failure: Option<String>,
 }
@@ -37,13 +37,13 @@ impl Results {
     }
 
     /// The check that has found faults or has not come to its end.
-    pub fn failed_check(&self) -> Option<Check> {
+    pub fn failed_check(&self) -> Option<&'static Check> {
         let faulty = self.checked.iter().find(|(_, tallies)| tallies.iter().any(|tally| tally.faults != 0));
         faulty.map(|(check, _)| *check).or(self.unfinished)
     }
 
     pub fn has_passed(&self) -> bool {
-        let is_complete = self.checked.last().map(|(check, _)| check) == Check::ALL.last();
+        let is_complete = self.checked.last().map(|(check, _)| check.claim) == CHECKS.last().map(|check| check.claim);
         is_complete && self.failure.is_none() && self.failed_check().is_none()
     }
 
@@ -75,7 +75,7 @@ impl Jobs<'_> {
         let variable = |&(name, value): &(&str, &str)| (format!("{VARIABLE_START}{name}"), value.to_owned());
         let variables: Vec<_> = own.iter().chain(parameters).map(variable).collect();
         let stress = self.cluster.stress.unwrap_or(DEFAULT_STRESS);
-        let limit = PATIENCE + stress * MOST_TURNS * Check::ALL.len() as u32;
+        let limit = PATIENCE + stress * MOST_TURNS * CHECKS.len() as u32;
         self.run(&self.setup.launcher, &variables, Task::Examine(stress.as_millis() as u64), limit)
     }
 
@@ -92,28 +92,25 @@ impl Jobs<'_> {
 
     /// A job with the user's own selection. Where this component serves, its ranks only describe their hosts.
     pub fn as_the_user_runs_it(&self) -> Result<Job> {
-        let job = Job::placed(&self.setup.ompi, &self.setup.launcher, &self.arguments())?;
-        Ok(job.doing(&serde_json::to_string(&Task::Measure)?))
+        Job::placed(&self.setup.ompi, &self.setup.launcher, &self.arguments(), Some(Task::Measure))
     }
 
     fn run(&self, launcher: &Path, variables: &[(String, String)], task: Task, limit: Duration) -> Result<Results> {
         let variables = variables.iter().map(|(name, value)| (name.as_str(), value.as_str()));
         let arguments = without_settings(self.arguments(), |name| variables.clone().any(|(own, _)| own == name));
-        let job = Job::placed(&self.setup.ompi, launcher, &arguments)?.doing(&serde_json::to_string(&task)?);
-        let ending = job.with(variables).run_for(limit, &AtomicBool::new(false))?;
+        let job = Job::placed(&self.setup.ompi, launcher, &arguments, Some(task))?;
+        let ending = job.with(variables).run_for(limit)?;
         let messages = ending.messages.into_iter().filter(|line| !is_verbose_output(line)).collect();
         let mut results = Results { messages, failure: ending.failure, ..Results::default() };
+        let unreadable = "cannot read the job's report; is each host's osc-ucx the same?";
         for record in &ending.records {
-            match serde_json::from_str(record)
-                .context("cannot read the job's report; is each host's osc-ucx the same?")?
-            {
+            match serde_json::from_str(record).context(unreadable)? {
                 Record::Hosts(hosts) => results.hosts = hosts,
                 Record::Links(links) => results.links = links,
                 Record::Speeds(speeds) => results.speeds = speeds,
-                Record::Begun(check) => results.unfinished = Some(check),
-                Record::Checked(check, tallies) => {
-                    results.unfinished = None;
-                    results.checked.push((check, tallies));
+                Record::Begun(claim) => results.unfinished = CHECKS.iter().find(|check| check.claim == claim),
+                Record::Checked(tallies) => {
+                    results.checked.push((results.unfinished.take().context(unreadable)?, tallies))
                 }
             }
         }

@@ -12,7 +12,7 @@ use super::fabric;
 use super::output::row;
 use super::setup::Setup;
 use crate::options::Cluster;
-use crate::probe::cluster::record::{Check, Link};
+use crate::probe::cluster::{checks::Check, record::Link};
 use crate::probe::excerpt;
 use crate::tool::say;
 use jobs::{Jobs, Results};
@@ -74,7 +74,7 @@ fn judge(jobs: &Jobs, results: &Results) -> Result<Vec<String>> {
     }
     let are_versions_alike = problems.is_empty();
     if let Some(check) = results.failed_check().filter(|_| results.unfinished.is_none()) {
-        problems.push(format!("It is not true here that {}. Programs can get wrong results, or hang.", check.claim()));
+        problems.push(format!("It is not true here that {}. Programs can get wrong results, or hang.", check.claim));
     }
     problems.extend(results.failure_text().map(|failure| format!("The job failed: {failure}")));
     if !results.has_passed() && are_versions_alike {

@@ -3,7 +3,9 @@
 use super::jobs::Results;
 use crate::doctor::output::{grouped_rows, row, some_of};
 use crate::doctor::transports::memlock_text;
-use crate::probe::cluster::record::{Check, Host, OPERATIONS, Operation, Tally};
+use crate::probe::cluster::checks::CHECKS;
+use crate::probe::cluster::record::{Host, Tally};
+use crate::probe::cluster::speed::OPERATIONS;
 use crate::tool::say;
 
 pub fn hosts(hosts: &[Host]) {
@@ -40,21 +42,15 @@ pub fn speeds(results: &Results, stock: &Result<Vec<Vec<f64>>, String>) {
         |[name, ours, stock, slowest]: [&str; 4]| say(format_args!("{name:<20} {ours:>11} {stock:>11}   {slowest}"));
     say("");
     line(["median of the pairs", "osc-ucx", "stock", "slowest pair of osc-ucx"]);
-    for (column, (operation, words)) in OPERATIONS.into_iter().enumerate() {
+    for (column, (name, words, _)) in OPERATIONS.into_iter().enumerate() {
         let figure = |seconds: f64| match words {
             1 => format!("{:.1} us", seconds * 1e6),
             _ => format!("{:.0} MB/s", 8.0 * words as f64 / seconds / 1e6),
         };
-        let verb = match operation {
-            Operation::Put => "put",
-            Operation::Get => "get",
-            Operation::FetchAdd => "fetch-and-add",
-        };
-        let name = if words == 1 { format!("{verb}, 8 B") } else { format!("{verb}, {} MiB", (8 * words) >> 20) };
         let median = |speeds: &[Vec<f64>]| figure(quickest_first(speeds, column)[(speeds.len() - 1) / 2].1);
         let (origin, seconds) = quickest_first(&results.speeds, column)[results.speeds.len() - 1];
         let slowest = format!("{}, {}", figure(seconds), results.pair(origin));
-        line([&name, &median(&results.speeds), &stock.as_deref().map_or("-".into(), median), &slowest]);
+        line([name, &median(&results.speeds), &stock.as_deref().map_or("-".into(), median), &slowest]);
     }
     if let Err(reason) = stock {
         say(format_args!("The stock component has no figures: {reason}"));
@@ -70,14 +66,16 @@ fn quickest_first(speeds: &[Vec<f64>], column: usize) -> Vec<(usize, f64)> {
 
 pub fn checks(results: &Results) {
     say("");
-    for check in Check::ALL {
-        let outcome = match results.checked.iter().find(|(done, _)| *done == check) {
+    for check in &CHECKS {
+        let outcome = match results.checked.iter().find(|(done, _)| done.claim == check.claim) {
             Some((_, tallies)) => outcome(results, tallies),
-            None if results.unfinished == Some(check) => "FAILED: the job ended here".into(),
+            None if results.unfinished.is_some_and(|begun| begun.claim == check.claim) => {
+                "FAILED: the job ended here".into()
+            }
             None if results.links.iter().any(|link| check.matters_on(link)) => "not run".into(),
             None => "not relied on with this route and domain".into(),
         };
-        say(format_args!("{:<42} {outcome}", check.claim()));
+        say(format_args!("{:<42} {outcome}", check.claim));
     }
 }
 

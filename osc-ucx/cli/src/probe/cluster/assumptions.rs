@@ -17,10 +17,15 @@ const FLAG: usize = 16;
 const ECHO: usize = 32;
 pub const WORDS: usize = 48;
 
-#[derive(Clone, Copy)]
-pub enum Write {
-    Put,
-    Atomic,
+/// A way for the adapter to count the flag up by one, to `count`.
+type RaiseFlag = fn(contest: &Contest, count: i64) -> Result<()>;
+
+pub fn put_flag(contest: &Contest, count: i64) -> Result<()> {
+    contest.window.put(contest.target(), FLAG, &[count])
+}
+
+pub fn add_to_flag(contest: &Contest, _count: i64) -> Result<()> {
+    contest.window.fetch_add(contest.target(), FLAG, 1).map(drop)
 }
 
 /// The CPU stores to one word and the adapter to another, and each reads the other's. All bytes of a value are equal.
@@ -76,14 +81,14 @@ pub fn exclusive_atomics(contest: &Contest) -> Result<Tally> {
 
 /// A release, or a flag of the program's own: the adapter puts the data, and after a flush counts up the flag. The CPU
 /// must not find the data behind the flag.
-pub fn flag_after_put(write: Write, contest: &Contest) -> Result<Tally> {
+pub fn flag_after_put(raise_flag: RaiseFlag, contest: &Contest) -> Result<Tally> {
     let (window, target, words) = (contest.window, contest.target(), contest.window.words());
     let (mut count, mut seen) = (0, 0);
     contest.run(
         || {
             count += 1;
             window.put(target, DATA, &[count])?;
-            raise_flag(write, contest, count).map(|()| Round::Right)
+            raise_flag(contest, count).map(|()| Round::Right)
         },
         || {
             let (flag, data) = (words[FLAG].load(SeqCst), words[DATA].load(SeqCst));
@@ -92,19 +97,11 @@ pub fn flag_after_put(write: Write, contest: &Contest) -> Result<Tally> {
     )
 }
 
-/// Counts the flag up by one, to `count`.
-fn raise_flag(write: Write, contest: &Contest, count: i64) -> Result<()> {
-    match write {
-        Write::Put => contest.window.put(contest.target(), FLAG, &[count]),
-        Write::Atomic => contest.window.fetch_add(contest.target(), FLAG, 1).map(drop),
-    }
-}
-
 /// The two sides of the accumulate lock: each writes its own word and then reads the other's, and one must see the other.
 ///
 /// The CPU counts its passes in the data word, and looks at the flag in each. The adapter raises the flag and gets that
 /// count, so the very next pass must see the flag. The CPU echoes which pass first saw it.
-pub fn get_after(write: Write, contest: &Contest) -> Result<Tally> {
+pub fn get_after(raise_flag: RaiseFlag, contest: &Contest) -> Result<Tally> {
     let (window, target, words) = (contest.window, contest.target(), contest.window.words());
     let (mut raised, mut pass_at_get, mut echoed) = (0, None, 0);
     let (mut pass, mut seen) = (0, 0);
@@ -112,7 +109,7 @@ pub fn get_after(write: Write, contest: &Contest) -> Result<Tally> {
         || {
             let Some(before) = pass_at_get else {
                 raised += 1;
-                raise_flag(write, contest, raised)?;
+                raise_flag(contest, raised)?;
                 pass_at_get = Some(window.get_word(target, DATA)?);
                 return Ok(Round::Void);
             };

@@ -7,11 +7,11 @@ use std::time::Duration;
 use anyhow::Result;
 use sha2::{Digest, Sha256};
 
-use super::assumptions::{self, Write};
+use super::checks::{CHECKS, Check, Subject};
 use super::contest::Contest;
-use super::record::{Check, Host, LARGE_WORDS, Link, Record, Tally, Task, target_of};
+use super::record::{Host, Link, Record, Tally, Task, target_of};
 use super::turn::turns;
-use super::{link, speed, windows};
+use super::{assumptions, link, speed, windows};
 use crate::probe::mpi::Mpi;
 use crate::probe::{report, transports};
 
@@ -72,17 +72,17 @@ fn measure(mpi: &Mpi) -> Result<()> {
 
 fn examine(mpi: &Mpi, duration: Duration) -> Result<()> {
     // As large as any below, since memory that cannot be registered changes the route.
-    let window = mpi.allocate_window(LARGE_WORDS, None)?;
+    let window = mpi.allocate_window(speed::LARGE_WORDS, None)?;
     let own = link::open(&window, target_of(mpi.rank, mpi.ranks))?;
     let links = mpi.gather(&own)?;
     publish(mpi, &Record::Links(links.clone()))?;
     window.free()?;
     measure(mpi)?;
-    for check in Check::ALL.into_iter().filter(|check| links.iter().any(|link| check.matters_on(link))) {
-        publish(mpi, &Record::Begun(check))?;
+    for check in CHECKS.iter().filter(|check| links.iter().any(|link| check.matters_on(link))) {
+        publish(mpi, &Record::Begun(check.claim.into()))?;
         let tallies = stress(mpi, check, &links, duration)?;
         let has_failed = tallies.iter().any(|tally| tally.faults != 0);
-        publish(mpi, &Record::Checked(check, tallies))?;
+        publish(mpi, &Record::Checked(tallies))?;
         if has_failed {
             break;
         }
@@ -91,15 +91,16 @@ fn examine(mpi: &Mpi, duration: Duration) -> Result<()> {
 }
 
 /// Each pair's faults, and the rounds of its side that has made fewer.
-fn stress(mpi: &Mpi, check: Check, links: &[Link], duration: Duration) -> Result<Vec<Tally>> {
+fn stress(mpi: &Mpi, check: &Check, links: &[Link], duration: Duration) -> Result<Vec<Tally>> {
     let (mut as_origin, mut as_target) = (Tally::default(), Tally::default());
     for pair in turns(mpi.rank, mpi.ranks) {
         let pair = pair.filter(|pair| check.matters_on(&links[pair.origin]));
-        let window = match check {
-            Check::Blocks | Check::Accumulates | Check::Locks => mpi.allocate_window(windows::WORDS, None),
+        let window = match check.subject {
+            Subject::Blocks | Subject::Accumulates | Subject::Locks => mpi.allocate_window(windows::WORDS, None),
             _ => mpi.allocate_window(assumptions::WORDS, Some(c"acc_single_intrinsic")),
         }?;
-        let tally = play(check, &Contest { mpi, window: &window, pair, duration })?;
+        let play = || (check.play)(&Contest { mpi, window: &window, pair, duration });
+        let tally = if check.subject == Subject::Locks { play() } else { window.unlocked(play) }?;
         window.free()?;
         match pair {
             Some(pair) if pair.origin == mpi.rank => as_origin = tally,
@@ -113,20 +114,4 @@ fn stress(mpi: &Mpi, check: Check, links: &[Link], duration: Duration) -> Result
         Tally { rounds: origin.rounds.min(target.rounds), faults: origin.faults + target.faults }
     };
     Ok((0..mpi.ranks).map(of_pair).collect())
-}
-
-fn play(check: Check, contest: &Contest) -> Result<Tally> {
-    let steps = || match check {
-        Check::Blocks => windows::blocks(contest),
-        Check::WholeWords => assumptions::whole_words(contest),
-        Check::FreshReads => assumptions::fresh_reads(contest),
-        Check::GetAfterPut => assumptions::get_after(Write::Put, contest),
-        Check::PutAfterPut => assumptions::flag_after_put(Write::Put, contest),
-        Check::ExclusiveAtomics => assumptions::exclusive_atomics(contest),
-        Check::AtomicAfterPut => assumptions::flag_after_put(Write::Atomic, contest),
-        Check::GetAfterAtomic => assumptions::get_after(Write::Atomic, contest),
-        Check::Accumulates => windows::accumulates(contest),
-        Check::Locks => windows::locks(contest),
-    };
-    if check == Check::Locks { steps() } else { contest.window.unlocked(steps) }
 }
