@@ -71,7 +71,7 @@ fn absent_target(run: &Run) -> Option<String> {
     for record in run.active() {
         let mut lost_ns = 0u64;
         for target in &record.targets {
-            let late_ns = target.late_ns.min(run.record(target.rank).map_or(0, |target| target.away_ns));
+            let late_ns = target.late_ns.min(run.records.get(&target.rank).map_or(0, |target| target.away_ns));
             if late_ns != 0 {
                 blame.entry(target.rank).or_default().add(record, 0, late_ns);
                 lost_ns = lost_ns.saturating_add(late_ns);
@@ -89,7 +89,7 @@ fn absent_target(run: &Run) -> Option<String> {
          Turn on the progress thread: --mca osc_ucx_async_progress true, and no info key against it.",
         ranks(origins.ranks),
         origins.share(),
-        time(run.record(target)?.away_ns as f64),
+        time(run.records.get(&target)?.away_ns as f64),
     ))
 }
 

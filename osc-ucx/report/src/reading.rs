@@ -46,7 +46,7 @@ pub fn parse(text: &str, job: Option<&str>) -> io::Result<Run> {
             "it has no line from osc_ucx_report or from osc_ucx_summary=json{first}"
         )));
     }
-    Ok(Run::new(records.into_values().collect()).with_unread_lines(unread))
+    Ok(Run { records, unread_lines: unread })
 }
 
 fn record(object: &str) -> Result<Record, String> {

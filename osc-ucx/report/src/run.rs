@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 
 /// The records of one job. Some ranks may be missing.
 pub struct Run {
-    /// One for each rank, in ascending order.
-    records: Vec<Record>,
+    /// By rank.
+    pub(crate) records: BTreeMap<u32, Record>,
     /// The lines of the file that hold no record, each as its number and the cause.
     pub(crate) unread_lines: Vec<String>,
 }
@@ -22,38 +22,29 @@ pub(crate) struct Spread {
 
 impl Run {
     /// From the records of different ranks.
-    pub fn new(mut records: Vec<Record>) -> Self {
-        records.sort_by_key(|record| record.rank);
-        Self { records, unread_lines: Vec::new() }
-    }
-
-    pub(crate) fn with_unread_lines(self, unread_lines: Vec<String>) -> Self {
-        Self { unread_lines, ..self }
+    pub fn new(records: Vec<Record>) -> Self {
+        Self { records: records.into_iter().map(|record| (record.rank, record)).collect(), unread_lines: Vec::new() }
     }
 
     /// The ranks that made a window.
     pub(crate) fn active(&self) -> impl Iterator<Item = &Record> + Clone {
-        self.records.iter().filter(|record| record.span_ns != 0)
-    }
-
-    pub(crate) fn record(&self, rank: u32) -> Option<&Record> {
-        self.records.binary_search_by_key(&rank, |record| record.rank).ok().map(|index| &self.records[index])
+        self.records.values().filter(|record| record.span_ns != 0)
     }
 
     /// False if it comes from summaries, which have only totals.
     pub(crate) fn is_detailed(&self) -> bool {
-        self.records.iter().all(|record| !record.job.is_empty())
+        self.records.values().all(|record| !record.job.is_empty())
     }
 
     /// The size of the job, as far as it is known.
     pub(crate) fn ranks(&self) -> u64 {
-        self.records.iter().map(|record| u64::from(record.ranks).max(u64::from(record.rank) + 1)).max().unwrap_or(0)
+        self.records.values().map(|record| u64::from(record.ranks).max(u64::from(record.rank) + 1)).max().unwrap_or(0)
     }
 
     /// How many ranks have left no record, and the first of them.
     pub(crate) fn missing(&self) -> Option<(u64, u32)> {
         let count = self.ranks().checked_sub(self.records.len() as u64).filter(|&count| count != 0)?;
-        Some((count, (0..).find(|&rank| self.record(rank).is_none())?))
+        Some((count, (0..).find(|rank| !self.records.contains_key(rank))?))
     }
 
     pub(crate) fn spread(&self, quantity: impl Fn(&Record) -> u64) -> Spread {
