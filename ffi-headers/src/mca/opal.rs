@@ -57,22 +57,8 @@ pub struct opal_info_t {
 /// Describes one type of Open MPI's reference-counted objects.
 #[repr(C)]
 pub struct opal_class_t {
-    /// The type's name.
-    pub cls_name: *const c_char,
-    /// The class that it extends.
-    pub cls_parent: *mut opal_class_t,
-    /// Its own constructor.
-    pub cls_construct: *mut c_void,
-    /// Its own destructor.
-    pub cls_destruct: *mut c_void,
-    /// Whether the two arrays have been filled in.
-    pub cls_initialized: c_int,
-    /// The length of its chain of classes.
-    pub cls_depth: c_int,
-    /// The constructors of that chain.
-    pub cls_construct_array: *mut c_void,
-    /// The destructors of that chain.
-    pub cls_destruct_array: *mut c_void,
+    /// Its name, parent, constructors and destructors.
+    _description: [usize; 7],
     /// The size of an object in bytes.
     pub cls_sizeof: usize,
 }

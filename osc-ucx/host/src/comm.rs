@@ -189,6 +189,7 @@ impl Comm<'_> {
 fn cache_key() -> c_int {
     *CACHE_KEY.lock().get_or_insert_with(|| {
         let mut key = 0;
+        let copy_nothing = mpi::OMPI_C_MPI_COMM_NULL_COPY_FN;
         // SAFETY: both callbacks have the signatures that MPI gives them.
         unsafe { pmpi!(PMPI_Comm_create_keyval(Some(copy_nothing), Some(drop_cache), &mut key, ptr::null_mut())) };
         key
@@ -197,19 +198,6 @@ fn cache_key() -> c_int {
 
 pub(crate) fn forget_cache_key() {
     *CACHE_KEY.lock() = None;
-}
-
-unsafe extern "C" fn copy_nothing(
-    _: MPI_Comm,
-    _: c_int,
-    _: *mut c_void,
-    _: *mut c_void,
-    _: *mut c_void,
-    copied: *mut c_int,
-) -> c_int {
-    // SAFETY: the host passes a valid flag.
-    unsafe { copied.write(0) };
-    0
 }
 
 unsafe extern "C" fn drop_cache(_: MPI_Comm, _: c_int, cache: *mut c_void, _: *mut c_void) -> c_int {

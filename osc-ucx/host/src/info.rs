@@ -40,11 +40,6 @@ impl Info<'_> {
         // SAFETY: the info is live, and has so many keys.
         (0..self.key_count()).filter_map(|number| unsafe { version::info_key(self.0, number as _) }).collect()
     }
-
-    /// `None` if the key is absent, or its value is not a truth value.
-    pub fn get_bool(self, key: &CStr) -> Option<bool> {
-        parse_bool(&self.get_string(key)?)
-    }
 }
 
 /// Reads a window's own info, where the host also keeps the keys of `MPI_Win_set_info` that nobody has subscribed to.

@@ -41,7 +41,7 @@ static IS_DEFAULT: AtomicBool = AtomicBool::new(false);
 /// Only for a component's `init`, during which no other thread uses the host's list. The pool serves the calls that
 /// name it. If it `is_default`, it also serves those without hints, unless the site has chosen another pool for them.
 pub fn install<P: MemoryPool>(is_default: bool) {
-    IS_DEFAULT.store(is_default && !params::has_default_pool_hints(), Relaxed);
+    IS_DEFAULT.store(is_default && !params::registry::has_default_pool_hints(), Relaxed);
     let component = Box::leak(Box::new(mca::mca_mpool_base_component_t {
         mpool_version: header(c"mpool", [3, 0, 0], OWN_NAME, None),
         mpool_data: NO_DATA,

@@ -28,12 +28,18 @@ pub unsafe fn references<'a>(object: *mut c_void) -> &'a AtomicI32 {
 /// # Safety
 /// The osc framework is open, and no other thread changes its list.
 pub unsafe fn osc_components() -> Vec<*mut mca::ompi_osc_base_component_t> {
-    // SAFETY: a component item adds a pointer to its component to a list item.
+    // SAFETY: the framework's list is one of components.
+    unsafe { components((&raw mut mca::ompi_osc_base_framework.framework_components).cast()) }
+}
+
+/// The components that the items of a list point to.
+///
+/// # Safety
+/// `list` is an `opal_list_t` that no other thread changes, and each of its items adds a pointer to a `T` to a list item.
+pub unsafe fn components<T>(list: *mut u8) -> Vec<*mut T> {
+    // SAFETY: as the caller promises.
     unsafe {
-        let component = |item: *mut u8| item.add(mca::opal_list_item_t_class.cls_sizeof).cast::<*mut c_void>().read();
-        items((&raw mut mca::ompi_osc_base_framework.framework_components).cast())
-            .map(|item| component(item).cast())
-            .collect()
+        items(list).map(|item| item.add(mca::opal_list_item_t_class.cls_sizeof).cast::<*mut T>().read()).collect()
     }
 }
 
@@ -63,7 +69,7 @@ unsafe fn links(item: *mut u8) -> *mut [*mut u8; 2] {
 /// # Safety
 /// The framework is open, and no other thread uses its list. The item is unlinked before the framework is closed.
 pub unsafe fn link_component(framework: *mut mca::mca_base_framework_t, component: *mut c_void) -> usize {
-    // SAFETY: the layout is as in `items` and `osc_components`, and the new item has room for it.
+    // SAFETY: the layout is as in `items` and `components`, and the new item has room for it.
     unsafe {
         let item_bytes = mca::opal_list_item_t_class.cls_sizeof;
         let item: *mut u8 = vec![0usize; item_bytes.div_ceil(size_of::<usize>()) + 1].leak().as_mut_ptr().cast();

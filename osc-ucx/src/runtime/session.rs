@@ -16,12 +16,12 @@ use std::sync::{Arc, OnceLock};
 
 pub struct Session {
     pub settings: Settings,
+    pub tuning: Tuning,
     /// UCX, or why it did not start. It starts on first need, which windows within one host do not have.
     fabric: OnceLock<Result<Arc<Fabric>>>,
     /// Some on a host with GPUs.
     pub device: Option<Arc<Device>>,
     pub started: u64,
-    pub tuning: Tuning,
     pub pending_locks: Arc<PendingLocks>,
 }
 
@@ -57,8 +57,7 @@ impl Session {
         let open_pool =
             || fabric.get_or_init(|| open_fabric(&settings)).as_ref().ok().map(|fabric| fabric.pool.clone());
         let device = Device::find(open_pool).map(Arc::new);
-        let (tuning, pending_locks) = (tuning(&settings), Arc::default());
-        Ok(Self { settings, fabric, device, started: now(), tuning, pending_locks })
+        Ok(Self { tuning: settings.tuning, settings, fabric, device, started: now(), pending_locks: Arc::default() })
     }
 
     /// Lets the next window start another session.
@@ -130,20 +129,4 @@ fn report_handler(message_kind: u16) -> Option<registry::Handler> {
         kind::QUESTION | kind::STANDING => Some(stall::inquiry::receive),
         _ => None,
     }
-}
-
-fn tuning(settings: &Settings) -> Tuning {
-    Tuning {
-        stream_credit_bytes: settings.stream_credit as usize,
-        process_credit_bytes: settings.process_credit as usize,
-        native_block_bytes: settings.native_block_size as usize,
-        ring_patience_ns: settings.ring_patience_ns.into(),
-        offer_patience_trips: settings.offer_patience_trips.into(),
-        spin_ns: settings.spin_ns.into(),
-    }
-}
-
-#[test]
-fn the_parameters_default_to_the_tuning_that_the_simulator_checks() {
-    assert_eq!(Settings::defaults().as_ref().map(tuning), Ok(Tuning::default()));
 }

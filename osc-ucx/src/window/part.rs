@@ -11,7 +11,7 @@ use crate::transport::{GroupWire, collective, first_failure};
 use ompi_host::component::{Creation, Flavor};
 use osc_proto::channel::Inbox;
 use osc_proto::memory::{Area, Backing};
-use osc_proto::policy::{self, PartFlags, Plan};
+use osc_proto::policy::{PartFlags, Plan};
 use osc_proto::regions::Exposure;
 use osc_proto::sync::State;
 use osc_proto::{Habit, Result, error};
@@ -36,13 +36,7 @@ pub fn call_name(flavor: Flavor) -> &'static str {
 
 /// The plan of the window, from the union of all ranks' flags.
 pub fn plan(creation: &Creation, group: &Group, any: PartFlags) -> Plan {
-    let flavor = match creation.flavor {
-        Flavor::Create => policy::Flavor::Create,
-        Flavor::Allocate => policy::Flavor::Allocate,
-        Flavor::Dynamic => policy::Flavor::Dynamic,
-        Flavor::Shared => policy::Flavor::Shared,
-    };
-    Plan::new(group.traits, flavor, any, group.members.len())
+    Plan::new(group.traits, creation.flavor, any, group.members.len())
 }
 
 /// What every rank learns, and keeps, about every other's part.

@@ -21,22 +21,10 @@ use std::ptr;
 use ffi_headers::mca::{self, OMPI_ERR_NOT_AVAILABLE, OMPI_SUCCESS, opal_info_t};
 use ffi_headers::mpi::{self, MPI_Comm, MPI_Win};
 
-use crate::{Comm, Info, Version, Win, comm, guard, object, params, report, version};
+use crate::{Comm, Info, Version, Win, comm, guard, params, report, version};
+pub use osc_proto::policy::Flavor;
 pub use rivals::FabricRival;
 pub use selection::is_named;
-
-/// Which call makes a window.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Flavor {
-    /// `MPI_Win_create`.
-    Create,
-    /// `MPI_Win_allocate`.
-    Allocate,
-    /// `MPI_Win_create_dynamic`.
-    Dynamic,
-    /// `MPI_Win_allocate_shared`.
-    Shared,
-}
 
 /// The arguments of a call that makes a window.
 #[derive(Clone, Copy, Debug)]
@@ -71,7 +59,13 @@ impl Creation<'_> {
         info: *mut opal_info_t,
         flavor: c_int,
     ) -> Option<Self> {
-        let flavor = Flavor::of(flavor)?;
+        let flavor = match flavor {
+            mpi::MPI_WIN_FLAVOR_CREATE => Flavor::Create,
+            mpi::MPI_WIN_FLAVOR_ALLOCATE => Flavor::Allocate,
+            mpi::MPI_WIN_FLAVOR_DYNAMIC => Flavor::Dynamic,
+            mpi::MPI_WIN_FLAVOR_SHARED => Flavor::Shared,
+            _ => return None,
+        };
         // An `int` comes in the same register, whose upper half then means nothing.
         let disp_unit = if version::has_large_counts() { disp_unit } else { disp_unit as c_int as isize };
         // SAFETY: the handles are live, and `base` holds the user's address for this flavor.
@@ -232,7 +226,7 @@ extern "C" fn register<C: Component>() -> c_int {
             report(reason);
             return OMPI_ERR_NOT_AVAILABLE;
         }
-        params::register();
+        params::registry::register();
         C::register();
         OMPI_SUCCESS
     })
@@ -265,30 +259,12 @@ extern "C" fn finalize<C: Component>() -> c_int {
     OMPI_SUCCESS
 }
 
-impl Flavor {
-    fn of(code: c_int) -> Option<Self> {
-        match code {
-            mpi::MPI_WIN_FLAVOR_CREATE => Some(Self::Create),
-            mpi::MPI_WIN_FLAVOR_ALLOCATE => Some(Self::Allocate),
-            mpi::MPI_WIN_FLAVOR_DYNAMIC => Some(Self::Dynamic),
-            mpi::MPI_WIN_FLAVOR_SHARED => Some(Self::Shared),
-            _ => None,
-        }
-    }
-}
-
 /// The priority of osc/rdma on 4.1.
 const HIGHEST_RIVAL: c_int = 101;
 
 /// Whether the job has selected this component: by its priority, or by opening no other. Only for a component's `init`.
 pub fn wins_every_window() -> bool {
-    // SAFETY: the host is initialising the osc components, which it does one at a time.
-    let is_rival = |component: &*mut mca::ompi_osc_base_component_t| unsafe {
-        let name = &(**component).osc_version.mca_component_name;
-        !name.starts_with(b"ucx") && !name.starts_with(b"monitoring")
-    };
-    // SAFETY: as above.
-    params::bid() > HIGHEST_RIVAL || !unsafe { object::osc_components() }.iter().any(is_rival)
+    params::bid() > HIGHEST_RIVAL || rivals::others().next().is_none()
 }
 
 /// Gives the same answer on all ranks, as the host requires: each of them picks a component by itself.

@@ -58,7 +58,7 @@ struct Offer {
 
 impl Offer {
     fn of_this_process() -> Self {
-        let is_open = |wanted: &str| open_components().iter().any(|(name, _)| name == wanted);
+        let is_open = |wanted: &str| others().any(|(name, _)| name == wanted);
         let mtl = selected_mtl().map(|name| format!("mtl/{name}"));
         Self {
             is_version_4: version() == Ok(Version::V4),
@@ -66,7 +66,7 @@ impl Offer {
             has_pt2pt: is_open("pt2pt"),
             has_btl_ofi: started_btls().iter().any(|name| name == "ofi"),
             mtl: ["mtl/ofi", "mtl/psm2", "mtl/psm"].into_iter().find(|known| mtl.as_deref() == Some(known)),
-            is_mtl_named: selection::requires(c"mtl", "ofi") || selection::requires(c"pml", "cm"),
+            is_mtl_named: selection::requires("mtl", "ofi") || selection::requires("pml", "cm"),
             has_fabric_device: FABRIC_DRIVERS.into_iter().any(has_device_of),
             has_thread_multiple: HAS_THREAD_MULTIPLE.load(Ordering::Relaxed),
         }
@@ -94,9 +94,7 @@ fn has_device_of(driver: &str) -> bool {
 
 /// The name of the component that gets a window if this one declines it. `ask` calls one component's query.
 pub(super) fn highest_bidder(ask: impl Fn(Query) -> c_int) -> Option<String> {
-    // osc/monitoring only wraps the winner, and would ask this component again.
-    let rivals = open_components().into_iter().filter(|(name, _)| !name.starts_with("ucx") && name != "monitoring");
-    let bids = rivals.map(|(name, query)| (ask(query), name)).filter(|(bid, _)| *bid >= 0);
+    let bids = others().map(|(name, query)| (ask(query), name)).filter(|(bid, _)| *bid >= 0);
     // The host gives a tie to the earlier component.
     bids.reduce(|best, next| if next.0 > best.0 { next } else { best }).map(|(_, name)| name)
 }
@@ -145,9 +143,16 @@ unsafe extern "C" fn query_stock(
     })
 }
 
-fn open_components() -> Vec<(String, Query)> {
-    // SAFETY: from the end of `MPI_Init` until finalize, neither the list nor its components change.
-    unsafe { object::osc_components().into_iter().map(|found| (name_of(found.cast()), (*found).osc_query)).collect() }
+/// The components that could take a window from this one, by name.
+pub(super) fn others() -> impl Iterator<Item = (String, Query)> {
+    // osc/monitoring only wraps the winner, and would ask this component again.
+    let is_other = |name: &str| !name.starts_with("ucx") && name != "monitoring";
+    // SAFETY: the host changes the list only while it starts or ends the components, which it does one at a time.
+    let open = unsafe { object::osc_components() };
+    // SAFETY: the components stay open until finalize.
+    open.into_iter()
+        .map(|found| unsafe { (name_of(found.cast()), (*found).osc_query) })
+        .filter(move |(name, _)| is_other(name))
 }
 
 fn selected_mtl() -> Option<String> {
@@ -166,8 +171,7 @@ fn started_btls() -> Vec<String> {
         if list.is_null() || object::references(list.cast()).load(Ordering::Relaxed) == 0 {
             return Vec::new();
         }
-        let component = |item: *mut u8| item.add(mca::opal_list_item_t_class.cls_sizeof).cast::<*const c_void>().read();
-        object::items(list).map(|item| name_of(component(item).cast())).collect()
+        object::components(list).into_iter().map(|component| name_of(component)).collect()
     }
 }
 

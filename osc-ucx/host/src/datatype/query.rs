@@ -224,11 +224,7 @@ impl<'a> Type<'a> {
 
 /// An attribute key whose values a duplicate of the type does not inherit.
 pub fn create_key(delete: mpi::MPI_Type_delete_attr_function) -> Option<c_int> {
-    type Opaque = *mut c_void;
-    unsafe extern "C" {
-        #[link_name = "OMPI_C_MPI_TYPE_NULL_COPY_FN"]
-        fn copy_nothing(_: MPI_Datatype, _: c_int, _: Opaque, _: Opaque, _: Opaque, _: *mut c_int) -> c_int;
-    }
+    let copy_nothing = mpi::OMPI_C_MPI_TYPE_NULL_COPY_FN;
     let mut key = 0;
     // SAFETY: both callbacks have the signatures that MPI prescribes.
     (unsafe { pmpi!(PMPI_Type_create_keyval(Some(copy_nothing), delete, &mut key, null_mut())) } == 0).then_some(key)

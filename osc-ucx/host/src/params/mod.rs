@@ -1,17 +1,18 @@
 //! The MCA parameters, as typed and checked settings.
 
 #[allow(unsafe_code)]
-mod registry;
-mod table;
+pub(crate) mod registry;
+pub(crate) mod table;
 mod unknown;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
+use osc_proto::Tuning;
+
 use crate::info::parse_bool;
 use table::{COMMON, DEFAULT_PRIORITY, Kind, OSC, Parameter};
 
-pub(crate) use registry::{has_default_pool_hints, register};
 pub use unknown::{PREFIX, names, unknown_names};
 
 /// How the user wants other ranks to be reached: `osc_ucx_route`.
@@ -105,29 +106,14 @@ pub struct Settings {
     pub progress_iterations: u32,
     /// Whether to call `memory_hooks::install`.
     pub opal_mem_hooks: bool,
-    /// The bytes that one message stream may have unacknowledged.
-    pub stream_credit: u32,
-    /// The same for all streams of the process together.
-    pub process_credit: u32,
-    /// The shortest blocks that go as one native operation each, in bytes.
-    pub native_block_size: u32,
-    /// How long a batch in a ring is left to its target.
-    pub ring_patience_ns: u32,
-    /// How many round trips an origin waits for a target on an RDMA fabric, before it does the work itself.
-    pub offer_patience_trips: u32,
-    /// How long a wait spins before it gives up the CPU now and then.
-    pub spin_ns: u32,
+    /// The limits and times of the protocols.
+    pub tuning: Tuning,
 }
 
 impl Settings {
     /// The current values, or a message that names the first bad one.
     pub fn read() -> Result<Self, String> {
         Self::parse(&Values(registry::given))
-    }
-
-    /// The values when the user gives none. It needs no MPI.
-    pub fn defaults() -> Result<Self, String> {
-        Self::parse(&Values(|_: &Parameter| None))
     }
 
     fn parse(values: &Values<impl Fn(&Parameter) -> Option<String>>) -> Result<Self, String> {
@@ -171,12 +157,14 @@ impl Settings {
             backing_directory: values.path("backing_directory"),
             progress_iterations: values.number("progress_iterations", 1)?,
             opal_mem_hooks: values.flag("opal_mem_hooks")?,
-            stream_credit: values.number("stream_credit", 1)?,
-            process_credit: values.number("process_credit", 1)?,
-            native_block_size: values.number("native_block_size", 0)?,
-            ring_patience_ns: values.number("ring_patience_ns", 0)?,
-            offer_patience_trips: values.number("offer_patience_trips", 0)?,
-            spin_ns: values.number("spin_ns", 0)?,
+            tuning: Tuning {
+                stream_credit_bytes: values.number("stream_credit", 1)? as usize,
+                process_credit_bytes: values.number("process_credit", 1)? as usize,
+                native_block_bytes: values.number("native_block_size", 0)? as usize,
+                ring_patience_ns: values.number("ring_patience_ns", 0)?.into(),
+                offer_patience_trips: values.number("offer_patience_trips", 0)?.into(),
+                spin_ns: values.number("spin_ns", 0)?.into(),
+            },
         })
     }
 }
@@ -275,6 +263,11 @@ mod tests {
         assert_eq!((settings.route, settings.summary, settings.verbose), (Route::Auto, Summary::None, 0));
         assert_eq!((settings.stall, settings.flush_threshold), (Some(Duration::from_secs(300)), None));
         assert!(settings.shared_memory && settings.async_progress.is_none() && settings.backing_directory.is_none());
+    }
+
+    #[test]
+    fn the_parameters_default_to_the_tuning_that_the_simulator_checks() {
+        assert_eq!(settings(&[]).unwrap().tuning, Tuning::default());
     }
 
     #[test]

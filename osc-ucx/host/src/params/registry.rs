@@ -23,15 +23,25 @@ type Scope = [&'static CStr; 2];
 const OSC_SCOPE: Scope = [c"ompi", c"osc"];
 const COMMON_SCOPE: Scope = [c"opal", c"opal_common"];
 
+/// What a parameter is set to, and by whom.
+pub struct Value {
+    pub text: String,
+    /// One of the host's `MCA_BASE_VAR_SOURCE_*`.
+    pub source: c_int,
+    /// The parameter file that sets it.
+    pub file: Option<String>,
+}
+
 pub fn register() {
     let (osc_storage, common_storage) = STORAGE.split_at(OSC.len());
     for (parameter, storage) in OSC.iter().zip(osc_storage) {
-        find(OSC_SCOPE, parameter).unwrap_or_else(|| add(OSC_SCOPE, parameter, storage));
+        index_of(&full_name(OSC_SCOPE, parameter)).unwrap_or_else(|| add(OSC_SCOPE, parameter, storage));
     }
     let mut values = Vec::new();
     for (parameter, storage) in COMMON.iter().zip(common_storage) {
-        let index = find(COMMON_SCOPE, parameter).unwrap_or_else(|| add(COMMON_SCOPE, parameter, storage));
-        if index >= 0 && find(OSC_SCOPE, parameter).is_none() {
+        let index =
+            index_of(&full_name(COMMON_SCOPE, parameter)).unwrap_or_else(|| add(COMMON_SCOPE, parameter, storage));
+        if index >= 0 && index_of(&full_name(OSC_SCOPE, parameter)).is_none() {
             let [project, framework] = OSC_SCOPE.map(CStr::as_ptr);
             // SAFETY: the index is a registered variable, and the host copies the strings.
             unsafe {
@@ -60,31 +70,30 @@ pub fn given(parameter: &Parameter) -> Option<String> {
 
 /// Whether `mpool_base_default_hints` is set.
 pub fn has_default_pool_hints() -> bool {
-    index_of([c"opal", c"mpool"], c"base", c"default_hints")
-        .and_then(|index| stored_value(index, Kind::Text(c"")))
-        .is_some()
-}
-
-/// Whether any component has registered `osc_ucx_NAME`.
-pub fn is_registered(name: &str) -> bool {
-    CString::new(name).is_ok_and(|name| index_of(OSC_SCOPE, c"ucx", &name).is_some())
+    chosen("mpool_base_default_hints", Kind::Text(c"")).is_some()
 }
 
 /// The files from which the host has read parameters.
 pub fn parameter_files() -> Vec<String> {
-    let list = index_of([c"opal", c"mca"], c"base", c"param_files").and_then(|index| value(index, Kind::Text(c"")));
-    list.iter().flat_map(|(list, _)| list.split([',', ':'])).map(String::from).collect()
+    let list = index_of("mca_base_param_files").and_then(|index| value(index, Kind::Text(c"")));
+    list.iter().flat_map(|list| list.text.split([',', ':'])).map(String::from).collect()
 }
 
-fn find(scope: Scope, parameter: &Parameter) -> Option<c_int> {
-    index_of(scope, c"ucx", parameter.name)
+/// The value of the parameter with this full name and of this type, if somebody has set it.
+pub fn chosen(name: &str, kind: Kind) -> Option<Value> {
+    value(index_of(name)?, kind).filter(|value| value.source != mca::MCA_BASE_VAR_SOURCE_DEFAULT)
 }
 
-fn index_of([project, framework]: Scope, component: &CStr, name: &CStr) -> Option<c_int> {
-    // SAFETY: all are C strings.
-    let index =
-        unsafe { mca::mca_base_var_find(project.as_ptr(), framework.as_ptr(), component.as_ptr(), name.as_ptr()) };
+/// The index of the parameter with this full name, if any component has registered it.
+pub fn index_of(name: &str) -> Option<c_int> {
+    let name = CString::new(name).ok()?;
+    // SAFETY: the host joins those parts of the name that are not null.
+    let index = unsafe { mca::mca_base_var_find(ptr::null(), ptr::null(), ptr::null(), name.as_ptr()) };
     (index >= 0).then_some(index)
+}
+
+fn full_name([_, framework]: Scope, parameter: &Parameter) -> String {
+    [&framework.to_string_lossy(), "_ucx_", &parameter.name.to_string_lossy()].concat()
 }
 
 fn add(scope: Scope, parameter: &Parameter, storage: &'static AtomicU64) -> c_int {
@@ -115,7 +124,8 @@ fn add(scope: Scope, parameter: &Parameter, storage: &'static AtomicU64) -> c_in
 }
 
 fn user_value(scope: Scope, parameter: &Parameter) -> Option<String> {
-    malformed_in_environment(scope, parameter).or_else(|| stored_value(find(scope, parameter)?, parameter.default))
+    malformed_in_environment(scope, parameter)
+        .or_else(|| Some(chosen(&full_name(scope, parameter), parameter.default)?.text))
 }
 
 /// The host takes a malformed number for 0 and drops a malformed truth value, so look at what it was given.
@@ -131,30 +141,27 @@ fn malformed_in_environment(scope: Scope, parameter: &Parameter) -> Option<Strin
         Kind::Int(_) => !is_number(text.trim()),
         Kind::Unsigned(_) => !is_number(text.trim()) || text.trim().starts_with('-'),
     };
-    let variable =
-        |scope: Scope| format!("OMPI_MCA_{}_ucx_{}", scope[1].to_string_lossy(), parameter.name.to_string_lossy());
-    [scope, OSC_SCOPE].into_iter().filter_map(|scope| env::var(variable(scope)).ok()).find(is_malformed)
+    let variable = |scope: Scope| env::var(format!("OMPI_MCA_{}", full_name(scope, parameter))).ok();
+    [scope, OSC_SCOPE].into_iter().filter_map(variable).find(is_malformed)
 }
 
-fn stored_value(index: c_int, kind: Kind) -> Option<String> {
-    value(index, kind).and_then(|(value, is_default)| (!is_default).then_some(value))
-}
-
-/// With whether it is the default.
-fn value(index: c_int, kind: Kind) -> Option<(String, bool)> {
-    let (mut storage, mut source) = (ptr::null(), mca::MCA_BASE_VAR_SOURCE_DEFAULT);
-    // SAFETY: on success `storage` points to a value of the variable's type, which the table gives.
+/// The value of a registered parameter of this type.
+fn value(index: c_int, kind: Kind) -> Option<Value> {
+    let (mut storage, mut source, mut file) = (ptr::null(), mca::MCA_BASE_VAR_SOURCE_DEFAULT, ptr::null());
+    // SAFETY: on success `storage` points to a value of the variable's type, which `kind` gives. Strings are null or C strings.
     unsafe {
-        let code = mca::mca_base_var_get_value(index, &mut storage, &mut source, ptr::null_mut());
+        let code = mca::mca_base_var_get_value(index, &mut storage, &mut source, &mut file);
         if code != mca::OMPI_SUCCESS || storage.is_null() {
             return None;
         }
-        let value = match kind {
+        let string =
+            |text: *const c_char| (!text.is_null()).then(|| CStr::from_ptr(text).to_string_lossy().into_owned());
+        let text = match kind {
             Kind::Bool(_) => storage.cast::<bool>().read().to_string(),
             Kind::Int(_) => storage.cast::<i32>().read().to_string(),
             Kind::Unsigned(_) => storage.cast::<u32>().read().to_string(),
-            Kind::Text(_) => CStr::from_ptr(storage.cast::<*const c_char>().read().as_ref()?).to_string_lossy().into(),
+            Kind::Text(_) => string(storage.cast::<*const c_char>().read())?,
         };
-        Some((value, source == mca::MCA_BASE_VAR_SOURCE_DEFAULT))
+        Some(Value { text, source, file: string(file) })
     }
 }

@@ -19,7 +19,7 @@ pub fn unknown_names() -> BTreeSet<String> {
     let files: Vec<_> = registry::parameter_files().iter().filter_map(|path| fs::read(path).ok()).collect();
     let in_files = files.iter().flat_map(|file| file.split(|&byte| byte == b'\n')).filter_map(name_in_line);
     // The stock component of a later Open MPI may have parameters of its own.
-    let is_unknown = |name: &String| name.strip_prefix(PREFIX).is_some_and(|rest| !registry::is_registered(rest));
+    let is_unknown = |name: &String| name.starts_with(PREFIX) && registry::index_of(name).is_none();
     variables.chain(in_files).filter(is_unknown).collect()
 }
 
