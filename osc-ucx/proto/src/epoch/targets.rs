@@ -6,7 +6,7 @@ use crate::channel::Level;
 use crate::memory::LazyTable;
 use crate::protocol::Epoch;
 use crate::route::Origin;
-use crate::step::Step;
+
 use crate::sync::LockGroups;
 use crate::{Habit, Operation, Result, error};
 use parking_lot::Mutex;
@@ -107,7 +107,7 @@ impl Targets {
     fn check_unready_epoch(&self, link: &Link) -> Result<Admission> {
         match (link.access.get(), self.mode.get()) {
             (access, _) if access.is_open() => Ok(Admission::Now),
-            (_, Mode::Fence | Mode::LockAll | Mode::LockAllUnchecked) => Ok(Admission::Now),
+
             (_, Mode::LockEach) => Ok(Admission::AfterLock),
             (Access::AwaitsPost, _) => Ok(Admission::AfterPost),
             _ => {
@@ -174,11 +174,12 @@ impl Targets {
         flushed
     }
 
+    /// Does the same for a caller that may wait.
     #[cold]
     pub fn transfer_now(&self, link: &Link, operation: &Operation) -> Result<()> {
-        let outcome = self.origin.run(Step::later(self.transfer(link, operation)));
-        self.origin.tick();
-        outcome
+        let issued = self.origin.run(link.issue(&self.origin, operation, self.epoch(link)));
+        self.touch(link);
+        issued.and_then(|()| self.complete_at(link))
     }
 
     /// Completes all operations on one target at that target, whatever the epoch.

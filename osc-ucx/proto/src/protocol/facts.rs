@@ -96,10 +96,10 @@ pub(crate) struct Facts {
     pub target: Grain,
     /// The finer of the caller's buffers.
     pub origin: Grain,
-    /// The elements are integers of 4 or 8 bytes, for which adapters have atomics.
-    pub is_integer: bool,
-    /// All ranks change such integers of this target by the adapter's atomics. See `Plan::uses_intrinsics`.
+    /// All ranks change this target's integers of 4 or 8 bytes by the adapter's atomics. See `Plan::uses_intrinsics`.
     pub has_adapter_integers: bool,
+    /// That is so, and the elements are such integers.
+    pub is_on_adapter_integers: bool,
     /// The target has lately answered offers in time.
     pub is_target_attentive: bool,
 }
@@ -124,7 +124,7 @@ impl Facts {
             backing,
             target: Grain::unmeasured(&operation.target),
             origin: Grain::unmeasured(operation.source.place()).max(Grain::unmeasured(operation.result.place())),
-            is_integer: false,
+            is_on_adapter_integers: false,
             has_adapter_integers: false,
             is_target_attentive: false,
         }
@@ -134,8 +134,8 @@ impl Facts {
     #[inline(always)]
     pub fn with_integers(self, operation: &Operation, has_adapter_integers: bool) -> Self {
         let has_atomics = |element: osc_data::Element| element.is_integer() && matches!(element.size(), 4 | 8);
-        let is_integer = has_adapter_integers && operation.action.element().is_some_and(has_atomics);
-        Self { has_adapter_integers, is_integer, ..self }
+        let is_on_adapter_integers = has_adapter_integers && operation.action.element().is_some_and(has_atomics);
+        Self { has_adapter_integers, is_on_adapter_integers, ..self }
     }
 
     /// Adds how finely the data is scattered. An RDMA operation pays for a block of `worthwhile` bytes.
@@ -158,6 +158,6 @@ impl Facts {
     /// An adapter's atomics exclude only each other, so this depends on neither the reduction nor the count.
     #[inline(always)]
     pub(super) fn needs_adapter_atomics(&self) -> bool {
-        self.has_adapter_integers && self.is_integer && self.backing < Backing::Driver
+        self.is_on_adapter_integers && self.backing < Backing::Driver
     }
 }

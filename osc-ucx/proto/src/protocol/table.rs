@@ -14,12 +14,12 @@ const WORD: Facts = Facts {
     backing: Backing::Private,
     target: Grain::Block,
     origin: Grain::Block,
-    is_integer: false,
+    is_on_adapter_integers: false,
     has_adapter_integers: false,
     is_target_attentive: true,
 };
 const LARGE: Facts = Facts { bytes: 1 << 20, ..WORD };
-const FETCH: Facts = Facts { kind: Kind::AtomicWrite, has_result: true, is_integer: true, ..WORD };
+const FETCH: Facts = Facts { kind: Kind::AtomicWrite, has_result: true, ..WORD };
 
 const EXAMPLES: [(&str, Facts); 13] = [
     ("put, 8 B", WORD),
@@ -34,7 +34,10 @@ const EXAMPLES: [(&str, Facts); 13] = [
     ("accumulate, 1 MiB", Facts { kind: Kind::AtomicWrite, ..LARGE }),
     ("accumulate, 1 MiB, from a GPU", Facts { kind: Kind::AtomicWrite, buffers: Buffers::DeviceForAdapters, ..LARGE }),
     ("fetch and add", FETCH),
-    ("fetch and add, integers of the adapter", Facts { has_adapter_integers: true, ..FETCH }),
+    (
+        "fetch and add, integers of the adapter",
+        Facts { has_adapter_integers: true, is_on_adapter_integers: true, ..FETCH },
+    ),
 ];
 
 /// The lines of a Markdown table of the protocols on a route, with a column for each kind of epoch.
