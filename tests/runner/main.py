@@ -21,7 +21,7 @@ ALL_RANKS = (1, 2, 3, 4)
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="tests/run", description="Runs the MPI tests on the Open MPI on PATH.")
     add = parser.add_argument
-    add("patterns", nargs="*", metavar="PATTERN", help="run the tests whose name matches one of these, slow ones too")
+    add("patterns", nargs="*", metavar="PATTERN", help="run the tests that these regular expressions find, slow ones too")
     add("-x", "--exclude", action="append", default=[], metavar="PATTERN", help="leave these out")
     add("-s", "--setting", action="append", choices=SETTINGS, help="default: all but soft-roce")
     add("-n", "--ranks", action="append", type=int, help="job size; the default depends on the setting")
@@ -35,6 +35,11 @@ def parse_arguments() -> argparse.Namespace:
     add("-l", "--list", action="store_true", help="name the tests and run none")
     add("-v", "--verbose", action="store_true", help="print each test that passes")
     args = parser.parse_args()
+    for pattern in (*args.patterns, *args.exclude):
+        try:
+            re.compile(pattern)
+        except re.error as error:
+            parser.error(f"'{pattern}' is no regular expression: {error}")
     if args.seed is not None:
         os.environ["TEST_SEED"] = str(args.seed)
     if args.soak:

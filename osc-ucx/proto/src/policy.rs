@@ -109,17 +109,6 @@ pub enum RouteKind {
     Rdma,
 }
 
-/// How an origin takes a target's locks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Locking {
-    /// With its own CPU, in the mapped state region.
-    Mapped,
-    /// It asks the target's CPU.
-    Message,
-    /// With the atomics of the target's adapter.
-    Native,
-}
-
 /// Which targets a lazy `MPI_Win_lock_all` locks before it returns. The rest are locked on first use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LockedAtOnce {
@@ -180,8 +169,7 @@ impl Target {
 pub struct Choice {
     /// The way of its data and its signals.
     pub route: RouteKind,
-    /// The way of its locks.
-    pub locking: Locking,
+
     /// Why, for the user.
     pub reason: Cow<'static, str>,
 }
@@ -344,13 +332,7 @@ impl Plan {
                 self.over_ucx("same host, but a ring would wait for the target", has_rdma)?
             }
         };
-        // Locks follow the operations: through shared memory only if those go through it.
-        let locking = match (self.domain, route) {
-            (Domain::Nic | Domain::Mixed, _) => Locking::Native,
-            (Domain::Cpu, RouteKind::Own | RouteKind::Mapped | RouteKind::Ring) => Locking::Mapped,
-            (Domain::Cpu, RouteKind::Message | RouteKind::Rdma) => Locking::Message,
-        };
-        Ok(Choice { route, locking, reason })
+        Ok(Choice { route, reason })
     }
 
     fn allows_ring(&self, target: &Target, has_cross_memory: bool) -> bool {

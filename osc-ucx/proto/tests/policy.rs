@@ -2,7 +2,7 @@
 
 use osc_proto::error;
 use osc_proto::memory::Backing;
-use osc_proto::policy::{Domain, Flavor, Locking, PartFlags, Plan, Proximity, RouteKind, Target, Traits};
+use osc_proto::policy::{Domain, Flavor, PartFlags, Plan, Proximity, RouteKind, Target, Traits};
 
 const CLUSTER: Traits = Traits::SPANS_HOSTS.union(Traits::HAS_STRANGERS);
 const NEIGHBOUR: Proximity = Proximity::Neighbour { has_cross_memory: true };
@@ -47,16 +47,12 @@ fn a_route_that_fails_gives_way_to_the_next() {
     let mut tried = Vec::new();
     loop {
         let choice = plan.choose(&target, || Ok(false)).unwrap();
-        tried.push((choice.route, choice.locking, choice.reason.contains("no room")));
+        tried.push((choice.route, choice.reason.contains("no room")));
         if target.rule_out(choice.route, error!(NoMemory, "no room")).is_err() {
             break;
         }
     }
-    let (mapped, message) = (Locking::Mapped, Locking::Message);
-    assert_eq!(
-        tried,
-        [(RouteKind::Mapped, mapped, false), (RouteKind::Ring, mapped, true), (RouteKind::Message, message, true)]
-    );
+    assert_eq!(tried, [(RouteKind::Mapped, false), (RouteKind::Ring, true), (RouteKind::Message, true)]);
 }
 
 #[test]
@@ -74,10 +70,10 @@ fn in_the_mixed_domain_a_neighbour_gets_a_ring_unless_that_could_wait_or_miss_th
         let proximity = Proximity::Neighbour { has_cross_memory };
         let choice =
             plan.choose(&Target { proximity, backing: Backing::Private, size, mapping_failure: None }, || Ok(true));
-        choice.map(|choice| (choice.route, choice.locking)).unwrap()
+        choice.unwrap().route
     };
-    assert_eq!(route(true, 513), (RouteKind::Ring, Locking::Native));
-    assert_eq!(route(true, 512), (RouteKind::Rdma, Locking::Native));
-    assert_eq!(route(false, 513), (RouteKind::Rdma, Locking::Native));
+    assert_eq!(route(true, 513), RouteKind::Ring);
+    assert_eq!(route(true, 512), RouteKind::Rdma);
+    assert_eq!(route(false, 513), RouteKind::Rdma);
     assert_eq!([0, 1, 512, 513].map(|size| plan.uses_intrinsics(size)), [false, true, true, false]);
 }

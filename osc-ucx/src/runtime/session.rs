@@ -10,13 +10,12 @@ use ompi_host::params::Settings;
 use osc_proto::epoch::PendingLocks;
 use osc_proto::format::kind;
 use osc_proto::memory::{self, Backing};
-use osc_proto::{Result, Tuning, error};
+use osc_proto::{Result, error};
 use parking_lot::Mutex;
 use std::sync::{Arc, OnceLock};
 
 pub struct Session {
     pub settings: Settings,
-    pub tuning: Tuning,
     /// UCX, or why it did not start. It starts on first need, which windows within one host do not have.
     fabric: OnceLock<Result<Arc<Fabric>>>,
     /// Some on a host with GPUs.
@@ -57,7 +56,7 @@ impl Session {
         let open_pool =
             || fabric.get_or_init(|| open_fabric(&settings)).as_ref().ok().map(|fabric| fabric.pool.clone());
         let device = Device::find(open_pool).map(Arc::new);
-        Ok(Self { tuning: settings.tuning, settings, fabric, device, started: now(), pending_locks: Arc::default() })
+        Ok(Self { settings, fabric, device, started: now(), pending_locks: Arc::default() })
     }
 
     /// Lets the next window start another session.

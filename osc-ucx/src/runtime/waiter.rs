@@ -41,7 +41,7 @@ impl WindowWaiter {
             is_crowded: is_crowded || progress::yields_when_idle(),
             is_reported: settings.report_file.is_some(),
             turns_per_host_progress,
-            spin_ns: session.tuning.spin_ns,
+            spin_ns: session.settings.tuning.spin_ns,
             stall_ns,
             next_drive: AtomicU64::new(0),
         }

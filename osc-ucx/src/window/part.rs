@@ -151,7 +151,7 @@ impl OwnPart {
         let state = state.area.part(0, state_bytes as u64);
         let fixed = (creation.flavor != Flavor::Dynamic).then(|| memory.clone());
         let exposure = Exposure::new(State::new(state.words()), fixed, session.device_copier());
-        let wire = Arc::new(GroupWire::new(&WORKLIST, session.tuning));
+        let wire = Arc::new(GroupWire::new(&WORKLIST, session.settings.tuning));
         let inbox = Inbox::new(exposure, wire.clone(), group.rank, group.members.len() as u32);
         let reservation = Reservation::new(inbox.clone())?;
 

@@ -16,7 +16,7 @@ use osc_proto::channel::RingSender;
 use osc_proto::format::{Header, kind};
 use osc_proto::memory::{Area, Backing, Location, ReadWords, Registration, SharedWords};
 use osc_proto::platform::{Part, Platform};
-use osc_proto::policy::{Choice, Domain, Flavor, Locking, PartFlags, Plan, Proximity, RouteKind, Target};
+use osc_proto::policy::{Choice, Domain, Flavor, PartFlags, Plan, Proximity, RouteKind, Target};
 use osc_proto::sync::State;
 use osc_proto::transport::{NativeAccess, Payload, Waiter, Waiting, Wire};
 use osc_proto::{Habit, Result, error};
@@ -204,7 +204,7 @@ impl Platform for WindowPlatform {
     }
 
     fn open_ring(&self, rank: u32) -> Result<(State, Arc<RingSender>)> {
-        Ok((self.map_state(rank)?, self.neighbour(rank)?.sender(&self.session.tuning)?))
+        Ok((self.map_state(rank)?, self.neighbour(rank)?.sender(&self.session.settings.tuning)?))
     }
 
     fn open_native(&self, rank: u32) -> Result<NativeAccess> {
@@ -235,7 +235,7 @@ impl Platform for WindowPlatform {
         };
         let (name, domain, reason) =
             (osc_report::quoted(&self.waiter.win().name()), self.plan.domain_name(), &choice.reason);
-        let has_several_adapters = choice.locking == Locking::Native
+        let has_several_adapters = self.plan.domain != Domain::Cpu
             && self.native(rank).is_ok_and(|native| native.peer.has_several_adapters().unwrap_or(false));
         let adapters = if has_several_adapters { "; through several adapters" } else { "" };
         // `osc-ucx doctor` reads this line.
