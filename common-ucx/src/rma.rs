@@ -46,22 +46,27 @@ impl RemoteMemory {
         let key = PackedKey::decode(packed_key)?;
         let memory = Self { id: NEXT_ID.fetch_add(1, Relaxed), peer, key, is_revoked: Arc::default() };
         if memory.key.process == own::process() {
-            own::watch(packed_key, Box::new(memory.revocation()))?;
+            own::watch(packed_key, memory.as_user())?;
         }
         Ok(memory)
     }
 
     /// What happens when the memory is this process's own, and is dropped.
-    fn revocation(&self) -> impl FnOnce(Option<own::Allocation>) + use<> {
-        let (id, peer, is_revoked) = (self.id, Arc::downgrade(&self.peer), self.is_revoked.clone());
-        move |allocation| {
-            is_revoked.store(true, SeqCst);
+    fn as_user(&self) -> own::User {
+        let id = self.id;
+        let peer = Arc::downgrade(&self.peer);
+        let finish = move |allocation| {
             let Some(peer) = peer.upgrade() else { return };
             forget_keys(&peer, id);
             // A put that has returned may not have landed yet.
             if let Some(allocation) = allocation {
                 peer.workers.keep_until(peer.flush(), allocation);
             }
+        };
+        own::User {
+            peer: Arc::as_ptr(&self.peer).addr(),
+            is_revoked: self.is_revoked.clone(),
+            finish: Box::new(finish),
         }
     }
 

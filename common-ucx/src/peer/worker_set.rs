@@ -8,6 +8,7 @@ use parking_lot::{Mutex, RwLock};
 use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 /// One call of progress in this many also visits the workers of other threads.
@@ -31,7 +32,8 @@ pub(crate) struct WorkerSet {
     pub address: OnceLock<Box<[u8]>>,
     pub shared_memory: bool,
     /// What must outlast operations that are under way.
-    kept: Mutex<Vec<(Completion, Arc<dyn Any + Send + Sync>)>>,
+    pub kept: Mutex<Vec<(Completion, Arc<dyn Any + Send + Sync>)>>,
+    has_kept: AtomicBool,
     creation: Mutex<()>,
     mode: Workers,
 }
@@ -46,6 +48,7 @@ impl WorkerSet {
             service: OnceLock::new(),
             address: OnceLock::new(),
             kept: Mutex::default(),
+            has_kept: AtomicBool::new(false),
             creation: Mutex::new(()),
             mode: config.workers,
         })
@@ -111,11 +114,17 @@ impl WorkerSet {
         Ok(worker)
     }
 
-    /// Keeps `resource` at least until `completion` has ended. Each call releases what is no longer needed.
+    /// Keeps `resource` at least until `completion` has ended. Progress then releases it.
     pub fn keep_until(&self, completion: Completion, resource: Arc<dyn Any + Send + Sync>) {
+        self.kept.lock().push((completion, resource));
+        self.release_kept();
+    }
+
+    #[cold]
+    fn release_kept(&self) {
         let mut kept = self.kept.lock();
-        kept.push((completion, resource));
         kept.retain(|(completion, _)| !completion.has_ended());
+        self.has_kept.store(!kept.is_empty(), Relaxed);
     }
 
     pub fn all(&self) -> Vec<Arc<Worker>> {
@@ -133,6 +142,9 @@ impl WorkerSet {
             let sweep = PROGRESS_CALLS.replace(PROGRESS_CALLS.get().wrapping_add(1)).is_multiple_of(SWEEP_INTERVAL);
             events += own.filter(|worker| sweep || worker.has_requests()).map_or(0, |worker| worker.progress());
             events += if sweep { self.progress_busy() } else { 0 };
+        }
+        if self.has_kept.load(Relaxed) {
+            self.release_kept();
         }
         events
     }

@@ -2,6 +2,7 @@
 
 use super::Pool;
 use crate::endpoint::{Endpoint, State, Worker};
+use crate::memory::own;
 use crate::worker::callback;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -27,6 +28,11 @@ impl Pool {
         // UCX may hold the tail of a message that it has called complete, so every endpoint is flushed.
         for_each_endpoint(&workers, |endpoint, state| endpoint.start_flush(state));
         drain(&workers, self.shutdown_timeout);
+        // A put to this process's own memory may still land, and nobody could learn when it has.
+        if workers.iter().any(|worker| worker.has_requests()) {
+            own::keep_used();
+            std::mem::forget(std::mem::take(&mut *self.workers.kept.lock()));
+        }
         workers.iter().for_each(|worker| drop(worker.lock().tables.keys.take()));
         for_each_endpoint(&workers, |endpoint, state| endpoint.abort(state));
         drain(&workers, CANCEL_TIMEOUT);

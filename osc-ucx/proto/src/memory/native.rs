@@ -2,7 +2,7 @@
 
 use super::{Block, Operation, ReadWords, Space, WordsRead, for_each_block};
 use crate::statistics::Statistic;
-use crate::step::{Cause, Step, until};
+use crate::step::{Cause, Step, to_its_end, until};
 use crate::{Action, Result};
 use osc_data::Op;
 use std::sync::Arc;
@@ -145,13 +145,13 @@ impl NativeWords {
 
 impl ReadWords for NativeWords {
     fn read(&self, first: usize, count: usize) -> Step<'_, WordsRead> {
-        Step::later(async move {
+        Step::later(to_its_end(async move {
             let mut words = WordsRead::from_elem(0, count);
             // SAFETY: `words` stays in place in this pinned future until `settle` has ended its use.
             unsafe { self.memory.get(self.address_of(first), words.as_mut_ptr().cast(), 8 * count) }?;
             self.settle().await?;
             Ok(words)
-        })
+        }))
     }
 }
 

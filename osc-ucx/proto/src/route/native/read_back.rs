@@ -24,7 +24,7 @@ impl NativeAccess {
         self.has_several_adapters || self.state.memory.write_order() == WriteOrder::Relaxed
     }
 
-    /// Starts the read that no acknowledged put to host memory stays behind.
+    /// Starts a read. Once that is complete, the acknowledged puts to host memory are in that memory.
     pub(in crate::route) fn start_read_behind_puts(&self) -> Result<()> {
         self.state.memory.start_read_back(self.state.address_of(HOST))
     }

@@ -18,7 +18,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
 /// A flight holds the deadline of the batch that is on offer.
 struct Flight {
     deadline: u64,
-    /// An origin that comes back late must first look for the answer.
+    /// How often a call has looked for the answer. An origin that was itself outside MPI until after the deadline gives
+    /// the transport two turns to deliver it, before it takes the offer back.
     looks: u32,
 }
 
@@ -79,7 +80,7 @@ impl Offers {
         Arc::new(Self { line, begun, fetching, sent, done, has_error, error, listed, rank: target.rank, batches })
     }
 
-    /// Says whether a call sends offers, and waits for their answers. Progress sends them in any case.
+    /// Says whether a flush sends offers, or applies its batch natively. Progress cannot do that, so it always offers.
     fn is_enabled(&self) -> bool {
         self.line.wire.tuning().offer_patience_trips != 0
     }

@@ -84,7 +84,7 @@ async fn apply_under(
     let wanted = if offer.is_some() { kept.len() } else { 0 };
     let is_applied = |kept: &[u64]| offer.is_some_and(|offer| kept[DONE] >> DONE_SHIFT >= offer.number);
     let is_left = |kept: &[u64]| offer.filter(|offer| !is_applied(kept) || !offer.batch.keeps_results());
-    // A target that has applied the offer may have detached its memory since, so that is asked first.
+    // A target that has applied the offer may have detached its memory since, so `DONE` is read before any data.
     if let Some(hold) = hold.as_mut().filter(|_| offer.is_some() && origin.plan.is_dynamic()) {
         hold.get(None, first, &mut kept).await?;
     }
