@@ -114,8 +114,8 @@ def on_open_mpi_5_and_6(steps: Steps, is_whole: bool) -> None:
     """One binary serves every Open MPI, so these get the one that is built already."""
     library = os.environ.get("OSC_UCX_LIBRARY") or ROOT / "target/release/libosc_ucx.so"
     on_another_host(steps, f"OSC_UCX_LIBRARY={quote(str(library))} PATH={quote(str(OMPI_5))}/bin:$PATH", is_whole)
-    # Debian's unstable suite has Open MPI 6.
-    on_6 = "scripts/in-debian --build-outside sid"
+    # Debian's unstable suite has Open MPI 6. With its "fast boxes", two threads that only call collectives can hang.
+    on_6 = "OMPI_MCA_btl_sm_fbox_max=0 scripts/in-debian --build-outside sid"
     cases = "-n 2" if is_whole else f"--sample '^({ABI_CASES})'"
     commands = [f"{on_6} tests/run -s shm -s tcp {cases}", f"{on_6} env MPICC=mpicc_abi tests/run -s shm {cases}"]
     steps.side_by_side(*commands, at_once=1 if is_whole else 2)
