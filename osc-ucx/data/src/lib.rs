@@ -27,7 +27,7 @@ mod run;
 mod transfer;
 mod wire;
 
-pub use copy::{copy, copy_past_cache};
+pub use copy::{copy, copy_if_short, copy_past_cache};
 pub use element::{Element, Op};
 pub use layout::{Builder, Layout, LayoutError, MAX_BYTES, MAX_DEPTH, Slice};
 pub use reduction::Reduction;

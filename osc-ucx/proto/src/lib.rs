@@ -31,6 +31,7 @@ mod route;
 pub mod statistics;
 pub mod step;
 pub mod sync;
+#[allow(unsafe_code)]
 mod thread_id;
 pub mod transport;
 mod tuning;

@@ -1,7 +1,8 @@
 //! The statistics that MPI_T shows. Each thread counts in a tally of its own, so counting is a plain add.
 
+use crate::thread_id::thread_pointer;
 use parking_lot::Mutex;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering::*};
 
 macro_rules! statistics {
     ($($variant:ident $name:literal $help:literal,)+) => {
@@ -51,41 +52,52 @@ statistics! {
 
 impl Statistic {
     /// Adds to the calling thread's share.
+    #[inline]
     pub fn add(self, amount: u64) {
         Tally::of_thread().add(self, amount);
     }
 
     /// The sum over all threads, past and present.
     pub fn total(self) -> u64 {
-        let tallies = TALLIES.lock();
-        tallies.all.iter().chain([&&SERIAL]).map(|tally| tally.get(self)).sum()
+        let extra = EXTRA.lock();
+        SEATS.iter().chain([&LEFT_OVER]).chain(extra.all.iter().copied()).map(|tally| tally.get(self)).sum()
     }
 }
 
-/// One writer's share of the statistics.
+/// One thread's share of the statistics.
 #[repr(align(128))]
 pub(crate) struct Tally {
-    counts: [AtomicU64; Statistic::ALL.len()],
+    /// The thread pointer of the thread that has this seat, or zero.
+    owner: AtomicUsize,
     calls_until_poll: AtomicU32,
+    counts: [AtomicU64; Statistic::ALL.len()],
 }
 
-struct Tallies {
+/// A thread's *seat* follows from its thread pointer. A thread-local variable would do too, but in a shared library
+/// each use of one is a call, for which every fast path would need a stack frame.
+static SEATS: [Tally; 256] = [const { Tally::new() }; 256];
+/// The tallies of threads whose seat was taken.
+static EXTRA: Mutex<Extra> = Mutex::new(Extra { all: Vec::new(), unused: Vec::new() });
+/// Threads count here once their thread-local variables are gone.
+static LEFT_OVER: Tally = Tally::new();
+
+struct Extra {
     all: Vec<&'static Tally>,
     unused: Vec<&'static Tally>,
 }
-
-static SERIAL: Tally = Tally::new();
-static TALLIES: Mutex<Tallies> = Mutex::new(Tallies { all: Vec::new(), unused: Vec::new() });
 
 /// Hands its tally on to a later thread, so that short-lived threads do not add up.
 struct Lease(&'static Tally);
 
 impl Lease {
     fn take() -> Self {
-        let mut tallies = TALLIES.lock();
-        Self(tallies.unused.pop().unwrap_or_else(|| {
+        if Tally::seat().owner.compare_exchange(0, thread_pointer(), Acquire, Relaxed).is_ok() {
+            return Self(Tally::seat());
+        }
+        let mut extra = EXTRA.lock();
+        Self(extra.unused.pop().unwrap_or_else(|| {
             let tally = Box::leak(Box::new(Tally::new()));
-            tallies.all.push(tally);
+            extra.all.push(tally);
             tally
         }))
     }
@@ -93,7 +105,9 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        TALLIES.lock().unused.push(self.0);
+        if self.0.owner.swap(0, Release) == 0 {
+            EXTRA.lock().unused.push(self.0);
+        }
     }
 }
 
@@ -101,18 +115,31 @@ thread_local!(static LEASE: Lease = Lease::take());
 
 impl Tally {
     const fn new() -> Self {
-        Self { counts: [const { AtomicU64::new(0) }; Statistic::ALL.len()], calls_until_poll: AtomicU32::new(0) }
+        let counts = [const { AtomicU64::new(0) }; Statistic::ALL.len()];
+        Self { owner: AtomicUsize::new(0), calls_until_poll: AtomicU32::new(0), counts }
     }
 
-    /// For callers that never run at the same time: it spares them the thread-local look-up.
+    /// Stacks lie an odd number of pages apart, so the threads of a team get different seats.
     #[inline(always)]
-    pub fn serial() -> &'static Self {
-        &SERIAL
+    fn seat() -> &'static Self {
+        &SEATS[thread_pointer() / 4096 % SEATS.len()]
     }
 
-    #[inline(never)]
+    /// The calling thread's tally, if that can be found without a call.
+    #[inline(always)]
+    pub fn current() -> Option<&'static Self> {
+        Some(Self::seat()).filter(|seat| seat.owner.load(Relaxed) == thread_pointer())
+    }
+
+    #[inline(always)]
     pub fn of_thread() -> &'static Self {
-        LEASE.try_with(|lease| lease.0).unwrap_or(&SERIAL)
+        Self::current().unwrap_or_else(Self::leased)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn leased() -> &'static Self {
+        LEASE.try_with(|lease| lease.0).unwrap_or(&LEFT_OVER)
     }
 
     #[inline(always)]
@@ -135,5 +162,23 @@ impl Tally {
 
     pub(crate) fn poll_again_after(&self, calls: u32) {
         self.calls_until_poll.store(calls, Relaxed);
+    }
+}
+
+#[test]
+fn more_threads_than_seats_lose_no_count() {
+    let threads = SEATS.len() + 44;
+    let all_live = std::sync::Barrier::new(threads);
+    for round in 1..=2 {
+        std::thread::scope(|scope| {
+            for _ in 0..threads {
+                scope.spawn(|| {
+                    Statistic::AddressExchanges.add(1);
+                    all_live.wait();
+                    (0..999).for_each(|_| Statistic::AddressExchanges.add(1));
+                });
+            }
+        });
+        assert_eq!(Statistic::AddressExchanges.total(), round * 1000 * threads as u64);
     }
 }

@@ -18,3 +18,25 @@ impl ThreadId {
         Self(OWN.get())
     }
 }
+
+/// An address that no other live thread has. A later thread may get it again.
+#[inline(always)]
+pub(crate) fn thread_pointer() -> usize {
+    let pointer: usize;
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: the ABI keeps the address of a thread's control block in that block's first word.
+    unsafe {
+        std::arch::asm!("mov {}, fs:0", out(reg) pointer, options(pure, nomem, nostack, preserves_flags));
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: any thread may read this register.
+    unsafe {
+        std::arch::asm!("mrs {}, tpidr_el0", out(reg) pointer, options(pure, nomem, nostack, preserves_flags));
+    }
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+    {
+        thread_local!(static ANCHOR: u8 = const { 0 });
+        pointer = ANCHOR.with(|anchor| std::ptr::from_ref(anchor).addr());
+    }
+    pointer
+}

@@ -29,6 +29,14 @@ pub struct Target {
     pub datatype: MPI_Datatype,
 }
 
+impl Target {
+    /// The rank and the displacement.
+    #[inline(always)]
+    pub fn place(self) -> (c_int, i64) {
+        (self.rank, self.displacement)
+    }
+}
+
 /// One side, with its datatype decoded.
 #[derive(Default)]
 struct Data {

@@ -10,6 +10,7 @@ use ompi_host::datatype;
 use osc_data::{Element, Op, Reduction};
 use osc_proto::window::Plain;
 use osc_proto::{Action, Result};
+use std::ffi::{c_int, c_void};
 
 #[inline(always)]
 fn matches(module: &Module, Side { address, count, datatype: handle }: Side, target: Target) -> bool {
@@ -17,7 +18,7 @@ fn matches(module: &Module, Side { address, count, datatype: handle }: Side, tar
 }
 
 #[inline(always)]
-pub fn element(module: &Module, side: Side, target: Target) -> Option<Element> {
+fn element(module: &Module, side: Side, target: Target) -> Option<Element> {
     if matches(module, side, target) { datatype::dense(target.datatype) } else { None }
 }
 
@@ -35,25 +36,24 @@ pub fn fetching(module: &Module, origin: Side, target: Target, op: MPI_Op, eleme
 
 /// The element and the bytes of a plain call.
 #[inline(always)]
-fn measure(module: &Module, side: Side, target: Target) -> Option<(Element, usize)> {
+pub fn measure(module: &Module, side: Side, target: Target) -> Option<(Element, usize)> {
     let element = element(module, side, target).filter(|_| target.count > 0)?;
     Some((element, target.count.checked_mul(element.size() as i64)? as usize))
 }
 
+/// Issues an operation on the `bytes` that [`measure`] has found, at a rank and a displacement.
 #[inline(always)]
-unsafe fn issue(
+pub unsafe fn issue(
     module: &Module,
     action: Action,
-    target: Target,
+    (rank, displacement): (c_int, i64),
     bytes: usize,
-    source: Side,
-    result: Side,
+    [source, result]: [*const c_void; 2],
     counter: Option<u32>,
 ) -> Result<()> {
-    let (source, result) = (source.address.cast(), result.address.cast_mut().cast());
-    let plain = Plain { action, bytes, source, result, counter };
+    let plain = Plain { action, bytes, source: source.cast(), result: result.cast_mut().cast(), counter };
     // SAFETY: the buffers that the action uses hold `bytes`, and MPI obliges the user to keep them.
-    unsafe { module.window.issue_plain(target.rank as u32, target.displacement, plain) }
+    unsafe { module.window.issue_plain(rank as u32, displacement, plain) }
 }
 
 #[inline(always)]
@@ -61,7 +61,7 @@ pub unsafe fn put(module: &Module, origin: Side, target: Target, counter: Option
     // SAFETY: the arguments are the call's.
     unsafe {
         match measure(module, origin, target) {
-            Some((_, bytes)) => issue(module, Action::Put, target, bytes, origin, origin, counter),
+            Some((_, bytes)) => issue(module, Action::Put, target.place(), bytes, [origin.address; 2], counter),
             None => decode::put(module, origin, target, counter),
         }
     }
@@ -72,7 +72,7 @@ pub unsafe fn get(module: &Module, origin: Side, target: Target, counter: Option
     // SAFETY: the arguments are the call's.
     unsafe {
         match measure(module, origin, target) {
-            Some((_, bytes)) => issue(module, Action::Get, target, bytes, origin, origin, counter),
+            Some((_, bytes)) => issue(module, Action::Get, target.place(), bytes, [origin.address; 2], counter),
             None => decode::get(module, origin, target, counter),
         }
     }
@@ -91,7 +91,7 @@ pub unsafe fn accumulate(
     unsafe {
         match measure(module, origin, target).and_then(|(element, bytes)| Some((reduction(element)?, bytes))) {
             Some((reduction, bytes)) => {
-                issue(module, Action::Accumulate(reduction), target, bytes, origin, origin, counter)
+                issue(module, Action::Accumulate(reduction), target.place(), bytes, [origin.address; 2], counter)
             }
             None => decode::accumulate(module, origin, target, op, counter),
         }
@@ -111,7 +111,14 @@ pub unsafe fn get_accumulate(
     // SAFETY: the arguments are the call's.
     unsafe {
         match measure(module, result, target).and_then(|(element, bytes)| Some((reduction(element)?, bytes))) {
-            Some((reduction, bytes)) => issue(module, Action::Fetch(reduction), target, bytes, origin, result, counter),
+            Some((reduction, bytes)) => issue(
+                module,
+                Action::Fetch(reduction),
+                target.place(),
+                bytes,
+                [origin.address, result.address],
+                counter,
+            ),
             None => decode::get_accumulate(module, origin, result, target, op, counter),
         }
     }

@@ -21,12 +21,28 @@ use std::mem::MaybeUninit;
 /// `from` must be readable and `to` writable for `bytes` bytes. Either may be null if `bytes` is 0.
 #[inline(always)]
 pub unsafe fn copy(to: *mut u8, from: *const u8, bytes: usize) {
+    // SAFETY: passed on to the caller.
+    unsafe {
+        if !copy_if_short(to, from, bytes) {
+            copy_large(to, from, bytes);
+        }
+    }
+}
+
+/// As [`copy`], if that needs no call. Otherwise it returns false, and has copied nothing.
+///
+/// # Safety
+/// As for [`copy`].
+#[inline(always)]
+pub unsafe fn copy_if_short(to: *mut u8, from: *const u8, bytes: usize) -> bool {
     // SAFETY: each arm stays within `bytes`, for which the caller vouches.
     unsafe {
         if bytes == 8 {
             exact::<u64>(to, from);
+        } else if bytes > 64 {
+            return false;
         } else if bytes > 32 {
-            copy_large(to, from, bytes);
+            both_ends::<[u64; 4]>(to, from, bytes);
         } else if bytes > 16 {
             both_ends::<[u64; 2]>(to, from, bytes);
         } else if bytes > 8 {
@@ -43,6 +59,7 @@ pub unsafe fn copy(to: *mut u8, from: *const u8, bytes: usize) {
             exact::<[u8; 3]>(to, from);
         }
     }
+    true
 }
 
 #[inline(never)]

@@ -121,7 +121,7 @@ impl Active<'_> {
         let finish = |link: &Link| self.finish_sending(link).and(link.forget_early(&self.targets.origin));
         let outcome = outcome.and(all(self.targets.links_to(&access.targets), finish));
         self.targets.mode.set(Mode::Closed);
-        self.targets.origin.has_several_issuers.store(self.targets.origin.is_threaded, Relaxed);
+
         self.targets.origin.tick();
         outcome
     }

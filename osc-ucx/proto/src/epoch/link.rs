@@ -19,12 +19,8 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 pub(crate) struct Link {
     pub unit: u64,
     pub access: AtomicState<Access>,
-    /// The fast path may use `memory`. That path takes no mutex, so this is false under `MPI_THREAD_MULTIPLE`.
-    pub is_fast: bool,
-    /// The fast path may take the window lock too.
+    /// The fast path may take the window lock.
     pub has_fast_lock: bool,
-    /// The fast path may treat all operations as complete, without a look at `outbox`.
-    pub has_fast_flush: bool,
     /// Every lock and operation on this route is complete when its call returns.
     pub is_immediate: bool,
     pub rank: u32,
@@ -61,13 +57,12 @@ impl Link {
         let route = route::connect(origin, rank)?;
         let Shortcut { direct, recent, outbox, is_immediate } = route.shortcut();
         let (memory, state) = direct.unzip();
-        let is_fast = state.is_some() && !origin.is_threaded;
+
         Ok(Self {
             unit: part.unit,
             access: AtomicState::default(),
-            is_fast,
-            has_fast_lock: is_fast && matches!(route.lock_words(), LockWords::Cpu(_)),
-            has_fast_flush: is_fast && is_immediate,
+            has_fast_lock: state.is_some() && !origin.is_threaded && matches!(route.lock_words(), LockWords::Cpu(_)),
+
             is_immediate,
             rank,
             recent,

@@ -65,7 +65,7 @@ impl Link {
         }
         early.keep(operation, self.is_immediate);
         self.has_early.store(true, Relaxed);
-        origin.has_several_issuers.store(true, Relaxed);
+
         true
     }
 

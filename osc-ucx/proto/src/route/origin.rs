@@ -12,7 +12,7 @@ use crate::transport::{Waiting, Wire};
 use crate::worklist::Worklist;
 use crate::{Error, Habit, Result};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 pub(crate) struct Origin {
     /// Calls may come from several threads at once.
@@ -22,8 +22,6 @@ pub(crate) struct Origin {
     pub platform: Box<dyn Platform>,
     /// `mpi_accumulate_granularity`.
     pub granularity: AtomicUsize,
-    /// Several threads may issue operations at once: the program's, or a helper with those that were kept for a post.
-    pub has_several_issuers: AtomicBool,
 }
 
 impl Origin {
@@ -68,16 +66,11 @@ impl Origin {
         if self.platform.tolerates(habit) { Ok(()) } else { Err(error()) }
     }
 
-    #[inline(always)]
-    pub fn tally(&self) -> &Tally {
-        if self.is_threaded { Tally::of_thread() } else { Tally::serial() }
-    }
-
     /// Adds one operation to the statistics.
     #[inline(always)]
     pub fn count(&self, protocol: Protocol, moved: usize) {
         let (operations, bytes) = protocol.statistics();
-        let tally = if self.has_several_issuers.load(Relaxed) { Tally::of_thread() } else { Tally::serial() };
+        let tally = Tally::of_thread();
         tally.add(operations, 1);
         tally.add(bytes, moved as u64);
     }
@@ -85,7 +78,7 @@ impl Origin {
     /// For calls with nothing to wait for: a rank that only polls must still serve its peers.
     #[inline(always)]
     pub fn tick(&self) {
-        if !self.tally().skip_poll() {
+        if !Tally::of_thread().skip_poll() {
             self.poll();
         }
     }
@@ -93,7 +86,7 @@ impl Origin {
     #[cold]
     #[inline(never)]
     pub fn poll(&self) {
-        self.tally().poll_again_after(self.platform.poll());
+        Tally::of_thread().poll_again_after(self.platform.poll());
     }
 
     /// Takes in what has come from other ranks, once.

@@ -37,14 +37,7 @@ impl Window {
         is_threaded: bool,
         pending: Arc<PendingLocks>,
     ) -> Self {
-        let targets = Targets::new(Origin {
-            is_threaded,
-            plan,
-            inbox,
-            platform,
-            granularity: 0.into(),
-            has_several_issuers: is_threaded.into(),
-        });
+        let targets = Targets::new(Origin { is_threaded, plan, inbox, platform, granularity: 0.into() });
         Self {
             locks: Locks::new(pending),
             groups: Groups::default(),

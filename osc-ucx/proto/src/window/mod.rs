@@ -5,6 +5,7 @@ mod definition;
 mod directory;
 #[allow(unsafe_code)]
 mod fast;
+mod fast_locks;
 mod inspection;
 mod notified;
 mod operations;

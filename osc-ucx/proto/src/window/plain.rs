@@ -8,7 +8,7 @@ use crate::sync::{AccumulateGuard, State};
 use crate::{Action, Operation, Result, Tuning};
 use std::mem::ManuallyDrop;
 
-/// An operation that is contiguous on every side, and is no compare-and-swap. Its fields are as in [`Operation`].
+/// An operation that is contiguous on every side. Its fields are as in [`Operation`].
 #[derive(Clone, Copy)]
 #[expect(missing_docs)]
 pub struct Plain {
