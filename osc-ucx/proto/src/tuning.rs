@@ -36,6 +36,8 @@ impl Tuning {
     pub const PACKED_BYTES: usize = 16 << 10;
     /// The accumulate lock is released this often, and foreign memory is copied in pieces of this size.
     pub const STEP_BYTES: usize = 256 << 10;
+    /// From this size on, a neighbour that waits inside MPI copies a share of a put or a get.
+    pub const SHARED_COPY_BYTES: usize = 256 << 10;
     /// The largest `mpi_accumulate_granularity` that is followed. Scattered data needs a buffer of that size.
     pub const LARGEST_GRANULARITY: usize = 64 << 20;
     /// Data of a device passes through host memory in pieces of this size.

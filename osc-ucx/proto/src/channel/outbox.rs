@@ -5,6 +5,7 @@ use super::sequence::{Kept, Mailbox};
 use crate::format::{Fault, Flags, Header, Records};
 use crate::step::{Cause, Step};
 use crate::sync::LockKind;
+use crate::transport::Wire;
 use crate::worklist::{Task, Worklist};
 use crate::{Operation, Tuning};
 use spin::{Yield, mutex::SpinMutex};
@@ -120,6 +121,26 @@ impl<C: Carrier> Outbox<C> {
         });
         worklist.enlist(self);
         has_room
+    }
+
+    /// Queues a small contiguous operation as [`Self::push`] does, unless a batch would have to leave.
+    #[inline(always)]
+    pub fn try_append(self: &Arc<Self>, to: Destination, operation: &Operation, wire: &dyn Wire) -> bool {
+        let mut inner = self.inner.lock();
+        let sender = &mut inner.sender;
+        let earlier = sender.tickets.issued;
+        if !sender.try_append(to, operation) {
+            return false;
+        }
+        self.remote.store(sender.tickets.remote, Relaxed);
+        self.local.store(sender.tickets.local, Relaxed);
+        // The worklist knows of a batch that was open already.
+        if sender.tickets.issued != earlier {
+            self.needs_progress.store(true, SeqCst);
+            drop(inner);
+            wire.worklist().enlist(self);
+        }
+        true
     }
 
     /// Queues and sends a notification that belongs to no operation. It returns what [`Self::push`] does.

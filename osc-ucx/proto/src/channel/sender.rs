@@ -227,11 +227,9 @@ impl Sender {
     /// Copies `prefix` and a small operation into the open batch, unless its layout needs more than one record.
     #[inline(always)]
     fn append(&mut self, to: Destination, prefix: &[u8], operation: &Operation, carrier: &mut impl Carrier) -> bool {
-        let action = operation.action;
-        let from = operation.range.start;
         let bytes = operation.range.len();
-        let source_bytes = action.source_bytes(bytes);
-        let result_bytes = action.result_bytes(bytes);
+        let source_bytes = operation.action.source_bytes(bytes);
+        let result_bytes = operation.action.result_bytes(bytes);
         if operation.target.typed.is_some() {
             self.scratch.clear();
             if record::encode(operation, bytes, Tuning::DESCRIPTION_BYTES, RecordFlags::empty(), &mut self.scratch)
@@ -247,11 +245,39 @@ impl Sender {
             self.open.records.extend_from_slice(prefix);
             record::encode(operation, bytes, 0, RecordFlags::empty(), &mut self.open.records);
         }
+        self.append_data(operation);
+        true
+    }
+
+    /// Copies a small contiguous operation into the open batch, or into a new one, if no batch has to be closed first.
+    #[inline(always)]
+    pub fn try_append(&mut self, to: Destination, operation: &Operation) -> bool {
+        let bytes = operation.range.len();
+        let data_bytes = operation.action.source_bytes(bytes) + operation.action.result_bytes(bytes);
+        match self.opened {
+            _ if !self.limits.fits_a_batch(operation) => return false,
+            None => self.open_batch(to),
+            Some(_) if self.can_take(to, record::RECORD_HEADER_BYTES + data_bytes) => {}
+            Some(_) => return false,
+        }
+        record::encode(operation, bytes, 0, RecordFlags::empty(), &mut self.open.records);
+        self.append_data(operation);
+        self.tickets.remote = self.tickets.issued;
+        true
+    }
+
+    /// Adds an operation's source behind its record, and notes where its result goes.
+    #[inline(always)]
+    fn append_data(&mut self, operation: &Operation) {
+        let action = operation.action;
+        let from = operation.range.start;
+        let bytes = operation.range.len();
+        let source_bytes = action.source_bytes(bytes);
         self.open.operations += 1;
         if source_bytes != 0 {
             operation.source.append_to(from, source_bytes, &mut self.open.records);
         }
-        if result_bytes != 0 {
+        if action.result_bytes(bytes) != 0 {
             self.open.fetches.push(Fetch { buffer: operation.result.clone(), from, bytes });
             self.open.result_bytes += bytes;
             self.tickets.local = self.tickets.issued;
@@ -260,7 +286,6 @@ impl Sender {
         if action.is_atomic() {
             self.flag_open(Flags::ATOMIC);
         }
-        true
     }
 
     /// Queues records that are encoded already and that ask for no results.
@@ -274,12 +299,20 @@ impl Sender {
     /// Makes sure that a batch for `to` is open and can take `bytes` more.
     #[inline]
     fn make_room(&mut self, to: Destination, bytes: usize, carrier: &mut impl Carrier) {
-        if let Some((current, _)) = self.opened {
-            if current == to && self.open.records.len() + self.open.result_bytes + bytes <= self.limits.batch_bytes {
-                return;
-            }
+        if !self.can_take(to, bytes) {
             self.seal(carrier);
+            self.open_batch(to);
         }
+    }
+
+    #[inline(always)]
+    fn can_take(&self, to: Destination, bytes: usize) -> bool {
+        self.opened.is_some_and(|(current, _)| current == to)
+            && self.open.records.len() + self.open.result_bytes + bytes <= self.limits.batch_bytes
+    }
+
+    #[inline(always)]
+    fn open_batch(&mut self, to: Destination) {
         self.opened = Some((to, Flags::empty()));
         self.tickets.issued += 1;
     }

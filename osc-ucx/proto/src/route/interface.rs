@@ -5,7 +5,7 @@ use super::lock_messages::LockMessages;
 use super::origin::Origin;
 use crate::channel::{Level, Outbox, Ticket};
 use crate::format::{Flags, Header};
-use crate::memory::{Area, NativeFlush, NativeWords};
+use crate::memory::{Area, Contiguous, NativeFlush, NativeWords};
 use crate::protocol::{Epoch, Protocol};
 use crate::regions::RecentMapping;
 use crate::step::{Cause, Step, Wait};
@@ -33,6 +33,12 @@ pub(crate) trait Route: Data + Completion + Synchronisation + Send + Sync {
 pub(crate) trait Data {
     /// Starts an operation that is not empty, and then its notification. If the operation fails, the counter stays as it is.
     fn issue<'a>(&'a self, origin: &'a Origin, operation: &'a Operation, epoch: Epoch) -> Step<'a, Protocol>;
+    /// As [`Self::issue`], for an operation at `offset` with no notification, if that is quick and needs no wait.
+    /// Otherwise it gives None, and has changed nothing.
+    fn try_plain(&self, _: &Origin, _: &Contiguous, _offset: u64, _: Epoch) -> Option<Result<Protocol>> {
+        None
+    }
+
     /// Adds one to a counter once all earlier puts, accumulates and notified operations are done at the target. Those
     /// leave without a flush. A remote flush completes the notification too.
     fn notify<'a>(&'a self, origin: &'a Origin, counter: u32) -> Step<'a>;

@@ -8,7 +8,7 @@ use super::staged;
 use super::window_outbox::WindowOutbox;
 use crate::channel::{Intent, Level, Outbox, Stream, Ticket};
 use crate::format::{Flags, Header, kind};
-use crate::memory::Backing;
+use crate::memory::{Backing, Contiguous};
 use crate::policy::RouteKind;
 use crate::protocol::{Epoch, Facts, Protocol, select};
 use crate::step::{Cause, Step};
@@ -92,6 +92,11 @@ impl Data for MessageRoute {
             Protocol::Staged => staged::issue(self, origin, operation, epoch).then_notify(self, origin, operation),
             _ => self.push(origin, operation, epoch, false).map(|()| Protocol::Stream),
         }
+    }
+
+    fn try_plain(&self, origin: &Origin, data: &Contiguous, offset: u64, _: Epoch) -> Option<Result<Protocol>> {
+        let is_queued = self.queue.outbox.try_append(self.queue.destination(), &data.at(offset), origin.wire());
+        is_queued.then_some(Ok(Protocol::Stream))
     }
 
     fn notify<'a>(&'a self, origin: &'a Origin, counter: u32) -> Step<'a> {

@@ -32,7 +32,7 @@ impl TargetRegions {
     }
 
     /// Says whether the target lies in the private region that the last operation has used. This takes no lock.
-    #[inline]
+    #[inline(always)]
     pub fn is_in_recent(&self, origin: &Origin, state: &State, operation: &Operation) -> bool {
         !origin.is_threaded && self.recent.holds(state, operation.target.at, &operation.piece())
     }

@@ -11,9 +11,9 @@ use super::regions::{TargetRegions, lowest_offset};
 use super::staged;
 use super::timing::is_ring_slower;
 use super::window_outbox::WindowOutbox;
-use crate::channel::{Intent, Level, Producer, Reach, RingSender, Ticket, cross_memory_cost};
+use crate::channel::{Destination, Intent, Level, Producer, Reach, RingSender, Ticket, cross_memory_cost};
 use crate::format::Flags;
-use crate::memory::{Area, Backing, Checked, Remote};
+use crate::memory::{Area, Backing, Checked, Contiguous, Remote};
 use crate::policy::{RouteKind, is_open_to_cross_memory};
 use crate::protocol::{Epoch, Facts, Protocol, select};
 use crate::regions::{RecentMapping, Sharing};
@@ -206,6 +206,22 @@ impl Data for RingRoute {
             Memory::Dynamic(regions) => return self.issue_to_regions(origin, regions, operation, epoch),
         };
         self.send(origin, operation, epoch, backing)
+    }
+
+    fn try_plain(&self, origin: &Origin, data: &Contiguous, offset: u64, epoch: Epoch) -> Option<Result<Protocol>> {
+        let operation = &data.at(offset);
+        let backing = match &self.memory {
+            Memory::Fixed(known) => *known.get()?,
+            Memory::Dynamic(regions) => {
+                regions.is_in_recent(origin, &self.state, operation).then_some(Backing::Private)?
+            }
+        };
+        let is_reachable = self.sender.cross_memory.is_some() && is_open_to_cross_memory(backing);
+        let to = Destination { window: self.queue.window, is_reachable };
+        let is_queued = select(RouteKind::Ring, origin.plan.domain, &Facts::of(operation, epoch, backing))
+            == Protocol::Ring
+            && self.queue.outbox.try_append(to, operation, origin.wire());
+        is_queued.then_some(Ok(Protocol::Ring))
     }
 
     fn notify<'a>(&'a self, origin: &'a Origin, counter: u32) -> Step<'a> {

@@ -1,14 +1,14 @@
 //! Contiguous data, which on a mapped target needs no mutex, no allocation and no decoding.
 
 use super::Window;
-use crate::memory::{Buffer, Place};
+use crate::epoch::{Link, Mode};
+use crate::memory::Contiguous;
 use crate::protocol::Protocol;
 use crate::step::Cause;
 use crate::sync::{AccumulateGuard, State};
-use crate::{Action, Operation, Result, Tuning};
-use std::mem::ManuallyDrop;
+use crate::{Action, Result, Tuning};
 
-/// An operation that is contiguous on every side. Its fields are as in [`Operation`].
+/// An operation that is contiguous on every side. Its fields are as in [`Operation`](crate::Operation).
 #[derive(Clone, Copy)]
 #[expect(missing_docs)]
 pub struct Plain {
@@ -30,7 +30,7 @@ impl Window {
         let (Plain { action, bytes, source, result, counter }, origin) = (plain, &self.targets.origin);
         let link = self.targets.links.get(rank).filter(|link| {
             link.access.is_open(&self.targets.mode)
-                && (!action.is_atomic() || bytes <= Tuning::STEP_BYTES)
+                && bytes < Tuning::SHARED_COPY_BYTES
                 && counter.is_none_or(|counter| link.is_immediate && self.may_notify(link, counter))
         });
         let direct = link.and_then(|link| Some((link.direct_address(displacement, bytes)?, link.state.as_ref()?)));
@@ -49,16 +49,37 @@ impl Window {
                     reduction.fetch_apply(target, source, result, bytes);
                 }
                 (None, _) | (_, Action::CompareSwap(_)) => {
-                    let source = Buffer::new(Place::block(source as u64), action.source_bytes(bytes));
-                    let result = Buffer::new(Place::block(result as u64), action.result_bytes(bytes));
-                    let operation = Operation::new(action, Place::block(0), 0..bytes, source, result);
-                    // The operation holds no layout, so there is nothing to drop.
-                    return self.issue(rank, displacement, &mut ManuallyDrop::new(operation.notifying(counter)));
+                    let data = Contiguous::new(action, bytes, source, result);
+                    let started = link
+                        .filter(|_| counter.is_none())
+                        .and_then(|link| self.try_route(link, displacement, bytes, &data));
+                    return started.unwrap_or_else(|| self.issue_in_full(rank, displacement, &data, counter));
                 }
             }
         }
         origin.count(Protocol::InPlace, bytes);
         link.zip(counter).map_or(Ok(()), |(link, counter)| origin.run(link.route.notify(origin, counter)))
+    }
+
+    /// Offers the operation to the route's short way, if its epoch is open and it is in range.
+    #[inline(always)]
+    fn try_route(&self, link: &Link, displacement: i64, bytes: usize, data: &Contiguous) -> Option<Result<()>> {
+        let (targets, origin) = (&self.targets, &self.targets.origin);
+        let offset = (displacement as u64).checked_mul(link.unit)?;
+        let is_in_range = offset.checked_add(bytes as u64)? <= link.size || origin.plan.is_dynamic();
+        if !is_in_range || targets.mode.is(Mode::LockEach) && !link.access.get().is_open() {
+            return None;
+        }
+        let started = link.route.try_plain(origin, data, offset, targets.epoch(link))?;
+        targets.touch(link);
+        Some(started.map(|protocol| origin.count(protocol, bytes)))
+    }
+
+    #[inline(never)]
+    fn issue_in_full(&self, rank: u32, displacement: i64, data: &Contiguous, counter: Option<u32>) -> Result<()> {
+        let mut operation = data.at(0);
+        operation.counter = counter;
+        self.issue(rank, displacement, &mut operation)
     }
 
     #[cold]
