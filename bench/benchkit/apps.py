@@ -7,6 +7,7 @@ under the Open MPI on PATH. With --compare, NWChem and the coarray halo exchange
 from __future__ import annotations
 
 import argparse
+import itertools
 import re
 import statistics
 import sys
@@ -19,6 +20,7 @@ from pathlib import Path
 from . import hosts, jobs, recipes
 from .benchmark import Benchmark, add_comparison_options
 from .hosts import ONE_HOST, OURS, STOCK_PREFIX, TCP, Contender
+from .measure import rotated
 from .recipes import Recipe
 from .results import Table
 
@@ -99,11 +101,11 @@ def compare(benchmark: Benchmark) -> None:
     args, results = benchmark.args, benchmark.results
     chosen = recipes.nwchem_recipes()[:1] if "nwchem" in args.app else []
     chosen += [recipes.coarray_recipe("halo")] if "coarrays" in args.app else []
-    rounds = args.rounds or 2
+    rounds = args.rounds or 3
     results.about["rounds, apps"] = str(rounds)
     for setting in args.setting:
-        for recipe in chosen * rounds:
-            for contender in (benchmark.ours, *rivals(recipe, setting, benchmark.peers)):
+        for round_number, recipe in itertools.product(range(rounds), chosen):
+            for contender in rotated([benchmark.ours, *rivals(recipe, setting, benchmark.peers)], round_number):
                 time_once(recipe, contender, setting, results.table("apps", setting))
             benchmark.save()
 

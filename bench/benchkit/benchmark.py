@@ -32,7 +32,7 @@ def add_comparison_options(parser: argparse.ArgumentParser, results_name: str, w
     add("--ompi", action="append", type=Path, default=[], metavar="PREFIX", help="also time this Open MPI's components")
     if with_mpich:
         add("--mpich", type=Path, metavar="PREFIX", help="also time this MPICH")
-    add("--rounds", type=positive, metavar="N", help="keep the best of this many runs")
+    add("--rounds", type=positive, metavar="N", help="run every contender this many times")
     add_launcher_options(parser, results_name)
 
 

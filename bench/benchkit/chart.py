@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Mapping
 from xml.sax.saxutils import escape
 
-from .results import Row, Table, geometric_mean
+from .results import Ratio, Row, Table
 
 LABEL_WIDTH, PANEL_WIDTH, PANEL_GAP, ROW_HEIGHT, TOP, BOTTOM = 100, 180, 20, 16, 122, 34
 LOWEST, HIGHEST, TICKS = 0.25, 300, (1, 10, 100)
@@ -40,7 +40,7 @@ def bar(left: float, y: float, ratio: float, height: float, colour: str) -> Iter
 
 def panel(left: float, setting: str, rows: list[Row]) -> Iterator[str]:
     bottom = TOP + len(rows) * ROW_HEIGHT
-    best, stock = geometric_mean(row.x_best for row in rows), geometric_mean(row.x_stock for row in rows)
+    best, stock = Ratio.mean(row.x_best for row in rows).median, Ratio.mean(row.x_stock for row in rows).median
     yield text(left, TOP - 26, TITLES.get(setting, setting), style=f'fill="{INK}" font-weight="600"')
     yield text(left, TOP - 9, f"{stock:.1f}× stock, {best:.2f}× best", style=f'fill="{AHEAD}"')
     for tick in TICKS:
@@ -48,21 +48,25 @@ def panel(left: float, setting: str, rows: list[Row]) -> Iterator[str]:
         yield text(left + position(tick), bottom + 17, f"{tick}×", "middle", f'fill="{FAINT}"')
     for index, row in enumerate(rows):
         y = TOP + index * ROW_HEIGHT
-        yield from bar(left, y, row.x_stock, 12, STOCK)
-        yield from bar(left, y, row.x_best, 6, AHEAD if row.x_best >= 1 else BEHIND)
-        if math.isnan(row.x_best):
+        yield from bar(left, y, row.x_stock.median, 12, STOCK)
+        yield from bar(left, y, row.x_best.median, 6, AHEAD if row.x_best.median >= 1 else BEHIND)
+        if row.x_best.rounds:
+            lowest, highest = position(min(row.x_best.rounds)), position(max(row.x_best.rounds))
+            yield box(left + lowest, y + (ROW_HEIGHT - 1) / 2, highest - lowest, 1, INK)
+        else:
             yield text(left + position(1) + 4, y + 12, "no figure", style=f'fill="{BEHIND}"')
 
 
 def heading() -> Iterator[str]:
     title = "How many times as fast osc-ucx is, case by case"
     yield text(14, 26, title, style=f'fill="{INK}" font-size="16" font-weight="600"')
-    note = f"Two ranks. Logarithmic axes; bars stop at {LOWEST}× and {HIGHEST}×. Headings give geometric means."
+    note = f"Two ranks, median round. Logarithmic axes; bars stop at {LOWEST}× and {HIGHEST}×. Headings give geometric means."
     yield text(14, 45, note, style=f'fill="{FAINT}"')
     keys = (
         (14, STOCK, 12, "against the stock osc/ucx"),
         (220, AHEAD, 6, "against the fastest peer on that case"),
         (490, BEHIND, 6, "slower than that peer"),
+        (660, INK, 1, "lowest to highest round"),
     )
     for x, colour, height, meaning in keys:
         yield box(x, 63 - height / 2, 22, height, colour)
@@ -71,7 +75,7 @@ def heading() -> Iterator[str]:
 
 def draw(tables: Mapping[str, Table]) -> str:
     cases = list(dict.fromkeys(row.case for table in tables.values() for row in table.rows()))
-    width = LABEL_WIDTH + PANEL_GAP + max(len(tables), 3) * (PANEL_WIDTH + PANEL_GAP)
+    width = LABEL_WIDTH + PANEL_GAP + max(len(tables), 4) * (PANEL_WIDTH + PANEL_GAP)
     height = TOP + len(cases) * ROW_HEIGHT + BOTTOM
     shapes = [box(0, 0, width, height, "#ffffff"), *heading()]
     for index, case in enumerate(cases):

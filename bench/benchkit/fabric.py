@@ -22,8 +22,8 @@ from . import apps, hosts, jobs, recipes, tables
 from .benchmark import Benchmark, add_comparison_options
 from .groups import CORE_CASES, Setting, Trial
 from .hosts import ONE_HOST, OURS, PROGRAMS, ROOT, STOCK_PREFIX, Contender
-from .measure import Placement, run_trial, started
-from .results import Table, geometric_mean
+from .measure import Placement, rotated, run_trial, started
+from .results import Ratio, Table
 
 GROUPS = ("trips", "time", "neighbours", "nwchem")
 TRIP_CASES = (
@@ -62,10 +62,10 @@ def print_times(table: Table) -> None:
     for name, times in table.times.items():
         columns[f"{name}, us"] = {case: tables.number(ns / 1000) for case, ns in times.items()}
         if name != OURS:
-            ratios = {case: ns / table.time(OURS, case) for case, ns in times.items()}
+            ratios = {case: table.speedup(name, case) for case in times}
             if core := [ratio for case, ratio in ratios.items() if case in CORE_CASES]:
-                ratios[f"geometric mean of {len(core)} core cases"] = geometric_mean(core)
-            columns[f"{name} / ours"] = {case: tables.number(ratio) for case, ratio in ratios.items()}
+                ratios[f"geometric mean of {len(core)} core cases"] = Ratio.mean(core)
+            columns[f"{name} / ours"] = {case: tables.with_spread(ratio) for case, ratio in ratios.items()}
     tables.print_columns("time", columns)
 
 
@@ -102,6 +102,7 @@ def run(benchmark: Benchmark) -> None:
     if "nwchem" in groups:
         hosts.need_packages("nwchem-openmpi")
         table, recipe = benchmark.results.table("fabric", "nwchem"), recipes.nwchem_recipes()[0]
-        for contender in timed * (args.rounds or 2):
-            apps.time_once(replace(recipe, preload=contender.host.adapter()), contender, "shm", table)
+        for round_number in range(args.rounds or 3):
+            for contender in rotated(timed, round_number):
+                apps.time_once(replace(recipe, preload=contender.host.adapter()), contender, "shm", table)
         print_times(table)

@@ -13,6 +13,15 @@ CORE_CASES = (
     *("put_8k", "get_8k", "acc_8k", "get_acc_8k", "put_1m", "get_1m", "acc_1m"),
     *("put_strided", "get_strided", "acc_tile", "lock_put", "lock_get", "fence_put", "pscw_put", "win_allocate"),
 )
+SMALL_CASES = (*CORE_CASES[:8], "lock_put", "lock_get")
+TARGET_KINDS = ("targets_put", "targets_lock")
+NODE_CASES = (
+    *("fence_empty", "fence_halo_8", "fence_halo_32k", "fence_column", "all_to_all_8", "all_to_all_8k"),
+    *("pscw_halo_8", "pscw_halo_32k", "lock_all_put", "hot_shared_lock", "hot_exclusive_lock", "random_exclusive_lock"),
+    *("hot_counter", "random_fetch_add", "random_updates", "random_gets", "random_get_8k", "random_tiles", "hot_tiles"),
+    *("win_allocate", "win_create"),
+)
+MOST_NODE_RANKS = 256
 PATTERN_CASES = ("random_update", "many_gets", "halo_3d", "idle_flush", "idle_flush_all")
 CONTENTION_CASES = ("one_counter", "one_lock")
 SWEEP_OPERATIONS = ("put", "get", "acc")
@@ -34,7 +43,7 @@ EPOCH_CASES = tuple(f"{kind}_{size}" for kind in EPOCH_KINDS for size in (1 << 1
 ALLOCATION_CASES = ("alloc_mem_1024", "alloc_mem_1048576", "window_512", "malloc_512")
 
 BUSY_GROUPS = ("late", "computing", "both-ways", "epochs")
-GROUPS_BESIDE_ALL_PEERS = ("core", *BUSY_GROUPS)
+GROUPS_BESIDE_ALL_PEERS = ("core", "lone-thread", "two-targets", "node", *BUSY_GROUPS)
 GROUPS_OF_OURS_ALONE = ("mpi-memory", "no-thread")
 GROUPS = (
     *GROUPS_BESIDE_ALL_PEERS,
@@ -42,7 +51,6 @@ GROUPS = (
     *("allocation", "limits", "sweep", "patterns", "contention", "threads", "sleeping"),
 )
 FLAVORS = ("allocate", "create", "dynamic")
-OVERSUBSCRIBE = ("--oversubscribe",)
 BUILD_FLAGS = {
     "threads": ("-pthread",),
     "memory_limits": ("-O3", "-march=native"),
@@ -65,10 +73,15 @@ class Trial:
     program: str
     setting: Setting
     cases: tuple[str, ...]
-    rounds: int = 3
+    rounds: int = 5
     ranks: int = 2
-    mpirun_arguments: tuple[str, ...] = ()
+    binding: str = ""  # "core" or "none", or empty for the default
     program_arguments: tuple[str, ...] = ()  # they come before the cases
+
+    @property
+    def label(self) -> str:
+        """The name of the trial's table within its group."""
+        return f"{self.setting.name}, {self.ranks} ranks" if self.group == "node" else self.setting.name
 
 
 ALLOCATE, CREATE, DYNAMIC = (Setting(f"shm-{flavor}", flavor) for flavor in FLAVORS)
@@ -87,7 +100,7 @@ def common_trials(settings: tuple[Setting, ...]) -> Iterator[Trial]:
     for setting in settings:
         yield Trial("core", "rmabench", setting, CORE_CASES)
         yield Trial("patterns", "patterns", setting, PATTERN_CASES)
-        yield Trial("contention", "contention", setting, CONTENTION_CASES, ranks=4, mpirun_arguments=OVERSUBSCRIBE)
+        yield Trial("contention", "contention", setting, CONTENTION_CASES, ranks=4)
         if setting.flavor != "dynamic":
             yield Trial("sweep", "rmabench", setting, SWEEP_CASES, program_arguments=("sweep",))
             yield Trial("late", "late", setting, LATE_CASES)
@@ -97,15 +110,20 @@ def common_trials(settings: tuple[Setting, ...]) -> Iterator[Trial]:
 
 
 def thread_trial(setting: Setting, prefix: str = "threads") -> Trial:
-    return Trial("threads", "threads", setting, (f"{prefix}_1", f"{prefix}_2"), mpirun_arguments=("--bind-to", "none"))
+    return Trial("threads", "threads", setting, (f"{prefix}_1", f"{prefix}_2"), binding="none")
 
 
 def sleeping_trial(setting: Setting) -> Trial:
     return Trial("sleeping", "sleeping", setting, (SLEEP_CASE,), rounds=1)
 
 
-def local_trials() -> Iterator[Trial]:
+def local_trials(node_ranks: int) -> Iterator[Trial]:
     yield from common_trials(LOCAL_SETTINGS)
+    yield Trial("lone-thread", "rmabench", ALLOCATE, SMALL_CASES, program_arguments=("multiple",))
+    target_cases = tuple(f"{kind}_{threads}" for kind in TARGET_KINDS for threads in (1, 2))
+    yield Trial("two-targets", "threads", ALLOCATE, target_cases, ranks=3, binding="none")
+    for setting in (ALLOCATE, CREATE):
+        yield Trial("node", "node", setting, NODE_CASES, ranks=node_ranks, binding="core")
     for flavor in ("allocate", "mpi-create", "mpi-dynamic"):
         yield Trial("mpi-memory", "rmabench", Setting(flavor, flavor), CORE_CASES)
     for setting in (CREATE, OVER_TCP):

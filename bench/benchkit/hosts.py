@@ -8,6 +8,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -19,12 +20,18 @@ PROGRAMS = ROOT / "bench" / "programs"
 DEFAULT_LAUNCHER = str(ROOT / "scripts" / "mpirun")
 OURS = "ours"
 STOCK_PREFIX = "ucx-"
+COMMIT_PREFIX = "commit-"
 
 AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
 ONE_HOST = {"UCX_NET_DEVICES": "lo", "OMPI_MCA_btl_tcp_if_include": "lo", "OMPI_MCA_pml": "ob1"}
 TCP = {"UCX_TLS": "tcp,self", "OMPI_MCA_btl": "tcp,self", "MPIR_CVAR_NOLOCAL": "1"}
 # Without these, the stock component declines on a machine that has no RDMA device.
 ANY_DEVICE = ("--mca", "opal_common_ucx_tls", "any", "--mca", "opal_common_ucx_devices", "any")
+
+
+def is_component(contender: str) -> bool:
+    """Whether this names the component, of today or of an earlier commit. Every other contender is a peer."""
+    return contender == OURS or contender.startswith(COMMIT_PREFIX)
 
 
 def output_of(*command: str | Path) -> str:
@@ -101,14 +108,29 @@ class Contender:
     version: str = ""
 
 
-def component(launcher: Sequence[str]) -> Contender:
+def component(launcher: Sequence[str], name: str = OURS) -> Contender:
     """This component. One empty job lets the launcher build it, outside every time limit."""
     program = shutil.which(launcher[0]) or sys.exit(f"cannot find the launcher {launcher[0]}")
     command = (os.path.abspath(program), *launcher[1:], "--mca", "osc", "ucx")
     warm_up = subprocess.run([*command, "-n", "1", "true"], env={**os.environ, **AS_ROOT}, check=False)
     if warm_up.returncode:
-        sys.exit(f"{launcher[0]} cannot start a job")
-    return Contender(OURS, Host.on_path(), command)
+        sys.exit(f"{shlex.join(launcher)} cannot start a job")
+    return Contender(name, Host.on_path(), command)
+
+
+def earlier_component(revision: str) -> Contender:
+    """The component of a commit. Its tree is unpacked once, and that tree's own launcher builds and starts it."""
+    commit = output_of("git", "-C", ROOT, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}").strip()
+    tree = WORK / "commits" / commit
+    if not tree.exists():
+        tree.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=tree.parent) as directory:
+            output_of("git", "-C", ROOT, "archive", "--prefix=tree/", "-o", f"{directory}/tree.tar", commit)
+            output_of("tar", "-xf", f"{directory}/tree.tar", "-C", directory)
+            Path(directory, "tree").rename(tree)
+    # These variables would put today's build in place of the commit's, or the other way round.
+    unset = [word for name in ("OSC_UCX_LIBRARY", "OSC_UCX_COMMAND", "CARGO_TARGET_DIR") for word in ("-u", name)]
+    return component(["env", *unset, str(tree / "scripts" / "mpirun")], COMMIT_PREFIX + commit[:7])
 
 
 def open_mpi_peers(other_prefixes: Sequence[Path]) -> list[Contender]:
@@ -129,4 +151,4 @@ def open_mpi_peers(other_prefixes: Sequence[Path]) -> list[Contender]:
 def mpich_peer(prefix: Path) -> Contender:
     host = Host(prefix.resolve())
     version = output_of(host.tool("mpichversion"), "--version").split()[-1]
-    return Contender("mpich", host, (host.tool("mpiexec"), "-bind-to", "core"), version)
+    return Contender("mpich", host, (host.tool("mpiexec"),), version)

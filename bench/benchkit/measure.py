@@ -6,15 +6,20 @@ import os
 import re
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from . import jobs
 from .groups import ALLOCATE, BUILD_FLAGS, OVER_TCP, Trial
-from .hosts import ONE_HOST, OURS, PROGRAMS, Contender
+from .hosts import ONE_HOST, OURS, PROGRAMS, Contender, is_component
 from .results import WHOLE_JOB, Table
 
 # A peer is started again after a case that it hangs or crashes in, but not for ever.
 MOST_RESTARTS = 3
+# With --drop-slow, a peer is dropped that is this many times slower than the best on every case, or on a single one.
+SLOW_ON_ALL, SLOW_ON_ONE = 2, 10
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -36,9 +41,17 @@ class Placement:
         return [*self.mpirun_arguments, *mapping, *exported]
 
 
+def binding_arguments(trial: Trial, contender: Contender) -> list[str]:
+    """Open MPI binds two ranks to cores by itself. More ranks than that may outnumber the cores."""
+    if contender.name == "mpich":
+        return ["-bind-to", trial.binding or "core"]
+    binding = {"core": "core:overload-allowed"}.get(trial.binding, trial.binding)
+    return [*(["--oversubscribe"] if trial.ranks > 2 else []), *(["--bind-to", binding] if binding else [])]
+
+
 def launch(trial: Trial, contender: Contender, cases: Sequence[str], placement: Placement) -> jobs.Job:
     binary = contender.host.build(PROGRAMS / f"{trial.program}.c", BUILD_FLAGS.get(trial.program, ()))
-    command = [*contender.launcher, *placement.arguments_for(contender), *trial.mpirun_arguments]
+    command = [*contender.launcher, *placement.arguments_for(contender), *binding_arguments(trial, contender)]
     command += ["-n", str(trial.ranks), str(binary), trial.setting.flavor, *trial.program_arguments, *cases]
     environment = {**({} if placement.cluster else ONE_HOST), **trial.setting.environment}
     return jobs.run(command, environment, placement.patience)
@@ -47,7 +60,7 @@ def launch(trial: Trial, contender: Contender, cases: Sequence[str], placement: 
 def started(contender: Contender, job: jobs.Job) -> bool:
     """Whether the job got a window. Ends the program if the wrong component served one."""
     versions = re.findall(r"^ready (\S+)$", job.output, re.MULTILINE)
-    if any((version != "other") != (contender.name == OURS) for version in versions):
+    if any((version != "other") != is_component(contender.name) for version in versions):
         sys.exit(f"{contender.name}: another component ran in its place\n{job.tail()}")
     return bool(versions)
 
@@ -59,7 +72,7 @@ def figures(job: jobs.Job) -> dict[str, str]:
 def is_fair(trial: Trial, contender: str, case: str) -> bool:
     """osc/sm has only allocated windows. osc/rdma locks, posts and allocates in shared memory, even beside TCP."""
     if contender.startswith("sm-"):
-        return trial.setting == ALLOCATE
+        return trial.setting == ALLOCATE and case != "win_create"
     leaves_tcp = contender.startswith("rdma-") and {"lock", "pscw", "allocate"} & set(case.split("_"))
     return not (leaves_tcp and trial.setting.name == OVER_TCP.name)
 
@@ -89,7 +102,29 @@ def run_once(trial: Trial, contender: Contender, placement: Placement, table: Ta
         remaining = remaining[len(given_up) :]
 
 
-def run_trial(trial: Trial, contenders: Sequence[Contender], placement: Placement, table: Table) -> None:
-    for _ in range(trial.rounds):
-        for contender in contenders:
-            run_once(trial, contender, placement, table)
+def rotated(members: Sequence[T], round_number: int) -> list[T]:
+    """Each round starts with another member, so that none always has the same place."""
+    first = round_number % len(members)
+    return [*members[first:], *members[:first]]
+
+
+def cases_worth_repeating(trial: Trial, contender: str, table: Table) -> tuple[str, ...]:
+    """The cases in which a peer's first round was near enough to the best peer's that it may yet be the best."""
+    if is_component(contender):
+        return trial.cases
+    timed = [case for case in trial.cases if table.rounds_of(contender, case)]
+    slowness = {case: table.time(contender, case) / table.fastest(case)[0] for case in timed}
+    if all(factor > SLOW_ON_ALL for factor in slowness.values()):
+        return ()
+    return tuple(case for case in timed if slowness[case] <= SLOW_ON_ONE)
+
+
+def run_trial(
+    trial: Trial, contenders: Sequence[Contender], placement: Placement, table: Table, drops_slow: bool = False
+) -> None:
+    entries = [(trial, contender) for contender in contenders]
+    for round_number in range(trial.rounds):
+        if drops_slow and round_number == 1:
+            entries = [(replace(trial, cases=cases_worth_repeating(trial, c.name, table)), c) for c in contenders]
+        for share, contender in rotated(entries, round_number):
+            run_once(share, contender, placement, table)

@@ -1,7 +1,7 @@
 """Writes results files into bench/results/tables.md, between its markers, and draws the chart.
 
-The files come from the other subcommands. Where two hold the same figure, the later one counts. A section for which
-they hold nothing stays as it is.
+The files come from the other subcommands. Where two hold the same figure, the later one counts, so a file that
+repeats a case should repeat it for every contender. A section for which they hold nothing stays as it is.
 """
 
 from __future__ import annotations

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping, Sequence
 
-from .groups import BUSY_GROUPS, SLEEP_CASE, SWEEP_OPERATIONS, SWEEP_SIZES
-from .hosts import OURS
-from .results import WHOLE_JOB, Results, Row, Table, geometric_mean
+from .groups import BUSY_GROUPS, SLEEP_CASE, SWEEP_OPERATIONS, SWEEP_SIZES, TARGET_KINDS
+from .hosts import COMMIT_PREFIX, OURS, STOCK_PREFIX
+from .results import WHOLE_JOB, Ratio, Results, Row, Table
 
 LIMIT = "limit"  # the contender under which physical limits are kept
 FALLS_SHORT = 0.9
@@ -46,8 +46,25 @@ def number(value: float) -> str:
     return f"{value:,.{2 if value < 10 else 1 if value < 100 else 0}f}"
 
 
-def ratio(value: float) -> str:
-    return f"**{number(value)}**" if value < FALLS_SHORT else number(value)
+def spread(value: Ratio) -> str:
+    """The lowest and highest round, to follow a median. One round has no spread."""
+    return f" ({number(min(value.rounds))}–{number(max(value.rounds))})" if len(value.rounds) > 1 else ""
+
+
+def with_spread(value: Ratio) -> str:
+    return number(value.median) + spread(value)
+
+
+def marked(speedup: float) -> str:
+    return f"**{number(speedup)}**" if speedup < FALLS_SHORT else number(speedup)
+
+
+def ratio(speedup: Ratio) -> str:
+    return marked(speedup.median) + spread(speedup)
+
+
+def x_commit(commit: str) -> str:
+    return f"x {commit.removeprefix(COMMIT_PREFIX)}"
 
 
 def size_label(size: int) -> str:
@@ -76,41 +93,100 @@ def limit_cells(results: Results, setting: str, row: Row) -> list[str]:
     return [case if count < 2 else f"{count} {case}", number(ns), number(row.ours / ns)]
 
 
-def peer_cells(row: Row) -> list[str]:
+def peer_header(table: Table) -> list[str]:
+    return [*PEER_HEADER, *map(x_commit, table.commits())]
+
+
+def peer_cells(table: Table, row: Row) -> list[str]:
     times = [number(row.ours), number(row.stock), number(row.best)]
-    return [*times, row.best_name, ratio(row.x_stock), ratio(row.x_best)]
+    speedups = [row.x_stock, row.x_best, *(table.speedup(commit, row.case) for commit in table.commits())]
+    return [row.case, *times, row.best_name, *map(ratio, speedups)]
 
 
-def means_line(label: str, table: Table) -> list[list[str]]:
-    """Empty if no peer has a figure."""
-    rows = [row for row in table.rows() if not math.isnan(row.x_best)]
-    if not rows:
-        return []
-    worst = min(rows, key=lambda row: row.x_best)
-    means = [geometric_mean(row.x_stock for row in rows), geometric_mean(row.x_best for row in rows)]
-    short = f"{sum(row.x_best < FALLS_SHORT for row in rows)} of {len(rows)}"
-    return [[label, *map(number, means), f"{worst.case}, {number(worst.x_best)}", short]]
+def beside_peers(tables: Mapping[str, Table]) -> str:
+    return "\n\n".join(
+        f"### {label}\n\n{markdown(peer_header(table), (peer_cells(table, row) for row in table.rows()))}"
+        for label, table in tables.items()
+    )
+
+
+def shortfalls(speedups: Mapping[str, Ratio]) -> list[str]:
+    """The lowest case, and how many fall short."""
+    medians = {case: speedup.median for case, speedup in speedups.items() if speedup.rounds}
+    if not medians:
+        return ["-", "-"]
+    worst = min(medians, key=medians.__getitem__)
+    short = sum(median < FALLS_SHORT for median in medians.values())
+    return [f"{worst}, {number(medians[worst])}", f"{short} of {len(medians)}"]
+
+
+def means(title: str, tables: Mapping[str, Table]) -> str:
+    """One line for each table in which a peer has a figure."""
+    earlier = list(dict.fromkeys(commit for table in tables.values() for commit in table.commits()))
+    lines = []
+    for label, table in tables.items():
+        if rows := [row for row in table.rows() if row.x_best.rounds]:
+            peers = [Ratio.mean(row.x_stock for row in rows), Ratio.mean(row.x_best for row in rows)]
+            own = [Ratio.mean(table.speedup(commit, row.case) for row in table.rows()) for commit in earlier]
+            short = shortfalls({row.case: row.x_best for row in rows})
+            lines.append([label, *map(with_spread, peers), *short, *map(with_spread, own)])
+    return markdown([title, *MEANS_HEADER, *(f"{x_commit(commit)}, geometric mean" for commit in earlier)], lines)
+
+
+def tables_of(results: Results, *groups: str) -> dict[str, Table]:
+    return {f"{group}, {setting}": table for group in groups for setting, table in results.group(group).items()}
 
 
 def summary(results: Results) -> str:
-    lines = [line for setting, table in results.group("core").items() for line in means_line(setting, table)]
-    return markdown(["setting", *MEANS_HEADER], lines)
-
-
-def busy_tables(results: Results) -> list[tuple[str, Table]]:
-    return [(f"{group}, {setting}", table) for group in BUSY_GROUPS for setting, table in results.group(group).items()]
+    return means("setting", results.group("core"))
 
 
 def busy_summary(results: Results) -> str:
-    lines = [line for label, table in busy_tables(results) for line in means_line(label, table)]
-    return markdown(["group and setting", *MEANS_HEADER], lines)
+    return means("group and setting", tables_of(results, *BUSY_GROUPS))
 
 
 def busy(results: Results) -> str:
-    return "\n\n".join(
-        f"### {label}\n\n{markdown(PEER_HEADER, ([row.case, *peer_cells(row)] for row in table.rows()))}"
-        for label, table in busy_tables(results)
-    )
+    return beside_peers(tables_of(results, *BUSY_GROUPS))
+
+
+def node_summary(results: Results) -> str:
+    return means("setting", results.group("node"))
+
+
+def node(results: Results) -> str:
+    return beside_peers(tables_of(results, "node"))
+
+
+def lone_thread_summary(results: Results) -> str:
+    return means("setting", results.group("lone-thread"))
+
+
+def lone_thread(results: Results) -> str:
+    return beside_peers(tables_of(results, "lone-thread"))
+
+
+def scaling(table: Table, contender: str, kind: str) -> Ratio:
+    """The rate of two threads over that of one."""
+    return Ratio.of(table.rounds_of(contender, f"{kind}_1"), table.rounds_of(contender, f"{kind}_2"))
+
+
+def two_targets(results: Results) -> str:
+    parts = []
+    for table in results.group("two-targets").values():
+        lines = ([name, *(with_spread(scaling(table, name, kind)) for kind in TARGET_KINDS)] for name in table.times)
+        parts.append(markdown(["2 threads over 1", *TARGET_KINDS], lines))
+        parts.append(markdown(peer_header(table), (peer_cells(table, row) for row in table.rows())))
+    return "\n\n".join(parts)
+
+
+def commits(results: Results) -> str:
+    """Every table that has an earlier commit, whatever its group."""
+    lines = []
+    for key, table in results.tables.items():
+        for commit in table.commits():
+            speedups = {row.case: table.speedup(commit, row.case) for row in table.rows()}
+            lines.append([key, x_commit(commit), ratio(Ratio.mean(speedups.values())), *shortfalls(speedups)])
+    return markdown(["setting", "ratio", "geometric mean", "lowest", f"under {FALLS_SHORT}"], lines)
 
 
 def costs(results: Results) -> str:
@@ -118,10 +194,10 @@ def costs(results: Results) -> str:
     lines = []
     for label, group, setting, baseline in COMPARISONS:
         one, other = (results.group(group).get(name, Table()) for name in (setting, baseline))
-        ratios = {case: ns / other.time(OURS, case) for case, ns in one.times.get(OURS, {}).items()}
-        if ratios:
-            worst = max(ratios, key=ratios.__getitem__)
-            lines.append([label, number(geometric_mean(ratios.values())), f"{worst}, {number(ratios[worst])}"])
+        shared = [case for case in one.times.get(OURS, {}) if other.rounds_of(OURS, case)]
+        if ratios := {case: Ratio.of(one.rounds_of(OURS, case), other.rounds_of(OURS, case)) for case in shared}:
+            worst = max(ratios, key=lambda case: ratios[case].median)
+            lines.append([label, with_spread(Ratio.mean(ratios.values())), f"{worst}, {with_spread(ratios[worst])}"])
     return markdown(["the core cases", "time, geometric mean", "highest"], lines)
 
 
@@ -133,11 +209,11 @@ def allocation(results: Results) -> str:
 
 def core(results: Results) -> str:
     with_limits = bool(results.group("limits"))
-    header = [*PEER_HEADER, *(["limit", "limit, ns", "ours / limit"] if with_limits else [])]
     parts = []
     for setting, table in results.group("core").items():
+        header = [*peer_header(table), *(["limit", "limit, ns", "ours / limit"] if with_limits else [])]
         lines = [
-            [row.case, *peer_cells(row), *(limit_cells(results, setting, row) if with_limits else [])]
+            [*peer_cells(table, row), *(limit_cells(results, setting, row) if with_limits else [])]
             for row in table.rows()
         ]
         parts.append(f"### {setting}\n\n{markdown(header, lines)}")
@@ -169,11 +245,11 @@ def worst_steps(table: Table, contender: str, operation: str) -> list[str]:
 def sweep_summary(results: Results) -> str:
     lines = []
     for setting, table in results.group("sweep").items():
-        stock = next((name for name in table.times if name != OURS), "")
+        stock = next((name for name in table.times if name.startswith(STOCK_PREFIX)), "")
         for operation in SWEEP_OPERATIONS:
             rows = [table.row(f"{operation}_{size}") for size in SWEEP_SIZES]
-            ratios = [row.x_stock for row in rows if not math.isnan(row.x_stock)]
-            speed = [ratio(geometric_mean(ratios)), ratio(min(ratios, default=math.nan))]
+            ratios = [row.x_stock for row in rows if row.x_stock.rounds]
+            speed = [ratio(Ratio.mean(ratios)), ratio(min(ratios, key=lambda each: each.median, default=Ratio([])))]
             steps = [*worst_steps(table, OURS, operation), worst_steps(table, stock, operation)[0]]
             lines.append([f"{setting}, {operation}", *speed, *steps])
     if lines and (memory := results.group("limits").get("shm")):
@@ -190,10 +266,10 @@ def sweep(results: Results) -> str:
     lines = []
     for size in SWEEP_SIZES:
         rows = [table.row(f"{operation}_{size}") for _, table, operation in columns]
-        cells = [f"{number(row.ours)} ({ratio(row.x_stock)})" for row in rows]
+        cells = [f"{number(row.ours)}; {ratio(row.x_stock)}" for row in rows]
         if not all(math.isnan(row.ours) and math.isnan(row.stock) for row in rows):
             lines.append([size_label(size), *cells, number(memory.time(LIMIT, f"memcpy_{size}"))])
-    return markdown(["ns (x stock)", *(title for title, _, _ in columns), "memcpy"], lines)
+    return markdown(["ns; x stock", *(title for title, _, _ in columns), "memcpy"], lines)
 
 
 def patterns(results: Results) -> str:
@@ -201,7 +277,7 @@ def patterns(results: Results) -> str:
     rows = [(setting, row) for setting, table in tables for row in table.rows()]
     lines = [[row.case, setting, number(row.ours), number(row.stock), ratio(row.x_stock)] for setting, row in rows]
     if lines:
-        lines.append(["geometric mean", "", "", "", number(geometric_mean(row.x_stock for _, row in rows))])
+        lines.append(["geometric mean", "", "", "", with_spread(Ratio.mean(row.x_stock for _, row in rows))])
     return markdown(["case", "setting", "ours, ns", "stock, ns", "x stock"], lines)
 
 
@@ -211,7 +287,8 @@ def threads(results: Results) -> str:
         by_count = {row.case.rpartition("_")[2]: row for row in table.rows()}
         one, two = (by_count.get(count, table.row("")) for count in "12")
         rates = [number(1e3 / ns) for ns in (one.ours, two.ours, one.stock, two.stock)]
-        lines.append([route, *rates, number(one.ours / two.ours), ratio(one.x_stock), ratio(two.x_stock)])
+        gain = scaling(table, OURS, one.case.rpartition("_")[0])
+        lines.append([route, *rates, with_spread(gain), ratio(one.x_stock), ratio(two.x_stock)])
     header = ["million puts/s", "1 thread", "2 threads", "stock, 1", "stock, 2", "2 over 1", "x stock, 1", "x stock, 2"]
     return markdown(header, lines)
 
@@ -265,7 +342,8 @@ def sections(results: Results) -> dict[str, str]:
     """The tables that have rows, by the names of their markers in bench/results/tables.md."""
     makers = (
         *(about, failures, core, busy, allocation, limits, sweep, sweep_summary, patterns, threads, sleeping),
-        *(apps, instructions, costs, busy_summary, summary),
+        *(apps, instructions, costs, node, lone_thread, two_targets, commits),
+        *(busy_summary, node_summary, lone_thread_summary, summary),
     )
     return {make.__name__: text for make in makers if (text := make(results))}
 

@@ -4,8 +4,8 @@
  * and a first write of all of it. malloc_MIB: the same with malloc, for comparison. Freeing those two is not timed. */
 #include "harness.h"
 
-enum { ROUNDS = 5, MOST = 1 << 30 };
-static const double ROUND_SECONDS = 0.01;
+enum { BATCHES = 5, MOST = 1 << 30 };
+static const double BATCH_SECONDS = 0.01;
 
 static size_t bytes;
 static int right;
@@ -23,8 +23,8 @@ static double alloc_and_free(long n) {
 }
 
 static double make_and_fill(int is_window) {
-    double ns[ROUNDS], *memory;
-    for (int r = 0; r < ROUNDS; r++) {
+    double ns[BATCHES], *memory;
+    for (int r = 0; r < BATCHES; r++) {
         MPI_Win large;
         MPI_Barrier(MPI_COMM_WORLD);
         double start = MPI_Wtime();
@@ -37,12 +37,12 @@ static double make_and_fill(int is_window) {
         if (is_window) MPI_Win_free(&large);
         else free(memory);
     }
-    qsort(ns, ROUNDS, sizeof *ns, by_value);
-    return ns[ROUNDS / 2];
+    qsort(ns, BATCHES, sizeof *ns, by_value);
+    return ns[BATCHES / 2];
 }
 
 static double nanoseconds(const char *name) {
-    if ((bytes = number_after("alloc_mem_", name, MOST))) return measure(alloc_and_free, ROUNDS, ROUND_SECONDS).ns;
+    if ((bytes = number_after("alloc_mem_", name, MOST))) return measure(alloc_and_free, BATCHES, BATCH_SECONDS).ns;
     if ((bytes = number_after("window_", name, MOST) << 20)) return make_and_fill(1);
     if ((bytes = number_after("malloc_", name, MOST) << 20)) return make_and_fill(0);
     refuse("unknown case", name);

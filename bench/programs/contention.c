@@ -2,8 +2,8 @@
  * exclusive lock). The time is per increment. Every rank makes as many, so starving one gains nothing. */
 #include "harness.h"
 
-enum { RANKS = 4, OWNER = 0, ROUNDS = 3 };
-static const double ROUND_SECONDS = 0.04;
+enum { RANKS = 4, OWNER = 0, BATCHES = 3 };
+static const double BATCH_SECONDS = 0.04;
 
 static int64_t *counter;
 static int64_t (*increment)(void); /* returns the value that it replaced */
@@ -43,7 +43,7 @@ static void run(const char *name) {
     sum_of_replaced = 0;
 
     if (increment == by_fetch_and_op) MPI_Win_lock_all(0, win);
-    timing result = measure(timed, ROUNDS, ROUND_SECONDS);
+    timing result = measure(timed, BATCHES, BATCH_SECONDS);
     if (increment == by_fetch_and_op) MPI_Win_unlock_all(win);
 
     /* The values replaced must add up to 0 + 1 + ... + (total - 1). */

@@ -4,8 +4,8 @@
  * other's origin at the same time. */
 #include "harness.h"
 
-enum { ROUNDS = 5, TRANSFERS = 64, LARGEST = 1 << 20 };
-static const double ROUND_SECONDS = 0.01;
+enum { BATCHES = 5, TRANSFERS = 64, LARGEST = 1 << 20 };
+static const double BATCH_SECONDS = 0.004;
 
 static double *exposed, *own;
 static int bytes, is_put, is_fenced, is_origin, is_target;
@@ -57,7 +57,7 @@ static void run(const char *name) {
     fill(exposed, count, 1);
     fill(own, count, 2);
     end_local_access();
-    double ns = measure(timed, ROUNDS, ROUND_SECONDS).ns / TRANSFERS;
+    double ns = measure(timed, BATCHES, BATCH_SECONDS).ns / TRANSFERS;
     begin_local_access();
     int right = is_put ? !is_target || all_equal(exposed, count, 2) : !is_origin || all_equal(own, count, 1);
     end_local_access();

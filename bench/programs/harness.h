@@ -13,7 +13,7 @@
 #include <time.h>
 
 #define LENGTH(array) (sizeof(array) / sizeof *(array))
-enum { ORIGIN = 0, TARGET = 1, PAGE = 4096, FIRST_CASE = 2 };
+enum { ORIGIN = 0, TARGET = 1, PAGE = 4096, FIRST_CASE = 2, TWO_OR_MORE = 0 };
 
 static int rank, ranks, window_rank, any_wrong;
 static MPI_Win win;
@@ -34,13 +34,21 @@ static inline void *pages(size_t bytes) {
     return memory;
 }
 
+/* Call in place of MPI_Init. */
+static inline void init_with_threads(int *argc, char ***argv) {
+    int provided;
+    MPI_Init_thread(argc, argv, MPI_THREAD_MULTIPLE, &provided);
+    if (provided != MPI_THREAD_MULTIPLE) refuse("this MPI library lacks", "MPI_THREAD_MULTIPLE");
+}
+
 /* Call after MPI_Init. */
 static inline void begin(int argc, int wanted_ranks) {
     window_comm = MPI_COMM_WORLD;
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
     if (argc <= FIRST_CASE) refuse("usage", "PROGRAM allocate|create|dynamic|mpi-create|mpi-dynamic CASE...");
-    if (ranks != wanted_ranks) {
+    if (ranks < 2) refuse("this program needs", "at least 2 ranks");
+    if (wanted_ranks != TWO_OR_MORE && ranks != wanted_ranks) {
         fprintf(stderr, "this program needs %d ranks, not %d\n", wanted_ranks, ranks);
         MPI_Abort(MPI_COMM_WORLD, 2);
     }
@@ -151,20 +159,32 @@ static inline int by_value(const void *a, const void *b) {
 }
 
 typedef struct {
-    double ns;  /* the median round's time for one step */
+    double ns;  /* the median batch's time for one step */
     long steps; /* all steps made, timed or not */
 } timing;
 
-/* Doubles the steps of a round until it lasts `round_seconds`, then times `rounds` such rounds.
- * `timed` makes n steps and returns the same time on every rank. */
-static inline timing measure(double (*timed)(long n), int rounds, double round_seconds) {
-    long n = 1, steps = 2;
-    double ns[rounds];
+/* Times `batches` batches of about `batch_seconds` each. `timed` makes n steps and returns the same time on every rank.
+ * A batch under half that length starts the count again with more steps, so one slow early step cannot fix their number.
+ * Steps that are much longer than a batch get fewer batches, but at least two. */
+static inline timing measure(double (*timed)(long n), int batches, double batch_seconds) {
+    enum { MOST_GROWTH = 32, MOST_OVERRUN = 3 };
+    long n = 1, steps = 1;
+    int count = 0;
+    double ns[batches], spent = 0;
     timed(1); /* connects and faults pages in */
-    while (timed(n) < round_seconds) steps += n *= 2;
-    for (int r = 0; r < rounds; r++, steps += n) ns[r] = timed(n) / n * 1e9;
-    qsort(ns, rounds, sizeof *ns, by_value);
-    return (timing){ns[rounds / 2], steps};
+    while (count < batches && (count < 2 || spent < MOST_OVERRUN * batches * batch_seconds)) {
+        double seconds = timed(n);
+        steps += n;
+        if (seconds >= batch_seconds / 2) {
+            ns[count++] = seconds / n * 1e9;
+            spent += seconds;
+        } else {
+            n *= seconds * MOST_GROWTH < batch_seconds ? MOST_GROWTH : batch_seconds / seconds;
+            spent = count = 0;
+        }
+    }
+    qsort(ns, count, sizeof *ns, by_value);
+    return (timing){ns[(count - 1) / 2], steps};
 }
 
 /* A case is right if every rank says so. */

@@ -4,8 +4,8 @@
  * the origin's put and flush alone. LAYOUT is block, or column for every 16th double of the target. */
 #include "harness.h"
 
-enum { ROUNDS = 5, COUNT = 4096, PITCH = 16 };
-static const double ROUND_SECONDS = 0.01;
+enum { BATCHES = 5, COUNT = 4096, PITCH = 16 };
+static const double BATCH_SECONDS = 0.004;
 
 static double *exposed, *source, lateness;
 static MPI_Datatype layout;
@@ -27,19 +27,20 @@ static double fence_rounds(long n) {
 
 /* The median of single steps, since the barrier between them is not to be timed. */
 static double flush_ns(void) {
-    enum { STEPS = 101 };
-    double ns[STEPS];
+    enum { FEWEST_STEPS = 5, MOST_STEPS = 101 };
+    int steps = 0;
+    double ns[MOST_STEPS], begun = MPI_Wtime();
     MPI_Win_lock_all(0, win);
-    for (int i = 0; i < STEPS; i++) {
+    while (steps < FEWEST_STEPS || (steps < MOST_STEPS && origin_seconds_since(begun) < BATCHES * BATCH_SECONDS)) {
         MPI_Barrier(MPI_COMM_WORLD);
         double start = MPI_Wtime();
         put_or_compute();
         if (rank == ORIGIN) MPI_Win_flush(TARGET, win);
-        ns[i] = (MPI_Wtime() - start) * 1e9;
+        ns[steps++] = (MPI_Wtime() - start) * 1e9;
     }
     MPI_Win_unlock_all(win);
-    qsort(ns, STEPS, sizeof *ns, by_value);
-    return ns[STEPS / 2];
+    qsort(ns, steps, sizeof *ns, by_value);
+    return ns[steps / 2];
 }
 
 static void run(const char *name) {
@@ -53,7 +54,7 @@ static void run(const char *name) {
     MPI_Type_commit(&layout);
     clear_window(COUNT * PITCH * sizeof(double));
     int is_fenced = !strcmp(epoch, "fence");
-    double ns = is_fenced ? measure(fence_rounds, ROUNDS, ROUND_SECONDS).ns : flush_ns();
+    double ns = is_fenced ? measure(fence_rounds, BATCHES, BATCH_SECONDS).ns : flush_ns();
     if (is_fenced) MPI_Win_fence(MPI_MODE_NOSUCCEED, win);
     begin_local_access();
     for (int i = 0; rank == TARGET && i < COUNT * PITCH; i++)

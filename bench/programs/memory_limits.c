@@ -3,8 +3,8 @@
 #include "harness.h"
 #include <stdatomic.h>
 
-enum { MOST_BYTES = 16 << 20, ROUNDS = 5 };
-static const double ROUND_SECONDS = 0.003;
+enum { MOST_BYTES = 16 << 20, BATCHES = 5 };
+static const double BATCH_SECONDS = 0.003;
 
 static double *from, *into;
 static size_t words;
@@ -51,7 +51,7 @@ static void run_on_arrays(const char *name, void (*loop)(long), long bytes) {
     words = bytes / sizeof *into;
     fill(from, words, 1);
     fill(into, words, 0);
-    timing result = measure(timed, ROUNDS, ROUND_SECONDS);
+    timing result = measure(timed, BATCHES, BATCH_SECONDS);
     report(name, result.ns, rank != ORIGIN || all_equal(into, words, loop == sum ? result.steps : 1));
 }
 
@@ -59,7 +59,7 @@ static void run_on_line(const char *name, void (*loop)(long), int increments) {
     steps = loop;
     turn = 0;
     if (rank == ORIGIN) *line = 0;
-    timing result = measure(timed, ROUNDS, ROUND_SECONDS);
+    timing result = measure(timed, BATCHES, BATCH_SECONDS);
     MPI_Barrier(MPI_COMM_WORLD);
     report(name, result.ns / increments, *line == result.steps * increments);
 }

@@ -2,10 +2,10 @@
  * idle_flush_all; and halo_sendrecv, which is halo_3d without one-sided calls. */
 #include "harness.h"
 
-enum { TABLE_WORDS = 1 << 23, UPDATES_PER_FLUSH = 1024, ROUNDS = 5 };
+enum { TABLE_WORDS = 1 << 23, UPDATES_PER_FLUSH = 1024, BATCHES = 5 };
 enum { GETS = 500, LEAST_GET = 64 / 8, MOST_GET = 9216 / 8 }; /* in words */
 enum { INNER = 48, EDGE = INNER + 2, CELLS = EDGE * EDGE * EDGE, FACES = 6 };
-static const double ROUND_SECONDS = 0.01;
+static const double BATCH_SECONDS = 0.01;
 static const uint64_t SEED = 88172645463325252u;
 
 static uint64_t *table;
@@ -23,7 +23,7 @@ static double timed(long n) {
 static timing measure_steps(void (*one_step)(void), int on_both_ranks) {
     step = one_step;
     both_ranks_step = on_both_ranks;
-    return measure(timed, ROUNDS, ROUND_SECONDS);
+    return measure(timed, BATCHES, BATCH_SECONDS);
 }
 
 static uint64_t random_state;

@@ -11,8 +11,8 @@
 #include "../../osc-ucx/include/osc_ucx_notify.h"
 #include "harness.h"
 
-enum { MOST_BYTES = 1 << 20, FLAG = 2 * MOST_BYTES, ROUNDS = 5 };
-static const double ROUND_SECONDS = 0.002;
+enum { MOST_BYTES = 1 << 20, FLAG = 2 * MOST_BYTES, BATCHES = 5 };
+static const double BATCH_SECONDS = 0.002;
 
 /* Rounds alternate between two buffers, so a source is complete before it is written again. */
 static char *buffers;
@@ -101,7 +101,7 @@ static int run(const char *name, const char *method, void (*giver)(MPI_Aint), vo
     clear_window(FLAG + sizeof given);
     if (give == give_notified) MPIX_Win_set_num_notify(win, MPI_INFO_NULL, 1);
     MPI_Win_lock_all(0, win);
-    timing result = measure(timed, ROUNDS, ROUND_SECONDS);
+    timing result = measure(timed, BATCHES, BATCH_SECONDS);
     MPI_Win_unlock_all(win);
     const char *last = buffers + round_trips % 2 * MOST_BYTES;
     int has_all = *(int64_t *)last == round_trips && *(int64_t *)(last + bytes - 8) == round_trips;

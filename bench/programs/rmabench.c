@@ -1,11 +1,14 @@
 /* Times the cases of operations.h from rank 0 to rank 1, and checks what they moved.
  *
  * With computing_ before a passive-target case, the target computes, and enters MPI only every 2 ms.
- * After the word "sweep", the cases are put_BYTES, get_BYTES and acc_BYTES, in shorter rounds and a larger window. */
+ * After the word "sweep", the cases are put_BYTES, get_BYTES and acc_BYTES, in shorter batches and a larger window.
+ * After the word "multiple", the one thread runs under MPI_THREAD_MULTIPLE. */
 #include "operations.h"
 
-enum { ROUNDS = 7, SWEEP_ROUNDS = 5, SWEEP_BYTES = 16 << 20 };
-static const double ROUND_SECONDS = 0.02, SWEEP_SECONDS = 0.0015, COMPUTE_SECONDS = 0.002;
+enum { BATCHES = 5, SWEEP_BYTES = 16 << 20 };
+static const double BATCH_SECONDS = 0.004, SWEEP_SECONDS = 0.002, COMPUTE_SECONDS = 0.002;
+/* A batch spans several of the target's spells outside MPI. */
+static const double COMPUTING_BATCH_SECONDS = 0.008;
 
 static operation current;
 static int target_computes;
@@ -35,17 +38,20 @@ static operation sized(const char *name) {
 }
 
 int main(int argc, char **argv) {
-    MPI_Init(&argc, &argv);
+    int is_multiple = argc > FIRST_CASE && !strcmp(argv[FIRST_CASE], "multiple");
+    if (is_multiple) init_with_threads(&argc, &argv);
+    else MPI_Init(&argc, &argv);
     begin(argc, 2);
     int is_sweep = !strcmp(argv[FIRST_CASE], "sweep"), words = is_sweep ? SWEEP_BYTES / 8 : WORDS_1M;
     prepare_operations(words);
     open_window(argv[1], words * sizeof(double));
-    for (int a = FIRST_CASE + is_sweep; a < argc; a++) {
+    for (int a = FIRST_CASE + (is_sweep || is_multiple); a < argc; a++) {
         const char *plain = after("computing_", argv[a]);
         target_computes = plain != argv[a];
         current = is_sweep ? sized(plain) : named(plain);
         begin_case(&current, is_sweep ? current.n : words, 1);
-        timing result = measure(timed, is_sweep ? SWEEP_ROUNDS : ROUNDS, is_sweep ? SWEEP_SECONDS : ROUND_SECONDS);
+        double seconds = is_sweep ? SWEEP_SECONDS : target_computes ? COMPUTING_BATCH_SECONDS : BATCH_SECONDS;
+        timing result = measure(timed, BATCHES, seconds);
         report(argv[a], result.ns, end_case(&current, 1));
     }
     return finish();

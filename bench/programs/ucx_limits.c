@@ -3,8 +3,8 @@
 #include "harness.h"
 #include <ucp/api/ucp.h>
 
-enum { MOST_BYTES = 1 << 20, STREAM_DEPTH = 8, ROUNDS = 5, MOST_ADDRESS_BYTES = 1 << 16, TAG = 1 };
-static const double ROUND_SECONDS = 0.02;
+enum { MOST_BYTES = 1 << 20, STREAM_DEPTH = 8, BATCHES = 5, MOST_ADDRESS_BYTES = 1 << 16, TAG = 1 };
+static const double BATCH_SECONDS = 0.02;
 static const ucp_request_param_t DEFAULTS;
 
 static ucp_context_h context;
@@ -70,7 +70,7 @@ static void run(const char *name) {
     size_t words = bytes / sizeof *payload;
     fill(payload, words, rank == ORIGIN ? 7 : 0);
     received = 0;
-    timing result = measure(timed, ROUNDS, ROUND_SECONDS);
+    timing result = measure(timed, BATCHES, BATCH_SECONDS);
     report(name, result.ns / depth, all_equal(payload, words, 7) && answer == result.steps);
 }
 
