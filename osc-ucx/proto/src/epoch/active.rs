@@ -112,7 +112,7 @@ impl Active<'_> {
             }
             if access.uses_posts {
                 link.posts.store(link.posts.load(Relaxed) ^ 1, Relaxed);
-                link.status.show_post_used(self.targets.origin.is_threaded);
+                link.status.show_post_used();
             }
             link.access.set(Access::Closed);
             self.signal_behind_operations(link, Flags::COMPLETE)

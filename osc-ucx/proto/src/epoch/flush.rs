@@ -6,7 +6,6 @@ use super::state::Mode;
 use crate::channel::Level;
 use crate::route::Mark;
 use crate::{Habit, Result, error};
-use std::sync::atomic::Ordering::Relaxed;
 
 /// A completion is what an MPI request waits for.
 pub struct Completion {
@@ -67,7 +66,7 @@ impl Flushes<'_> {
     #[inline(always)]
     pub fn all(self, is_remote: bool) -> Result<()> {
         let targets = self.0.targets;
-        if targets.passive_epochs.load(Relaxed) == 0 {
+        if !targets.is_passive() {
             targets.origin.tolerate(Habit::FlushOutsideEpoch, || error!(Sync, "no target is locked"))?;
         }
         let outcome =

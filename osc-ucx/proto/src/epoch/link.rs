@@ -23,6 +23,8 @@ pub(crate) struct Link {
     pub has_fast_lock: bool,
     /// Every lock and operation on this route is complete when its call returns.
     pub is_immediate: bool,
+    /// The link is on the window's list of targets that may be locked.
+    pub may_be_locked: AtomicBool,
     pub rank: u32,
     /// These are the target's memory and state region, if this CPU uses both directly. Otherwise they are empty and
     /// None.
@@ -61,15 +63,15 @@ impl Link {
         Ok(Self {
             unit: part.unit,
             access: AtomicState::default(),
-            has_fast_lock: state.is_some() && !origin.is_threaded && matches!(route.lock_words(), LockWords::Cpu(_)),
-
+            has_fast_lock: state.is_some() && matches!(route.lock_words(), LockWords::Cpu(_)),
             is_immediate,
+            may_be_locked: AtomicBool::new(false),
             rank,
             recent,
             memory: memory.unwrap_or_default(),
             state,
             outbox,
-            status: StatusBits::new(origin.state(), origin.inbox.ranks, rank),
+            status: StatusBits::new(origin.state(), origin.inbox.ranks, rank, origin.is_threaded),
             size: part.size,
             route,
             counters: AtomicU32::new(0),
@@ -89,6 +91,13 @@ impl Link {
             return operation.counter.map_or(Step::done(()), |counter| self.route.notify(origin, counter));
         }
         self.route.issue(origin, operation, epoch).map(|protocol| origin.count(protocol, operation.range.len()))
+    }
+
+    /// Ends the epoch of `MPI_Win_lock`, apart from the lock itself.
+    #[inline(always)]
+    pub fn show_closed(&self) {
+        self.status.show_unlock();
+        self.access.set(Access::Closed);
     }
 
     /// Marks the operations so far. It gives None if there is nothing to wait for and nothing to report.

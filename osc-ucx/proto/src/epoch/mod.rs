@@ -8,6 +8,7 @@ mod flush;
 mod gates;
 mod link;
 mod lock_words;
+mod locked;
 mod owed;
 mod passive;
 mod pending;

@@ -65,6 +65,7 @@ impl Passive<'_> {
         if !is_free {
             return Err(error!(Sync, "this process has locked the target already"));
         }
+        self.targets.maybe_locked.list(link);
         self.targets.origin.tick();
         if unchecked {
             link.access.set(Access::Unchecked);
@@ -72,15 +73,17 @@ impl Passive<'_> {
             self.locks.pending.await_earlier(&self.targets.origin);
             self.acquire(link, kind)?;
         }
-        self.targets.mode.set(Mode::Closed);
-        self.count_passive_epochs(1);
+        // All threads read the mode, so it is written only when it changes.
+        if !self.targets.mode.is(Mode::Closed) {
+            self.targets.mode.set(Mode::Closed);
+        }
         Ok(())
     }
 
     /// Implements `MPI_Win_unlock`.
     #[inline]
     pub fn unlock(self, rank: u32) -> Result<()> {
-        let is_locked = |link: &&Link| link.access.get().lock().is_some() || link.access.get() == Access::Unchecked;
+        let is_locked = |link: &&Link| link.access.is_passive();
         let Some(link) =
             self.targets.links.get(rank).filter(is_locked).filter(|_| self.targets.mode.get() == Mode::Closed)
         else {
@@ -97,7 +100,6 @@ impl Passive<'_> {
         if is_inside_gate {
             outcome = outcome.and(gates::leave_as_writer(self.targets));
         }
-        self.count_passive_epochs(-1);
         self.targets.origin.tick();
         outcome
     }
@@ -109,7 +111,6 @@ impl Passive<'_> {
         self.targets.origin.tick();
         let mode = if unchecked { Mode::LockAllUnchecked } else { self.exclude_writers()? };
         self.targets.mode.set(mode);
-        self.count_passive_epochs(1);
         Ok(())
     }
 
@@ -145,7 +146,6 @@ impl Passive<'_> {
             _ => return Err(error!(Sync, "no epoch of MPI_Win_lock_all is open")),
         };
         self.targets.mode.set(Mode::Closed);
-        self.count_passive_epochs(-1);
         self.sync();
         outcome
     }
@@ -174,14 +174,10 @@ impl Passive<'_> {
 
     /// Ends the passive epochs that a program has left open.
     pub(super) fn unlock_everything(self) -> Result<()> {
-        match self.targets.passive_epochs.load(Relaxed) {
-            0 => Ok(()),
-            _ if self.targets.is_in_lock_all() => self.unlock_all(),
-            _ => {
-                let links = (0..self.targets.ranks()).filter_map(|rank| self.targets.links.get(rank));
-                all(links.filter(|link| self.targets.is_locked(link)), |link| self.unlock(link.rank))
-            }
+        if self.targets.is_in_lock_all() {
+            return self.unlock_all();
         }
+        all(self.targets.locked_ranks(), |rank| self.unlock(rank))
     }
 
     /// Takes a target's shared lock for `MPI_Win_lock_all`, in a window without gates. It does nothing if the lock is
@@ -220,17 +216,6 @@ impl Passive<'_> {
         }
     }
 
-    #[inline(always)]
-    fn count_passive_epochs(self, change: i32) {
-        if self.targets.origin.is_threaded {
-            self.targets.passive_epochs.fetch_add(change as u32, Relaxed);
-        } else {
-            self.targets
-                .passive_epochs
-                .store(self.targets.passive_epochs.load(Relaxed).wrapping_add_signed(change), Relaxed);
-        }
-    }
-
     #[inline]
     fn acquire(self, link: &Link, kind: LockKind) -> Result<()> {
         let origin = &self.targets.origin;
@@ -248,7 +233,7 @@ impl Passive<'_> {
             .poll(origin)
             .and_then(|is_held| if is_held { Ok(Access::of(kind)) } else { self.await_grant(link, kind, claim) });
         link.access.set(*granted.as_ref().unwrap_or(&Access::Closed));
-        granted.map(|_| link.status.show_lock(kind, origin.is_threaded))
+        granted.map(|_| link.status.show_lock(kind))
     }
 
     /// Returns whether the lock is lazy: its request goes with the first operation's message. That rules out native
@@ -297,15 +282,22 @@ impl Passive<'_> {
     /// Releases the target's lock. Returns true if the release is still on its way, so that the caller must flush.
     #[inline]
     fn release(self, link: &Link) -> Result<bool> {
-        let outcome = match link.access.get().lock() {
-            Some(kind) => link.route.lock_words().release(&self.targets.origin, kind),
+        let (words, kind) = (link.route.lock_words(), link.access.get().lock());
+        let release = || match kind {
+            Some(kind) => words.release(&self.targets.origin, kind),
             None => {
                 fence(SeqCst);
                 Ok(false)
             }
         };
-        link.status.show_unlock(self.targets.origin.is_threaded);
-        link.access.set(Access::Closed);
+        // The fast path claims no link for an exclusive lock, so such a link is closed while the lock is still held.
+        // Any other is closed last, so that another thread's request stays behind this release.
+        if link.has_fast_lock {
+            link.show_closed();
+            return release();
+        }
+        let outcome = release();
+        link.show_closed();
         outcome
     }
 }

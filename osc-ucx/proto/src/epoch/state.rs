@@ -6,6 +6,8 @@ use std::sync::atomic::{AtomicU8, Ordering::*};
 
 /// This bit is set in every state that admits an operation at once, so that the fast path tests only one bit.
 const OPEN: u8 = 1;
+/// This bit is set in every state of an open passive-target epoch.
+const PASSIVE: u8 = 1 << 7;
 
 macro_rules! states {
     ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $value:expr,)+ }) => {
@@ -42,10 +44,10 @@ states! {
         Start = 2,
         Fence = 2 | OPEN,
         /// `MPI_Win_lock_all` is open in a window without gates, where it locks each target by itself.
-        LockEach = 4 | OPEN,
-        LockAllUnchecked = 6 | OPEN,
+        LockEach = 4 | OPEN | PASSIVE,
+        LockAllUnchecked = 6 | OPEN | PASSIVE,
         /// `MPI_Win_lock_all` has passed its gate.
-        LockAll = 8 | OPEN,
+        LockAll = 8 | OPEN | PASSIVE,
     }
 }
 
@@ -55,12 +57,12 @@ states! {
         /// A thread is taking the lock.
         Locking = 2,
         AwaitsPost = 4,
-        Shared = 2 | OPEN,
-        Exclusive = 4 | OPEN,
-        Unchecked = 6 | OPEN,
+        Shared = 2 | OPEN | PASSIVE,
+        Exclusive = 4 | OPEN | PASSIVE,
+        Unchecked = 6 | OPEN | PASSIVE,
         Started = 8 | OPEN,
         /// The lock is exclusive, and its unlock also leaves the writers' gate.
-        ExclusiveInsideGate = 10 | OPEN,
+        ExclusiveInsideGate = 10 | OPEN | PASSIVE,
     }
 }
 
@@ -72,6 +74,13 @@ impl<T> Default for AtomicState<T> {
     }
 }
 
+impl<T> AtomicState<T> {
+    #[inline(always)]
+    pub fn is_passive(&self) -> bool {
+        self.0.load(Acquire) & PASSIVE != 0
+    }
+}
+
 impl AtomicState<Access> {
     /// Returns whether this state or the window's mode admits an operation at once. It is also true while a lazy
     /// `MPI_Win_lock_all` has yet to lock the target.
@@ -80,10 +89,22 @@ impl AtomicState<Access> {
         (mode.0.load(Relaxed) | self.0.load(Acquire)) & OPEN != 0
     }
 
+    /// Returns whether this state or the window's mode is that of a passive-target epoch.
+    #[inline(always)]
+    pub fn is_locked(&self, mode: &AtomicState<Mode>) -> bool {
+        (mode.0.load(Relaxed) | self.0.load(Acquire)) & PASSIVE != 0
+    }
+
     /// Changes `Closed` to `Locking`. Returns false if the state is another, as when a second thread was quicker.
     #[inline(always)]
     pub fn claim(&self) -> bool {
-        self.0.compare_exchange(Access::Closed as u8, Access::Locking as u8, Acquire, Acquire).is_ok()
+        self.replace(Access::Closed, Access::Locking)
+    }
+
+    /// Changes the state if it is `expected`, and returns whether it was.
+    #[inline(always)]
+    pub fn replace(&self, expected: Access, state: Access) -> bool {
+        self.0.compare_exchange(expected as u8, state as u8, AcqRel, Acquire).is_ok()
     }
 }
 

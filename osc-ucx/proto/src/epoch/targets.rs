@@ -1,6 +1,7 @@
 //! `Targets` holds a window's access epoch and a link to each target that it has used, and flushes those links.
 
 use super::link::Link;
+use super::locked::MaybeLocked;
 use super::state::{Access, AtomicState, Mode};
 use crate::channel::Level;
 use crate::memory::LazyTable;
@@ -11,7 +12,7 @@ use crate::sync::LockGroups;
 use crate::{Habit, Operation, Result, error};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::*, fence};
+use std::sync::atomic::{AtomicBool, Ordering::*, fence};
 
 /// An admission says when an operation may be issued.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -36,8 +37,7 @@ pub(super) fn all<T>(items: impl IntoIterator<Item = T>, mut step: impl FnMut(T)
 
 pub(crate) struct Targets {
     pub mode: AtomicState<Mode>,
-    /// This counts the open epochs of `MPI_Win_lock` and `MPI_Win_lock_all`.
-    pub passive_epochs: AtomicU32,
+    pub maybe_locked: MaybeLocked,
     pub links: LazyTable<Link>,
     /// These targets may have operations pending. `MPI_Win_flush_all` looks at no others.
     touched: Mutex<Vec<u32>>,
@@ -53,7 +53,7 @@ impl Targets {
     pub fn new(origin: Origin) -> Self {
         Self {
             mode: AtomicState::default(),
-            passive_epochs: AtomicU32::new(0),
+            maybe_locked: MaybeLocked::default(),
             links: LazyTable::new(origin.inbox.ranks as usize),
             touched: Mutex::default(),
             is_any_touched: AtomicBool::new(false),
@@ -90,11 +90,12 @@ impl Targets {
     /// Returns whether `MPI_Win_lock` or `MPI_Win_lock_all` covers the target.
     #[inline(always)]
     pub fn is_locked(&self, link: &Link) -> bool {
-        self.passive_epochs.load(Relaxed) != 0 && link.access.is_open(&self.mode)
+        link.access.is_locked(&self.mode)
     }
 
+    #[inline(always)]
     pub(super) fn is_in_lock_all(&self) -> bool {
-        matches!(self.mode.get(), Mode::LockAll | Mode::LockEach | Mode::LockAllUnchecked)
+        self.mode.is_passive()
     }
 
     #[inline(always)]
@@ -132,7 +133,10 @@ impl Targets {
     #[inline]
     pub fn check_no_access_epoch(&self) -> Result<()> {
         self.check_no_group_epoch()?;
-        match self.passive_epochs.load(Relaxed) {
+        if self.maybe_locked.is_empty() {
+            return Ok(());
+        }
+        match self.unlist_unlocked() {
             0 => Ok(()),
             locks => Err(error!(Sync, "{locks} targets are still locked")),
         }
@@ -143,9 +147,7 @@ impl Targets {
         match self.mode.get() {
             Mode::Closed | Mode::Fence => Ok(()),
             Mode::Start => Err(error!(Sync, "the epoch of MPI_Win_start is still open")),
-            Mode::LockAll | Mode::LockEach | Mode::LockAllUnchecked => {
-                Err(error!(Sync, "the epoch of MPI_Win_lock_all is still open"))
-            }
+            _ => Err(error!(Sync, "the epoch of MPI_Win_lock_all is still open")),
         }
     }
 

@@ -60,7 +60,7 @@ impl State {
     }
 
     pub(super) fn first_unguarded_word(ranks: usize) -> usize {
-        Self::first_status_word(ranks) + ranks.div_ceil(word::TARGETS_PER_WORD as usize)
+        Self::first_status_word(ranks) + super::status::words_for(ranks)
     }
 
     /// None unless the word belongs to the window lock or to the gates of a window of `ranks`.

@@ -2,21 +2,34 @@
 //!
 //! It lies in the rank's own state region, where a neighbour finds it even while the rank computes.
 
-use super::word::{self, TARGETS_PER_WORD};
+use super::word::{self, GROUP};
 use super::{LockKind, State};
 use crate::memory::SharedWords;
 use std::sync::atomic::Ordering::Relaxed;
 
-const BITS_PER_TARGET: u32 = u64::BITS / TARGETS_PER_WORD;
+const BITS_PER_TARGET: u32 = 4;
+const TARGETS_PER_WORD: u32 = u64::BITS / BITS_PER_TARGET;
+/// Consecutive targets are dealt out to this many groups of words, so that threads which lock them write different
+/// cache lines. Targets share a word only once every word of such a *block* has one.
+const GROUPS_PER_BLOCK: usize = 16;
+const WORDS_PER_BLOCK: usize = GROUPS_PER_BLOCK * GROUP;
+const TARGETS_PER_BLOCK: usize = WORDS_PER_BLOCK * TARGETS_PER_WORD as usize;
 const SHARED: u64 = 1;
 const EXCLUSIVE: u64 = 1 << 1;
 /// The target's posts that the rank has used, modulo two.
 const POSTS_USED: u64 = 1 << 2;
 
+/// The size of the status in a window of `ranks`.
+pub(super) fn words_for(ranks: usize) -> usize {
+    ranks.min(GROUPS_PER_BLOCK) * GROUP * ranks.div_ceil(TARGETS_PER_BLOCK)
+}
+
 /// The word and the shift of a target's bits.
 fn place(ranks: u32, target: u32) -> (usize, u32) {
-    let first = State::first_status_word(ranks as usize);
-    (first + (target / TARGETS_PER_WORD) as usize, target % TARGETS_PER_WORD * BITS_PER_TARGET)
+    let (block, index) = (target as usize / TARGETS_PER_BLOCK, target as usize % TARGETS_PER_BLOCK);
+    let word = index % GROUPS_PER_BLOCK * GROUP + index / GROUPS_PER_BLOCK % GROUP;
+    let first = State::first_status_word(ranks as usize) + block * WORDS_PER_BLOCK;
+    (first + word, (index / WORDS_PER_BLOCK) as u32 * BITS_PER_TARGET)
 }
 
 /// Where one rank stands in a window, and towards one target there.
@@ -38,7 +51,8 @@ impl EpochStatus {
     pub fn read(ranks: u32, target: u32, load: impl Fn(usize) -> Option<u64>) -> Option<Self> {
         let barriers = load(word::BARRIERS)? as u32;
         if target == Self::ANY_TARGET {
-            let words = State::first_status_word(ranks as usize)..State::first_unguarded_word(ranks as usize);
+            let first = State::first_status_word(ranks as usize);
+            let words = first..first + words_for(ranks as usize);
             let bits = words.map(load).try_fold(0, |all, bits| Some(all | bits?))?;
             let is_writer = (0..TARGETS_PER_WORD).any(|nth| bits >> (nth * BITS_PER_TARGET) & EXCLUSIVE != 0);
             return Some(Self { barriers, lock: is_writer.then_some(LockKind::Exclusive), owes_complete: false });
@@ -54,41 +68,50 @@ impl EpochStatus {
     }
 }
 
-/// The bits that a rank shows for one target. Other targets share their word, so `is_threaded` asks for an atomic change.
+/// The bits that a rank shows for one target.
 pub(crate) struct StatusBits {
     word: SharedWords<1>,
     shared: u64,
     exclusive: u64,
     posts_used: u64,
+    /// Another thread may change the bits of another target in this word.
+    is_contended: bool,
 }
 
 impl StatusBits {
-    pub fn new(own: &State, ranks: u32, target: u32) -> Self {
+    pub fn new(own: &State, ranks: u32, target: u32, is_threaded: bool) -> Self {
         let (word, shift) = place(ranks, target);
         let word = own.words().from(word).at_least();
-        Self { word, shared: SHARED << shift, exclusive: EXCLUSIVE << shift, posts_used: POSTS_USED << shift }
+        let is_contended = is_threaded && ranks as usize > WORDS_PER_BLOCK;
+        Self {
+            word,
+            is_contended,
+            shared: SHARED << shift,
+            exclusive: EXCLUSIVE << shift,
+            posts_used: POSTS_USED << shift,
+        }
     }
 
     #[inline(always)]
-    pub fn show_lock(&self, kind: LockKind, is_threaded: bool) {
-        self.change(is_threaded, |bits| bits | if kind == LockKind::Shared { self.shared } else { self.exclusive });
+    pub fn show_lock(&self, kind: LockKind) {
+        self.change(|bits| bits | if kind == LockKind::Shared { self.shared } else { self.exclusive });
     }
 
     #[inline(always)]
-    pub fn show_unlock(&self, is_threaded: bool) {
-        self.change(is_threaded, |bits| bits & !(self.shared | self.exclusive));
+    pub fn show_unlock(&self) {
+        self.change(|bits| bits & !(self.shared | self.exclusive));
     }
 
     #[inline(always)]
-    pub fn show_post_used(&self, is_threaded: bool) {
-        self.change(is_threaded, |bits| bits ^ self.posts_used);
+    pub fn show_post_used(&self) {
+        self.change(|bits| bits ^ self.posts_used);
     }
 
     #[inline(always)]
-    fn change(&self, is_threaded: bool, changed: impl Fn(u64) -> u64) {
+    fn change(&self, changed: impl Fn(u64) -> u64) {
         let [word] = self.word.head();
         let mut bits = word.load(Relaxed);
-        if !is_threaded {
+        if !self.is_contended {
             return word.store(changed(bits), Relaxed);
         }
         while let Err(seen) = word.compare_exchange_weak(bits, changed(bits), Relaxed, Relaxed) {
@@ -106,5 +129,16 @@ impl State {
     #[inline(always)]
     pub(crate) fn show_lock_all(&self, is_held: bool) {
         self.word(word::HOLDS_ALL).store(is_held.into(), Relaxed);
+    }
+}
+
+#[test]
+fn each_target_has_bits_of_its_own() {
+    for ranks in [1, 2, 17, 256, 257, 4096, 4097] {
+        let first = State::first_status_word(ranks as usize);
+        let places: std::collections::BTreeSet<_> = (0..ranks).map(|target| place(ranks, target)).collect();
+        assert_eq!(places.len(), ranks as usize);
+        assert!(places.iter().all(|&(word, _)| word < first + words_for(ranks as usize)));
+        assert_eq!(places.iter().any(|&(_, shift)| shift != 0), ranks as usize > WORDS_PER_BLOCK);
     }
 }

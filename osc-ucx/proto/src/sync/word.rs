@@ -1,8 +1,6 @@
 //! The numbers of the words in a state region. Groups lie 128 bytes apart, since CPUs fetch cache lines in pairs.
 
 pub const GROUP: usize = 16;
-/// How many targets share a word of the owner's status.
-pub const TARGETS_PER_WORD: u32 = 16;
 
 pub const LOCK: usize = 0;
 pub const NEXT_TICKET: usize = 1;

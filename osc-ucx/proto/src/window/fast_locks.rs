@@ -20,7 +20,7 @@ impl<'a> Fast<'a> {
             .targets
             .links
             .get(rank)
-            .is_some_and(|link| (link.is_immediate || self.is_idle(link)) && link.access.is_open(&self.0.targets.mode))
+            .is_some_and(|link| (link.is_immediate || self.is_idle(link)) && self.0.targets.is_locked(link))
             && self.end_flush(is_remote)
     }
 
@@ -37,12 +37,14 @@ impl<'a> Fast<'a> {
     /// `MPI_Win_flush_all`, or `MPI_Win_flush_local_all` unless `is_remote`.
     #[inline(always)]
     pub fn flush_all(self, is_remote: bool) -> bool {
-        !self.0.targets.is_any_touched.load(Acquire) && self.end_flush(is_remote)
+        !self.0.targets.is_any_touched.load(Acquire)
+            && self.0.targets.is_known_as_passive()
+            && self.end_flush(is_remote)
     }
 
     #[inline(always)]
     fn end_flush(self, is_remote: bool) -> bool {
-        let is_done = self.0.targets.passive_epochs.load(Relaxed) != 0 && self.tick();
+        let is_done = self.tick();
         if is_done && is_remote {
             fence(SeqCst);
         }
@@ -53,15 +55,34 @@ impl<'a> Fast<'a> {
     #[inline(always)]
     pub fn lock(self, rank: u32, kind: LockKind) -> bool {
         let Some((link, state)) = self.lockable(rank) else { return false };
-        let is_allowed = self.0.targets.mode.is(Mode::Closed)
-            && link.access.is(Access::Closed)
-            && !self.0.locks.are_forbidden.load(Relaxed);
-        let is_taken =
-            is_allowed && !self.0.locks.pending.any() && self.tick() && kind.try_take(state).is_ok_and(|taken| taken);
+        let is_allowed = link.access.is(Access::Closed) && link.may_be_locked.load(Acquire) && self.may_lock();
+        let is_taken = is_allowed && self.take(link, state, kind);
         if is_taken {
+            link.status.show_lock(kind);
             link.access.set(Access::of(kind));
-            link.status.show_lock(kind, false);
-            self.0.targets.passive_epochs.store(self.0.targets.passive_epochs.load(Relaxed) + 1, Relaxed);
+        }
+        is_taken
+    }
+
+    #[inline(always)]
+    fn may_lock(self) -> bool {
+        self.0.targets.mode.is(Mode::Closed)
+            && !self.0.locks.are_forbidden.load(Relaxed)
+            && !self.0.locks.pending.any()
+            && self.tick()
+    }
+
+    /// Two threads may wrongly lock one target. Only one of them wins an exclusive lock, but both would get a shared
+    /// one, so they have to claim the link for that.
+    #[inline(always)]
+    fn take(self, link: &Link, state: &State, kind: LockKind) -> bool {
+        let needs_claim = kind == LockKind::Shared && self.0.targets.origin.is_threaded;
+        if needs_claim && !link.access.claim() {
+            return false;
+        }
+        let Ok(is_taken) = kind.try_take(state);
+        if needs_claim && !is_taken {
+            link.access.replace(Access::Locking, Access::Closed);
         }
         is_taken
     }
@@ -70,16 +91,15 @@ impl<'a> Fast<'a> {
     #[inline(always)]
     pub fn unlock(self, rank: u32) -> bool {
         let Some((link, state)) = self.lockable(rank) else { return false };
-        let Ok(()) = match () {
+        let kind = match () {
             () if !self.0.targets.mode.is(Mode::Closed) || self.0.locks.pending.any() => return false,
             () if !link.is_immediate && !self.is_idle(link) => return false,
-            () if link.access.is(Access::Exclusive) => LockKind::Exclusive.release(state),
-            () if link.access.is(Access::Shared) => LockKind::Shared.release(state),
+            () if link.access.is(Access::Exclusive) => LockKind::Exclusive,
+            () if link.access.is(Access::Shared) => LockKind::Shared,
             () => return false,
         };
-        link.access.set(Access::Closed);
-        link.status.show_unlock(false);
-        self.0.targets.passive_epochs.store(self.0.targets.passive_epochs.load(Relaxed) - 1, Relaxed);
+        link.show_closed();
+        let Ok(()) = kind.release(state);
         true
     }
 }
