@@ -313,13 +313,14 @@ def apps(results: Results) -> str:
 
 
 def instructions(results: Results) -> str:
-    columns = (OURS, "budget", "with a GPU", "allocations")
+    columns = (OURS, "budget", "with a GPU", "system calls", "system call budget", "allocations")
     lines = [
         [f"{route}, {case}", *(f"{table.time(column, case):g}".replace("nan", "-") for column in columns)]
         for route, table in results.group("instructions").items()
-        for case in table.times[OURS]
+        for case in table.times["allocations"]
     ]
-    return markdown(["route and call", "instructions", "budget", "beside a GPU", "allocations"], lines)
+    header = ["route and call", "instructions", "budget", "beside a GPU", "system calls", "budget", "allocations"]
+    return markdown(header, lines)
 
 
 def failures(results: Results) -> str:
