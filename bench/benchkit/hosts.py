@@ -23,7 +23,13 @@ STOCK_PREFIX = "ucx-"
 COMMIT_PREFIX = "commit-"
 
 AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
-ONE_HOST = {"UCX_NET_DEVICES": "lo", "OMPI_MCA_btl_tcp_if_include": "lo", "OMPI_MCA_pml": "ob1"}
+ONE_HOST = {
+    "UCX_NET_DEVICES": "lo",
+    "OMPI_MCA_btl_tcp_if_include": "lo",
+    "OMPI_MCA_pml": "ob1",
+    # One host needs no network adapter, and btl/ofi's search for one adds a second to every job.
+    "OMPI_MCA_btl": "^ofi,openib,uct",
+}
 TCP = {"UCX_TLS": "tcp,self", "OMPI_MCA_btl": "tcp,self", "MPIR_CVAR_NOLOCAL": "1"}
 # Without these, the stock component declines on a machine that has no RDMA device.
 ANY_DEVICE = ("--mca", "opal_common_ucx_tls", "any", "--mca", "opal_common_ucx_devices", "any")
