@@ -1,6 +1,6 @@
 //! What a window needs from the process that it lives in.
 
-use crate::channel::RingSender;
+use crate::channel::{CopyHelper, RingSender};
 use crate::memory::{Area, Location, ReadWords, Registration, SharedWords};
 use crate::policy::{Choice, Target};
 use crate::sync::State;
@@ -55,6 +55,10 @@ pub trait Platform: Waiter {
     fn note_kept_operation(&self) {}
     /// Maps the state region of a neighbour, and opens the ring to it.
     fn open_ring(&self, rank: u32) -> Result<(State, Arc<RingSender>)>;
+    /// Some for a neighbour that may be able to copy from and to this process's memory.
+    fn copy_helper(&self, _rank: u32) -> Option<&CopyHelper> {
+        None
+    }
     /// Unpacks the keys of `rank`.
     fn open_native(&self, rank: u32) -> Result<NativeAccess>;
     /// Is told how `rank` is reached, once.

@@ -139,6 +139,12 @@ impl Tuning {
     /// While the ring has room for that, an operation goes in pieces of this size. The target then copies
     /// one while the origin writes the next.
     pub const OVERLAPPED_PIECE_BYTES: usize = 8 << 10;
+    /// What the rings to one process may take together, as far as batches of the smallest size allow.
+    pub const RING_MEMORY_BYTES: usize = 8 << 20;
+    /// A target stops looking at a ring after between one and two times this many looks that have found nothing.
+    pub const IDLE_RING_LOOKS: u64 = 4096;
+    /// A rank that sees a shared copy twice within this time is waiting, and not just testing between computations.
+    pub const WAITING_GAP_NS: u64 = 2_000;
     /// About what one system call of cross-memory attach costs.
     pub const CROSS_MEMORY_CALL_NS: u64 = 700;
     /// About what each block adds to it.

@@ -2,12 +2,14 @@
 
 use super::helpers::{self, WORKLIST};
 use super::{health, registry, requests, thresholds};
+use crate::os::now;
 use crate::os::shm::Arena;
 use common_ucx::Pool;
+use osc_proto::Tuning;
 use parking_lot::RwLock;
 use std::ffi::c_int;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 /// UCX is polled only while a window uses it: on TCP, each poll is a system call in every MPI wait.
 static POLLED: RwLock<Option<Arc<Pool>>> = RwLock::new(None);
@@ -54,7 +56,7 @@ extern "C" fn callback() -> c_int {
 #[inline]
 pub(super) fn serve_peers() -> usize {
     helpers::note_poll();
-    serve_rings() + if uses_ucx() { poll_ucx() } else { 0 }
+    serve_rings() + help_copying() + if uses_ucx() { poll_ucx() } else { 0 }
 }
 
 #[inline]
@@ -69,10 +71,21 @@ pub(super) fn arena_with_rings() -> Option<&'static Arena> {
 
 #[inline]
 pub(super) fn serve_rings() -> usize {
-    arena_with_rings().map_or(0, |arena| {
-        arena.header.beat();
-        registry::serve_rings(arena)
-    })
+    let mut served = 0;
+    if let Some(arena) = arena_with_rings() {
+        arena.look_at_rings(|ring| served += usize::from(registry::serve_ring(ring)));
+    }
+    served
+}
+
+/// Takes a share of a neighbour's large copy, if this rank has nothing better to do.
+#[inline]
+fn help_copying() -> usize {
+    static LAST_SEEN: AtomicU64 = AtomicU64::new(0);
+    let Some(arena) = Arena::get().filter(|arena| arena.desk.has_work()) else { return 0 };
+    let now = now();
+    let is_waiting = now.wrapping_sub(LAST_SEEN.swap(now, Relaxed)) < Tuning::WAITING_GAP_NS;
+    usize::from(is_waiting && registry::help_copying(&arena.desk))
 }
 
 fn poll_ucx() -> usize {

@@ -2,11 +2,11 @@
 
 use super::events::{Event, Listener};
 use super::roster::Roster;
-use crate::os::shm::Arena;
+use crate::os::shm::Neighbour;
 use crate::transport::GroupWire;
 use ffi_headers::mpi::MPI_Win;
 use ompi_host::Win;
-use osc_proto::channel::{Inbox, Ring};
+use osc_proto::channel::{Desk, Inbox, Ring};
 use osc_proto::format::{Header, Records, kind};
 use osc_proto::window::Window;
 use osc_proto::{Result, error};
@@ -126,16 +126,15 @@ pub fn clear() {
     ids.into_iter().for_each(|id| drop(remove(id)));
 }
 
-/// Applies the next batch of each ring. Returns how many there were.
-#[inline]
-pub fn serve_rings(arena: &Arena) -> usize {
-    let mut served = 0;
-    arena.for_each_ring(|ring| served += usize::from(ring.has_work() && serve_ring(ring)));
-    served
+/// Copies a part of what an origin shows at this process's desk. Returns false if there is none to claim.
+pub fn help_copying(desk: &Desk) -> bool {
+    let registry = REGISTRY.read();
+    desk.help(|id| Some(&registry.find(id)?.inbox.as_ref()?.exposure), Neighbour::memory_of)
 }
 
+/// Applies the next batch of a ring, unless something stands in its way.
 #[inline]
-fn serve_ring(ring: &Ring) -> bool {
+pub fn serve_ring(ring: &Ring) -> bool {
     let registry = REGISTRY.read();
     ring.serve(|id| Some(&registry.find(id)?.inbox.as_ref()?.exposure))
 }

@@ -12,7 +12,7 @@ use crate::runtime::events::Event;
 use crate::runtime::progress::Polling;
 use crate::runtime::{Session, WindowWaiter, habits, helpers, registry};
 use crate::transport::{GroupWire, Keys, Native, register, ucx_error};
-use osc_proto::channel::RingSender;
+use osc_proto::channel::{CopyHelper, RingSender};
 use osc_proto::format::{Header, kind};
 use osc_proto::memory::{Area, Backing, Location, ReadWords, Registration, SharedWords};
 use osc_proto::platform::{Part, Platform};
@@ -205,6 +205,11 @@ impl Platform for WindowPlatform {
 
     fn open_ring(&self, rank: u32) -> Result<(State, Arc<RingSender>)> {
         Ok((self.map_state(rank)?, self.neighbour(rank)?.sender(&self.session.settings.tuning)?))
+    }
+
+    fn copy_helper(&self, rank: u32) -> Option<&CopyHelper> {
+        // On a crowded host the target may lose its core in the middle of its share.
+        self.neighbour(rank).ok()?.copy_helper.as_ref().filter(|_| !self.group.is_crowded)
     }
 
     fn open_native(&self, rank: u32) -> Result<NativeAccess> {

@@ -254,6 +254,7 @@ extern "C" fn finalize<C: Component>() -> c_int {
     guard(|| {
         C::finalize();
         displaced::finalize();
+        *params::BID.lock() = None;
         comm::forget_cache_key();
     });
     OMPI_SUCCESS

@@ -171,8 +171,12 @@ impl Settings {
 
 /// What the component bids for a window. A bad value bids the default, so that select gets to report it.
 pub(crate) fn bid() -> i32 {
-    bid_for(Values(registry::given).number("priority", 0).unwrap_or(DEFAULT_PRIORITY))
+    let read = || bid_for(Values(registry::given).number("priority", 0).unwrap_or(DEFAULT_PRIORITY));
+    *BID.lock().get_or_insert_with(read)
 }
+
+/// Like the other parameters, the priority is read for a session's first window.
+pub(crate) static BID: parking_lot::Mutex<Option<i32>> = parking_lot::Mutex::new(None);
 
 /// A job script that keeps or raises the stock priority wants UCX, so it outbids osc/sm (100) and osc/rdma (101).
 fn bid_for(priority: u32) -> i32 {

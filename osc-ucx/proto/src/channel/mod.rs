@@ -10,13 +10,16 @@ mod outbox;
 mod ring;
 mod sender;
 mod sequence;
+mod shared_copy;
 mod stream;
 mod ticket;
 
 pub(crate) use outbox::{Level, Outbox};
+pub use ring::{Doorbell, Ring, RingSender, RingTarget};
 pub(crate) use ring::{Producer, Reach, cross_memory_cost};
-pub use ring::{Ring, RingSender, RingTarget};
 pub(crate) use sender::{Carrier, Destination, Intent};
+pub use shared_copy::{CopyHelper, Desk};
+pub(crate) use shared_copy::{CopyOrder, PAGE_BYTES};
 pub(crate) use stream::Stream;
 pub use stream::{Grants, Inbox};
 pub(crate) use ticket::Ticket;

@@ -93,6 +93,19 @@ impl<'a> Checked<'a, Run> {
         Self { space: Space::Local, at: bytes.as_mut_ptr() as u64, runs: Run::block(0, bytes.len()) }
     }
 
+    /// Does a put or a get of another process, whose buffer is the block `theirs` of `memory`. It gives None if that
+    /// fails, or if this CPU cannot address the target.
+    pub fn perform_for(&self, action: Action, memory: &dyn Remote, theirs: Block) -> Option<()> {
+        let own = self.as_local_block().filter(|_| self.bytes() == theirs.bytes)?;
+        // SAFETY: the target is one block of that size, and the kernel checks the other process's addresses.
+        unsafe {
+            match action {
+                Action::Put => memory.read(&[theirs], own.cast_mut()).ok(),
+                _ => memory.write(&[theirs], own).ok(),
+            }
+        }
+    }
+
     pub(super) fn as_local_block(&self) -> Option<*const u8> {
         (self.is_local() && self.runs.count == 1).then(|| self.at.wrapping_add_signed(self.runs.offset) as *const u8)
     }
@@ -108,6 +121,14 @@ impl<'a> Checked<'a, Piece<'a>> {
     #[inline]
     pub fn part(&self, from: usize, bytes: usize) -> Self {
         Self { space: self.space, at: self.at, runs: self.runs.part(from, bytes) }
+    }
+
+    /// Reads the packed byte at `position`, if this CPU can address it, so that its page exists.
+    pub fn touch(&self, position: usize) {
+        if let Some(address) = self.part(position, 1).as_block().filter(|_| self.is_local()) {
+            // SAFETY: the byte lies in the checked range.
+            unsafe { (address as *const u8).read_volatile() };
+        }
     }
 
     /// Its address, if its place is one block.

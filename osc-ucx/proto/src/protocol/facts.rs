@@ -155,6 +155,13 @@ impl Facts {
         self.kind == Kind::Put && self.bytes <= Tuning::RIDING_BYTES
     }
 
+    /// Says whether a target that waits inside MPI should copy a part of the operation.
+    #[inline(always)]
+    pub fn is_worth_sharing(&self) -> bool {
+        let is_one_block = self.target == Grain::Block && self.origin == Grain::Block;
+        self.bytes >= Tuning::SHARED_COPY_BYTES && is_one_block && !self.is_atomic() && self.backing < Backing::Driver
+    }
+
     /// An adapter's atomics exclude only each other, so this depends on neither the reduction nor the count.
     #[inline(always)]
     pub(super) fn needs_adapter_atomics(&self) -> bool {

@@ -21,6 +21,8 @@ use crate::statistics::Statistic;
 pub(crate) enum Protocol {
     /// The origin's CPU loads and stores the target's memory.
     InPlace,
+    /// As `InPlace`, and a target that waits inside MPI copies a part.
+    SharedInPlace,
     /// The origin's GPU copies to or from the target's memory.
     DeviceCopy,
     /// Data in device memory passes through host memory in pieces, and each piece gets a protocol of its own.
@@ -29,6 +31,7 @@ pub(crate) enum Protocol {
     Ring,
     /// As `Ring`, but the origin copies by cross-memory attach if the target is outside MPI or the ring is slower.
     RingOrCrossMemory,
+
     /// The target's CPU applies the operation from a stream of messages.
     Stream,
     /// As `Stream`, and the operation is completed at once, because offers keep no order with the stream.
@@ -53,7 +56,9 @@ impl Protocol {
     pub fn statistics(self) -> (Statistic, Statistic) {
         match self {
             // A staged operation counts under the protocol of its pieces.
-            Self::InPlace | Self::DeviceCopy | Self::Staged => (Statistic::MappedOperations, Statistic::MappedBytes),
+            Self::InPlace | Self::SharedInPlace | Self::DeviceCopy | Self::Staged => {
+                (Statistic::MappedOperations, Statistic::MappedBytes)
+            }
             Self::Ring | Self::RingOrCrossMemory => (Statistic::RingOperations, Statistic::RingBytes),
             Self::Stream | Self::FlushedStream | Self::Offer | Self::NotifiedOffer => {
                 (Statistic::MessageOperations, Statistic::MessageBytes)
@@ -95,6 +100,7 @@ fn for_mapped_memory(facts: &Facts) -> Protocol {
     let suits_a_device = !facts.is_atomic() && (facts.target == Grain::Block || facts.backing == Backing::Device);
     match facts.buffers {
         Buffers::Host if facts.needs_adapter_atomics() => Protocol::AdapterAtomics,
+        Buffers::Host if facts.is_worth_sharing() => Protocol::SharedInPlace,
         Buffers::Host => Protocol::InPlace,
         _ if suits_a_device => Protocol::DeviceCopy,
         _ => Protocol::Staged,

@@ -6,6 +6,7 @@ use super::interface::Route;
 use super::native::{NativeTarget, apply_by_adapter};
 use super::origin::Origin;
 use super::regions::unattached;
+use super::shared_copy::copy_together;
 use super::staged;
 use crate::memory::{Area, Backing, Checked, KnownRegion, Piece};
 use crate::policy::RouteKind;
@@ -57,6 +58,10 @@ pub(super) fn issue<'a>(
         (Protocol::DeviceCopy, _) => {
             Step::Done(target.copy_with_device(operation, origin.device()).map(|()| Protocol::DeviceCopy))
         }
+        (Protocol::SharedInPlace, _) => Step::later(async move {
+            copy_together(origin, route.rank(), &mapping.check(origin, operation)?, operation).await?;
+            Ok(Protocol::SharedInPlace)
+        }),
         (Protocol::AdapterAtomics, Some(adapter)) => Step::later(async move {
             by_adapter(origin, atomics, adapter, mapping.check(origin, operation)?, operation).await
         }),

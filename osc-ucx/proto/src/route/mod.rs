@@ -21,6 +21,7 @@ mod native;
 mod origin;
 mod regions;
 mod ring;
+mod shared_copy;
 #[allow(unsafe_code)]
 mod staged;
 #[allow(unsafe_code)]

@@ -8,6 +8,7 @@ use super::in_place::{self, Mapping};
 use super::interface::{Completion, Data, LockWords, Mark, Route, Shortcut, Synchronisation};
 use super::origin::Origin;
 use super::regions::{TargetRegions, lowest_offset};
+use super::shared_copy::copy_together;
 use super::staged;
 use super::timing::is_ring_slower;
 use super::window_outbox::WindowOutbox;
@@ -143,7 +144,12 @@ impl RingRoute {
             self.drain().await?;
         }
         let target = Checked::remote(memory, self.address.wrapping_add(operation.target.at), operation.piece());
-        match self.atomics.apply(origin, &target, operation, operation.range.start).await {
+        let copied = if Facts::of(operation, Epoch::Shared, Backing::Private).is_worth_sharing() {
+            copy_together(origin, self.queue.rank, &target, operation).await
+        } else {
+            self.atomics.apply(origin, &target, operation, operation.range.start).await
+        };
+        match copied {
             // The ring takes what the kernel has refused.
             Err(error) if error.class() == ErrorClass::Refused => {
                 let mut rest = operation.without_notification();

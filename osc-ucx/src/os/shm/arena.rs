@@ -1,11 +1,12 @@
 //! This process's shared file: its header, the rings on which neighbours send, and the memory that windows take.
 
+use super::attention::{Attention, set_bits};
 use super::file::{FileId, SharedFile};
 use super::home::{HEADER_BYTES, Header, MAX_RINGS};
 use super::map::no_memory;
 use super::ranges::{Lease, Ranges};
 use crate::os::pages;
-use osc_proto::channel::Ring;
+use osc_proto::channel::{Desk, Ring};
 use osc_proto::memory::{Area, Backing};
 use osc_proto::{Result, error};
 use parking_lot::Mutex;
@@ -41,6 +42,8 @@ pub struct Arena {
     pub file: SharedFile,
     directory: Option<PathBuf>,
     pub header: Header,
+    pub desk: Desk,
+    attention: Attention,
     /// This process's identity, then a word that neighbours may overwrite, to test cross-memory attach. Both are in
     /// private memory: a neighbour that has the same process number and has mapped the file could find them in itself.
     identity: [AtomicU64; 2],
@@ -85,6 +88,8 @@ impl Arena {
             identity: [crate::os::random_id().into(), 0.into()],
             file,
             directory: directory.map(Path::to_owned),
+            desk: header.desk(),
+            attention: Attention::default(),
             header,
             reserves: directory.is_some(),
             owner: std::process::id(),
@@ -152,10 +157,22 @@ impl Arena {
         self.header.is_announced(index) && ring.has_work()
     }
 
-    /// Visits the rings on which neighbours send to this process.
+    /// Visits all rings that have a batch for this process.
+    pub fn for_each_busy_ring(&self, mut visit: impl FnMut(&Ring)) {
+        for (group, (in_use, _)) in self.header.groups().enumerate() {
+            set_bits(in_use).filter_map(|bit| self.busy_ring(64 * group + bit)).for_each(&mut visit);
+        }
+    }
+
+    /// The same for a rank that is inside MPI, and will soon look again. It may miss a ring that has long been idle.
     #[inline]
-    pub fn for_each_ring(&self, mut visit: impl FnMut(&Ring)) {
-        self.header.for_each_ring(|index| self.rings[index].get().map_or((), |(ring, _)| visit(ring)));
+    pub fn look_at_rings(&self, mut visit: impl FnMut(&Ring)) {
+        self.attention.look(&self.header, |index| self.busy_ring(index).map(&mut visit).is_some());
+    }
+
+    #[inline]
+    fn busy_ring(&self, index: usize) -> Option<&Ring> {
+        self.rings[index].get().map(|(ring, _)| ring).filter(|ring| ring.has_work())
     }
 
     /// Zeroed memory that neighbours can map, for a state region or a region log.

@@ -1,11 +1,14 @@
-//! The start of a process's file: whether it is serving, how to wake it, where its incoming rings lie, and what it
+//! The start of a process's file: whether it is serving, how to wake it, where its incoming rings lie, its desk, and what it
 //! waits for if it is stalled.
 
 use super::bell::Bell;
+use osc_proto::channel::{Desk, Doorbell};
 use osc_proto::memory::SharedWords;
-use std::sync::atomic::Ordering::*;
+use std::sync::atomic::{AtomicU64, Ordering::*};
 
 pub const MAX_RINGS: usize = 1024;
+/// The bits of all rings take this many words.
+pub(super) const GROUPS: usize = MAX_RINGS / 64;
 pub const HEADER_BYTES: usize = 8 * (NOTICE + NOTICE_WORDS);
 pub const NOTICE_WORDS: usize = 14;
 
@@ -15,15 +18,18 @@ const HEARTBEAT: usize = 16;
 const CLAIMED: usize = 32;
 /// One bit for each ring that is in use.
 const READY: usize = 40;
+/// One bit for each ring whose origin has rung its doorbell.
+const RUNG: usize = 64;
+const DESK: usize = RUNG + GROUPS;
 /// Where each ring lies in the file. Zero until the owner has provided it.
-const RING_OFFSETS: usize = 64;
+const RING_OFFSETS: usize = DESK + Desk::WORDS;
 /// The identity of the process that may send on each ring, or zero.
 const RING_SENDERS: usize = RING_OFFSETS + MAX_RINGS;
 /// Counts up, and is odd while the notice is being written.
 const NOTICE_VERSION: usize = RING_SENDERS + MAX_RINGS;
 const NOTICE: usize = NOTICE_VERSION + 1;
 
-const _: () = assert!(READY + MAX_RINGS.div_ceil(64) <= RING_OFFSETS, "each ring has a bit that says it is in use");
+const _: () = assert!(READY + GROUPS <= RUNG, "each ring has a bit that says it is in use");
 
 pub struct Header(SharedWords);
 
@@ -34,6 +40,14 @@ impl Header {
 
     pub(super) fn heartbeat(&self) -> SharedWords {
         self.0.from(HEARTBEAT)
+    }
+
+    pub fn desk(&self) -> Desk {
+        Desk::new(self.0.from(DESK))
+    }
+
+    pub(super) fn doorbell(&self, index: usize) -> Doorbell {
+        Doorbell::new(self.0.from(RUNG + index / 64), 1 << (index % 64))
     }
 
     pub(super) fn provide_ring(&self, index: usize, offset: u64, sender: u64) {
@@ -72,10 +86,12 @@ impl Header {
         Bell::new(self.0.from(BELL))
     }
 
-    /// Lets the origins know that the rank is looking at its rings.
+    /// Lets the origins know that the rank is looking at its rings. Returns how often it has.
     #[inline]
-    pub fn beat(&self) {
-        self.0[HEARTBEAT].store(self.0[HEARTBEAT].load(Relaxed).wrapping_add(1), Relaxed);
+    pub(super) fn beat(&self) -> u64 {
+        let beats = self.0[HEARTBEAT].load(Relaxed).wrapping_add(1);
+        self.0[HEARTBEAT].store(beats, Relaxed);
+        beats
     }
 
     /// One thread at a time may call it.
@@ -92,15 +108,10 @@ impl Header {
         if self.0[NOTICE_VERSION].load(SeqCst) == even { notice } else { [0; NOTICE_WORDS] }
     }
 
-    /// Visits the rings in use.
+    /// For each group of 64 rings, the bits of those that are in use, and the word of their doorbells.
     #[inline]
-    pub(super) fn for_each_ring(&self, mut visit: impl FnMut(usize)) {
-        for group in 0..(self.0[CLAIMED].load(Relaxed) as usize).min(MAX_RINGS).div_ceil(64) {
-            let mut ready = self.0[READY + group].load(Acquire);
-            while ready != 0 {
-                visit(64 * group + ready.trailing_zeros() as usize);
-                ready &= ready - 1;
-            }
-        }
+    pub(super) fn groups(&self) -> impl Iterator<Item = (u64, &AtomicU64)> {
+        let groups = (self.0[CLAIMED].load(Relaxed) as usize).min(MAX_RINGS).div_ceil(64);
+        (0..groups).map(|group| (self.0[READY + group].load(Acquire), &self.0[RUNG + group]))
     }
 }

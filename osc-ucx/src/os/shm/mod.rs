@@ -5,6 +5,7 @@
 
 #[allow(unsafe_code)]
 mod arena;
+mod attention;
 #[allow(unsafe_code)]
 mod bell;
 mod capacity;

@@ -4,7 +4,8 @@ use super::arena::{Arena, ArenaAddress};
 use super::cross_memory::CrossMemory;
 use super::file::{FileId, SharedFile};
 use super::home::{HEADER_BYTES, Header};
-use osc_proto::channel::{Ring, RingSender, RingTarget};
+use crate::os::valgrind;
+use osc_proto::channel::{CopyHelper, Ring, RingSender, RingTarget};
 use osc_proto::memory::{Block, Remote};
 use osc_proto::{ErrorClass, Result, Tuning, error};
 use parking_lot::Mutex;
@@ -30,6 +31,8 @@ pub struct Neighbour {
     reserves: bool,
     pub header: Header,
     memory: Option<Arc<dyn Remote>>,
+    /// It is assumed to reach this process if this one reaches it.
+    pub copy_helper: Option<CopyHelper>,
     sender: Mutex<Option<Arc<RingSender>>>,
 }
 
@@ -56,8 +59,16 @@ impl Neighbour {
         let memory =
             with_cross_memory.then(|| CrossMemory::attach(address.pid, address.identity_address, address.identity));
         let memory = memory.flatten().map(|memory| Arc::new(memory) as Arc<dyn Remote>);
-        let neighbour = Self { file, reserves: address.reserves != 0, header, memory, sender: Mutex::default() };
+        let own = Arena::get().filter(|_| memory.is_some()).map(|own| own.address().identity);
+        let copy_helper = own.map(|identity| CopyHelper::new(header.desk(), identity, valgrind::expect_foreign_writes));
+        let neighbour =
+            Self { file, reserves: address.reserves != 0, header, memory, copy_helper, sender: Mutex::default() };
         Ok(known.entry(address.identity).or_insert(Arc::new(neighbour)).clone())
+    }
+
+    /// The memory of the neighbour with this identity, if cross-memory attach reaches it.
+    pub fn memory_of(identity: u64) -> Option<Arc<dyn Remote>> {
+        KNOWN.lock().get(&identity)?.memory.clone()
     }
 
     pub fn has_cross_memory(&self) -> bool {
@@ -92,8 +103,15 @@ impl Neighbour {
         let (heartbeat, memory) = (self.header.heartbeat(), self.memory.clone());
         let bell = self.header.bell();
         let wake = Box::new(move || bell.ring());
-        let target =
-            RingTarget { heartbeat, memory, wake, clock: crate::os::now, patience_ns: tuning.ring_patience_ns };
+        let target = RingTarget {
+            heartbeat,
+            doorbell: self.header.doorbell(index),
+            neighbours: KNOWN.lock().len(),
+            memory,
+            wake,
+            clock: crate::os::now,
+            patience_ns: tuning.ring_patience_ns,
+        };
         // SAFETY: the neighbour has provided the range as this process's ring, and a `Neighbour` claims it once.
         Ok(RingSender::new(unsafe { Ring::new(view.words()) }, target))
     }

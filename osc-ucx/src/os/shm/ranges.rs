@@ -37,6 +37,8 @@ pub struct Ranges {
     /// The size and offset of each kept range.
     kept_by_size: BTreeSet<(u64, u64)>,
     kept_bytes: u64,
+    /// The most that those may take. Asking costs a system call, so it is asked only when a new range is mapped.
+    kept_limit: u64,
 }
 
 impl Ranges {
@@ -69,9 +71,9 @@ impl Ranges {
             self.discard(file, lease);
         }
         // One that lies far above what is live would hold the file at its peak size.
-        let room = capacity::kept_bytes();
+
         self.discard_kept_while(file, |this, offset| {
-            this.kept_bytes > room || offset > 2 * this.leased_bytes + Tuning::KEPT_BYTES
+            this.kept_bytes > this.kept_limit || offset > 2 * this.leased_bytes + Tuning::KEPT_BYTES
         });
     }
 
@@ -88,6 +90,7 @@ impl Ranges {
             self.file_bytes = file_bytes;
         }
         self.gaps.take(range.clone());
+        self.kept_limit = capacity::kept_bytes();
         Ok(Some(Lease { offset: range.start, view, dirty_bytes: 0 }))
     }
 

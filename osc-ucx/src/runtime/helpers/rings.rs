@@ -11,12 +11,14 @@ pub(super) fn spawn(arena: &'static Arena) -> std::io::Result<Thread> {
     let step = move || {
         let has_work = || {
             let mut has_work = false;
-            arena.for_each_ring(|ring| has_work |= ring.has_work());
+            arena.for_each_busy_ring(|_| has_work = true);
             has_work
         };
         listener.sleep_unless(has_work);
+        let mut has_served = false;
+        arena.for_each_busy_ring(|ring| has_served |= registry::serve_ring(ring));
         // The rank may hold what the batch needs, and share this core.
-        if registry::serve_rings(arena) == 0 && has_work() {
+        if !has_served && has_work() {
             std::thread::sleep(Duration::from_nanos(Tuning::SHORTEST_NAP_NS));
         }
     };

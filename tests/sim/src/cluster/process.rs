@@ -8,7 +8,7 @@ use super::{Flavor, now, pause};
 use crate::coverage::Seen;
 use crate::memory::Memory;
 use osc_proto::Tuning;
-use osc_proto::channel::{Inbox, Ring, RingSender, RingTarget};
+use osc_proto::channel::{Doorbell, Inbox, Ring, RingSender, RingTarget};
 use osc_proto::format::{Header, Records, kind};
 use osc_proto::memory::Remote;
 use osc_proto::regions::Exposure;
@@ -35,7 +35,7 @@ impl Process {
             outgoing_rings: RefCell::default(),
             incoming_rings: RefCell::default(),
             contacts: RefCell::default(),
-            heartbeat: Memory::zeroed(8),
+            heartbeat: Memory::zeroed(16),
             handled: Cell::new(0),
             thread_is_due: Cell::new(false),
             ring_thread_is_due: Cell::new(false),
@@ -207,7 +207,10 @@ impl Process {
             let memory = cluster.machine.cross_memory.then(|| Arc::new(CrossMemory { target }) as Arc<dyn Remote>);
             let (heartbeat, patience_ns) = (process.heartbeat.words(), Tuning::default().ring_patience_ns);
             let wake = Box::new(move || self::cluster().process(target).wake_ring_thread(&self::cluster()));
-            RingSender::new(ring, RingTarget { heartbeat, memory, wake, clock: now, patience_ns })
+            // Odd ranks have the short batches of a full node.
+            let neighbours = if target % 2 == 1 { 128 } else { 1 };
+            let doorbell = Doorbell::new(process.heartbeat.words().from(1), 1);
+            RingSender::new(ring, RingTarget { heartbeat, doorbell, neighbours, memory, wake, clock: now, patience_ns })
         };
         self.outgoing_rings.borrow_mut().entry(target).or_insert_with(open).clone()
     }

@@ -8,6 +8,7 @@
 
 mod choice;
 mod cost;
+mod doorbell;
 mod producer;
 mod shared;
 #[allow(unsafe_code)]
@@ -16,6 +17,7 @@ mod stores;
 mod takeover;
 
 pub(crate) use cost::cross_memory_cost;
+pub use doorbell::Doorbell;
 pub(crate) use producer::Producer;
 pub use shared::RingSender;
 pub use slots::Ring;

@@ -47,10 +47,13 @@ impl Carrier for Producer {
     const RECEIPT: Receipt = Receipt::Polled;
 
     fn limits(&self) -> Limits {
+        // Only the pages that batches touch take memory, so short batches bound what all rings of a target take.
+        let share = Tuning::RING_MEMORY_BYTES / self.takeover.target.neighbours.max(1) / SLOTS as usize;
+        let batch_bytes = share.clamp(Tuning::SMALLEST_MESSAGE_BYTES, BATCH_BYTES);
         Limits {
             inline_bytes: Tuning::RING_INLINE_BYTES,
-            batch_bytes: BATCH_BYTES,
-            message_bytes: BATCH_BYTES,
+            batch_bytes,
+            message_bytes: batch_bytes,
             overlapped_pieces: SLOTS as usize - 2,
             is_half_duplex: true,
         }
@@ -64,6 +67,7 @@ impl Carrier for Producer {
     #[inline]
     fn send(&mut self, message: Outgoing<'_>) {
         let index = self.writer.publish(&message, self.takeover.target.clock);
+        self.takeover.target.doorbell.ring();
         self.windows[index] = message.to.is_reachable.then_some(message.to.window);
         Statistic::RingMessages.add(1);
     }

@@ -4,6 +4,7 @@
 //! costs at most one and a half times its lateness.
 
 use super::cost::cost_of_batch;
+use super::doorbell::Doorbell;
 use super::slots::Writer;
 use crate::Tuning;
 use crate::channel::execute::{Outcome, Served};
@@ -18,6 +19,10 @@ use std::sync::atomic::Ordering::Relaxed;
 pub struct RingTarget {
     /// The first of these words changes whenever the process looks at its rings.
     pub heartbeat: SharedWords,
+    /// This tells the process to look at this ring.
+    pub doorbell: Doorbell,
+    /// This many processes may have a ring to it.
+    pub neighbours: usize,
     /// This is the process's memory, if cross-memory attach is allowed.
     pub memory: Option<Arc<dyn Remote>>,
     /// Wakes the process's ring thread. Returns false if it has none.
@@ -117,6 +122,7 @@ impl Takeover {
         if !writer.is_oldest_unread() {
             return Attempt::Left;
         }
+        self.target.doorbell.ring();
         let window = window.filter(|_| self.target.memory.is_some());
         let is_absent = self.absent_at.is_some();
         let cost =
