@@ -1,6 +1,6 @@
 //! A peer's memory, and the operations on it.
 
-use crate::endpoint::{Action, Key, Operation, State, Worker, request, widen};
+use crate::endpoint::{Action, Endpoint, Key, Operation, State, Worker, request, widen};
 use crate::memory::{PackedKey, own};
 use crate::worker::callback;
 use crate::{AtomicOp, Callback, Completion, Error, Peer, Result, Word};
@@ -13,9 +13,9 @@ use std::sync::atomic::{
     Ordering::{Relaxed, SeqCst},
 };
 
-enum Attempt {
+enum Attempt<T> {
     Done,
-    Pending(Completion),
+    Pending(T),
     NoKey,
     NoRoom,
 }
@@ -152,6 +152,28 @@ impl RemoteMemory {
         unsafe { self.start(Operation { action: Action::Get(into), address, len }, done, &mut std::thread::yield_now) }
     }
 
+    /// As [`Self::put_nb`], for a caller that will flush the peer, and so needs no [`Completion`] of this put alone.
+    ///
+    /// # Safety
+    /// `data`, in host or device memory, is valid and unchanged until a flush of the peer is over.
+    #[inline]
+    pub unsafe fn put_nbi(&self, data: *const u8, len: usize, address: u64) -> Result<()> {
+        let operation = Operation { action: Action::Put(data), address, len };
+        // SAFETY: the caller's promise.
+        unsafe { self.start_with(operation, None, &mut std::thread::yield_now, |_, _| ()) }
+    }
+
+    /// As [`Self::put_nbi`], for a get.
+    ///
+    /// # Safety
+    /// `into`, in host or device memory, is valid and left alone until a flush of the peer is over.
+    #[inline]
+    pub unsafe fn get_nbi(&self, into: *mut u8, len: usize, address: u64) -> Result<()> {
+        let operation = Operation { action: Action::Get(into), address, len };
+        // SAFETY: the caller's promise.
+        unsafe { self.start_with(operation, None, &mut std::thread::yield_now, |_, _| ()) }
+    }
+
     /// Starts a [`Self::post`].
     pub fn post_nb<T: Word>(&self, op: AtomicOp, value: T, address: u64, done: Option<Callback>) -> Result<Completion> {
         // SAFETY: there is no buffer.
@@ -212,6 +234,7 @@ impl RemoteMemory {
         })
     }
 
+    #[inline]
     fn key_in(&self, state: &State, is_atomic: bool) -> Option<Rc<Key>> {
         state.tables.keys.borrow().get(&self.id).and_then(|keys| keys[usize::from(is_atomic)].clone())
     }
@@ -249,20 +272,32 @@ impl RemoteMemory {
 
     /// # Safety
     /// The operation's buffer is valid until local completion.
-    unsafe fn start(
+    unsafe fn start(&self, operation: Operation, done: Option<Callback>, idle: &mut dyn FnMut()) -> Result<Completion> {
+        let completion = |endpoint: &Arc<Endpoint>, ticket| Completion::of_ticket(endpoint.clone(), ticket);
+        // SAFETY: the caller's promise.
+        unsafe { self.start_with(operation, done, idle, completion) }
+    }
+
+    /// `pending` makes the result from the endpoint and the ticket, unless the operation is over already.
+    ///
+    /// # Safety
+    /// As for [`Self::start`].
+    #[inline(always)]
+    unsafe fn start_with<T: Default>(
         &self,
         operation: Operation,
         mut done: Option<Callback>,
         idle: &mut dyn FnMut(),
-    ) -> Result<Completion> {
+        pending: impl Fn(&Arc<Endpoint>, u64) -> T,
+    ) -> Result<T> {
         self.key.check_range(operation.address, operation.len)?;
         let workers = &self.peer.workers;
         if operation.len > 0 {
             loop {
                 // SAFETY: the caller's promise.
-                match workers.with_current(|worker| unsafe { self.attempt(worker, operation, &mut done) })? {
+                match workers.with_current(|worker| unsafe { self.attempt(worker, operation, &mut done, &pending) })? {
                     Attempt::Done => break,
-                    Attempt::Pending(completion) => return Ok(completion),
+                    Attempt::Pending(result) => return Ok(result),
                     // The address look-up is the user's code, so it runs unlocked.
                     Attempt::NoKey => self.unpack(&workers.current()?, operation.is_atomic())?,
                     Attempt::NoRoom if workers.current()?.progress_with_service() == 0 => idle(),
@@ -273,12 +308,19 @@ impl RemoteMemory {
         if let Some(done) = done {
             workers.common.run_callback(|| done(Ok(())));
         }
-        Ok(Completion::default())
+        Ok(T::default())
     }
 
     /// # Safety
     /// As for [`Self::start`].
-    unsafe fn attempt(&self, worker: &Worker, operation: Operation, done: &mut Option<Callback>) -> Result<Attempt> {
+    #[inline(always)]
+    unsafe fn attempt<T>(
+        &self,
+        worker: &Worker,
+        operation: Operation,
+        done: &mut Option<Callback>,
+        pending: impl Fn(&Arc<Endpoint>, u64) -> T,
+    ) -> Result<Attempt<T>> {
         let state = worker.lock();
         let Some(key) = self.key_in(&state, operation.is_atomic()) else { return Ok(Attempt::NoKey) };
         if !has_room(&key, &state)? {
@@ -286,7 +328,7 @@ impl RemoteMemory {
         }
         // SAFETY: the caller's promise.
         let ticket = unsafe { request::start(operation, &key, &state, done) }?;
-        Ok(ticket.map_or(Attempt::Done, |ticket| Attempt::Pending(Completion::of_ticket(key.endpoint.clone(), ticket))))
+        Ok(ticket.map_or(Attempt::Done, |ticket| Attempt::Pending(pending(&key.endpoint, ticket))))
     }
 
     #[cold]
@@ -308,6 +350,7 @@ impl RemoteMemory {
 }
 
 /// A callback cannot wait, so it may exceed the bounds. At a bound, flushes or reads are always under way.
+#[inline]
 fn has_room(key: &Rc<Key>, state: &State) -> Result<bool> {
     key.endpoint.handle(state)?;
     Ok(!key.endpoint.is_full(state) || callback::inside())

@@ -75,6 +75,7 @@ impl Completion {
     }
 }
 
+#[inline]
 fn is_over(endpoint: &Endpoint, snapshot: Snapshot, error: &mut Option<Error>) -> bool {
     let (finished, flushed) = (endpoint.counters.is_finished(snapshot), endpoint.counters.is_flushed(snapshot));
     // Read after the counters, which also move when work fails.
@@ -83,8 +84,11 @@ fn is_over(endpoint: &Endpoint, snapshot: Snapshot, error: &mut Option<Error>) -
     finished
 }
 
+#[inline]
 fn try_to_flush(endpoint: &Arc<Endpoint>, snapshot: Snapshot) {
-    if let Some(state) = endpoint.worker.try_lock() {
+    if endpoint.lacks_flush(snapshot.writes)
+        && let Some(state) = endpoint.worker.try_lock()
+    {
         endpoint.ensure_flush(&state, snapshot.writes);
     }
 }

@@ -91,6 +91,7 @@ impl Operation {
     /// # Safety
     /// The worker is locked, and `key` belongs to the endpoint and covers the target.
     /// The operation stays in place, and its buffer valid, until UCX has completed it.
+    #[inline(always)]
     pub unsafe fn issue<'a>(
         this: *mut Self,
         endpoint: ucp_ep_h,

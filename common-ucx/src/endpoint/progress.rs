@@ -11,20 +11,36 @@ impl Worker {
     /// Does nothing inside a callback, or while another thread has the worker.
     pub fn progress(&self) -> usize {
         let Some((state, events)) = self.try_progress() else { return 0 };
-        state.tables.postponed.take().into_iter().for_each(|send| send());
-        if state.tables.is_flush_due.take() {
-            self.flush_endpoints(&state);
-            self.request_ended();
-        }
-        self.abort_failed_endpoints(&state);
-        let finished = state.tables.finished.take();
+        let callbacks = self.has_chores(&state).then(|| self.do_chores(&state));
         drop(state);
         if events > 0 && self.service.is_none() {
             self.common.wakeup.events_taken();
         }
-        let callbacks = finished.len();
-        finished.into_iter().for_each(Finished::deliver);
-        events + callbacks
+        let Some(callbacks) = callbacks else { return events };
+        let count = callbacks.len();
+        callbacks.into_iter().for_each(Finished::deliver);
+        events + count
+    }
+
+    /// Nearly every turn of a wait has none, and the length of a turn adds to the latency of an operation.
+    #[inline]
+    fn has_chores(&self, State { tables, .. }: &State) -> bool {
+        !tables.postponed.borrow().is_empty()
+            || !tables.finished.borrow().is_empty()
+            || tables.is_flush_due.get()
+            || tables.failures_seen.get() != self.common.failures.load(Acquire)
+    }
+
+    /// Does what had to wait until UCX's progress has returned, and gives the callbacks that are due.
+    #[inline(never)]
+    fn do_chores(&self, state: &State) -> Vec<Finished> {
+        state.tables.postponed.take().into_iter().for_each(|send| send());
+        if state.tables.is_flush_due.take() {
+            self.flush_endpoints(state);
+            self.request_ended();
+        }
+        self.abort_failed_endpoints(state);
+        state.tables.finished.take()
     }
 
     /// A failure may have shown on another of the peer's endpoints, so every worker looks for itself.

@@ -1,12 +1,15 @@
 //! The life of one put, get or atomic operation, from its start to its callback.
 
 use super::operation::Operation;
-use super::ucp::{Endpoint, Finished, InFlight, Key, Stage, State};
+use super::ucp::{Endpoint, Finished, InFlight, Key, Stage, State, Tables};
 use crate::ffi::{Started, notifying};
 use crate::{Callback, Error, Result};
 use ffi_headers::ucx::*;
 use std::ffi::c_void;
 use std::rc::Rc;
+
+/// How many allocations for operations each worker keeps for reuse.
+const SPARES: usize = 64;
 
 impl Finished {
     pub fn deliver(self) {
@@ -20,6 +23,7 @@ impl Finished {
 ///
 /// # Safety
 /// The operation's buffer is valid until it is over. `key` covers its target, and `state` is that of the key's worker.
+#[inline(always)]
 pub(crate) unsafe fn start(
     operation: Operation,
     key: &Rc<Key>,
@@ -28,8 +32,8 @@ pub(crate) unsafe fn start(
 ) -> Result<Option<u64>> {
     let endpoint = &key.endpoint;
     let ep = endpoint.handle(state)?;
-    let pending =
-        Box::into_raw(Box::new(InFlight { operation, key: key.clone(), stage: Stage::Starting(UCS_INPROGRESS) }));
+    let stage = Stage::Starting(UCS_INPROGRESS);
+    let pending = state.tables.box_operation(InFlight { operation, key: key.clone(), stage, position: 0 });
     let lanes = || endpoint.capabilities().ok();
     // SAFETY: the worker is locked, and the box lives until UCX has completed the operation.
     let ticket = unsafe {
@@ -47,12 +51,14 @@ pub(crate) unsafe fn start(
         if status == UCS_INPROGRESS {
             let ticket = endpoint.counters.take_ticket();
             (*pending).stage = Stage::Awaited { ticket, callback: callback.take() };
-            state.tables.in_flight.borrow_mut().insert(pending);
+            let mut in_flight = state.tables.in_flight.borrow_mut();
+            (*pending).position = in_flight.len();
+            in_flight.push(pending);
             endpoint.add_outstanding(state, (!operation.is_write()).into());
             endpoint.worker.request_started();
             Some(ticket)
         } else {
-            let pending = Box::from_raw(pending);
+            let pending = state.tables.unbox_operation(pending);
             if status != UCS_OK {
                 return Err(endpoint.start_error(operation.name(), status));
             }
@@ -72,21 +78,51 @@ pub(crate) unsafe fn start(
 /// UCX will not touch their buffers again: they are atomic operations, or the worker is never progressed again.
 pub(crate) unsafe fn fail_pending(endpoint: &Endpoint, state: &State, which: impl Fn(&Operation) -> bool) {
     let error = endpoint.failure.get_or_init(|| Error::Closed);
-    state.tables.in_flight.borrow_mut().retain(|&pending| {
+    let listed = state.tables.in_flight.borrow().clone();
+    for pending in listed {
         // SAFETY: a listed operation is alive, and the worker is locked.
         let pending = unsafe { &mut *pending };
-        let keep = !(std::ptr::eq(&*pending.key.endpoint, endpoint) && which(&pending.operation));
-        if !keep {
+        if std::ptr::eq(&*pending.key.endpoint, endpoint) && which(&pending.operation) {
             pending.conclude(state, Err(error.clone()));
         }
-        keep
-    });
+    }
+}
+
+impl Tables {
+    #[inline(always)]
+    fn box_operation(&self, contents: InFlight) -> *mut InFlight {
+        let spare = self.spare_operations.borrow_mut().pop();
+        Box::into_raw(Box::write(spare.unwrap_or_else(Box::new_uninit), contents))
+    }
+
+    /// # Safety
+    /// `pending` is from [`Self::box_operation`], is not listed, and is not used again.
+    #[inline(always)]
+    unsafe fn unbox_operation(&self, pending: *mut InFlight) -> InFlight {
+        // SAFETY: the caller's promise.
+        let (contents, spare) = unsafe { (pending.read(), Box::from_raw(pending.cast())) };
+        let mut spares = self.spare_operations.borrow_mut();
+        if spares.len() < SPARES {
+            spares.push(spare);
+        }
+        contents
+    }
+
+    fn unlist(&self, position: usize) {
+        let mut in_flight = self.in_flight.borrow_mut();
+        in_flight.swap_remove(position);
+        if let Some(&moved) = in_flight.get(position) {
+            // SAFETY: a listed operation is alive, and the worker is locked.
+            unsafe { (*moved).position = position };
+        }
+    }
 }
 
 impl InFlight {
     fn conclude(&mut self, state: &State, outcome: Result<()>) {
         let Stage::Awaited { ticket, callback } = std::mem::replace(&mut self.stage, Stage::Concluded) else { return };
         let endpoint = &self.key.endpoint;
+        state.tables.unlist(self.position);
         if outcome.is_ok() {
             // SAFETY: the buffer is valid until the ticket is finished.
             unsafe { self.operation.store_result() };
@@ -108,19 +144,19 @@ impl InFlight {
 }
 
 unsafe extern "C" fn ended(request: *mut c_void, status: ucs_status_t, pending: *mut c_void) {
-    let pointer = pending.cast::<InFlight>();
+    let pending = pending.cast::<InFlight>();
     // SAFETY: the box of `start` and its request come back once, with the worker locked.
-    let mut pending = unsafe {
-        if let Stage::Starting(outcome) = &mut (*pointer).stage {
+    unsafe {
+        if let Stage::Starting(outcome) = &mut (*pending).stage {
             *outcome = status;
             return;
         }
         ucp_request_free(request);
-        Box::from_raw(pointer)
-    };
-    let key = pending.key.clone();
-    let state = key.endpoint.worker.lock();
-    state.tables.in_flight.borrow_mut().remove(&pointer);
-    pending.conclude(&state, key.endpoint.report(pending.operation.name(), status));
-    key.endpoint.worker.request_ended();
+        let key = (*pending).key.clone();
+        let state = key.endpoint.worker.lock();
+        let outcome = key.endpoint.report((*pending).operation.name(), status);
+        (*pending).conclude(&state, outcome);
+        drop(state.tables.unbox_operation(pending));
+        key.endpoint.worker.request_ended();
+    }
 }

@@ -10,9 +10,10 @@ use crate::error::check;
 use crate::ffi::{Started, notifying, printed};
 use crate::{Callback, Capabilities, Error, Result, worker};
 use ffi_headers::ucx::*;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use std::cell::{Cell, RefCell};
 use std::ffi::c_void;
+use std::mem::MaybeUninit;
 use std::ptr;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize, Ordering::*};
@@ -61,7 +62,9 @@ pub(crate) struct Tables {
     /// For each remote memory, the key for put and get and the one for atomic operations. Mostly they are the same.
     pub keys: RefCell<FxHashMap<u64, [Option<Rc<Key>>; 2]>>,
     /// Operations that UCX has yet to complete, and that somebody still waits for.
-    pub(super) in_flight: RefCell<FxHashSet<*mut InFlight>>,
+    pub(super) in_flight: RefCell<Vec<*mut InFlight>>,
+    #[allow(clippy::vec_box, reason = "UCX keeps an operation's address")]
+    pub(super) spare_operations: RefCell<Vec<Box<MaybeUninit<InFlight>>>>,
     /// Completion callbacks, kept until the lock is released.
     pub finished: RefCell<Vec<Finished>>,
     /// Sends of handlers that must wait until UCX's progress has returned.
@@ -85,6 +88,8 @@ pub(super) struct InFlight {
     pub(super) operation: Operation,
     pub(super) key: Rc<Key>,
     pub(super) stage: Stage,
+    /// Its place in `Tables::in_flight`, while it is awaited.
+    pub(super) position: usize,
 }
 
 pub(super) enum Stage {
@@ -192,10 +197,12 @@ impl Endpoint {
         Ok(endpoint)
     }
 
+    #[inline]
     pub fn check_failure(&self) -> Result<()> {
         self.failure.get().map_or(Ok(()), |error| Err(error.clone()))
     }
 
+    #[inline]
     pub fn handle(&self, _locked: &State) -> Result<ucp_ep_h> {
         self.check_failure()?;
         Some(self.handle.load(Relaxed)).filter(|ep| !ep.is_null()).ok_or(Error::Closed)
@@ -244,6 +251,7 @@ impl Endpoint {
     }
 
     /// Flushes begin at half a bound, so that a steady stream seldom reaches it.
+    #[inline]
     pub fn count_write(self: &Arc<Self>, state: &State) {
         self.counters.count_write();
         self.add_outstanding(state, 1);
@@ -264,9 +272,15 @@ impl Endpoint {
         self.worker.service.is_some() && self.lanes().is_ok_and(|lanes| lanes.puts_by_tcp)
     }
 
+    /// Whether no flush of the first `writes` writes has started. Without the worker's lock, a yes may be out of date.
+    #[inline]
+    pub fn lacks_flush(&self, writes: u64) -> bool {
+        self.flush_started.load(Relaxed) < writes
+    }
+
     /// Makes sure that a flush of the first `writes` writes has started.
     pub fn ensure_flush(self: &Arc<Self>, state: &State, writes: u64) {
-        if self.flush_started.load(Relaxed) < writes {
+        if self.lacks_flush(writes) {
             self.start_flush(state);
         }
     }

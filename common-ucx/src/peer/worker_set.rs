@@ -58,10 +58,13 @@ impl WorkerSet {
         self.context.read().clone().ok_or(Error::Closed)
     }
 
+    #[inline]
     pub fn service(&self) -> Result<&Arc<Worker>> {
-        if let Some(worker) = self.service.get() {
-            return Ok(worker);
-        }
+        self.service.get().map_or_else(|| self.create_service(), Ok)
+    }
+
+    #[cold]
+    fn create_service(&self) -> Result<&Arc<Worker>> {
         let _creating = self.creation.lock();
         // Held so that shutdown either sees the worker or prevents it.
         let context = self.context.read();

@@ -24,6 +24,31 @@ fn put_and_get_move_exactly_their_bytes() {
     });
 }
 
+#[test]
+fn a_flush_completes_operations_that_have_no_completion() {
+    // That is more operations than a worker keeps allocations for.
+    const PIECES: usize = 200;
+    const PIECE: usize = 1000;
+    on_each_transport(|| {
+        let pair = Pair::new();
+        let ((memory, remote), data) = (pair.window(PIECES * PIECE), pattern(PIECES * PIECE, 1));
+        let (base, mut fetched) = (memory.address(), vec![9; data.len()]);
+        for (index, piece) in data.chunks(PIECE).enumerate() {
+            // SAFETY: the buffer outlives the flush.
+            unsafe { remote.put_nbi(piece.as_ptr(), PIECE, base + (index * PIECE) as u64) }.unwrap();
+        }
+        pair.flush();
+        assert!(contents(&memory) == data);
+        for (index, piece) in fetched.chunks_mut(PIECE).enumerate() {
+            // SAFETY: as above.
+            unsafe { remote.get_nbi(piece.as_mut_ptr(), PIECE, base + (index * PIECE) as u64) }.unwrap();
+        }
+        pair.flush();
+        assert!(fetched == data);
+        assert_eq!(pair.origin.outstanding_operations(), 0);
+    });
+}
+
 fn check_atomics<T: Word + From<u8> + PartialEq + Debug>(pair: &Pair, memory: &Memory, all_ones: T) {
     let remote = RemoteMemory::new(pair.peer.clone(), memory.packed_key()).unwrap();
     let (address, idle) = (memory.address() + 8, &mut pair.serve());

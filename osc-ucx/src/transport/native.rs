@@ -115,12 +115,12 @@ impl Remote {
 unsafe impl NativeMemory for Remote {
     unsafe fn put(&self, address: u64, from: *const u8, bytes: usize) -> Result<()> {
         // SAFETY: the caller's promise is the same.
-        unsafe { self.memory.put_nb(from, bytes, address, None) }.map(drop).map_err(ucx_error)
+        unsafe { self.memory.put_nbi(from, bytes, address) }.map_err(ucx_error)
     }
 
     unsafe fn get(&self, address: u64, to: *mut u8, bytes: usize) -> Result<()> {
         // SAFETY: the caller's promise is the same.
-        unsafe { self.memory.get_nb(to, bytes, address, None) }.map(drop).map_err(ucx_error)
+        unsafe { self.memory.get_nbi(to, bytes, address) }.map_err(ucx_error)
     }
 
     fn atomic(&self, address: u64, atomic: Atomic, operand: u64, idle: &mut dyn FnMut()) -> Result<u64> {

@@ -1,6 +1,6 @@
 //! Memory of other processes that a network adapter reaches: *native* put, get and atomics.
 
-use super::{Block, Operation, ReadWords, Space, WordsRead, for_each_block};
+use super::{Block, Buffer, Operation, ReadWords, Space, WordsRead, for_each_block};
 use crate::statistics::Statistic;
 use crate::step::{Cause, Step, to_its_end, until};
 use crate::{Action, Result};
@@ -170,10 +170,11 @@ pub(crate) struct NativeSpace<'a, R>(pub &'a R);
 
 impl<R: NativeRegions> NativeSpace<'_, R> {
     /// Starts a put or a get straight from or into the caller's buffer. `base` is the window's address at the target.
+    #[inline(always)]
     pub fn start(&self, operation: &Operation, base: u64) -> Result<()> {
         let is_put = matches!(operation.action, Action::Put);
         let local = if is_put { &operation.source } else { &operation.result };
-        let (at, mut position) = (base.wrapping_add(operation.target.at), operation.range.start);
+        let (at, position) = (base.wrapping_add(operation.target.at), operation.range.start);
         if operation.target.typed.is_none()
             && let Some(first) = local.block(position, operation.range.len())
         {
@@ -181,13 +182,20 @@ impl<R: NativeRegions> NativeSpace<'_, R> {
             // SAFETY: the block lies in the operation's buffer, which stays valid until a flush.
             return unsafe { self.start_block(remote, first, is_put) };
         }
+        self.start_scattered(operation, local, at, is_put)
+    }
+
+    /// `local` is the operation's buffer, and `at` the address of its target.
+    #[inline(never)]
+    fn start_scattered(&self, operation: &Operation, local: &Buffer, at: u64, is_put: bool) -> Result<()> {
+        let mut position = operation.range.start;
         for_each_block(at, &operation.piece(), |Block { mut address, bytes }| {
             let part = local.part(Space::Local, position, bytes);
             position += bytes;
             part.for_each_block(|block| {
                 let remote = Block { address, bytes: block.bytes };
                 address += block.bytes as u64;
-                // SAFETY: as above.
+                // SAFETY: the block lies in the operation's buffer, which stays valid until a flush.
                 unsafe { self.start_block(remote, block.address as *mut u8, is_put) }
             })
         })
@@ -195,6 +203,7 @@ impl<R: NativeRegions> NativeSpace<'_, R> {
 
     /// # Safety
     /// `local` is valid for the block's bytes until a flush.
+    #[inline]
     pub(super) unsafe fn start_block(&self, mut remote: Block, mut local: *mut u8, is_put: bool) -> Result<()> {
         let copy = |memory: &Arc<dyn NativeMemory>, address, local: *mut u8, bytes| {
             // SAFETY: as the caller promises.

@@ -10,7 +10,7 @@ use super::target::NativeTarget;
 use super::trailing::{Applied, Trailing};
 use crate::channel::{Level, Ticket};
 use crate::format::{Flags, Header, kind};
-use crate::memory::{Backing, NativeSpace};
+use crate::memory::{Backing, Contiguous, NativeSpace};
 use crate::policy::{Domain, RouteKind};
 use crate::protocol::{Buffers, Epoch, Facts, Protocol, depends_on_grain, select};
 use crate::route::counters::CounterPlace;
@@ -118,11 +118,7 @@ impl NativeRoute {
             protocol = self.protocol_by_measuring(origin, &operation.without_notification(), epoch, backing);
         }
         let issued = match protocol {
-            Protocol::Rdma => {
-                let outcome = NativeSpace(target).start(operation, target.address);
-                self.started.fetch_add(1, SeqCst);
-                Step::Done(outcome)
-            }
+            Protocol::Rdma => Step::Done(self.start_rdma(operation)),
             Protocol::Offer => self.offers.push(origin, target, Some(operation), is_exclusive, None),
             Protocol::NotifiedOffer => {
                 let pushed = self.offers.push(origin, target, Some(operation), is_exclusive, operation.counter);
@@ -138,6 +134,13 @@ impl NativeRoute {
             _ => Step::later(self.issue_in_trips(origin, operation, epoch, protocol)),
         };
         issued.map(move |()| protocol).then_notify(self, origin, operation)
+    }
+
+    #[inline(always)]
+    fn start_rdma(&self, operation: &Operation) -> Result<()> {
+        let outcome = NativeSpace(&*self.target).start(operation, self.target.address);
+        self.started.fetch_add(1, SeqCst);
+        outcome
     }
 
     /// Runs a protocol that always takes round trips, without the operation's notification.
@@ -247,6 +250,12 @@ impl Data for NativeRoute {
     fn issue<'a>(&'a self, origin: &'a Origin, operation: &'a Operation, epoch: Epoch) -> Step<'a, Protocol> {
         let Some(backing) = self.target.backing else { return self.issue_to_regions(origin, operation, epoch) };
         self.issue_to(origin, operation, epoch, backing)
+    }
+
+    fn try_plain(&self, origin: &Origin, data: &Contiguous, offset: u64, epoch: Epoch) -> Option<Result<Protocol>> {
+        let operation = &data.at(offset);
+        let is_rdma = self.protocol(origin, operation, epoch, self.target.backing?) == Protocol::Rdma;
+        (is_rdma && self.is_past_signal()).then(|| self.start_rdma(operation).map(|()| Protocol::Rdma))
     }
 
     fn notify<'a>(&'a self, origin: &'a Origin, counter: u32) -> Step<'a> {
