@@ -12,6 +12,7 @@ use crate::runtime::thresholds;
 use ffi_headers::mpi::{self, MPI_Datatype, MPI_Op, MPI_Request, MPI_SUCCESS, MPI_Win};
 use ompi_host::datatype::{self, Datatype};
 use osc_data::Op;
+use osc_proto::window::Word;
 use osc_proto::{Result, error};
 use std::ffi::c_int;
 
@@ -119,6 +120,19 @@ unsafe fn check_data(role: &str, count: i64, handle: MPI_Datatype) -> Result<()>
 }
 
 impl Transfer {
+    /// Tries the fast path of a mapped target, which takes only calls whose arguments are right. `access` moves the data.
+    #[inline(always)]
+    unsafe fn try_fast(&self, win: MPI_Win, access: impl FnOnce(Word<'_>) -> bool) -> bool {
+        // SAFETY: the handle is the call's.
+        let module = unsafe { module(win) }.filter(|module| module.listener.is_none() && self.has_request == 0);
+        module.is_some_and(|module| {
+            let rank = self.target.rank as u32;
+            let word = plain::measure(module, self.origin, self.target)
+                .and_then(|(_, bytes)| module.window.fast().word(rank, self.target.displacement, bytes));
+            word.is_some_and(|word| module.window.notify_after(rank, self.counter as u32, || access(word)))
+        })
+    }
+
     /// `sides` are the buffers that the call uses, with their roles.
     #[inline(always)]
     unsafe fn run(
@@ -156,6 +170,9 @@ unsafe extern "C" fn serves(win: MPI_Win) -> c_int {
 unsafe extern "C" fn put(win: MPI_Win, call: &Transfer) -> c_int {
     // SAFETY: the arguments are the call's.
     unsafe {
+        if call.try_fast(win, |word| word.put(call.origin.address.cast())) {
+            return MPI_SUCCESS;
+        }
         call.run(
             win,
             Verb::Put,
@@ -169,6 +186,9 @@ unsafe extern "C" fn put(win: MPI_Win, call: &Transfer) -> c_int {
 unsafe extern "C" fn get(win: MPI_Win, call: &Transfer) -> c_int {
     // SAFETY: the arguments are the call's.
     unsafe {
+        if call.try_fast(win, |word| word.get(call.origin.address.cast_mut().cast())) {
+            return MPI_SUCCESS;
+        }
         call.run(
             win,
             Verb::Get,

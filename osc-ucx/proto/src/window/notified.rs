@@ -4,6 +4,7 @@ use super::Window;
 use super::directory::Directory;
 use crate::epoch::Link;
 use crate::memory::Registration;
+use crate::step::Step;
 use crate::sync::NotifyCounters;
 use crate::transport::Cause;
 use crate::{Error, Result, error};
@@ -44,6 +45,17 @@ impl Window {
     #[inline(always)]
     pub(super) fn may_notify(&self, link: &Link, counter: u32) -> bool {
         counter < link.counters.load(Acquire) && self.targets.is_locked(link)
+    }
+
+    /// Adds a notification to an `access` of the fast path, which says whether it did its work. If this returns false,
+    /// nothing has changed.
+    #[inline(always)]
+    pub fn notify_after(&self, rank: u32, counter: u32, access: impl FnOnce() -> bool) -> bool {
+        let link = self.targets.links.get(rank).filter(|link| link.is_immediate && self.may_notify(link, counter));
+        let Some(link) = link.filter(|_| access()) else { return false };
+        let notified = link.route.notify(&self.targets.origin, counter);
+        assert!(matches!(notified, Step::Done(Ok(()))), "an immediate route notifies at once");
+        true
     }
 
     #[cold]
