@@ -2,19 +2,15 @@
 //!
 //! A message first tries UCX's short path, which keeps nothing of the caller's. If that refuses, it becomes a request.
 
-use crate::endpoint::{Endpoint, Envelope, MAX_HEADER_BYTES, State, Tables};
+use crate::endpoint::{Endpoint, Envelope, MAX_HEADER_BYTES, State};
 use crate::error::check;
 use crate::ffi::{Started, bytes, notifying};
-use crate::worker::Common;
 use crate::{Error, Peer, Result};
 use ffi_headers::ucx::*;
 use std::ffi::c_void;
 use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, OnceLock};
-
-/// How many envelopes are kept for reuse.
-const SPARES: usize = 64;
 
 enum Payload<'a> {
     /// Valid only during the call.
@@ -152,10 +148,10 @@ unsafe fn enqueue(endpoint: &Arc<Endpoint>, state: &State, id: u16, header: &[u8
         data,
         len,
         buffer: payload.into_buffer(),
-        endpoint: Some(endpoint.clone()),
+        endpoint: endpoint.clone(),
     };
     filled.header[..header.len()].copy_from_slice(header);
-    let envelope = Box::into_raw(state.tables.box_envelope(filled));
+    let envelope = state.tables.spare_envelopes.place(filled);
     let mut params = notifying(Some(send_ended), envelope);
     let mut source = (data, len);
     if let Some(datatype) = indirect {
@@ -177,40 +173,23 @@ unsafe fn enqueue(endpoint: &Arc<Endpoint>, state: &State, id: u16, header: &[u8
             endpoint.worker.request_started();
             return Ok(());
         }
-        state.tables.recycle_envelope(Box::from_raw(envelope), common);
+        common.recycle(state.tables.spare_envelopes.take(envelope).buffer);
         if let Started::Failed(status) = started { Err(endpoint.start_error("send", status)) } else { Ok(()) }
     }
 }
 
 unsafe extern "C" fn send_ended(request: *mut c_void, status: ucs_status_t, envelope: *mut c_void) {
     // SAFETY: the envelope of `enqueue` and its request come back once, with the worker locked.
-    let mut envelope = unsafe {
+    let Envelope { endpoint, buffer, .. } = unsafe {
         ucp_request_free(request);
-        Box::from_raw(envelope.cast::<Envelope>())
+        let endpoint = (*envelope.cast::<Envelope>()).endpoint.clone();
+        endpoint.worker.lock().tables.spare_envelopes.take(envelope.cast())
     };
-    let Some(endpoint) = envelope.endpoint.take() else { return };
     let _ = endpoint.report("send", status);
-    endpoint.worker.lock().tables.recycle_envelope(envelope, &endpoint.worker.common);
+    endpoint.worker.common.recycle(buffer);
     endpoint.sends.fetch_sub(1, Release);
     endpoint.worker.common.sends.fetch_sub(1, Release);
     endpoint.worker.request_ended();
-}
-
-impl Tables {
-    fn box_envelope(&self, contents: Envelope) -> Box<Envelope> {
-        let Some(mut envelope) = self.spare_envelopes.borrow_mut().pop() else { return Box::new(contents) };
-        *envelope = contents;
-        envelope
-    }
-
-    fn recycle_envelope(&self, mut envelope: Box<Envelope>, common: &Common) {
-        envelope.endpoint = None;
-        common.recycle(std::mem::take(&mut envelope.buffer));
-        let mut spares = self.spare_envelopes.borrow_mut();
-        if spares.len() < SPARES {
-            spares.push(envelope);
-        }
-    }
 }
 
 /// The datatype whose one element is an envelope, and whose packed form is that envelope's data.

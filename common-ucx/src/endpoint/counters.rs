@@ -41,7 +41,9 @@ impl Counters {
     /// Tickets come back in any order, on any thread.
     pub fn finish(&self, ticket: u64) {
         let mut unfinished = lock(&self.unfinished);
-        if let Ok(index) = unfinished.binary_search(&ticket) {
+        if unfinished.front() == Some(&ticket) {
+            unfinished.pop_front();
+        } else if let Ok(index) = unfinished.binary_search(&ticket) {
             unfinished.remove(index);
         }
         self.finished.store(unfinished.front().map_or(self.tickets.load(Relaxed), |oldest| oldest - 1), Release);

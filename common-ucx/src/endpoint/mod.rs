@@ -9,6 +9,8 @@ mod progress;
 #[allow(unsafe_code)]
 pub(crate) mod request;
 #[allow(unsafe_code)]
+mod spares;
+#[allow(unsafe_code)]
 mod ucp;
 
 pub use completion::Completion;
@@ -16,4 +18,4 @@ pub(crate) use completion::Scope;
 pub(crate) use operation::{Action, Operation, widen};
 pub use operation::{AtomicOp, Word};
 pub use ucp::MAX_HEADER_BYTES;
-pub(crate) use ucp::{Endpoint, Envelope, FirstFailure, Key, Mode, State, Tables, Worker};
+pub(crate) use ucp::{Endpoint, Envelope, FirstFailure, Key, Mode, State, Worker};

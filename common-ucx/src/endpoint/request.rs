@@ -8,9 +8,6 @@ use ffi_headers::ucx::*;
 use std::ffi::c_void;
 use std::rc::Rc;
 
-/// How many allocations for operations each worker keeps for reuse.
-const SPARES: usize = 64;
-
 impl Finished {
     pub fn deliver(self) {
         self.endpoint.worker.common.run_callback(|| (self.callback)(self.outcome));
@@ -33,9 +30,9 @@ pub(crate) unsafe fn start(
     let endpoint = &key.endpoint;
     let ep = endpoint.handle(state)?;
     let stage = Stage::Starting(UCS_INPROGRESS);
-    let pending = state.tables.box_operation(InFlight { operation, key: key.clone(), stage, position: 0 });
+    let pending = state.tables.spare_operations.place(InFlight { operation, key: key.clone(), stage, position: 0 });
     let lanes = || endpoint.capabilities().ok();
-    // SAFETY: the worker is locked, and the box lives until UCX has completed the operation.
+    // SAFETY: the worker is locked, and the operation stays in place until UCX has completed the operation.
     let ticket = unsafe {
         let started =
             Operation::issue(&raw mut (*pending).operation, ep, key.handle(), lanes, notifying(Some(ended), pending));
@@ -58,7 +55,7 @@ pub(crate) unsafe fn start(
             endpoint.worker.request_started();
             Some(ticket)
         } else {
-            let pending = state.tables.unbox_operation(pending);
+            let pending = state.tables.spare_operations.take(pending);
             if status != UCS_OK {
                 return Err(endpoint.start_error(operation.name(), status));
             }
@@ -89,25 +86,6 @@ pub(crate) unsafe fn fail_pending(endpoint: &Endpoint, state: &State, which: imp
 }
 
 impl Tables {
-    #[inline(always)]
-    fn box_operation(&self, contents: InFlight) -> *mut InFlight {
-        let spare = self.spare_operations.borrow_mut().pop();
-        Box::into_raw(Box::write(spare.unwrap_or_else(Box::new_uninit), contents))
-    }
-
-    /// # Safety
-    /// `pending` is from [`Self::box_operation`], is not listed, and is not used again.
-    #[inline(always)]
-    unsafe fn unbox_operation(&self, pending: *mut InFlight) -> InFlight {
-        // SAFETY: the caller's promise.
-        let (contents, spare) = unsafe { (pending.read(), Box::from_raw(pending.cast())) };
-        let mut spares = self.spare_operations.borrow_mut();
-        if spares.len() < SPARES {
-            spares.push(spare);
-        }
-        contents
-    }
-
     fn unlist(&self, position: usize) {
         let mut in_flight = self.in_flight.borrow_mut();
         in_flight.swap_remove(position);
@@ -119,6 +97,7 @@ impl Tables {
 }
 
 impl InFlight {
+    #[inline]
     fn conclude(&mut self, state: &State, outcome: Result<()>) {
         let Stage::Awaited { ticket, callback } = std::mem::replace(&mut self.stage, Stage::Concluded) else { return };
         let endpoint = &self.key.endpoint;
@@ -145,7 +124,7 @@ impl InFlight {
 
 unsafe extern "C" fn ended(request: *mut c_void, status: ucs_status_t, pending: *mut c_void) {
     let pending = pending.cast::<InFlight>();
-    // SAFETY: the box of `start` and its request come back once, with the worker locked.
+    // SAFETY: the operation of `start` and its request come back once, with the worker locked.
     unsafe {
         if let Stage::Starting(outcome) = &mut (*pending).stage {
             *outcome = status;
@@ -156,7 +135,7 @@ unsafe extern "C" fn ended(request: *mut c_void, status: ucs_status_t, pending: 
         let state = key.endpoint.worker.lock();
         let outcome = key.endpoint.report((*pending).operation.name(), status);
         (*pending).conclude(&state, outcome);
-        drop(state.tables.unbox_operation(pending));
+        drop(state.tables.spare_operations.take(pending));
         key.endpoint.worker.request_ended();
     }
 }

@@ -5,6 +5,7 @@
 
 use super::counters::Counters;
 use super::operation::Operation;
+use super::spares::Spares;
 use crate::context::Lanes;
 use crate::error::check;
 use crate::ffi::{Started, notifying, printed};
@@ -13,7 +14,6 @@ use ffi_headers::ucx::*;
 use rustc_hash::FxHashMap;
 use std::cell::{Cell, RefCell};
 use std::ffi::c_void;
-use std::mem::MaybeUninit;
 use std::ptr;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize, Ordering::*};
@@ -63,14 +63,13 @@ pub(crate) struct Tables {
     pub keys: RefCell<FxHashMap<u64, [Option<Rc<Key>>; 2]>>,
     /// Operations that UCX has yet to complete, and that somebody still waits for.
     pub(super) in_flight: RefCell<Vec<*mut InFlight>>,
-    #[allow(clippy::vec_box, reason = "UCX keeps an operation's address")]
-    pub(super) spare_operations: RefCell<Vec<Box<MaybeUninit<InFlight>>>>,
     /// Completion callbacks, kept until the lock is released.
     pub finished: RefCell<Vec<Finished>>,
     /// Sends of handlers that must wait until UCX's progress has returned.
     pub postponed: RefCell<Vec<Box<dyn FnOnce() + Send>>>,
-    #[allow(clippy::vec_box, reason = "UCX keeps an envelope's address")]
-    pub spare_envelopes: RefCell<Vec<Box<Envelope>>>,
+    pub spare_envelopes: Spares<Envelope>,
+    pub(super) spare_operations: Spares<InFlight>,
+    spare_flushes: Spares<Flush>,
     /// Unflushed writes and unfinished reads.
     pub outstanding: Cell<u64>,
     /// Writes for which no flush has started.
@@ -117,7 +116,7 @@ pub(crate) struct Envelope {
     pub data: *const u8,
     pub len: usize,
     pub buffer: Vec<u8>,
-    pub endpoint: Option<Arc<Endpoint>>,
+    pub endpoint: Arc<Endpoint>,
 }
 
 /// A remote key, unpacked for one endpoint. Operations in flight share it, so it outlasts them.
@@ -224,6 +223,7 @@ impl Endpoint {
     }
 
     /// Marks the peer as failed unless `status` is success.
+    #[inline]
     pub fn report(&self, call: &'static str, status: ucs_status_t) -> Result<()> {
         check(call, status).inspect_err(|error| {
             if self.failure.set(error.clone()).is_ok() {
@@ -287,18 +287,19 @@ impl Endpoint {
 
     pub fn start_flush(self: &Arc<Self>, state: &State) {
         let writes = self.counters.snapshot().writes;
-        let newly_flushed = writes - self.flush_started.swap(writes, Relaxed);
+        let newly_flushed = writes - self.flush_started.load(Relaxed);
+        self.flush_started.store(writes, Relaxed);
         state.tables.writes_without_flush.update(|count| count - newly_flushed);
         let Ok(ep) = self.handle(state) else { return self.flushed(state, writes, UCS_ERR_CANCELED) };
-        let flush = Box::into_raw(Box::new(Flush { endpoint: self.clone(), writes }));
-        // SAFETY: a live endpoint of a locked worker; the callback takes the box back.
+        let flush = state.tables.spare_flushes.place(Flush { endpoint: self.clone(), writes });
+        // SAFETY: a live endpoint of a locked worker; the callback takes the flush back.
         let status = match unsafe { ucp_ep_flush_nbx(ep, &notifying(Some(flush_ended), flush)) }.into() {
             Started::Request(_) => return self.worker.request_started(),
             Started::Done => UCS_OK,
             Started::Failed(status) => status,
         };
         // SAFETY: without a request the callback does not run.
-        drop(unsafe { Box::from_raw(flush) });
+        drop(unsafe { state.tables.spare_flushes.take(flush) });
         self.flushed(state, writes, status);
     }
 
@@ -334,13 +335,16 @@ unsafe extern "C" fn endpoint_failed(endpoint: *mut c_void, _ep: ucp_ep_h, statu
 }
 
 unsafe extern "C" fn flush_ended(request: *mut c_void, status: ucs_status_t, flush: *mut c_void) {
-    // SAFETY: the box of `start_flush` and its request come back once, with the worker locked.
-    let flush = unsafe {
+    // SAFETY: the flush of `start_flush` and its request come back once, from the worker that is being progressed.
+    unsafe {
         ucp_request_free(request);
-        Box::from_raw(flush.cast::<Flush>())
-    };
-    flush.endpoint.flushed(&flush.endpoint.worker.lock(), flush.writes, status);
-    flush.endpoint.worker.request_ended();
+        let Flush { endpoint, .. } = &*flush.cast();
+        let worker = &*Arc::as_ptr(&endpoint.worker);
+        let state = worker.lock();
+        let Flush { endpoint, writes } = state.tables.spare_flushes.take(flush.cast());
+        endpoint.flushed(&state, writes, status);
+        worker.request_ended();
+    }
 }
 
 unsafe extern "C" fn close_ended(request: *mut c_void, _status: ucs_status_t, worker: *mut c_void) {

@@ -20,7 +20,7 @@ use crate::route::origin::Origin;
 use crate::route::staged;
 use crate::step::{Cause, Step};
 use crate::sync::Signal;
-use crate::{Operation, Result};
+use crate::{Action, Operation, Result};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::*};
 
@@ -254,7 +254,8 @@ impl Data for NativeRoute {
 
     fn try_plain(&self, origin: &Origin, data: &Contiguous, offset: u64, epoch: Epoch) -> Option<Result<Protocol>> {
         let operation = &data.at(offset);
-        let is_rdma = self.protocol(origin, operation, epoch, self.target.backing?) == Protocol::Rdma;
+        let backing = self.target.backing.filter(|_| matches!(operation.action, Action::Put | Action::Get))?;
+        let is_rdma = self.protocol(origin, operation, epoch, backing) == Protocol::Rdma;
         (is_rdma && self.is_past_signal()).then(|| self.start_rdma(operation).map(|()| Protocol::Rdma))
     }
 
