@@ -8,7 +8,7 @@ use crate::format::log::{Change, Version};
 use crate::format::record::{RecordFlags, encode, notification};
 use crate::memory::{Atomic, Buffer, Location, Place};
 use crate::policy::{PartFlags, Traits};
-use crate::sync::{Arrival, Calls, CounterLayout, LockGroups, State};
+use crate::sync::{Arrival, Calls, CounterLayout, State, Topology};
 use crate::{Action, Habit, Operation};
 use osc_data::{Element, Layout, Op, Reduction};
 use std::fs;
@@ -89,7 +89,7 @@ fn samples() -> String {
     let encodings = (sample_records(), log, word_calls.as_bytes(), Arrival::new(5, Calls::FREE).0);
     let places = [2, 100, 5000].map(|ranks: u32| {
         let counter = CounterLayout::new(ranks as usize).adapter_word(3, 1);
-        (State::words_with_peers(ranks as usize), LockGroups::new(ranks).unguarded_bit(ranks - 1), counter)
+        (State::words_with_peers(ranks as usize), Topology::apart(ranks).lock_groups.unguarded_bit(ranks - 1), counter)
     });
     let traits: Vec<_> = Traits::all().iter_names().map(|(name, flag)| (name, flag.bits())).collect();
     let flags: Vec<_> = PartFlags::all().iter_names().map(|(name, flag)| (name, flag.bits())).collect();

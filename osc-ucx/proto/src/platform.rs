@@ -3,7 +3,7 @@
 use crate::channel::{CopyHelper, RingSender};
 use crate::memory::{Area, Location, ReadWords, Registration, SharedWords};
 use crate::policy::{Choice, Target};
-use crate::sync::State;
+use crate::sync::{State, Topology};
 use crate::transport::{NativeAccess, Waiter};
 use crate::{Habit, Result, error};
 use std::sync::Arc;
@@ -27,12 +27,16 @@ pub trait Platform: Waiter {
     fn neighbours(&self) -> &[u32];
     /// Whether `rank` is among those.
     fn is_neighbour(&self, rank: u32) -> bool;
+    /// Which ranks share a host. It is the same on all ranks.
+    fn topology(&self) -> &Topology;
     /// What `rank` has said about its part.
     fn part(&self, rank: u32) -> Part;
     /// The facts from which the policy chooses the route to `rank`.
     fn target(&self, rank: u32) -> Target;
     /// Whether UCX has an RDMA transport to `rank`.
     fn has_rdma(&self, rank: u32) -> Result<bool>;
+    /// Maps the state region of a neighbour.
+    fn map_state(&self, rank: u32) -> Result<State>;
     /// Maps the state region and the window memory of a neighbour.
     fn map_memory(&self, rank: u32) -> Result<(State, Area)>;
     /// Maps memory that a neighbour has attached, at the location of its [`Registration`].

@@ -11,6 +11,7 @@ use ompi_host::params::{AtomicDomain, Route};
 use osc_proto::Result;
 use osc_proto::memory::{Area, Backing, Location};
 use osc_proto::policy::{Flavor, PartFlags, Plan, Traits};
+use osc_proto::sync::Topology;
 use parking_lot::Mutex;
 use std::sync::{Arc, Weak};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
@@ -23,6 +24,14 @@ struct ProcessInfo {
     host: Host,
     process: Process,
     arena: ArenaAddress,
+}
+
+/// What each process tells the others once it has looked for its neighbours.
+#[repr(C)]
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+struct Findings {
+    traits: u64,
+    lowest_neighbour: u64,
 }
 
 pub struct Member {
@@ -42,6 +51,7 @@ pub struct Group {
     /// The members with a neighbour, and this rank, in ascending order.
     pub near: Box<[u32]>,
     pub traits: Traits,
+    pub topology: Topology,
     pub is_crowded: bool,
     /// Why a process of this host is no neighbour, if one is not.
     pub sharing_failure: Option<String>,
@@ -76,8 +86,8 @@ impl Group {
         let session = first_failure(session, processes.iter().map(|process| process.traits == 0))?;
         let meet = |handed| {
             let mut group = Self::meet(comm.rank(), &processes, &session, handed);
-            let (lacks_files, all) = (group.traits.contains(Traits::LACKS_FILES), comm.allgather(&group.traits.bits()));
-            group.traits = collective(all)?.into_iter().map(Traits::from_bits_truncate).collect();
+            let lacks_files = group.traits.contains(Traits::LACKS_FILES);
+            group.agree(comm)?;
             Ok((group, lacks_files))
         };
         let (mut group, lacks_files) = meet(Vec::new())?;
@@ -91,6 +101,19 @@ impl Group {
         let group = Arc::new(group);
         comm.cache(group.clone());
         Ok((group, session))
+    }
+
+    /// Collective. Joins what the ranks have found alone into the traits and the topology of all.
+    fn agree(&mut self, comm: Comm) -> Result<()> {
+        let own = Findings { traits: self.traits.bits(), lowest_neighbour: self.near[0].into() };
+        let all = collective(comm.allgather(&own))?;
+        self.traits = all.iter().map(|findings| Traits::from_bits_truncate(findings.traits)).collect();
+        self.topology = if self.traits.contains(Traits::NO_SHARING) {
+            Topology::apart(all.len() as u32)
+        } else {
+            Topology::new(&Vec::from_iter(all.iter().map(|findings| findings.lowest_neighbour as u32)))
+        };
+        Ok(())
     }
 
     /// Whether any window can use UCX. A created one is the first to need it, since its memory is private.
@@ -156,7 +179,7 @@ impl Group {
         })
     }
 
-    /// The group as this rank alone finds it.
+    /// The group as this rank alone finds it. It has no topology until the ranks agree.
     fn meet(rank: usize, processes: &[ProcessInfo], session: &Session, mut handed: Vec<SharedFile>) -> Self {
         let mut traits = Traits::from_bits_truncate(processes[rank].traits);
         let mut sharing_failure = session.arena().err().map(|error| error.to_string());
@@ -194,6 +217,7 @@ impl Group {
             is_crowded: members.iter().filter(|member| member.is_on_this_host).count() > online_cores(),
             members,
             traits,
+            topology: Topology::apart(0),
             sharing_failure,
             peers: Mutex::default(),
         }

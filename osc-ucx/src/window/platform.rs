@@ -17,7 +17,7 @@ use osc_proto::format::{Header, kind};
 use osc_proto::memory::{Area, Backing, Location, ReadWords, Registration, SharedWords};
 use osc_proto::platform::{Part, Platform};
 use osc_proto::policy::{Choice, Domain, Flavor, PartFlags, Plan, Proximity, RouteKind, Target};
-use osc_proto::sync::State;
+use osc_proto::sync::{State, Topology};
 use osc_proto::transport::{NativeAccess, Payload, Waiter, Waiting, Wire};
 use osc_proto::{Habit, Result, error};
 use parking_lot::Mutex;
@@ -110,11 +110,6 @@ impl WindowPlatform {
         let skipped = offset % rustix::param::page_size() as u64;
         Ok(file.view(offset - skipped, (skipped + bytes) as usize)?.part(skipped, bytes))
     }
-
-    fn map_state(&self, rank: u32) -> Result<State> {
-        let (offset, bytes) = (self.parts[rank as usize].state_offset(), 8 * State::words_for(self.parts.len()));
-        Ok(State::new(self.neighbour(rank)?.file.view(offset, bytes)?.words()))
-    }
 }
 
 impl Waiter for WindowPlatform {
@@ -138,6 +133,10 @@ impl Platform for WindowPlatform {
 
     fn is_neighbour(&self, rank: u32) -> bool {
         rank == self.group.rank || self.group.members[rank as usize].neighbour.is_some()
+    }
+
+    fn topology(&self) -> &Topology {
+        &self.group.topology
     }
 
     fn part(&self, rank: u32) -> Part {
@@ -168,6 +167,11 @@ impl Platform for WindowPlatform {
 
     fn has_rdma(&self, rank: u32) -> Result<bool> {
         Ok(self.native(rank)?.peer.capabilities().map_err(ucx_error)?.rdma)
+    }
+
+    fn map_state(&self, rank: u32) -> Result<State> {
+        let (offset, bytes) = (self.parts[rank as usize].state_offset(), 8 * State::words_for(self.parts.len()));
+        Ok(State::new(self.neighbour(rank)?.file.view(offset, bytes)?.words()))
     }
 
     fn map_memory(&self, rank: u32) -> Result<(State, Area)> {

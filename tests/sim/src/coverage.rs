@@ -42,6 +42,8 @@ situations! {
     LogOpened "region logs opened",
     Notification "notifications",
     PutTotal "totals of notifications put where adapters have no atomics",
+    HostMember "ranks that enter barriers in their leader's memory",
+    UnmappedLeader "ranks that cannot map their leader's memory for barriers",
     LockedVisit "checks of a lock's exclusion",
     Siege "lock requests against a stream of rivals",
     Sleeper "targets asleep for a whole epoch",

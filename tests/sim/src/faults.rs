@@ -80,7 +80,15 @@ pub const FAULTS: &[Fault] = faults! {
     "a fence completes only locally" in "epoch/barrier.rs":
         "(self.active.targets.flush_touched(Level::Remote), " => "(self.active.targets.flush_touched(Level::Request), ";
     "the barrier is a round short" in "epoch/barrier.rs":
-        "ranks.next_power_of_two().ilog2()" => "ranks.ilog2()";
+        "count.next_power_of_two().ilog2()" => "count.ilog2()";
+    "a host gathers without its last rank" in "sync/host.rs":
+        "(0..children).map(calls_of)" => "(0..children - 1).map(calls_of)";
+    "a member does not wait for the other hosts" in "epoch/host_barrier.rs":
+        "Some(words) => words.released(number)" => "Some(words) => words.gathered(number)";
+    "a leader frees the words that its members read" in "epoch/host_barrier.rs":
+        "drop(gather(origin, words, Cause::Free, number))" => "_ = words";
+    "a member that arrives by message is not released" in "epoch/host_barrier.rs":
+        "unmapped.push(rank);" => "unmapped.clear();";
     "free waits for nobody" in "epoch/barrier.rs":
         "self.barrier(Calls::FREE)? != Calls::FREE" => "false";
     "a complete leaves an early operation behind" in "epoch/post.rs":

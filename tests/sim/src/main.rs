@@ -3,14 +3,14 @@
 use anyhow::{Context, Result, bail, ensure};
 use osc_sim::faults::{Copy, FAULTS, Fault};
 use osc_sim::flood::FLOODS;
-use osc_sim::scale::{Cost, Report, TOUCHED};
+use osc_sim::scale::{BASELINE_RANKS, Cost, Report, TOUCHED};
 
 const USAGE: &str = "usage: osc-sim COMMAND
   run [COUNT [FIRST]]  check COUNT random schedules (10000), from the seed FIRST (0);
                        from 1000000000 on, all are in the mixed domain
   show SEED            print the machine and the program of a seed
   flood [TIMES]        measure queued memory under accumulates of TIMES (10) its bound
-  scale [RANKS...]     print the costs on so many ranks (1024 65536), each more than 64
+  scale [RANKS...]     print the costs on so many ranks (1024 65536), each more than 256
   faults [NAME...]     plant the faults whose names contain these (all), and see each caught
   faults --list        print the names of the faults";
 
@@ -30,7 +30,7 @@ fn main() -> Result<()> {
         ("flood", []) => flood(10),
         ("flood", &[times]) => flood(times as usize),
         ("scale", []) => scale(&[1024, 65_536]),
-        ("scale", sizes) if sizes.iter().all(|&ranks| ranks > 64) => scale(sizes),
+        ("scale", sizes) if sizes.iter().all(|&ranks| ranks > BASELINE_RANKS) => scale(sizes),
         _ => bail!(USAGE),
     }
     Ok(())

@@ -13,7 +13,7 @@ use std::rc::Rc;
 /// The targets to which each rank puts.
 pub const TOUCHED: u32 = 4;
 /// The memory of a window of this size is taken as the part that does not grow.
-const BASELINE_RANKS: u32 = 64;
+pub const BASELINE_RANKS: u32 = 256;
 
 /// More ranks than this take too long to simulate while they all wait at the writers' gate.
 const MOST_WRITERS: u32 = 1024;

@@ -1,6 +1,7 @@
 //! This module has the calls that all ranks of a window make together: fence, free and `MPIX_Win_set_num_notify`.
 
 use super::active::Active;
+use super::host_barrier::HostBarrier;
 use super::passive::Passive;
 use super::state::Mode;
 use super::targets::all;
@@ -10,15 +11,18 @@ use crate::route::Origin;
 use crate::sync::{Arrival, Calls, Signal};
 use crate::transport::Cause;
 use crate::{Error, Habit, Result, error};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
-/// A window keeps these counts for its collective calls.
+/// A window keeps this for its collective calls.
 #[derive(Default)]
 pub(crate) struct Barriers {
     /// This rank has entered this many barriers.
     entered: AtomicU32,
     /// This rank has consumed this many fence signals in a window of two ranks.
     pair_fences: AtomicU64,
+    /// The first barrier opens this. It holds None if the rank is alone on its host.
+    host: OnceLock<Option<HostBarrier>>,
 }
 
 /// A `Barrier` gives access to the collective calls of a window.
@@ -72,7 +76,7 @@ impl<'a> Barrier<'a> {
         };
         // The first barrier has shown that all ranks are in this call. So a fence signal that arrives now belongs to
         // the other rank's next call, and must not end this barrier.
-        self.rounds(Calls::SET_COUNTERS, |round, number| self.take_round(round, number))?;
+        self.meet(Calls::SET_COUNTERS, |round, number| self.take_round(round, number))?;
         outcome
     }
 
@@ -111,6 +115,9 @@ impl<'a> Barrier<'a> {
         // If another rank is in a surplus fence, that fence fails. Its next call may be the free, so this rank repeats
         // the barrier until all are in it.
         while self.barrier(Calls::FREE)? != Calls::FREE {}
+        if let Some(host) = self.host()? {
+            host.leave(self.origin(), self.counts.entered.load(Relaxed).wrapping_add(1));
+        }
         // Streams whose last message asked for no answer give their credit back here.
         self.origin().worklist().advance();
         outcome
@@ -123,29 +130,52 @@ impl<'a> Barrier<'a> {
         number
     }
 
-    /// Runs a dissemination barrier: in round `r`, each rank signals the one `2^r` ahead. Each signal names the calls
-    /// that its sender has heard of, so all ranks return the same set of calls.
+    #[inline]
+    fn host(self) -> Result<Option<&'a HostBarrier>> {
+        if let Some(host) = self.counts.host.get() {
+            return Ok(host.as_ref());
+        }
+        let opened = HostBarrier::open(self.origin())?;
+        Ok(self.counts.host.get_or_init(|| opened).as_ref())
+    }
+
+    /// Runs a barrier, first within the host and then among the hosts' leaders. Each signal names the calls that its
+    /// sender has heard of, so all ranks return the same set of calls.
     fn barrier(self, own: Calls) -> Result<Calls> {
-        self.rounds(own, |round, number| self.take_arrival(round, number))
+        self.meet(own, |round, number| self.take_arrival(round, number))
     }
 
     #[inline]
-    fn rounds(self, own: Calls, arrival: impl Fn(u8, u32) -> Option<Calls>) -> Result<Calls> {
-        let rank = u64::from(self.origin().rank());
-        let ranks = u64::from(self.active.targets.ranks());
+    fn meet(self, own: Calls, arrival: impl Fn(u8, u32) -> Option<Calls>) -> Result<Calls> {
         let number = self.next_barrier();
         let cause = match own {
             Calls::FENCE => Cause::Fence,
             Calls::FREE => Cause::Free,
             _ => Cause::SetCounters,
         };
-        let rounds = 0..ranks.next_power_of_two().ilog2() as u8;
-        let ahead = |round: u8| ((rank + (1 << round)) % ranks) as u32;
-        let mut calls = own;
+        let among_leaders = |calls| self.rounds(cause, number, calls, &arrival);
+        match self.host()? {
+            Some(host) => host.pass(self.origin(), cause, number, own, among_leaders),
+            None => among_leaders(own),
+        }
+    }
+
+    /// Runs a dissemination barrier among the leaders: in round `r`, each signals the one `2^r` hosts ahead.
+    fn rounds(
+        self,
+        cause: Cause,
+        number: u32,
+        mut calls: Calls,
+        arrival: impl Fn(u8, u32) -> Option<Calls>,
+    ) -> Result<Calls> {
+        let hosts = &self.origin().platform.topology().hosts;
+        let (own, count) = (hosts.place(self.origin().rank()).group, hosts.group_count());
+        let rounds = 0..count.next_power_of_two().ilog2() as u8;
+        let ahead = |round: u8| hosts.leader((own + (1 << round)) % count);
         for round in rounds.clone() {
             self.active.signal(ahead(round), Signal::Round(round, Arrival::new(number, calls)))?;
-            let behind = (rank + ranks - (1 << round)) % ranks;
-            calls |= self.origin().wait_for(cause, Some(behind as u32), || arrival(round, number));
+            let behind = hosts.leader((own + count - (1 << round)) % count);
+            calls |= self.origin().wait_for(cause, Some(behind), || arrival(round, number));
         }
         for round in rounds {
             self.origin().await_sends(ahead(round));

@@ -6,6 +6,7 @@ mod barrier;
 mod early;
 mod flush;
 mod gates;
+mod host_barrier;
 mod link;
 mod lock_words;
 mod locked;

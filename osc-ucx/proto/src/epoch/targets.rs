@@ -57,7 +57,7 @@ impl Targets {
             links: LazyTable::new(origin.inbox.ranks as usize),
             touched: Mutex::default(),
             is_any_touched: AtomicBool::new(false),
-            lock_groups: LockGroups::new(origin.inbox.ranks),
+            lock_groups: origin.platform.topology().lock_groups.clone(),
             has_met_guard: AtomicBool::new(false),
             origin,
         }

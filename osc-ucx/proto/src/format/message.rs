@@ -69,6 +69,8 @@ pub mod kind {
     pub const WORD_RESULT: u16 = 13;
     /// Tells an origin that its request for an exclusive lock waits behind the lock's guard.
     pub const GUARD_NOTICE: u16 = 14;
+    /// A rank that cannot map its leader's state region has entered a barrier, with the calls in `cursor`.
+    pub const ARRIVAL: u16 = 15;
 }
 
 /// Starts every message.

@@ -1,42 +1,49 @@
 //! The groups of ranks that share a gate for `MPI_Win_lock_all`, so that no rank handles the locks of all.
 
-use super::{State, word};
+use super::State;
+use super::partition::Partition;
+use std::sync::Arc;
 
-/// Runs of consecutive ranks, each about as long as there are runs. The first rank of a group is its *leader*.
+/// A host keeps its gates to itself if a group of the usual size is at most this many times as large.
+const MOST_SHORTFALL: usize = 4;
+
+/// The groups are about as large as they are many. The first rank of a group is its *leader*.
 ///
 /// A leader's state region has one bit for each rank of its group, which is set while that rank's lock may lack its guard.
-#[derive(Clone, Copy)]
-pub(crate) struct LockGroups {
-    ranks: u32,
-    size: u32,
-}
+#[derive(Clone)]
+pub(crate) struct LockGroups(Arc<Partition>);
 
 impl LockGroups {
-    pub fn new(ranks: u32) -> Self {
-        Self { ranks, size: word::ranks_per_gate(ranks) }
+    /// A group stays within a host where it can, so that its gate is passed without a message. A large host has several
+    /// groups, so that fewer ranks share a gate. Small hosts share groups, since a switch of the phase visits every gate.
+    pub fn new(hosts: &Partition) -> Self {
+        let usual = hosts.rank_count().isqrt().max(1);
+        let (large, small): (Vec<_>, Vec<_>) =
+            hosts.groups().partition(|host| host.len() > 1 && MOST_SHORTFALL * host.len() >= usual);
+        let within_hosts = large.iter().flat_map(|host| host.chunks(host.len().div_ceil((host.len() / usual).max(1))));
+        Self(Arc::new(Partition::new(hosts.rank_count(), within_hosts.chain(small.concat().chunks(usual)))))
     }
 
     #[inline]
-    pub fn leader_of(self, rank: u32) -> u32 {
-        rank - rank % self.size
+    pub fn leader_of(&self, rank: u32) -> u32 {
+        self.0.leader(self.0.place(rank).group)
     }
 
-    pub fn leaders(self) -> impl Iterator<Item = u32> {
-        (0..self.ranks).step_by(self.size as usize)
+    pub fn leaders(&self) -> impl Iterator<Item = u32> {
+        self.0.groups().map(|group| group[0])
     }
 
     /// The word at the leader of `rank`, and the bit in it.
-    pub fn unguarded_bit(self, rank: u32) -> (usize, u64) {
-        let index = rank % self.size;
-        (State::first_unguarded_word(self.ranks as usize) + (index / u64::BITS) as usize, 1 << (index % u64::BITS))
+    pub fn unguarded_bit(&self, rank: u32) -> (usize, u64) {
+        let index = self.0.place(rank).index;
+        (State::first_unguarded_word(self.0.rank_count()) + (index / u64::BITS) as usize, 1 << (index % u64::BITS))
     }
 
-    /// All words of such bits, in the order of their ranks: the leader, the word, and the rank of its lowest bit.
-    pub fn unguarded_words(self) -> impl Iterator<Item = (u32, usize, u32)> {
-        let first_word = State::first_unguarded_word(self.ranks as usize);
-        self.leaders().flat_map(move |leader| {
-            (0..self.size.div_ceil(u64::BITS))
-                .map(move |index| (leader, first_word + index as usize, leader + index * u64::BITS))
+    /// All words of such bits: the leader, the word, and the ranks of its bits from the lowest on.
+    pub fn unguarded_words(&self) -> impl Iterator<Item = (u32, usize, &[u32])> {
+        let first_word = State::first_unguarded_word(self.0.rank_count());
+        self.0.groups().flat_map(move |group| {
+            (first_word..).zip(group.chunks(u64::BITS as usize)).map(|(word, ranks)| (group[0], word, ranks))
         })
     }
 }

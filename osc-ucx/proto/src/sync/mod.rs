@@ -2,17 +2,22 @@
 
 mod accumulate;
 mod groups;
+mod host;
 mod lock;
 mod notify;
+mod partition;
 mod state;
 mod status;
+mod topology;
 pub(crate) mod word;
 
 pub use accumulate::AccumulateGuard;
 pub(crate) use groups::LockGroups;
+pub(crate) use host::HostWords;
 pub(crate) use lock::{GUARD, WRITER, hold_back_ns};
 pub use lock::{LockKind, LockRequest, Words};
 pub(crate) use notify::{CounterLayout, NotifyCounters};
 pub use state::{Arrival, Calls, Signal, State};
 pub use status::EpochStatus;
 pub(crate) use status::StatusBits;
+pub use topology::Topology;

@@ -38,12 +38,18 @@ bitflags::bitflags! {
 pub struct Arrival(pub u32);
 
 impl Arrival {
-    const NUMBER_SHIFT: u32 = 4;
+    pub(super) const NUMBER_SHIFT: u32 = 4;
 
     /// The signal of barrier `number`.
     #[inline]
     pub fn new(number: u32, calls: Calls) -> Self {
         Self(number << Self::NUMBER_SHIFT | calls.bits())
+    }
+
+    /// The calls that it reports, if it is a signal of barrier `number`.
+    #[inline]
+    pub(super) fn calls_in(self, number: u32) -> Option<Calls> {
+        Calls::from_bits(self.0 ^ number << Self::NUMBER_SHIFT).filter(|calls| !calls.is_empty())
     }
 }
 
@@ -86,6 +92,10 @@ impl State {
     }
 
     pub(super) fn first_status_word(ranks: usize) -> usize {
+        (Self::first_host_word(ranks) + word::host::words(ranks)).next_multiple_of(word::GROUP)
+    }
+
+    pub(super) fn first_host_word(ranks: usize) -> usize {
         (word::POSTS + ranks.div_ceil(64)).next_multiple_of(word::GROUP)
     }
 
@@ -146,8 +156,7 @@ impl State {
     #[inline]
     pub(crate) fn arrival(&self, round: u8, number: u32) -> Option<Calls> {
         let awaited = Arrival::new(number, Calls::empty());
-        Calls::from_bits(self.count(Signal::Round(round, awaited), 0) as u32 ^ awaited.0)
-            .filter(|calls| !calls.is_empty())
+        Arrival(self.count(Signal::Round(round, awaited), 0) as u32).calls_in(number)
     }
 
     #[inline]

@@ -1,6 +1,7 @@
 //! The numbers of the words in a state region. Groups lie 128 bytes apart, since CPUs fetch cache lines in pairs.
 
 pub const GROUP: usize = 16;
+pub const LINE: usize = 8;
 
 pub const LOCK: usize = 0;
 pub const NEXT_TICKET: usize = 1;
@@ -16,10 +17,10 @@ pub const HOST_WAITS: usize = 17;
 /// The adapters' side of the accumulate lock: one while held.
 pub const REMOTE: usize = 18;
 pub const COMPLETES: usize = 32;
-pub const PAIR_FENCES: usize = 33;
+pub const PAIR_FENCES: usize = 40;
 /// Two for each round: a rank can be one barrier ahead, and its signals may overtake each other.
-pub const ROUNDS: usize = 34;
-pub const MAX_ROUNDS: usize = 32;
+pub const ROUNDS: usize = 41;
+pub const MAX_ROUNDS: usize = 31;
 /// How many barriers the owner has entered, for stall reports.
 pub const BARRIERS: usize = 104;
 /// One while the owner's `MPI_Win_lock_all` has passed its gate, for stall reports.
@@ -42,14 +43,35 @@ pub const POSTS: usize = 192;
 const _: () = {
     assert!(COURTESIES < COUNTERS_PLACE.start && COUNTERS_PLACE.end <= HOST, "the counters' place overlaps no lock");
     assert!(ROUNDS + 2 * MAX_ROUNDS <= BARRIERS, "the barrier's words end before the next ones");
-    assert!(MAX_ROUNDS >= u32::BITS as usize, "a barrier has enough rounds for any number of ranks");
+    assert!(COMPLETES / LINE < PAIR_FENCES / LINE, "completes share no cache line with the barrier");
+    assert!(1 << MAX_ROUNDS > i32::MAX as u64, "a barrier has enough rounds for as many ranks as MPI can number");
     assert!(LOG_LOCATOR_END <= READERS_ARRIVED && SWITCH < POSTS, "the gates lie between the locator and the posts");
     assert!(peer::RESULTS + peer::RESULT_WORDS <= peer::IS_WATCHING, "an offer's results overwrite no flag");
 };
 
-/// How many ranks share one gate of `MPI_Win_lock_all`. Their leader has a bit for each, after the status.
+/// At most this many ranks share one gate of `MPI_Win_lock_all`. Their leader has a bit for each, after the status.
 pub fn ranks_per_gate(ranks: u32) -> u32 {
-    ranks.isqrt().max(1)
+    2 * ranks.isqrt().max(1) - 1
+}
+
+/// At the leader of a host, these words of its barrier follow the posts. Each has a cache line to itself.
+pub mod host {
+    use super::LINE;
+
+    /// This holds the last barrier that all ranks of the host have entered, and their calls.
+    pub const GATHERED: usize = 0;
+    /// This holds the same for the ranks of all hosts.
+    pub const RELEASED: usize = LINE;
+    /// These are the nodes of the tree in which arrivals combine.
+    pub const ROOT: usize = 2 * LINE;
+    pub const LEAVES: usize = 3 * LINE;
+    /// A node has up to this many children.
+    pub const FAN_IN: usize = 16;
+
+    /// Returns how many words a window of `ranks` needs. Two ranks signal each other directly, and need none.
+    pub fn words(ranks: usize) -> usize {
+        if ranks <= 2 { 0 } else { LEAVES + LINE * ranks.div_ceil(FAN_IN).min(FAN_IN) }
+    }
 }
 
 /// In the mixed domain, these follow the posts and the status, for each rank.

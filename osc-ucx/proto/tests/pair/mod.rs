@@ -6,7 +6,7 @@ use osc_proto::memory::{Area, Backing, Buffer, Location, Place, ReadWords, Regis
 use osc_proto::platform::{Part, Platform};
 use osc_proto::policy::{Flavor, PartFlags, Plan, Proximity, Target, Traits};
 use osc_proto::regions::Exposure;
-use osc_proto::sync::State;
+use osc_proto::sync::{State, Topology};
 use osc_proto::transport::{NativeAccess, Payload, Waiter, Waiting, Wire};
 use osc_proto::window::Window;
 use osc_proto::worklist::Worklist;
@@ -147,6 +147,7 @@ impl Pair {
                 setup,
                 sends: 0.into(),
                 tuning: Tuning::default(),
+                topology: Topology::apart(2),
             });
             let exposure =
                 Exposure::new(State::new(end.state.words()), (!setup.is_dynamic).then(|| end.window()), None);
@@ -173,6 +174,7 @@ struct Side {
     setup: Setup,
     sends: AtomicU32,
     tuning: Tuning,
+    topology: Topology,
 }
 
 impl Wire for Side {
@@ -237,6 +239,10 @@ impl Platform for Side {
         rank == self.rank
     }
 
+    fn topology(&self) -> &Topology {
+        &self.topology
+    }
+
     fn part(&self, rank: u32) -> Part {
         let (address, size) =
             if self.setup.is_dynamic { (0, 0) } else { (self.ends[rank as usize].base(), WINDOW_BYTES as u64) };
@@ -254,6 +260,10 @@ impl Platform for Side {
 
     fn has_rdma(&self, _: u32) -> Result<bool> {
         Ok(false)
+    }
+
+    fn map_state(&self, rank: u32) -> Result<State> {
+        Ok(State::new(self.ends[rank as usize].state.words()))
     }
 
     fn map_memory(&self, _: u32) -> Result<(State, Area)> {

@@ -1,22 +1,24 @@
 //! The services of one window on one virtual process.
 
-use super::Flavor;
 use super::nic::{KeyRange, Peer, Pin};
 use super::state::{MOST_SKIPPED_POLLS, cluster};
+use super::{Flavor, Timing};
 use crate::coverage::Seen;
 use crate::memory::{Memory, integer};
-use osc_proto::Result;
 use osc_proto::channel::RingSender;
 use osc_proto::memory::{Area, Location, NativeWords, ReadWords, Registration, SharedWords};
 use osc_proto::platform::{Part, Platform};
 use osc_proto::policy::{Choice, RouteKind, Target};
-use osc_proto::sync::State;
+use osc_proto::sync::{State, Topology};
 use osc_proto::transport::{NativeAccess, Waiter, Waiting};
+use osc_proto::{Result, error};
 use std::sync::{Arc, OnceLock};
 
 const MOST_WINDOWS: u32 = 8;
 /// The percentage of attached regions that neighbours can map.
 const SHARED_REGIONS: u8 = 40;
+/// The percentage of ranks that cannot map their leader's state region, where messages can stand in.
+const UNMAPPED_LEADERS: u8 = 20;
 /// In this file of a rank, an offset is the number of a set of counters.
 const COUNTERS_FILE: u64 = 1;
 /// Keys differ in length, and are long enough to fill a region log soon.
@@ -36,11 +38,12 @@ pub(super) struct Services {
     window: usize,
     rank: u32,
     neighbours: OnceLock<Vec<u32>>,
+    topology: Arc<Topology>,
 }
 
 impl Services {
     pub fn new(window: usize, rank: u32) -> Self {
-        Self { window, rank, neighbours: OnceLock::new() }
+        Self { window, rank, neighbours: OnceLock::new(), topology: cluster().topology.clone() }
     }
 }
 
@@ -73,6 +76,10 @@ impl Platform for Services {
         cluster().machine.are_on_one_host(self.rank, rank)
     }
 
+    fn topology(&self) -> &Topology {
+        &self.topology
+    }
+
     fn part(&self, rank: u32) -> Part {
         let cluster = cluster();
         let (site, spec) = (cluster.site(self.window, rank), cluster.specs[self.window]);
@@ -88,6 +95,17 @@ impl Platform for Services {
 
     fn has_rdma(&self, _: u32) -> Result<bool> {
         Ok(cluster().machine.has_rdma())
+    }
+
+    fn map_state(&self, rank: u32) -> Result<State> {
+        let cluster = cluster();
+        let is_random = matches!(cluster.machine.timing, Timing::Random { .. });
+        if is_random && cluster.machine.plan(cluster.specs[self.window]).uses_ucx && cluster.chance(UNMAPPED_LEADERS) {
+            Seen::UnmappedLeader.note();
+            return Err(error!(NoMemory, "the process has too many mappings"));
+        }
+        Seen::HostMember.note();
+        Ok(cluster.site(self.window, rank).state())
     }
 
     fn map_memory(&self, rank: u32) -> Result<(State, Area)> {

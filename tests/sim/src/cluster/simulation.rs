@@ -4,9 +4,12 @@ use super::machine::{Machine, WindowSpec};
 use super::scheduler::Scheduler;
 use super::state::{CLUSTER, Cluster, MOST_SKIPPED_POLLS, Process, Site};
 use fastrand::Rng;
+use osc_proto::sync::Topology;
 use parking_lot::Mutex;
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::rc::Rc;
+use std::sync::Arc;
 
 /// Builds a cluster with its windows, and hands it to `drive`, which must free them all.
 pub fn simulate<T>(machine: Machine, specs: Vec<WindowSpec>, seed: u64, drive: impl FnOnce(&Cluster) -> T) -> T {
@@ -27,6 +30,7 @@ pub fn simulate<T>(machine: Machine, specs: Vec<WindowSpec>, seed: u64, drive: i
         has_started: Cell::new(false),
         messages: Cell::new(0),
         connections: Cell::new(0),
+        topology: Arc::new(topology(&machine)),
         machine,
         specs,
     });
@@ -44,4 +48,13 @@ pub fn simulate<T>(machine: Machine, specs: Vec<WindowSpec>, seed: u64, drive: i
     }
     CLUSTER.set(None);
     outcome
+}
+
+fn topology(machine: &Machine) -> Topology {
+    if !machine.shared_memory {
+        return Topology::apart(machine.ranks());
+    }
+    let mut lowest_ranks = BTreeMap::new();
+    let lowest_neighbours = (0..).zip(&machine.hosts).map(|(rank, host)| *lowest_ranks.entry(host).or_insert(rank));
+    Topology::new(&Vec::from_iter(lowest_neighbours))
 }

@@ -9,7 +9,7 @@ use osc_proto::Contact;
 use osc_proto::channel::{Inbox, RingSender};
 use osc_proto::epoch::PendingLocks;
 use osc_proto::policy::Domain;
-use osc_proto::sync::State;
+use osc_proto::sync::{State, Topology};
 use osc_proto::transport::Cause;
 use osc_proto::window::Window;
 use osc_proto::worklist::Worklist;
@@ -75,6 +75,7 @@ pub struct Cluster {
     pub specs: Vec<WindowSpec>,
     pub messages: Cell<u64>,
     pub connections: Cell<u64>,
+    pub(super) topology: Arc<Topology>,
     /// By window, then by rank.
     pub(super) sites: Vec<Vec<Site>>,
     pub(super) processes: Vec<Process>,

@@ -12,7 +12,7 @@ use crate::memory::Lent;
 use crate::memory::Scratch;
 use crate::policy::Plan;
 use crate::regions::Exposure;
-use crate::sync::{Arrival, LockKind, LockRequest, Signal};
+use crate::sync::{Arrival, Calls, LockKind, LockRequest, Signal};
 use crate::transport::{Payload, Wire};
 use crate::worklist::Task;
 use parking_lot::Mutex;
@@ -72,6 +72,8 @@ pub struct Inbox {
     parked_offers: Mailbox,
     /// Other ranks' messages on where their notification counters lie wait here for `MPIX_Win_set_num_notify`.
     pub(crate) counter_places: Mutex<Vec<u8>>,
+    /// These ranks of this rank's host have entered a barrier by message, with these calls.
+    pub(crate) host_arrivals: Mutex<Vec<(u32, Calls)>>,
     has_parked: AtomicBool,
     listed: AtomicBool,
 }
@@ -91,6 +93,7 @@ impl Inbox {
             late_batches: Mailbox::default(),
             parked_offers: Mailbox::default(),
             counter_places: Mutex::default(),
+            host_arrivals: Mutex::default(),
             has_parked: AtomicBool::new(false),
             listed: AtomicBool::new(false),
         })
@@ -112,6 +115,11 @@ impl Inbox {
             kind::ROUND => {
                 let signal = u8::try_from(header.sequence).map(|round| Signal::Round(round, Arrival(header.cursor)));
                 return signal.is_ok_and(|signal| self.exposure.state.raise(signal, header.source));
+            }
+            kind::ARRIVAL => {
+                let calls = Calls::from_bits(header.cursor).filter(|calls| !calls.is_empty());
+                self.host_arrivals.lock().extend(calls.map(|calls| (header.source, calls)));
+                return calls.is_some();
             }
             kind::WORD_CALL => return self.serve_word_call(header, records).is_some(),
             kind::COUNTERS => self.counter_places.lock().extend(records.0.iter().chain(records.1)),

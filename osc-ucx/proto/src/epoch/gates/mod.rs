@@ -5,8 +5,8 @@
 //! lock, which keeps writers out on behalf of all readers. In the *writers' phase* there are no readers, and a writer
 //! may take the guard out of the lock that it wants. Shared locks on single ranks ignore all of this.
 //!
-//! The ranks form groups of about the square root of their number, and the first of each is its *leader*. A reader
-//! passes the readers' gate at its leader. A writer that meets a guard passes the writers' gate at rank 0.
+//! The ranks form groups of about the square root of their number, within a host where they can. A reader
+//! passes the readers' gate at its group's *leader*. A writer that meets a guard passes the writers' gate at rank 0.
 //!
 //! Only one side's gates are open at a time. A rank that finds its gate shut tries to [`switch`] the phase.
 

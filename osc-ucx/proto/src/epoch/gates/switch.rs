@@ -141,16 +141,18 @@ impl<'a> Switch<'a> {
     fn perform(&mut self, task: SwitchTask<'a>) -> Result<bool> {
         let targets = self.switch_word.root.targets;
         let origin = &targets.origin;
-        let groups = targets.lock_groups;
+        let groups = &targets.lock_groups;
         let words_of = |rank| targets.link(rank).map(|link| link.route.lock_words());
         match task {
             SwitchTask::Drain(gate, arrivals) => return gate.have_left(arrivals),
             SwitchTask::ListUnguarded => {
-                for (leader, word, first_rank) in groups.unguarded_words() {
+                let mut unguarded = Vec::new();
+                for (leader, word, ranks) in groups.unguarded_words() {
                     let bits = words_of(leader)?.load(origin, word)?;
-                    let ranks = (0..u64::BITS).filter(|bit| bits >> bit & 1 != 0).map(|bit| first_rank + bit);
-                    self.tasks.extend(ranks.map(SwitchTask::Guard));
+                    unguarded.extend((0..ranks.len()).filter(|bit| bits >> bit & 1 != 0).map(|bit| ranks[bit]));
                 }
+                unguarded.sort_unstable();
+                self.tasks.extend(unguarded.into_iter().map(SwitchTask::Guard));
             }
             SwitchTask::Guard(rank) => {
                 if words_of(rank)?.change(origin, LOCK, Atomic::Or, GUARD)? & WRITER != 0 {
