@@ -28,6 +28,18 @@ static double cost_of_epoch(const struct window *w, enum epoch kind, bool touch)
     return (double)max_over_ranks(messages() - before) / REPEATS;
 }
 
+TEST(a_host_sends_once_for_all_its_ranks, .flavors = CREATE | ALLOCATE, .ranks = 4, .settings = "two-hosts",
+     .env = WITHOUT_THREAD)
+{
+    struct window w = OPEN_WINDOW(sizeof(long));
+    CHECK_EQ(cost_of_epoch(&w, LOCK_ALL, false) * REPEATS, 0);
+    long before = messages();
+    for (int repeat = 0; repeat < REPEATS; repeat++) MPI_Win_fence(0, w.win);
+    /* Two hosts need one round, in which each sends one message. */
+    CHECK_EQ(sum_over_ranks(messages() - before), 2 * REPEATS);
+    close_window(&w);
+}
+
 TEST(costs, .scripted = true, .seconds = 240)
 {
     MPI_Win windows[WINDOWS];

@@ -7,6 +7,7 @@ mod cluster;
 pub mod coverage;
 pub mod faults;
 pub mod flood;
+pub mod full_hosts;
 #[allow(unsafe_code)]
 mod heap;
 #[allow(unsafe_code)]

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use osc_sim::faults::{Copy, FAULTS, Fault};
 use osc_sim::flood::FLOODS;
+use osc_sim::full_hosts::{HostCost, HostReport};
 use osc_sim::scale::{BASELINE_RANKS, Cost, Report, TOUCHED};
 
 const USAGE: &str = "usage: osc-sim COMMAND
@@ -11,6 +12,7 @@ const USAGE: &str = "usage: osc-sim COMMAND
   show SEED            print the machine and the program of a seed
   flood [TIMES]        measure queued memory under accumulates of TIMES (10) its bound
   scale [RANKS...]     print the costs on so many ranks (1024 65536), each more than 256
+  hosts [RANKS HOSTS]  print the costs with so many ranks on each of so many hosts (up to 128 on 64)
   faults [NAME...]     plant the faults whose names contain these (all), and see each caught
   faults --list        print the names of the faults";
 
@@ -29,6 +31,8 @@ fn main() -> Result<()> {
         ("show", &[seed]) => print!("{}", osc_sim::describe(seed.into())),
         ("flood", []) => flood(10),
         ("flood", &[times]) => flood(times as usize),
+        ("hosts", []) => hosts(&[(8, 4), (32, 16), (128, 16), (32, 64), (128, 64)]),
+        ("hosts", &[ranks @ 1..=u32::MAX, count @ 1..=u32::MAX]) => hosts(&[(ranks, count)]),
         ("scale", []) => scale(&[1024, 65_536]),
         ("scale", sizes) if sizes.iter().all(|&ranks| ranks > BASELINE_RANKS) => scale(sizes),
         _ => bail!(USAGE),
@@ -73,6 +77,18 @@ fn scale(sizes: &[u32]) {
     row("targets connected", &|report| report.connections.to_string());
     row("bytes of a window", &|report| format!("{:.0}", report.window_bytes));
     row("bytes per untouched peer", &|report| format!("{:.3}", report.bytes_per_untouched_peer()));
+}
+
+fn hosts(sizes: &[(u32, u32)]) {
+    println!("Each cell has the cache lines that a rank changes, and the messages that a host sends.\n");
+    println!("| ranks on each host | hosts | fence | lock_all | accumulate, flush | unlock_all |");
+    println!("|{}", "--:|".repeat(6));
+    for &(ranks_per_host, hosts) in sizes {
+        let report = HostReport::measure(ranks_per_host, hosts);
+        let costs = [report.fence, report.lock_all, report.accumulate, report.unlock_all];
+        let cells = costs.map(|HostCost { lines, messages }| format!("{lines}, {messages}"));
+        println!("| {ranks_per_host} | {hosts} | {} |", cells.join(" | "));
+    }
 }
 
 /// The faults whose names contain one of the words, or whose positions in the table they give. No words choose all.

@@ -53,7 +53,7 @@ impl Report {
         simulate(Machine::plain(ranks), specs, 0, |cluster| {
             let ones = Memory::holding(&1u64.to_le_bytes());
             let phase = |body: fn(&Window, &Buffer) -> Result<()>| {
-                let (before, source) = (cluster.messages.get(), ones.buffer(&Place::default(), 8));
+                let (before, source) = (cluster.messages(), ones.buffer(&Place::default(), 8));
                 let (finished, start, end) = (Cell::new(0), now(), Rc::new(Cell::new(0)));
                 let latest = end.clone();
                 (0..ranks).for_each(|rank| cluster.process(rank).handled.set(0));
@@ -63,7 +63,7 @@ impl Report {
                     latest.set(now());
                     cluster.process(rank).serve_until(cluster, || finished.get() == ranks);
                 });
-                let messages = (cluster.messages.get() - before) as f64 / f64::from(ranks);
+                let messages = (cluster.messages() - before) as f64 / f64::from(ranks);
                 let busiest = (0..ranks).map(|rank| cluster.process(rank).handled.get()).max().unwrap_or(0);
                 Cost { messages, steps: (end.get() - start) / STEP_NS, busiest }
             };

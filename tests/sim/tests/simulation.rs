@@ -2,6 +2,7 @@
 
 use osc_sim::faults::FAULTS;
 use osc_sim::flood::FLOODS;
+use osc_sim::full_hosts::{HostCost, HostReport};
 use osc_sim::scale::{Cost, Report, TOUCHED};
 
 #[test]
@@ -45,6 +46,22 @@ fn lock_all_costs_a_rank_the_same_in_a_larger_job() {
     assert!(small.messages <= 4.0 && large.messages <= 4.0, "{small:?} {large:?}");
     // A leader gets two messages from each other rank of its group.
     assert_eq!((small.busiest, large.busiest), (2 * 7, 2 * 31));
+}
+
+#[test]
+fn costs_on_full_hosts_are_logarithmic() {
+    for (ranks_per_host, hosts) in [(4, 2), (17, 3), (40, 16)] {
+        let report = HostReport::measure(ranks_per_host, hosts);
+        let is_within = |cost: HostCost, lines: usize, messages: u32| {
+            (1..=lines).contains(&cost.lines) && cost.messages == messages.into()
+        };
+        let rounds = hosts.next_power_of_two().ilog2();
+        // A leader changes its count of barriers, two nodes of the tree, the host's two outcomes and the rounds' words.
+        assert!(is_within(report.fence, 5 + (2 * rounds as usize).div_ceil(8) + 1, rounds), "{report:?}");
+        assert!(is_within(report.lock_all, 3, 0) && is_within(report.unlock_all, 3, 0), "{report:?}");
+        // A host's first rank applies the accumulate from the host before, besides its own.
+        assert!(is_within(report.accumulate, 4, 2), "{report:?}");
+    }
 }
 
 #[test]

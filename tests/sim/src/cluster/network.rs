@@ -38,7 +38,7 @@ impl Wire for Network {
         };
         let (message, sender) = (Message { to: rank, header: header.to_vec(), body }, cluster.process(self.rank));
         Seen::Message.note();
-        cluster.messages.set(cluster.messages.get() + 1);
+        cluster.sent[self.rank as usize].update(|sent| sent + 1);
         if cluster.chance(cluster.machine.reentry) {
             Seen::HandlerInSend.note();
             cluster.process(rank).handle(message);

@@ -28,7 +28,7 @@ pub fn simulate<T>(machine: Machine, specs: Vec<WindowSpec>, seed: u64, drive: i
         rng: RefCell::new(Rng::with_seed(seed)),
         pins: RefCell::default(),
         has_started: Cell::new(false),
-        messages: Cell::new(0),
+        sent: vec![Cell::new(0); ranks as usize],
         connections: Cell::new(0),
         topology: Arc::new(topology(&machine)),
         machine,

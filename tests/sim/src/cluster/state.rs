@@ -26,7 +26,7 @@ pub(super) const LONGEST_TURN_NS: u64 = 1_000_000;
 /// One rank's side of one window. All origins share these descriptors.
 pub struct Site {
     pub memory: Memory,
-    pub(super) state: Memory,
+    pub state: Memory,
     pub(super) logs: RefCell<Vec<Memory>>,
     pub(super) counters: RefCell<Vec<Memory>>,
     pub(super) is_freed: Cell<bool>,
@@ -73,7 +73,8 @@ pub struct Process {
 pub struct Cluster {
     pub machine: Machine,
     pub specs: Vec<WindowSpec>,
-    pub messages: Cell<u64>,
+    /// The messages that each rank has sent.
+    pub sent: Vec<Cell<u64>>,
     pub connections: Cell<u64>,
     pub(super) topology: Arc<Topology>,
     /// By window, then by rank.
@@ -125,6 +126,10 @@ impl Cluster {
 
     pub fn process(&self, rank: u32) -> &Process {
         &self.processes[rank as usize]
+    }
+
+    pub fn messages(&self) -> u64 {
+        self.sent.iter().map(Cell::get).sum()
     }
 
     pub fn chance(&self, percent: u8) -> bool {

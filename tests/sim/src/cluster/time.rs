@@ -35,6 +35,11 @@ impl Cluster {
 
     /// Runs `body` on every rank, until the cluster is quiet. Returns how long the slowest rank took.
     pub fn run(&self, body: impl Fn(&Cluster, u32) + 'static) -> u64 {
+        self.run_watched(body, |_| ())
+    }
+
+    /// Does the same, and calls `after_turn` with each rank that has just run, before anything else runs.
+    pub fn run_watched(&self, body: impl Fn(&Cluster, u32) + 'static, mut after_turn: impl FnMut(u32)) -> u64 {
         let (scheduler, ranks, body) = (&self.scheduler, self.machine.ranks(), Rc::new(body));
         let spawn = |rank| {
             let body = body.clone();
@@ -55,10 +60,13 @@ impl Cluster {
             assert!(is_alive, "deadlock: {}", self.waits());
             match event {
                 Event::Call(call) => call(),
-                Event::Resume(rank) => match coroutines[rank as usize].resume(()) {
-                    CoroutineResult::Yield(delay) => scheduler.schedule(delay, Event::Resume(rank)),
-                    CoroutineResult::Return(()) => end = scheduler.now.get(),
-                },
+                Event::Resume(rank) => {
+                    match coroutines[rank as usize].resume(()) {
+                        CoroutineResult::Yield(delay) => scheduler.schedule(delay, Event::Resume(rank)),
+                        CoroutineResult::Return(()) => end = scheduler.now.get(),
+                    }
+                    after_turn(rank);
+                }
             }
         }
         for coroutine in ManuallyDrop::into_inner(coroutines) {
