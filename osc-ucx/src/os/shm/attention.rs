@@ -66,7 +66,7 @@ fn only_rings_in_recent_use_are_looked_at() {
         });
         visited
     };
-    assert_eq!(look(), []);
+    assert!(look().is_empty());
     header.groups().for_each(|(in_use, rung)| rung.store(in_use, Relaxed));
     assert!((0..Tuning::IDLE_RING_LOOKS).all(|_| look().len() == 127));
     (0..Tuning::IDLE_RING_LOOKS).for_each(|_| drop(look()));
