@@ -122,8 +122,9 @@ impl Tuning {
     pub const STREAM_INLINE_BYTES: usize = 16 << 10;
     /// A batch is closed at this size, although the pieces of a large operation may be longer.
     pub const STREAM_BATCH_BYTES: usize = 64 << 10;
-    /// The longest message on TCP. It has room for a header beside a power of two.
-    pub const TCP_SEGMENT_BYTES: usize = 260 << 10;
+    /// The longest message on TCP. The kernel sends frames of just under 64 KiB, and a nearly empty one costs almost as
+    /// much as a full one, so this fills five of them.
+    pub const TCP_SEGMENT_BYTES: usize = 318 << 10;
     /// Messages may be this long, whatever the transport prefers.
     pub const SMALLEST_MESSAGE_BYTES: usize = 8 << 10;
     /// The credit that a message takes besides its bytes.
@@ -185,6 +186,8 @@ impl Tuning {
     pub const POST_PATIENCE_NS: u64 = 20_000;
     /// The most that such operations may take for one target, with the copies of their sources.
     pub const EARLY_BYTES: usize = 32 << 20;
+    /// While a request is pending, each turn of Open MPI's progress polls UCX up to this many more times.
+    pub const POLLS_FOR_A_REQUEST: u32 = 16;
     /// Open MPI's progress can take system calls, so a loop of such calls runs it only this often.
     pub const HOST_PROGRESS_PAUSE_NS: u64 = 15_000;
     /// A broken connection ends the job only after this long: a peer that has freed its windows may leave first.

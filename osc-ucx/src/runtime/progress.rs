@@ -46,8 +46,13 @@ pub fn unregister() {
 
 extern "C" fn callback() -> c_int {
     ompi_host::guard(|| {
-        let events = serve_peers();
+        let mut events = serve_peers();
         WORKLIST.advance();
+        // Open MPI's poll of its own sockets takes as long as several polls of UCX. With one poll in each turn, the
+        // answer to a request would mostly come during Open MPI's, and lie until that is over.
+        if events == 0 && uses_ucx() && requests::are_pending() {
+            events = (0..Tuning::POLLS_FOR_A_REQUEST).map(|_| poll_ucx()).find(|&found| found != 0).unwrap_or(0);
+        }
         (events + requests::poll() + thresholds::poll()) as c_int
     })
 }

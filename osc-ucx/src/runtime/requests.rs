@@ -43,10 +43,15 @@ pub fn start(owner: Arc<dyn Registered>, completion: Completion) -> MPI_Request 
     handle
 }
 
+#[inline]
+pub(super) fn are_pending() -> bool {
+    ANY.load(Acquire)
+}
+
 /// Returns how many requests it completed. Only threads that are inside MPI may call it.
 #[inline]
 pub(super) fn poll() -> usize {
-    if !ANY.load(Acquire) {
+    if !are_pending() {
         return 0;
     }
     PENDING.try_lock().map_or(0, |mut pending| {
@@ -64,7 +69,7 @@ pub(super) fn is_polling() -> bool {
 
 /// Completes every request that can be, as a window that is being freed must.
 pub fn finish() {
-    if ANY.load(Acquire) {
+    if are_pending() {
         sweep(&mut PENDING.lock());
     }
 }
