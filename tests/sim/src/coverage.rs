@@ -58,6 +58,12 @@ impl Seen {
 }
 
 pub fn report() -> impl Iterator<Item = (&'static str, u64)> {
-    let counted = [("offers", Statistic::Offers.total()), ("offers taken back", Statistic::TakeBacks.total())];
+    let counted = [
+        ("offers", Statistic::Offers.total()),
+        ("offers taken back", Statistic::TakeBacks.total()),
+        ("leases", Statistic::Leases.total()),
+        ("evictions", Statistic::Evictions.total()),
+        ("adopted locks", Statistic::AdoptedLocks.total()),
+    ];
     NAMES.iter().zip(&COUNTS).map(|(&name, count)| (name, count.load(Relaxed))).chain(counted)
 }

@@ -47,6 +47,21 @@ pub const FAULTS: &[Fault] = faults! {
         "word, Atomic::Or, bit)" => "word, Atomic::Or, bit & 0)";
     "a first writer leaves its lock unguarded" in "epoch/gates/writer.rs":
         "self.change_lock(Atomic::Or, GUARD)" => "self.change_lock(Atomic::Or, 0)";
+    "a lease is granted in the writers' phase" in "epoch/gates/lease.rs":
+        "if !Side::Readers.is_open_after(changes) {" => "if false {";
+    "a lock ignores that its lease is revoked" in "sync/lease.rs":
+        "self.word(LEASE).load(SeqCst) == number" => "self.word(LEASE).load(SeqCst) <= number";
+    "a switch ignores lock_all under a lease" in "epoch/gates/eviction.rs":
+        "HOLDS_ALL)? != 0" => "HOLDS_ALL)? == 2";
+    "a switch adopts no lock" in "epoch/gates/eviction.rs":
+        "LeaseSlot::target_in(lock)" => "LeaseSlot::target_in(lock & 0)";
+    "a lock is adopted twice" in "epoch/gates/eviction.rs":
+        "slot + ADOPTED)? != 0" => "slot + ADOPTED)? == u64::MAX";
+    "an adoption that the holder has missed stays" in "epoch/gates/eviction.rs":
+        "words.peek(origin, slot)? != lock" => "false";
+    "a refused attempt leaves its adoption behind" in "epoch/passive.rs":
+        "if is_ours { gates::leave_slot(self.targets, link.rank) }"
+            => "if is_ours { Ok(self.targets.origin.state().lease_slot(link.rank).free()) }";
     "a target keeps quiet about its guard" in "channel/stream/inbox.rs":
         "self.respond(batch, kind::GUARD_NOTICE, &[]);" => "_ = batch;";
     "a lock by message is not awaited" in "epoch/passive.rs":

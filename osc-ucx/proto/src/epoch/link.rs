@@ -8,7 +8,7 @@ use crate::protocol::Epoch;
 use crate::regions::RecentMapping;
 use crate::route::{self, LockWords, Mark, Origin, Route, Shortcut};
 use crate::step::{Cause, Step};
-use crate::sync::{State, StatusBits};
+use crate::sync::{LockKind, State, StatusBits};
 use crate::{Operation, Result};
 use parking_lot::Mutex;
 use std::sync::Arc;
@@ -36,6 +36,8 @@ pub(crate) struct Link {
     pub outbox: Option<Arc<Outbox<dyn Send>>>,
     /// These bits show this rank's epoch towards the target to other ranks' stall reports.
     pub status: StatusBits,
+    /// This counts the shared locks of the target since the rank last thought of a lease.
+    pub ordinary_locks: AtomicU64,
     pub size: u64,
     pub route: Box<dyn Route>,
     /// The target has this many notification counters. The number is zero until the route has opened them.
@@ -72,6 +74,7 @@ impl Link {
             state,
             outbox,
             status: StatusBits::new(origin.state(), origin.inbox.ranks, rank, origin.is_threaded),
+            ordinary_locks: AtomicU64::new(0),
             size: part.size,
             route,
             counters: AtomicU32::new(0),
@@ -91,6 +94,13 @@ impl Link {
             return operation.counter.map_or(Step::done(()), |counter| self.route.notify(origin, counter));
         }
         self.route.issue(origin, operation, epoch).map(|protocol| origin.count(protocol, operation.range.len()))
+    }
+
+    /// Opens the epoch of `MPI_Win_lock`, once its lock is held.
+    #[inline(always)]
+    pub fn show_locked(&self, kind: LockKind, access: Access) {
+        self.status.show_lock(kind);
+        self.access.set(access);
     }
 
     /// Ends the epoch of `MPI_Win_lock`, apart from the lock itself.

@@ -2,10 +2,11 @@
 
 use crate::channel::Ticket;
 use crate::format::WordCall;
-use crate::memory::{Atomic, NativeWords};
+use crate::memory::{Atomic, NativeWords, ReadWords};
 use crate::route::{LockWords, Origin};
 use crate::statistics::Statistic;
 use crate::step::Cause;
+use crate::sync::word::NEXT_TICKET;
 use crate::sync::{LockKind, LockRequest, Words};
 use crate::{Error, Result};
 use std::sync::atomic::{Ordering::SeqCst, fence};
@@ -31,6 +32,24 @@ impl<'a> LockWords<'a> {
             // A load leaves the cache line with the other CPUs that poll it.
             Self::Cpu(state) => Ok(state.lock_word(origin.inbox.ranks, word).expect("it is a lock word").load(SeqCst)),
             _ => self.change(origin, word, Atomic::Add, 0),
+        }
+    }
+
+    /// Reads a word that the target's CPU stores to. An adapter's atomic would write its old value back over a store.
+    pub(super) fn peek(self, origin: &Origin, word: usize) -> Result<u64> {
+        match self {
+            Self::Adapter(words) => Ok(origin.run(words.read(word, 1))?[0]),
+            _ => self.load(origin, word),
+        }
+    }
+
+    /// Sets a word, and returns once the target's CPU would load the new value.
+    pub(super) fn publish(self, origin: &Origin, word: usize, value: u64) -> Result<()> {
+        self.change(origin, word, Atomic::Swap, value)?;
+        match self {
+            // An adapter acknowledges a write before it is in memory, but the read of its next atomic cannot pass it.
+            Self::Adapter(_) => self.load(origin, NEXT_TICKET).map(drop),
+            _ => Ok(()),
         }
     }
 

@@ -23,6 +23,7 @@ pub(crate) use active::Groups;
 pub use barrier::Barrier;
 pub(crate) use barrier::Barriers;
 pub use flush::{Completion, Flushes};
+pub(crate) use gates::Attempt;
 pub(crate) use link::Link;
 pub(crate) use passive::Locks;
 pub use passive::Passive;

@@ -1,6 +1,6 @@
 //! This module has the passive-target epochs: lock, lock_all and their unlocks.
 
-use super::gates::{self, Writer};
+use super::gates::{self, Attempt, Writer};
 use super::link::Link;
 use super::lock_words::Claim;
 use super::pending::PendingLocks;
@@ -55,11 +55,17 @@ impl Passive<'_> {
     /// Implements `MPI_Win_lock`. `unchecked` stands for `MPI_MODE_NOCHECK`.
     #[inline]
     pub fn lock(self, rank: u32, kind: LockKind, unchecked: bool) -> Result<()> {
+        if let Some(link) = self.targets.links.get(rank).filter(|link| link.access.is(Access::BackingOut)) {
+            self.back_out(link)?;
+        }
         self.check_locks_allowed()?;
         if let Err(error) = self.targets.check_no_group_epoch() {
             return self.lock_inside_lock_all(rank, kind, error);
         }
         let link = self.targets.link(rank)?;
+        if kind == LockKind::Shared && !unchecked {
+            gates::renew(self.targets, &link.ordinary_locks)?;
+        }
         let is_free =
             if self.targets.origin.is_threaded { link.access.claim() } else { link.access.get() == Access::Closed };
         if !is_free {
@@ -71,13 +77,33 @@ impl Passive<'_> {
             link.access.set(Access::Unchecked);
         } else {
             self.locks.pending.await_earlier(&self.targets.origin);
-            self.acquire(link, kind)?;
+            if kind == LockKind::Exclusive || !self.lock_under_lease(link)? {
+                self.acquire(link, kind)?;
+            }
         }
         // All threads read the mode, so it is written only when it changes.
         if !self.targets.mode.is(Mode::Closed) {
             self.targets.mode.set(Mode::Closed);
         }
         Ok(())
+    }
+
+    /// Takes a shared lock if the rank has a lease and the target's slot is free, and returns whether it has.
+    fn lock_under_lease(self, link: &Link) -> Result<bool> {
+        let attempt = self.targets.lease.try_lock(self.targets.origin.state(), link.rank);
+        match attempt {
+            Attempt::Held => link.show_locked(LockKind::Shared, Access::Leased),
+            Attempt::Refused => gates::leave_slot(self.targets, link.rank)?,
+            Attempt::NotMade => {}
+        }
+        Ok(attempt == Attempt::Held)
+    }
+
+    /// Ends an attempt of the fast path that was refused.
+    #[cold]
+    fn back_out(self, link: &Link) -> Result<()> {
+        let is_ours = link.access.replace(Access::BackingOut, Access::Closed);
+        if is_ours { gates::leave_slot(self.targets, link.rank) } else { Ok(()) }
     }
 
     /// Implements `MPI_Win_unlock`.
@@ -118,6 +144,10 @@ impl Passive<'_> {
         let origin = &self.targets.origin;
         self.locks.pending.await_earlier(origin);
         if origin.plan.has_gates() {
+            gates::renew(self.targets, &self.targets.lease.ordinary_lock_alls)?;
+            if self.targets.lease.try_lock_all(origin.state()) {
+                return Ok(Mode::LockAllLeased);
+            }
             gates::enter_as_reader(self.targets)?;
             self.targets.has_met_guard.store(false, Relaxed);
             origin.state().show_lock_all(true);
@@ -140,6 +170,11 @@ impl Passive<'_> {
                 let outcome = self.complete_everything();
                 self.targets.origin.state().show_lock_all(false);
                 outcome.and(gates::leave_as_reader(self.targets))
+            }
+            Mode::LockAllLeased => {
+                let outcome = self.complete_everything();
+                self.targets.origin.state().note_lock_all(false);
+                outcome
             }
             Mode::LockEach => self.unlock_locked(),
             Mode::LockAllUnchecked => self.complete_everything(),
@@ -282,6 +317,10 @@ impl Passive<'_> {
     /// Releases the target's lock. Returns true if the release is still on its way, so that the caller must flush.
     #[inline]
     fn release(self, link: &Link) -> Result<bool> {
+        if link.access.is(Access::Leased) {
+            link.show_closed();
+            return gates::leave_slot(self.targets, link.rank).map(|()| false);
+        }
         let (words, kind) = (link.route.lock_words(), link.access.get().lock());
         let release = || match kind {
             Some(kind) => words.release(&self.targets.origin, kind),

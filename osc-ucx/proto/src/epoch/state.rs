@@ -48,6 +48,8 @@ states! {
         LockAllUnchecked = 6 | OPEN | PASSIVE,
         /// `MPI_Win_lock_all` has passed its gate.
         LockAll = 8 | OPEN | PASSIVE,
+        /// `MPI_Win_lock_all` is held under the rank's lease.
+        LockAllLeased = 10 | OPEN | PASSIVE,
     }
 }
 
@@ -57,12 +59,16 @@ states! {
         /// A thread is taking the lock.
         Locking = 2,
         AwaitsPost = 4,
+        /// The fast path has found the lease revoked, and has left its slot to the ordinary call that follows.
+        BackingOut = 6,
         Shared = 2 | OPEN | PASSIVE,
         Exclusive = 4 | OPEN | PASSIVE,
         Unchecked = 6 | OPEN | PASSIVE,
         Started = 8 | OPEN,
         /// The lock is exclusive, and its unlock also leaves the writers' gate.
         ExclusiveInsideGate = 10 | OPEN | PASSIVE,
+        /// The lock is shared, and held under the rank's lease.
+        Leased = 12 | OPEN | PASSIVE,
     }
 }
 

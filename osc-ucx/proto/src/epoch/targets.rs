@@ -1,5 +1,6 @@
 //! `Targets` holds a window's access epoch and a link to each target that it has used, and flushes those links.
 
+use super::gates::Lease;
 use super::link::Link;
 use super::locked::MaybeLocked;
 use super::state::{Access, AtomicState, Mode};
@@ -38,6 +39,7 @@ pub(super) fn all<T>(items: impl IntoIterator<Item = T>, mut step: impl FnMut(T)
 pub(crate) struct Targets {
     pub mode: AtomicState<Mode>,
     pub maybe_locked: MaybeLocked,
+    pub lease: Lease,
     pub links: LazyTable<Link>,
     /// These targets may have operations pending. `MPI_Win_flush_all` looks at no others.
     touched: Mutex<Vec<u32>>,
@@ -54,6 +56,7 @@ impl Targets {
         Self {
             mode: AtomicState::default(),
             maybe_locked: MaybeLocked::default(),
+            lease: Lease::new(&origin),
             links: LazyTable::new(origin.inbox.ranks as usize),
             touched: Mutex::default(),
             is_any_touched: AtomicBool::new(false),

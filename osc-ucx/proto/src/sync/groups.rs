@@ -10,6 +10,7 @@ const MOST_SHORTFALL: usize = 4;
 /// The groups are about as large as they are many. The first rank of a group is its *leader*.
 ///
 /// A leader's state region has one bit for each rank of its group, which is set while that rank's lock may lack its guard.
+/// A second such bit is set while that rank may have a lease.
 #[derive(Clone)]
 pub(crate) struct LockGroups(Arc<Partition>);
 
@@ -39,7 +40,19 @@ impl LockGroups {
         (State::first_unguarded_word(self.0.rank_count()) + (index / u64::BITS) as usize, 1 << (index % u64::BITS))
     }
 
-    /// All words of such bits: the leader, the word, and the ranks of its bits from the lowest on.
+    /// The same for the rank's lease.
+    pub fn leased_bit(&self, rank: u32) -> (usize, u64) {
+        let (word, bit) = self.unguarded_bit(rank);
+        (word + State::words_per_list(self.0.rank_count()), bit)
+    }
+
+    /// As [`Self::unguarded_words`], for the bits of the leases.
+    pub fn leased_words(&self) -> impl Iterator<Item = (u32, usize, &[u32])> {
+        let offset = State::words_per_list(self.0.rank_count());
+        self.unguarded_words().map(move |(leader, word, ranks)| (leader, word + offset, ranks))
+    }
+
+    /// All words of the guards' bits: the leader, the word, and the ranks of its bits from the lowest on.
     pub fn unguarded_words(&self) -> impl Iterator<Item = (u32, usize, &[u32])> {
         let first_word = State::first_unguarded_word(self.0.rank_count());
         self.0.groups().flat_map(move |group| {

@@ -6,7 +6,7 @@
 use super::word::{COURTESIES, LOCK, NEXT_TICKET, SERVED_TICKET};
 use crate::Tuning;
 
-const READER: u64 = 1;
+pub(crate) const READER: u64 = 1;
 /// A permanent reader, which keeps writers out on behalf of all `MPI_Win_lock_all` epochs.
 pub(crate) const GUARD: u64 = 1 << 31;
 pub(crate) const WRITER: u64 = 1 << 32;

@@ -3,6 +3,7 @@
 mod accumulate;
 mod groups;
 mod host;
+mod lease;
 mod lock;
 mod notify;
 mod partition;
@@ -14,7 +15,8 @@ pub(crate) mod word;
 pub use accumulate::AccumulateGuard;
 pub(crate) use groups::LockGroups;
 pub(crate) use host::HostWords;
-pub(crate) use lock::{GUARD, WRITER, hold_back_ns};
+pub(crate) use lease::LeaseSlot;
+pub(crate) use lock::{GUARD, READER, WRITER, hold_back_ns};
 pub use lock::{LockKind, LockRequest, Words};
 pub(crate) use notify::{CounterLayout, NotifyCounters};
 pub use state::{Arrival, Calls, Signal, State};

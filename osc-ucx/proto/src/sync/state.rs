@@ -62,19 +62,26 @@ pub struct State(SharedWords<{ word::POSTS }>);
 impl State {
     /// The size of the state region of a window with `ranks` ranks.
     pub fn words_for(ranks: usize) -> usize {
-        Self::first_unguarded_word(ranks) + word::ranks_per_gate(ranks as u32).div_ceil(u64::BITS) as usize
+        Self::first_unguarded_word(ranks) + 2 * Self::words_per_list(ranks)
+    }
+
+    /// A leader has two lists of its group's ranks: those whose locks may lack a guard, and those that may have a lease.
+    pub(super) fn words_per_list(ranks: usize) -> usize {
+        word::ranks_per_gate(ranks as u32).div_ceil(u64::BITS) as usize
     }
 
     pub(super) fn first_unguarded_word(ranks: usize) -> usize {
         Self::first_status_word(ranks) + super::status::words_for(ranks)
     }
 
-    /// None unless the word belongs to the window lock or to the gates of a window of `ranks`.
+    /// None unless the word belongs to the window lock, the gates or the lease of a window of `ranks`.
     #[inline]
     pub(crate) fn lock_word(&self, ranks: u32, word: usize) -> Option<&AtomicU64> {
-        let unguarded = || Self::first_unguarded_word(ranks as usize)..Self::words_for(ranks as usize);
+        let lists = || Self::first_unguarded_word(ranks as usize)..Self::words_for(ranks as usize);
         let is_lock_word =
-            matches!(word, word::LOCK | word::READERS_ARRIVED..=word::SWITCH) || unguarded().contains(&word);
+            matches!(word, word::LOCK | word::READERS_ARRIVED..=word::SWITCH | word::HOLDS_ALL | word::LEASE)
+                || word::SLOTS.contains(&word)
+                || lists().contains(&word);
         self.0.get(word).filter(|_| is_lock_word)
     }
 

@@ -1,4 +1,5 @@
-//! What a rank shows of its own epochs, so that a rank which waits for it can say why. No protocol reads it.
+//! What a rank shows of its own epochs, so that a rank which waits for it can say why. Of all this, only
+//! `HOLDS_ALL` is also read by a protocol: that of the leases.
 //!
 //! It lies in the rank's own state region, where a neighbour finds it even while the rank computes.
 

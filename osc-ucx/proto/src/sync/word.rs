@@ -23,8 +23,10 @@ pub const ROUNDS: usize = 41;
 pub const MAX_ROUNDS: usize = 31;
 /// How many barriers the owner has entered, for stall reports.
 pub const BARRIERS: usize = 104;
-/// One while the owner's `MPI_Win_lock_all` has passed its gate, for stall reports.
+/// One while the owner's `MPI_Win_lock_all` is held. Only the owner's CPUs write it.
 pub const HOLDS_ALL: usize = 105;
+/// The number of the owner's lease, or zero once that is revoked.
+pub const LEASE: usize = 106;
 pub const LOG_VERSION: usize = 112;
 /// A length in bytes, then that many bytes.
 pub const LOG_LOCATOR: usize = 113;
@@ -37,19 +39,21 @@ pub const WRITERS_ARRIVED: usize = 178;
 pub const WRITERS_LEFT: usize = 179;
 /// Taken, at rank 0, by the rank that opens and shuts gates.
 pub const SWITCH: usize = 180;
+/// Each group of these words is a slot for one shared lock that the owner holds under its lease.
+pub const SLOTS: std::ops::Range<usize> = 192..192 + slot::COUNT * GROUP;
 /// One bit for each rank, flipped by each of its posts.
-pub const POSTS: usize = 192;
+pub const POSTS: usize = SLOTS.end;
 
 const _: () = {
     assert!(COURTESIES < COUNTERS_PLACE.start && COUNTERS_PLACE.end <= HOST, "the counters' place overlaps no lock");
     assert!(ROUNDS + 2 * MAX_ROUNDS <= BARRIERS, "the barrier's words end before the next ones");
     assert!(COMPLETES / LINE < PAIR_FENCES / LINE, "completes share no cache line with the barrier");
     assert!(1 << MAX_ROUNDS > i32::MAX as u64, "a barrier has enough rounds for as many ranks as MPI can number");
-    assert!(LOG_LOCATOR_END <= READERS_ARRIVED && SWITCH < POSTS, "the gates lie between the locator and the posts");
+    assert!(LOG_LOCATOR_END <= READERS_ARRIVED && SWITCH < SLOTS.start, "the gates lie between their neighbours");
     assert!(peer::RESULTS + peer::RESULT_WORDS <= peer::IS_WATCHING, "an offer's results overwrite no flag");
 };
 
-/// At most this many ranks share one gate of `MPI_Win_lock_all`. Their leader has a bit for each, after the status.
+/// At most this many ranks share one gate of `MPI_Win_lock_all`. Their leader has two bits for each, after the status.
 pub fn ranks_per_gate(ranks: u32) -> u32 {
     2 * ranks.isqrt().max(1) - 1
 }
@@ -72,6 +76,13 @@ pub mod host {
     pub fn words(ranks: usize) -> usize {
         if ranks <= 2 { 0 } else { LEAVES + LINE * ranks.div_ceil(FAN_IN).min(FAN_IN) }
     }
+}
+
+/// The first word of a slot is one more than the rank that is locked, or else names no rank.
+pub mod slot {
+    pub const COUNT: usize = 4;
+    /// A writer copies the first word here once it has added a reader to that rank's lock.
+    pub const ADOPTED: usize = 1;
 }
 
 /// In the mixed domain, these follow the posts and the status, for each rank.

@@ -78,12 +78,18 @@ pub unsafe extern "C" fn unlock(target: c_int, win: MPI_Win) -> c_int {
 pub unsafe extern "C" fn lock_all(assertions: c_int, win: MPI_Win) -> c_int {
     // SAFETY: the arguments are the call's.
     let module = unsafe { Module::of(win) };
+    if assertions == 0 && module.window.fast().lock_all() {
+        return MPI_SUCCESS;
+    }
     module.enter("MPI_Win_lock_all", None, move |module| module.window.passive().lock_all(is_unchecked(assertions)))
 }
 
 pub unsafe extern "C" fn unlock_all(win: MPI_Win) -> c_int {
     // SAFETY: the arguments are the call's.
     let module = unsafe { Module::of(win) };
+    if module.window.fast().unlock_all() {
+        return MPI_SUCCESS;
+    }
     module.enter("MPI_Win_unlock_all", None, |module| module.window.passive().unlock_all())
 }
 

@@ -20,6 +20,8 @@ impl Call {
         match *self {
             Self::Lock { target, kind, unchecked: false } => window.fast().lock(target, kind),
             Self::Unlock(target) => window.fast().unlock(target),
+            Self::LockAll { unchecked: false } => window.fast().lock_all(),
+            Self::UnlockAll => window.fast().unlock_all(),
             Self::Flush { target: Some(target), is_local } => window.fast().flush(target, !is_local),
             Self::Flush { target: None, is_local } => window.fast().flush_all(!is_local),
             _ => false,
@@ -79,6 +81,10 @@ impl Rank<'_> {
         if call.try_short_path(&window) {
             Seen::ShortCall.note();
             return Ok(());
+        }
+        // The shortest path may have left a slot of the lease in use, which a writer must be able to find.
+        if matches!(call, Call::Lock { kind: LockKind::Shared, .. } | Call::Unlock(_)) && self.cluster.chance(20) {
+            pause(self.cluster.turn(6));
         }
         match *call {
             Call::Fence { is_last } => window.barrier().fence(is_last),

@@ -65,6 +65,9 @@ impl Writer<'_> {
                 this.push(rank, Step::Barrier { is_asleep: false });
             }
             this.use_locally(rank, &own_lanes[rank as usize]);
+            if !(hot_sleeps && rank == hot) && this.one_in(3) {
+                this.earn_lease(rank);
+            }
             for _ in 0..if hot_sleeps && rank == hot { 0 } else { this.rng.u8(1..4) } {
                 match this.rng.u8(..6) {
                     0 if has_lock_all => this.lock_all_epoch(rank, hot),
@@ -97,6 +100,9 @@ impl Writer<'_> {
         self.barrier();
         self.stage(|this, rank| {
             if rank != victim {
+                if this.rng.bool() {
+                    this.earn_lease(rank);
+                }
                 return this.push(rank, Step::Besiege { target, kind: rivals, until: this.sieges });
             }
             let (lock, unlock) = Call::epoch(target, kind);
@@ -109,6 +115,63 @@ impl Writer<'_> {
             ];
             steps.into_iter().for_each(|step| this.push(rank, step));
         });
+    }
+
+    /// Ranks get leases, and hold shared locks until a writer has had an exclusive lock on another target. One of them
+    /// may sleep meanwhile. The writer then asks for a lock that they hold, while they come and go.
+    pub fn leased_round(&mut self) {
+        let [writer, sleeper, read, written] = [(); 4].map(|()| self.rng.u32(self.ranks()));
+        let has_sleeper = sleeper != writer && self.machine.spares(self.spec, sleeper) && self.rng.bool();
+        let is_repeated = self.rng.bool();
+        let barrier = |this: &mut Self, rank, is_asleep| this.push(rank, Step::Barrier { is_asleep });
+        self.lease_to_anyone();
+        self.stage(|this, rank| {
+            let mut held = if rank == writer { Vec::new() } else { this.some_ranks() };
+            held.retain(|&target| target != written);
+            this.earn_lease(rank);
+            barrier(this, rank, false);
+            for &target in &held {
+                this.visit_under(rank, target, Shared);
+            }
+            for _ in 0..1 + u8::from(is_repeated) {
+                barrier(this, rank, false);
+                if rank == writer {
+                    this.visit_under(rank, written, Exclusive);
+                    this.unlock(rank, Some(written));
+                }
+                barrier(this, rank, has_sleeper && rank == sleeper);
+                // The next switch then meets locks that are adopted already, or has new leases to end.
+                if !held.contains(&rank) {
+                    this.earn_lease(rank);
+                }
+            }
+            barrier(this, rank, false);
+            if rank == writer {
+                this.visit_under(rank, read, Exclusive);
+                return this.unlock(rank, Some(read));
+            }
+            held.iter().for_each(|&target| this.unlock(rank, Some(target)));
+            for _ in 0..this.rng.u8(..20) {
+                let (lock, unlock) = Call::epoch(read, (!this.one_in(4)).then_some(Shared));
+                this.call(rank, lock);
+                this.maybe_visit(rank, read, Shared);
+                this.call(rank, unlock);
+            }
+        });
+    }
+
+    fn visit_under(&mut self, rank: u32, target: u32, kind: LockKind) {
+        self.call(rank, Call::Lock { target, kind, unchecked: false });
+        self.push(rank, Step::Visit { target, kind, how: Visit::Flushed });
+    }
+
+    /// Takes enough shared locks for a first lease, and often for a second try or a later lease.
+    fn earn_lease(&mut self, rank: u32) {
+        let (lock, unlock) = Call::epoch(rank, Some(Shared));
+        for _ in 0..18 * pick(&mut self.rng, [1, 3, 7]) {
+            self.push(rank, Step::Call(lock.clone()));
+            self.push(rank, Step::Call(unlock.clone()));
+        }
     }
 
     /// `targets` ascend. A lazy lock may be put off until a flush, so one follows each to keep that order.

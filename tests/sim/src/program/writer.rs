@@ -22,6 +22,7 @@ enum Round {
     Shared,
     Contended,
     Siege,
+    Leased,
 }
 
 pub(super) struct Writer<'a> {
@@ -57,7 +58,7 @@ impl<'a> Writer<'a> {
         self.maybe_offer_rounds();
         let mut previous = Shared;
         for _ in 0..self.rng.u8(1..=4) {
-            let round = match pick(&mut self.rng, [Fence, Fence, Group, Group, Shared, Contended, Contended]) {
+            let round = match pick(&mut self.rng, [Fence, Fence, Group, Group, Shared, Contended, Contended, Leased]) {
                 Contended if self.rng.u8(..12) == 0 => Siege,
                 round => round,
             };
@@ -70,6 +71,7 @@ impl<'a> Writer<'a> {
                 Shared => self.shared_round(),
                 Contended => self.contended_round(),
                 Siege => self.siege_round(),
+                Leased => self.leased_round(),
             }
             previous = round;
         }

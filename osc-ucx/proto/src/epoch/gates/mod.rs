@@ -3,14 +3,18 @@
 //!
 //! A window is in one of two phases. In the *readers' phase*, every rank's lock holds a *guard*: one permanent shared
 //! lock, which keeps writers out on behalf of all readers. In the *writers' phase* there are no readers, and a writer
-//! may take the guard out of the lock that it wants. Shared locks on single ranks ignore all of this.
+//! may take the guard out of the lock that it wants. Shared locks on single ranks pass no gate.
 //!
 //! The ranks form groups of about the square root of their number, within a host where they can. A reader
 //! passes the readers' gate at its group's *leader*. A writer that meets a guard passes the writers' gate at rank 0.
 //!
 //! Only one side's gates are open at a time. A rank that finds its gate shut tries to [`switch`] the phase.
+//!
+//! A rank that takes many shared locks in the readers' phase gets a [`lease`], with which they need no other rank.
 
+mod eviction;
 mod gate;
+mod lease;
 mod pace;
 mod switch;
 mod writer;
@@ -22,6 +26,8 @@ use crate::{Error, Result};
 use gate::{Gate, Side};
 use switch::Entry;
 
+pub(crate) use lease::{Attempt, Lease};
+pub(super) use lease::{leave_slot, renew};
 pub(super) use writer::{Writer, leave_as_writer};
 
 /// Returns once no rank holds an exclusive lock. No rank gets one until the caller has called [`leave_as_reader`].

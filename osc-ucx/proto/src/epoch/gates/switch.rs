@@ -2,12 +2,15 @@
 //!
 //! One rank at a time tries. It shuts the other side's gates, and waits until the ranks that have passed them have
 //! left. On the way to the readers' phase it then puts the guard back into each lock that lacks it, in ascending order,
-//! and waits for that lock's writer. If a wait lasts too long, it opens the other side's gates again, because a rank
-//! that it waits for may depend on one that it has shut out.
+//! and waits for that lock's writer. On the way to the writers' phase it evicts the ranks that have leases. If a wait
+//! lasts too long, it opens the other side's gates again, because a rank that it waits for may depend on one that it has
+//! shut out.
 
+use super::eviction;
 use super::gate::{CHANGE_BITS, CHANGES, Gate, Side};
 use super::pace::Pace;
 use crate::Result;
+use crate::epoch::targets::Targets;
 use crate::memory::Atomic;
 use crate::sync::word::{LOCK, SWITCH};
 use crate::sync::{GUARD, WRITER, hold_back_ns};
@@ -51,6 +54,27 @@ impl<'a> Entry<'a> {
         self.switch = None;
         Ok(has_switched)
     }
+}
+
+/// Tries once to switch to the readers' phase, if their gates are still shut after so many `changes`. It gives up
+/// wherever it would have to wait.
+pub(super) fn try_for_readers(targets: &Targets, changes: u64) -> Result<()> {
+    let Some(switch_word) = SwitchWord::take(Gate::of_writers(targets)?)? else { return Ok(()) };
+    if switch_word.changes(Side::Readers) != changes {
+        return switch_word.put_back();
+    }
+    Switch { patience_ns: 0, ..Switch::begin(switch_word, Side::Readers)? }.poll().map(drop)
+}
+
+/// Returns the ranks whose bits are set in such words of their leaders, in ascending order.
+fn listed_ranks<'a>(targets: &Targets, words: impl Iterator<Item = (u32, usize, &'a [u32])>) -> Result<Vec<u32>> {
+    let mut listed = Vec::new();
+    for (leader, word, ranks) in words {
+        let bits = targets.link(leader)?.route.lock_words().load(&targets.origin, word)?;
+        listed.extend((0..ranks.len()).filter(|bit| bits >> bit & 1 != 0).map(|bit| ranks[bit]));
+    }
+    listed.sort_unstable();
+    Ok(listed)
 }
 
 /// This is a copy of rank 0's word `SWITCH`. The word is also a lock: only the rank that has taken it may switch the
@@ -101,6 +125,10 @@ enum SwitchTask<'a> {
     ListUnguarded,
     /// Put the guard into the lock of this rank, and wait for its writer.
     Guard(u32),
+    /// Revoke the lease of each rank that is listed as having one.
+    RevokeLeases,
+    /// Wait until this rank has left an `MPI_Win_lock_all` that it began under its lease.
+    Unlist(u32),
 }
 
 /// A `Switch` is one try to change the window to the phase of `side`.
@@ -108,6 +136,8 @@ struct Switch<'a> {
     switch_word: SwitchWord<'a>,
     side: Side,
     tasks: VecDeque<SwitchTask<'a>>,
+    /// A task may wait for this long.
+    patience_ns: u64,
     /// The try is given up at this time. The deadline is set when the current task first has to wait.
     deadline: Option<u64>,
 }
@@ -117,10 +147,9 @@ impl<'a> Switch<'a> {
         let shut = switch_word.toggle(side.other())?;
         let mut tasks: VecDeque<_> =
             shut.into_iter().map(|(gate, arrivals)| SwitchTask::Drain(gate, arrivals)).collect();
-        if side == Side::Readers {
-            tasks.push_back(SwitchTask::ListUnguarded);
-        }
-        Ok(Self { switch_word, side, tasks, deadline: None })
+        tasks.push_back(if side == Side::Readers { SwitchTask::ListUnguarded } else { SwitchTask::RevokeLeases });
+        let patience_ns = hold_back_ns(switch_word.failures);
+        Ok(Self { switch_word, side, tasks, patience_ns, deadline: None })
     }
 
     /// Returns None until the try is over, and then whether it has succeeded.
@@ -128,7 +157,7 @@ impl<'a> Switch<'a> {
         while let Some(&task) = self.tasks.front() {
             if !self.perform(task)? {
                 let now = self.switch_word.root.targets.origin.wire().now();
-                let deadline = *self.deadline.get_or_insert(now + hold_back_ns(self.switch_word.failures));
+                let deadline = *self.deadline.get_or_insert(now + self.patience_ns);
                 return if now < deadline { Ok(None) } else { self.end(false).map(Some) };
             }
             self.tasks.pop_front();
@@ -146,14 +175,15 @@ impl<'a> Switch<'a> {
         match task {
             SwitchTask::Drain(gate, arrivals) => return gate.have_left(arrivals),
             SwitchTask::ListUnguarded => {
-                let mut unguarded = Vec::new();
-                for (leader, word, ranks) in groups.unguarded_words() {
-                    let bits = words_of(leader)?.load(origin, word)?;
-                    unguarded.extend((0..ranks.len()).filter(|bit| bits >> bit & 1 != 0).map(|bit| ranks[bit]));
-                }
-                unguarded.sort_unstable();
-                self.tasks.extend(unguarded.into_iter().map(SwitchTask::Guard));
+                self.tasks.extend(listed_ranks(targets, groups.unguarded_words())?.into_iter().map(SwitchTask::Guard));
             }
+            SwitchTask::RevokeLeases => {
+                for holder in listed_ranks(targets, groups.leased_words())? {
+                    eviction::revoke(targets, holder)?;
+                    self.tasks.push_back(SwitchTask::Unlist(holder));
+                }
+            }
+            SwitchTask::Unlist(holder) => return eviction::try_unlist(targets, holder),
             SwitchTask::Guard(rank) => {
                 if words_of(rank)?.change(origin, LOCK, Atomic::Or, GUARD)? & WRITER != 0 {
                     return Ok(false);
