@@ -165,6 +165,47 @@ TEST(array_races_single_element, .flavors = EVERY_FLAVOR, .min_ranks = 2)
     race_array_with_element(40000, 1);
 }
 
+/* Every rank adds to one counter in every way, so that each kind of lock meets each other, and meets atomics.
+   The counter is at the middle of the part plus SKEW, which makes it straddle two stripes if it is not 0. */
+static void race_every_extent(size_t bytes, int skew, const char *info)
+{
+    const int length = bytes / sizeof(long) - 1, start = skew ? sizeof(long) + skew : 0, hot = length / 2 + !skew;
+    const int counts[] = {1, 1, 2, 4, length / 2, 1};
+    struct window w = OPEN_WINDOW(bytes, .info = info);
+    long *ones = malloc(bytes), *seen = malloc(bytes), *expected = calloc(1, bytes), last = -1;
+    doing("%zu bytes, skew %d, info %s", bytes, skew, info ? info : "none");
+    for (int i = 0; i < length; i++) ones[i] = 1;
+    begin_epoch(&w, LOCK_ALL, 0);
+    for (long round = 0; contending(round); round++) {
+        /* Most rounds stay off the lock of the whole part, so that the stripes are open. */
+        const int count = counts[(round + me) % LENGTH(counts)], n = count > 4 && round % 300 > 6 ? 1 : count;
+        const int first = hot - (round / LENGTH(counts) + me) % n;
+        const MPI_Aint place = at(&w, 0, start + first * sizeof(long));
+        if (n == 1) MPI_Fetch_and_op(ones, seen, MPI_LONG, 0, place, MPI_SUM, w.win);
+        else MPI_Get_accumulate(ones, n, MPI_LONG, seen, n, MPI_LONG, 0, place, n, MPI_LONG, MPI_SUM, w.win);
+        MPI_Win_flush(0, w.win);
+        CHECK_GE(seen[hot - first], last + 1);
+        last = seen[hot - first];
+        for (int i = 0; i < n; i++) expected[first + i]++;
+    }
+    end_epoch(&w, LOCK_ALL, 0);
+    MPI_Allreduce(MPI_IN_PLACE, expected, length, MPI_LONG, MPI_SUM, MPI_COMM_WORLD);
+    if (me == 0) CHECK_BYTES((char *)w.base + start, expected, length * sizeof(long));
+    free(ones);
+    free(seen);
+    free(expected);
+    close_window(&w);
+}
+
+TEST(every_extent_at_once, .flavors = CREATE | ALLOCATE | SHARED, .min_ranks = 2)
+{
+    race_every_extent(8 * KIB, 0, NULL);
+    race_every_extent(8 * KIB, -4, NULL);
+    race_every_extent(256, 0, NULL);
+    race_every_extent(256, -4, NULL);
+    race_every_extent(KIB, 0, "acc_single_intrinsic=true");
+}
+
 TEST(wide_elements_are_never_torn, .flavors = EVERY_FLAVOR, .min_ranks = 2)
 {
     struct window w = OPEN_WINDOW(128);

@@ -35,6 +35,13 @@ impl Action {
         self.element().is_some()
     }
 
+    /// Whether its elements are integers or logicals of 4 or 8 bytes, which a CPU can change by atomics.
+    #[inline(always)]
+    pub(crate) fn is_on_atomic_type(self) -> bool {
+        use Element::*;
+        matches!(self.element(), Some(I32 | U32 | I64 | U64 | Bool32 | Bool64))
+    }
+
     /// The calling thread's floating-point environment, if the result depends on it.
     #[inline]
     pub(crate) fn current_environment(self) -> Environment {

@@ -3,7 +3,7 @@
 use crate::channel::{CopyHelper, RingSender};
 use crate::memory::{Area, Location, ReadWords, Registration, SharedWords};
 use crate::policy::{Choice, Target};
-use crate::sync::{State, Topology};
+use crate::sync::{Exclusion, State, Topology};
 use crate::transport::{NativeAccess, Waiter};
 use crate::{Habit, Result, error};
 use std::sync::Arc;
@@ -31,6 +31,10 @@ pub trait Platform: Waiter {
     fn topology(&self) -> &Topology;
     /// What `rank` has said about its part.
     fn part(&self, rank: u32) -> Part;
+    /// How the accumulates on that part exclude each other.
+    fn exclusion(&self, _rank: u32) -> Exclusion {
+        Exclusion::ONE_LOCK
+    }
     /// The facts from which the policy chooses the route to `rank`.
     fn target(&self, rank: u32) -> Target;
     /// Whether UCX has an RDMA transport to `rank`.

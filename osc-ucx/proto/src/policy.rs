@@ -4,6 +4,7 @@
 //! plan and the facts about one [`Target`], [`Plan::choose`] picks that target's route. Nothing here has side effects.
 
 use crate::memory::Backing;
+use crate::sync::Exclusion;
 use crate::{Error, Result, Tuning, error};
 use std::borrow::Cow;
 
@@ -69,6 +70,10 @@ bitflags::bitflags! {
         const PRIVATE_MEMORY = 1 << 5;
         /// It has `osc_ucx_eager_locks=false`.
         const LAZY_LOCKS = 1 << 6;
+        /// Its state region ends with stripe locks.
+        const STRIPED = 1 << 7;
+        /// Its aligned integers of 4 and 8 bytes are changed only by CPU atomics.
+        const ATOMIC_INTEGERS = 1 << 8;
     }
 }
 
@@ -79,6 +84,15 @@ impl PartFlags {
             _ if self.contains(Self::ON_DEVICE) => Backing::Device,
             Flavor::Allocate | Flavor::Shared if !self.contains(Self::PRIVATE_MEMORY) => Backing::Shared,
             _ => Backing::Private,
+        }
+    }
+
+    /// How the accumulates on such a part of `size` bytes exclude each other. Stripe locks follow the `other_words`.
+    pub fn exclusion(self, size: u64, other_words: usize) -> Exclusion {
+        match () {
+            () if self.contains(Self::ATOMIC_INTEGERS) => Exclusion::ATOMIC_INTEGERS,
+            () if self.contains(Self::STRIPED) => Exclusion::striped(size, other_words),
+            () => Exclusion::ONE_LOCK,
         }
     }
 }
@@ -253,6 +267,17 @@ impl Plan {
             Domain::Cpu => false,
             Domain::Nic => self.is_single_intrinsic(),
             Domain::Mixed => self.is_single_intrinsic() || (1..=Tuning::SMALL_PART_BYTES).contains(&size),
+        }
+    }
+
+    /// What the owner of a part that neighbours map chooses for its accumulates. It chooses before the ranks have met,
+    /// so it takes CPU atomics only where no adapter can ever change the part's integers.
+    pub fn choose_exclusion(&self, size: u64, is_single_intrinsic: bool) -> PartFlags {
+        let holds_counters = size != 0 && (is_single_intrinsic || size <= Tuning::SMALL_PART_BYTES);
+        match () {
+            () if holds_counters && self.on_fabric(true, true).domain == Domain::Cpu => PartFlags::ATOMIC_INTEGERS,
+            () if size >= Tuning::SMALLEST_STRIPED_BYTES => PartFlags::STRIPED,
+            () => PartFlags::empty(),
         }
     }
 

@@ -70,11 +70,17 @@ impl Tuning {
     pub const LONGEST_GATE_PAUSE_NS: u64 = 1_000_000;
     /// How often a target tries the accumulate lock before it parks a batch: about as long as a small operation takes.
     pub const ACCUMULATE_LOCK_TRIES: u32 = 32;
+    /// A smaller part has no stripe locks, which would take nearly as much memory as it has.
+    pub const SMALLEST_STRIPED_BYTES: u64 = 4096;
+    /// After a hold of a whole part, its stripes stay shut for about this many accumulates. Shutting them reads them all.
+    pub const HOLDS_UNTIL_STRIPES_OPEN: u64 = 16;
+    /// The same after a failed attempt on the whole, unless that succeeds sooner. These outlast a helper thread's nap.
+    pub const HOLDS_WHILE_WHOLE_IS_AWAITED: u64 = 1 << 20;
 }
 
 /// The mixed domain.
 impl Tuning {
-    /// In a part of at most this size, which mostly holds counters and locks, integers go by the adapter's atomics.
+    /// In a part of at most this size, which mostly holds counters and locks, integers go by atomics.
     pub const SMALL_PART_BYTES: u64 = 512;
     /// The most data in one record of an offer.
     pub const OFFERED_PIECE_BYTES: usize = 32 << 10;

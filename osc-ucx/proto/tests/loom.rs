@@ -66,7 +66,7 @@ use osc_proto::Tuning;
 use std::cell::Cell;
 use std::rc::Rc;
 use sync::LockKind::{self, Exclusive, Shared};
-use sync::{LockRequest, Signal, State, Words, word};
+use sync::{Exclusion, LockRequest, Signal, State, Words, word};
 
 /// The clock's step for a request that runs out of patience at once.
 const IMPATIENT: u64 = 10_000_000_000;
@@ -100,10 +100,14 @@ impl Target {
 }
 
 fn model(preemptions: Option<usize>, test: impl Fn(&Target) + Send + Sync + 'static) {
+    model_with_words(State::words_for(2), preemptions, test);
+}
+
+fn model_with_words(count: usize, preemptions: Option<usize>, test: impl Fn(&Target) + Send + Sync + 'static) {
     let mut builder = loom::model::Builder::new();
     builder.preemption_bound = preemptions;
     builder.check(move || {
-        let words = Box::into_raw((0..State::words_for(2)).map(|_| AtomicU64::default()).collect::<Box<[_]>>());
+        let words = Box::into_raw((0..count).map(|_| AtomicU64::default()).collect::<Box<[_]>>());
         // SAFETY: every test joins its threads, so nothing uses the words when they are freed.
         unsafe {
             test(&Target { state: State::new(memory::SharedWords(&*words)), memory: Rc::new(UnsafeCell::new(0)) });
@@ -196,7 +200,7 @@ fn the_accumulate_lock_orders_its_holders() {
         let spawn = |_| {
             let target = target.clone();
             thread::spawn(move || {
-                let guard = target.state.try_lock_accumulate().or_else(|| target.state.try_lock_accumulate_if_free());
+                let guard = target.state.try_lock_accumulate();
                 guard.map(|_held| target.increment()).is_some()
             })
         };
@@ -204,6 +208,26 @@ fn the_accumulate_lock_orders_its_holders() {
         let holders = threads.into_iter().map(|thread| usize::from(thread.join().unwrap())).sum();
         assert!(target.read() == holders && holders != 0 && target.state.try_lock_accumulate().is_some());
     });
+}
+
+/// Every taker covers byte 256. With one hold left in `SHUT`, the stripes open during the race.
+#[test]
+fn stripes_and_the_whole_part_exclude_each_other() {
+    type Take = fn(&State) -> Option<sync::SpanGuard<'_>>;
+    let takers: [Take; 2] =
+        [|state| state.try_lock_stripe(256, 8).map(Into::into), |state| state.try_lock_span(256..264)];
+    for (take, holds_left) in takers.into_iter().zip([0, 1]) {
+        let stripes = Exclusion::striped(4096, State::words_for(2));
+        model_with_words(stripes.stripe_words().end, Some(2), move |target| {
+            let target = Target { state: target.state.clone().with_exclusion(stripes), ..target.clone() };
+            let Ok(()) = target.state.store(word::SHUT, holds_left);
+            let rival = target.clone();
+            let rival = thread::spawn(move || take(&rival.state).map(|_held| rival.increment()).is_some());
+            let has_held = target.state.try_lock_accumulate().map(|_held| target.increment()).is_some();
+            let holders = usize::from(has_held) + usize::from(rival.join().unwrap());
+            assert!(target.read() == holders && target.state.try_lock_accumulate().is_some());
+        });
+    }
 }
 
 /// The adapter's side as `route::remote_lock` has it, with a fence for each flush. It reads only once it knows that it

@@ -13,8 +13,8 @@ use osc_proto::channel::Inbox;
 use osc_proto::memory::{Area, Backing};
 use osc_proto::policy::{PartFlags, Plan};
 use osc_proto::regions::Exposure;
-use osc_proto::sync::State;
-use osc_proto::{Habit, Result, error};
+use osc_proto::sync::{Exclusion, State};
+use osc_proto::{Habit, Result, Tuning, error};
 use std::sync::Arc;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -37,6 +37,13 @@ pub fn call_name(flavor: Flavor) -> &'static str {
 /// The plan of the window, from the union of all ranks' flags.
 pub fn plan(creation: &Creation, group: &Group, any: PartFlags) -> Plan {
     Plan::new(group.traits, creation.flavor, any, group.members.len())
+}
+
+/// The words of each state region of a window, not counting stripe locks.
+fn state_words(flavor: Flavor, group: &Group) -> usize {
+    let ranks = group.members.len();
+    let plan = Plan::new(group.traits, flavor, PartFlags::empty(), ranks);
+    if plan.may_be_mixed() { State::words_with_peers(ranks) } else { State::words_for(ranks) }
 }
 
 /// What every rank learns, and keeps, about every other's part.
@@ -84,6 +91,10 @@ impl PartInfo {
     /// Whether neighbours can map all of its memory.
     pub fn is_mappable(&self) -> bool {
         self.file_rank != NO_FILE || self.size == 0
+    }
+
+    pub fn exclusion(&self, flavor: Flavor, group: &Group) -> Exclusion {
+        self.flags().exclusion(self.size, state_words(flavor, group))
     }
 
     pub fn state_offset(&self) -> u64 {
@@ -136,28 +147,40 @@ impl OwnPart {
         hints: &Hints,
     ) -> Result<Self> {
         let (size, unit) = checked_size(creation, session)?;
-        let (plan, ranks) = (plan(creation, group, PartFlags::empty()), group.members.len());
-        let state_bytes =
-            8 * if plan.may_be_mixed() { State::words_with_peers(ranks) } else { State::words_for(ranks) };
+        let plan = plan(creation, group, PartFlags::empty());
         // Memory that no other rank can map stays private, as on Open MPI's own components: a forked child gets a copy.
         let is_shared = plan.shares_memory && group.ranks_on_this_host() > 1;
-        let (state, memory) = match creation.flavor {
-            Flavor::Allocate => allocate(session, is_shared, state_bytes, creation.size, hints.alignment)?,
-            Flavor::Create | Flavor::Shared => (session.allocate(is_shared, state_bytes)?, given()?),
-            Flavor::Dynamic => (session.allocate(is_shared, state_bytes)?, Area::default()),
+        let given = match creation.flavor {
+            Flavor::Allocate => None,
+            Flavor::Create | Flavor::Shared => Some(given()?),
+            Flavor::Dynamic => Some(Area::default()),
         };
+        let is_in_own_file = |memory: &Area| locate(memory).and_then(|at| group.owner_of(at)) == Some(group.rank);
+        let is_mapped = is_shared && (creation.flavor == Flavor::Shared || given.as_ref().is_none_or(is_in_own_file));
+        let mut flags =
+            if is_mapped { plan.choose_exclusion(size, hints.single_intrinsic) } else { PartFlags::empty() };
+        let other_words = state_words(creation.flavor, group);
+        let state_bytes = 8 * other_words.max(flags.exclusion(size, other_words).stripe_words().end);
+        let (state, memory) = match given {
+            Some(memory) => (session.allocate(is_shared, state_bytes)?, memory),
+            None => allocate(session, is_shared, state_bytes, creation.size, hints.alignment)?,
+        };
+        // Neighbours reach private memory by cross-memory attach, which is not atomic.
+        if creation.flavor == Flavor::Allocate && memory.backing() != state.area.backing() {
+            flags = (flags - PartFlags::ATOMIC_INTEGERS) | PartFlags::PRIVATE_MEMORY;
+        }
         let state_page = u32::try_from(state.offset / STATE_UNIT_BYTES);
         let state_page = state_page.map_err(|_| error!(NoMemory, "this rank's shared memory has reached 16 TiB"))?;
         let state = state.area.part(0, state_bytes as u64);
         let fixed = (creation.flavor != Flavor::Dynamic).then(|| memory.clone());
-        let exposure = Exposure::new(State::new(state.words()), fixed, session.device_copier());
+        let exclusion = flags.exclusion(size, other_words);
+        let exposure =
+            Exposure::new(State::new(state.words()).with_exclusion(exclusion), fixed, session.device_copier());
         let wire = Arc::new(GroupWire::new(&WORKLIST, session.settings.tuning));
         let inbox = Inbox::new(exposure, wire.clone(), group.rank, group.members.len() as u32);
         let reservation = Reservation::new(inbox.clone())?;
 
-        let is_allocated = creation.flavor == Flavor::Allocate;
-        let mut flags = PartFlags::READY;
-        flags.set(PartFlags::PRIVATE_MEMORY, is_allocated && memory.backing() != state.backing());
+        flags.insert(PartFlags::READY);
         flags.set(PartFlags::ON_DEVICE, memory.backing() == Backing::Device);
         flags.set(PartFlags::ASYNC_PROGRESS, hints.async_progress == Some(true));
         flags.set(PartFlags::LAZY_LOCKS, !hints.eager_locks);
@@ -172,7 +195,9 @@ impl OwnPart {
         // A neighbour may fail to map it, most likely if it is in another rank's file.
         let is_own = size == 0 || file_rank == group.rank && !is_on_device;
         let wants_any_help = creation.flavor == Flavor::Create && hints.async_progress == Some(true);
-        if is_shared && creation.flavor != Flavor::Shared && (!is_own || wants_any_help) {
+        // A neighbour that has no room to map a large part with atomic integers cannot use cross-memory attach either.
+        let may_need_help = exclusion.has_atomic_integers() && size > Tuning::SMALL_PART_BYTES;
+        if is_shared && creation.flavor != Flavor::Shared && (!is_own || wants_any_help || may_need_help) {
             group.expect_rings();
         }
         match creation.flavor {

@@ -17,7 +17,7 @@ use osc_proto::format::{Header, kind};
 use osc_proto::memory::{Area, Backing, Location, ReadWords, Registration, SharedWords};
 use osc_proto::platform::{Part, Platform};
 use osc_proto::policy::{Choice, Domain, Flavor, PartFlags, Plan, Proximity, RouteKind, Target};
-use osc_proto::sync::{State, Topology};
+use osc_proto::sync::{Exclusion, State, Topology};
 use osc_proto::transport::{NativeAccess, Payload, Waiter, Waiting, Wire};
 use osc_proto::{Habit, Result, error};
 use parking_lot::Mutex;
@@ -144,6 +144,10 @@ impl Platform for WindowPlatform {
         Part { window: id, address, size, unit }
     }
 
+    fn exclusion(&self, rank: u32) -> Exclusion {
+        self.parts[rank as usize].exclusion(self.plan.flavor, &self.group)
+    }
+
     fn target(&self, rank: u32) -> Target {
         let (member, failure) = (&self.group.members[rank as usize], &self.group.sharing_failure);
         let proximity = match &member.neighbour {
@@ -170,8 +174,9 @@ impl Platform for WindowPlatform {
     }
 
     fn map_state(&self, rank: u32) -> Result<State> {
-        let (offset, bytes) = (self.parts[rank as usize].state_offset(), 8 * State::words_for(self.parts.len()));
-        Ok(State::new(self.neighbour(rank)?.file.view(offset, bytes)?.words()))
+        let (offset, exclusion) = (self.parts[rank as usize].state_offset(), self.exclusion(rank));
+        let bytes = 8 * State::words_for(self.parts.len()).max(exclusion.stripe_words().end);
+        Ok(State::new(self.neighbour(rank)?.file.view(offset, bytes)?.words()).with_exclusion(exclusion))
     }
 
     fn map_memory(&self, rank: u32) -> Result<(State, Area)> {

@@ -25,6 +25,8 @@ situations! {
     MixedAccess "accesses on the rdma route, mixed domain",
     LateOffer "offers and answers that are very late",
     StalledHolder "CPUs that stall with the accumulate lock",
+    StalledInStripe "CPUs that stall in a part with stripe locks",
+    AtomicIntegers "counts on a part whose integers are changed by CPU atomics",
     Unregistered "regions that cannot be registered",
     ShortAccess "accesses on the shortest path",
     ShortCall "locks, unlocks and flushes on the shortest path",

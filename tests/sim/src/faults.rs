@@ -117,12 +117,18 @@ pub const FAULTS: &[Fault] = faults! {
     from FIRST_MIXED_SEED;
     "a CPU ignores the adapters' side of the accumulate lock" in "sync/accumulate.rs":
         "self.word(REMOTE).load(SeqCst) != 0" => "false";
+    "a stripe's taker ignores the holder of the whole part" in "sync/accumulate.rs":
+        "self.word(SHUT).load(SeqCst) != 0 || " => "";
+    "a taker of the whole part ignores the stripes" in "sync/accumulate.rs":
+        "stripe.load(SeqCst) & 1 == 0" => "stripe.load(SeqCst) != u64::MAX";
+    "an origin does not read the stripes" in "route/native/remote_lock.rs":
+        "!self.stripes.is_empty()" => "false";
     "a CPU's release leaves no trace" in "sync/accumulate.rs":
         "self.host.store(self.before + 2, Release)" => "self.host.store(self.before, Release)";
     "an origin goes on beside a CPU that holds the lock" in "route/native/remote_lock.rs":
-        "self.is_alone || before.is_multiple_of(2)" => "true";
+        "self.is_alone || self.seen.is_free()" => "true";
     "an origin does not read the CPUs' word again" in "route/native/remote_lock.rs":
-        "may_be_alone && self.seen[0] == before" => "may_be_alone";
+        "may_be_alone && self.seen.sum() == before" => "may_be_alone";
     "a shared epoch counts as exclusive" in "route/native/route.rs":
         "epoch == Epoch::Exclusive" => "true";
     "a take-back in an exclusive epoch takes no lock" in "route/native/offer/take_back.rs":

@@ -129,6 +129,12 @@ impl Link {
         self.route.take_error()
     }
 
+    /// The offset in the target's part of a direct `address`. A dynamic window has no stripes, and gets the address.
+    #[inline(always)]
+    pub fn offset_of(&self, address: *mut u8) -> u64 {
+        address as u64 - self.memory.address()
+    }
+
     /// Returns the address of `bytes` at `displacement`, if the target is mapped and they lie inside it. `bytes` must
     /// not be zero.
     #[inline(always)]

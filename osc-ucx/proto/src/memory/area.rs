@@ -33,6 +33,7 @@ pub struct Area {
     bytes: u64,
     address: u64,
     backing: Backing,
+    has_atomic_integers: bool,
     owner: Option<Arc<dyn Any + Send + Sync>>,
 }
 
@@ -49,7 +50,12 @@ impl Area {
         backing: Backing,
         owner: Option<Arc<dyn Any + Send + Sync>>,
     ) -> Self {
-        Self { bytes: bytes as u64, address: start as u64, backing, owner }
+        Self { bytes: bytes as u64, address: start as u64, backing, has_atomic_integers: false, owner }
+    }
+
+    /// Says whether accumulates must change its aligned integers of 4 and 8 bytes by atomics.
+    pub(crate) fn with_atomic_integers(self, has_atomic_integers: bool) -> Self {
+        Self { has_atomic_integers, ..self }
     }
 
     /// The first byte.
@@ -114,7 +120,8 @@ impl Area {
         runs: R,
         device: Option<&'a dyn Foreign>,
     ) -> Option<Checked<'a, R>> {
-        let space = self.backing.space(device).filter(|_| is_within(self.bytes, offset, &runs))?;
+        let space = if self.has_atomic_integers { Some(Space::AtomicIntegers) } else { self.backing.space(device) };
+        let space = space.filter(|_| is_within(self.bytes, offset, &runs))?;
         // SAFETY: the runs lie in the area, which the result borrows.
         Some(unsafe { Checked::new(space, self.address.wrapping_add(offset), runs) })
     }

@@ -1,6 +1,7 @@
 //! Acting on checked memory, whether this CPU can address it or not.
 
 use super::Piece;
+use super::integers::change_integers;
 use crate::{Action, Result, Tuning};
 use osc_data::{Op, Run, Runs};
 use smallvec::SmallVec;
@@ -58,6 +59,8 @@ pub unsafe trait Remote: Foreign {}
 #[derive(Clone, Copy)]
 pub(crate) enum Space<'a> {
     Local,
+    /// Local too, but other CPUs change its aligned integers of 4 and 8 bytes without the accumulate lock.
+    AtomicIntegers,
     Foreign(&'a dyn Foreign),
 }
 
@@ -159,7 +162,7 @@ impl<'a, R: Runs> Checked<'a, R> {
 
     #[inline]
     pub fn is_local(&self) -> bool {
-        matches!(self.space, Space::Local)
+        matches!(self.space, Space::Local | Space::AtomicIntegers)
     }
 
     /// The size of a piece, where an operation on it passes through a buffer or holds the accumulate lock.
@@ -193,10 +196,14 @@ impl<'a, R: Runs> Checked<'a, R> {
             match (action, self.space) {
                 (Action::Put, _) => return self.write(source),
                 (Action::Get, _) => return self.read(result),
-                (Action::Accumulate(reduction), Space::Local) => {
+                // No datatype of MPI splits an integer between two blocks.
+                (_, Space::AtomicIntegers) if action.is_on_atomic_type() && self.runs.grain() >= action.granule() => {
+                    return change_integers(action, self.at, &self.runs, source, result);
+                }
+                (Action::Accumulate(reduction), Space::Local | Space::AtomicIntegers) => {
                     osc_data::reduce(base, &self.runs, reduction, source, std::ptr::null_mut())
                 }
-                (Action::Fetch(reduction), Space::Local) => {
+                (Action::Fetch(reduction), Space::Local | Space::AtomicIntegers) => {
                     osc_data::reduce(base, &self.runs, reduction, source, result)
                 }
                 (Action::Accumulate(_) | Action::Fetch(_), Space::Foreign(_)) | (Action::CompareSwap(_), _) => {
@@ -254,7 +261,7 @@ impl<'a, R: Runs> Checked<'a, R> {
         // SAFETY: as in `perform_raw`; `done` counts the packed bytes of earlier blocks.
         unsafe {
             match self.space {
-                Space::Local => osc_data::gather(self.at as *const u8, &self.runs, packed),
+                Space::Local | Space::AtomicIntegers => osc_data::gather(self.at as *const u8, &self.runs, packed),
                 Space::Foreign(memory) => {
                     self.in_groups(memory, &mut |blocks, done| memory.read(blocks, packed.add(done)))?
                 }
@@ -268,7 +275,7 @@ impl<'a, R: Runs> Checked<'a, R> {
         // SAFETY: as in `read`.
         unsafe {
             match self.space {
-                Space::Local => osc_data::scatter(self.at as *mut u8, &self.runs, packed),
+                Space::Local | Space::AtomicIntegers => osc_data::scatter(self.at as *mut u8, &self.runs, packed),
                 Space::Foreign(memory) => self.in_groups(memory, &mut |blocks, done| {
                     memory.write(blocks, packed.add(done)).map_err(|error| error.after_writing(done))
                 })?,

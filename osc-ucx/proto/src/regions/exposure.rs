@@ -25,8 +25,8 @@ impl Exposure {
     pub fn new(state: State, memory: Option<Area>, device: Option<Arc<dyn Device>>) -> Self {
         let has_device_memory = memory.as_ref().is_some_and(|area| area.backing() == Backing::Device).into();
         Self {
+            fixed: memory.map(|area| area.with_atomic_integers(state.exclusion().has_atomic_integers())),
             state,
-            fixed: memory,
             attached: RwLock::default(),
             device,
             has_device_memory,

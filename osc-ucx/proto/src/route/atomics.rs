@@ -5,8 +5,9 @@ use super::native::{CpuBackoff, Hold, NativeTarget};
 use super::origin::Origin;
 use crate::memory::{Checked, Piece};
 use crate::step::{Cause, Step, until};
-use crate::sync::State;
+use crate::sync::{SpanGuard, State};
 use crate::{Operation, Result};
+use osc_data::Runs;
 use std::sync::Arc;
 use std::sync::atomic::{Ordering::SeqCst, fence};
 
@@ -19,6 +20,13 @@ pub(super) enum Atomics {
     Nic(Arc<NativeTarget>),
     /// The adapter changes the window lock, and this CPU its own side of the accumulate lock.
     Mixed(Arc<NativeTarget>, State),
+}
+
+/// Takes what covers the target of `operation`, whose range is checked.
+#[inline]
+fn try_lock<'a>(state: &'a State, operation: &Operation) -> Option<SpanGuard<'a>> {
+    let (at, span) = (operation.target.at, operation.piece().span());
+    state.try_lock_span(at.wrapping_add_signed(span.start)..at.wrapping_add_signed(span.end))
 }
 
 impl Atomics {
@@ -71,7 +79,7 @@ impl Atomics {
         target: &Checked<'a, Piece<'a>>,
         operation: &Operation,
     ) -> Result<usize> {
-        let lock = &mut || self.cpu_side()?.try_lock_accumulate();
+        let lock = &mut || try_lock(self.cpu_side()?, operation);
         target.apply(operation, operation.range.start, origin.granularity(), lock)
     }
 
@@ -88,9 +96,9 @@ impl Atomics {
             from = match self {
                 _ if !operation.action.is_atomic() => target.apply(operation, from, 0, &mut || Some(()))?,
                 Self::Cpu { state, .. } | Self::Mixed(_, state) => {
-                    let free = until(Cause::AccumulateLock, self.rank(), || state.try_lock_accumulate_if_free());
+                    let free = until(Cause::AccumulateLock, self.rank(), || try_lock(state, operation));
                     let mut held = Some(free.await);
-                    let lock = &mut || held.take().or_else(|| state.try_lock_accumulate());
+                    let lock = &mut || held.take().or_else(|| try_lock(state, operation));
                     target.apply(operation, from, origin.granularity(), lock)?
                 }
                 // In the nic domain no CPU takes its side of the lock, so the adapter's side is enough.

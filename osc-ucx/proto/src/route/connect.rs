@@ -36,12 +36,17 @@ fn open(origin: &Origin, rank: u32, kind: RouteKind, backing: Backing) -> Result
         Domain::Mixed => native(Some(state.clone())).map(|native| Atomics::Mixed(native, state)),
     };
     let mapped = |state: State, memory: Option<Area>| {
+        let memory = memory.map(|area| area.with_atomic_integers(state.exclusion().has_atomic_integers()));
         Ok(Box::new(MappedRoute::new(memory, atomics(state.clone())?, state)) as Box<dyn Route>)
     };
     match kind {
         RouteKind::Own => mapped(origin.state().clone(), origin.inbox.exposure.fixed.clone()),
         RouteKind::Mapped => origin.platform.map_memory(rank).and_then(|(state, memory)| mapped(state, Some(memory))),
-        RouteKind::Ring => Ok(Box::new(RingRoute::open(origin, rank, backing, atomics)?)),
+        RouteKind::Ring => {
+            // Cross-memory attach is not atomic, so it must treat a part with atomic integers as out of its reach.
+            let backing = if origin.platform.exclusion(rank).has_atomic_integers() { Backing::Driver } else { backing };
+            Ok(Box::new(RingRoute::open(origin, rank, backing, atomics)?))
+        }
         RouteKind::Message => Ok(Box::new(MessageRoute::open(origin, rank))),
         RouteKind::Rdma => Ok(Box::new(NativeRoute::new(origin, native(None)?))),
     }

@@ -1,6 +1,7 @@
 //! The words of a window's state region, and the lock protocol on them.
 
 mod accumulate;
+mod exclusion;
 mod groups;
 mod host;
 mod lease;
@@ -12,7 +13,8 @@ mod status;
 mod topology;
 pub(crate) mod word;
 
-pub use accumulate::AccumulateGuard;
+pub use accumulate::{AccumulateGuard, SpanGuard};
+pub use exclusion::Exclusion;
 pub(crate) use groups::LockGroups;
 pub(crate) use host::HostWords;
 pub(crate) use lease::LeaseSlot;

@@ -1,6 +1,6 @@
 //! The state region: what other ranks change, besides window memory.
 
-use super::{GUARD, Words, word};
+use super::{Exclusion, GUARD, Words, word};
 use crate::memory::{AtomicU64, SharedWords};
 use std::convert::Infallible;
 use std::sync::atomic::Ordering::*;
@@ -57,7 +57,7 @@ const _: () = assert!(Calls::all().bits() < 1 << Arrival::NUMBER_SHIFT, "the cal
 
 /// A state region that is mapped in this process.
 #[derive(Clone)]
-pub struct State(SharedWords<{ word::POSTS }>);
+pub struct State(SharedWords<{ word::POSTS }>, Exclusion);
 
 impl State {
     /// The size of the state region of a window with `ranks` ranks.
@@ -106,7 +106,7 @@ impl State {
         (word::POSTS + ranks.div_ceil(64)).next_multiple_of(word::GROUP)
     }
 
-    /// The size in the mixed domain, which has words for each peer. Only its owner maps those.
+    /// The size in the mixed domain, which has words for each peer.
     pub fn words_with_peers(ranks: usize) -> usize {
         Self::first_word_of_peer(ranks, ranks)
     }
@@ -122,7 +122,18 @@ impl State {
 
     /// At least [`Self::words_for`] words, which are zero before any rank uses them.
     pub fn new(words: SharedWords) -> Self {
-        Self(words.at_least())
+        Self(words.at_least(), Exclusion::ONE_LOCK)
+    }
+
+    /// The state region of a part whose accumulates exclude each other in this way.
+    pub fn with_exclusion(self, exclusion: Exclusion) -> Self {
+        assert!(exclusion.stripe_words().end <= self.0.len(), "the state region holds its stripe locks");
+        Self(self.0, exclusion)
+    }
+
+    #[inline(always)]
+    pub(crate) fn exclusion(&self) -> Exclusion {
+        self.1
     }
 
     #[inline(always)]

@@ -16,6 +16,10 @@ pub const HOST: usize = 16;
 pub const HOST_WAITS: usize = 17;
 /// The adapters' side of the accumulate lock: one while held.
 pub const REMOTE: usize = 18;
+/// Not zero while the stripe locks give way to `HOST`. Only the holder of `HOST` changes it.
+pub const SHUT: usize = 19;
+/// How many stripe locks end the state region of a part that has any.
+pub const STRIPES: usize = 16;
 pub const COMPLETES: usize = 32;
 pub const PAIR_FENCES: usize = 40;
 /// Two for each round: a rank can be one barrier ahead, and its signals may overtake each other.

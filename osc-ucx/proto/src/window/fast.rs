@@ -4,16 +4,20 @@
 //! whether it did the work. If not, nothing has changed, and the ordinary call does it or reports why it cannot.
 
 use super::Window;
-
+use crate::Action;
+use crate::memory::change_integer;
 use crate::statistics::{Statistic, Tally};
 use crate::sync::State;
-use osc_data::Reduction;
+use osc_data::{Element, Reduction};
+use std::ptr::{null, null_mut};
 
 /// Some checked bytes of a mapped target.
 pub struct Word<'a> {
     tally: &'a Tally,
     state: &'a State,
     address: *mut u8,
+    /// Their offset in the target's part, which selects their stripe.
+    offset: u64,
     bytes: usize,
 }
 
@@ -36,7 +40,7 @@ impl<'a> Fast<'a> {
         let link = self.0.targets.links.get(rank).filter(|link| link.access.is_open(&self.0.targets.mode))?;
         let state = link.state.as_ref()?;
         let address = link.direct_address(displacement, bytes)?;
-        Some(Word { tally: Tally::current()?, state, address, bytes })
+        Some(Word { tally: Tally::current()?, state, address, offset: link.offset_of(address), bytes })
     }
 
     /// Counts a call that has nothing to wait for. It returns false if progress is due.
@@ -73,7 +77,15 @@ impl Word<'_> {
     /// The bytes are one element of the reduction's type. The pointers are valid for it, except a source that `NoOp` does not read.
     #[inline(always)]
     pub unsafe fn reduce(self, reduction: Reduction, source: *const u8, result: Option<*mut u8>) -> bool {
-        let Some(_guard) = self.state.try_lock_accumulate() else { return false };
+        if self.state.exclusion().has_atomic_integers() {
+            let action = if result.is_some() { Action::Fetch(reduction) } else { Action::Accumulate(reduction) };
+            if action.is_on_atomic_type() {
+                // SAFETY: as in `put`.
+                return unsafe { change_integer(action, self.address, source, null(), result.unwrap_or(null_mut())) }
+                    && self.count();
+            }
+        }
+        let Some(_guard) = self.state.try_lock_stripe(self.offset, self.bytes) else { return false };
         self.count();
         // SAFETY: as in `put`.
         unsafe { reduction.apply_one(self.address, source, result) };
@@ -86,7 +98,16 @@ impl Word<'_> {
     /// The pointers are valid for the element.
     #[inline(always)]
     pub unsafe fn compare_swap(self, new: *const u8, expected: *const u8, result: *mut u8) -> bool {
-        let Some(_guard) = self.state.try_lock_accumulate() else { return false };
+        if self.state.exclusion().has_atomic_integers() {
+            let action = match self.bytes {
+                8 => Action::CompareSwap(Element::U64),
+                4 => Action::CompareSwap(Element::U32),
+                _ => return false,
+            };
+            // SAFETY: as in `put`.
+            return unsafe { change_integer(action, self.address, new, expected, result) } && self.count();
+        }
+        let Some(_guard) = self.state.try_lock_stripe(self.offset, self.bytes) else { return false };
         // SAFETY: as in `put`, and the element fits `old` and `wanted`.
         let swap = |bytes| unsafe {
             let (mut old, mut wanted) = (0u64, 0u64);

@@ -5,8 +5,9 @@ use crate::epoch::{Link, Mode};
 use crate::memory::Contiguous;
 use crate::protocol::Protocol;
 use crate::step::Cause;
-use crate::sync::{AccumulateGuard, State};
+use crate::sync::{SpanGuard, State};
 use crate::{Action, Result, Tuning};
+use std::ops::Range;
 
 /// An operation that is contiguous on every side. Its fields are as in [`Operation`](crate::Operation).
 #[derive(Clone, Copy)]
@@ -33,19 +34,26 @@ impl Window {
                 && bytes < Tuning::SHARED_COPY_BYTES
                 && counter.is_none_or(|counter| link.is_immediate && self.may_notify(link, counter))
         });
-        let direct = link.and_then(|link| Some((link.direct_address(displacement, bytes)?, link.state.as_ref()?)));
-        let lock = |state| State::try_lock_accumulate(state).unwrap_or_else(|| self.await_accumulate_lock(rank, state));
+        let direct = link.and_then(|link| {
+            let (target, state) = (link.direct_address(displacement, bytes)?, link.state.as_ref()?);
+            let needs_atomics = action.is_on_atomic_type() && state.exclusion().has_atomic_integers();
+            (!needs_atomics).then(|| (target, (state, link.offset_of(target))))
+        });
+        let lock = |(state, offset)| match State::try_lock_stripe(state, offset, bytes) {
+            Some(guard) => guard.into(),
+            None => self.await_accumulate_lock(rank, state, offset..offset + bytes as u64),
+        };
         // SAFETY: the target was checked, and the caller vouches for the rest.
         unsafe {
             match (direct, action) {
                 (Some((target, _)), Action::Put) => osc_data::copy(target, source, bytes),
                 (Some((target, _)), Action::Get) => osc_data::copy(result, target, bytes),
-                (Some((target, state)), Action::Accumulate(reduction)) => {
-                    let _guard = lock(state);
+                (Some((target, place)), Action::Accumulate(reduction)) => {
+                    let _guard = lock(place);
                     reduction.apply(target, source, bytes);
                 }
-                (Some((target, state)), Action::Fetch(reduction)) => {
-                    let _guard = lock(state);
+                (Some((target, place)), Action::Fetch(reduction)) => {
+                    let _guard = lock(place);
                     reduction.fetch_apply(target, source, result, bytes);
                 }
                 (None, _) | (_, Action::CompareSwap(_)) => {
@@ -82,9 +90,8 @@ impl Window {
         self.issue(rank, displacement, &mut operation)
     }
 
-    #[cold]
     #[inline(never)]
-    fn await_accumulate_lock<'a>(&self, rank: u32, state: &'a State) -> AccumulateGuard<'a> {
-        self.targets.origin.wait_for(Cause::AccumulateLock, Some(rank), || state.try_lock_accumulate_if_free())
+    fn await_accumulate_lock<'a>(&self, rank: u32, state: &'a State, span: Range<u64>) -> SpanGuard<'a> {
+        self.targets.origin.wait_for(Cause::AccumulateLock, Some(rank), || state.try_lock_span(span.clone()))
     }
 }

@@ -9,7 +9,7 @@ use osc_proto::channel::RingSender;
 use osc_proto::memory::{Area, Location, NativeWords, ReadWords, Registration, SharedWords};
 use osc_proto::platform::{Part, Platform};
 use osc_proto::policy::{Choice, RouteKind, Target};
-use osc_proto::sync::{State, Topology};
+use osc_proto::sync::{Exclusion, State, Topology};
 use osc_proto::transport::{NativeAccess, Waiter, Waiting};
 use osc_proto::{Result, error};
 use std::sync::{Arc, OnceLock};
@@ -88,6 +88,10 @@ impl Platform for Services {
         Part { window: window_id(rank, self.window), address, size, unit: spec.unit.into() }
     }
 
+    fn exclusion(&self, rank: u32) -> Exclusion {
+        cluster().site(self.window, rank).exclusion
+    }
+
     fn target(&self, rank: u32) -> Target {
         let cluster = cluster();
         cluster.machine.target(cluster.specs[self.window], self.rank, rank)
@@ -111,7 +115,7 @@ impl Platform for Services {
     fn map_memory(&self, rank: u32) -> Result<(State, Area)> {
         let cluster = cluster();
         let site = cluster.site(self.window, rank);
-        Ok((State::new(site.state.words()), site.memory.area()))
+        Ok((site.state(), site.memory.area()))
     }
 
     fn map_region(&self, Location { file: [rank, file], offset }: Location, bytes: u64) -> Result<Area> {

@@ -12,7 +12,6 @@ use osc_proto::channel::{Doorbell, Inbox, Ring, RingSender, RingTarget};
 use osc_proto::format::{Header, Records, kind};
 use osc_proto::memory::Remote;
 use osc_proto::regions::Exposure;
-use osc_proto::sync::State;
 use osc_proto::transport::Waiting;
 use osc_proto::window::Window;
 use osc_proto::worklist::Worklist;
@@ -50,7 +49,7 @@ impl Process {
         for (index, spec) in cluster.specs.iter().enumerate() {
             let site = cluster.site(index, self.rank);
             let memory = (spec.flavor != Flavor::Dynamic).then(|| site.memory.area());
-            let exposure = Exposure::new(State::new(site.state.words()), memory, None);
+            let exposure = Exposure::new(site.state(), memory, None);
             let tuning = Tuning { offer_patience_trips: cluster.machine.offer_patience_trips, ..Tuning::default() };
             let network = Network { rank: self.rank, tuning, worklist: self.worklist.clone() };
             let inbox = Inbox::new(exposure, Arc::new(network), self.rank, cluster.machine.ranks());

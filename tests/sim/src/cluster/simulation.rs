@@ -18,8 +18,8 @@ pub fn simulate<T>(machine: Machine, specs: Vec<WindowSpec>, seed: u64, drive: i
     let _alone = ALONE.lock();
     let ranks = machine.ranks();
     let sites = |spec: &WindowSpec| {
-        let domain = machine.plan(*spec).domain;
-        (0..ranks).map(|_| Site::new(spec.bytes, ranks, domain)).collect()
+        let plan = machine.plan(*spec);
+        (0..ranks).map(|_| Site::new(&machine, *spec, &plan)).collect()
     };
     let cluster = Rc::new(Cluster {
         sites: specs.iter().map(sites).collect(),

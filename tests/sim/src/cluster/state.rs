@@ -8,8 +8,8 @@ use fastrand::Rng;
 use osc_proto::Contact;
 use osc_proto::channel::{Inbox, RingSender};
 use osc_proto::epoch::PendingLocks;
-use osc_proto::policy::Domain;
-use osc_proto::sync::{State, Topology};
+use osc_proto::policy::{Domain, Flavor, PartFlags, Plan};
+use osc_proto::sync::{Exclusion, State, Topology};
 use osc_proto::transport::Cause;
 use osc_proto::window::Window;
 use osc_proto::worklist::Worklist;
@@ -27,6 +27,7 @@ pub(super) const LONGEST_TURN_NS: u64 = 1_000_000;
 pub struct Site {
     pub memory: Memory,
     pub state: Memory,
+    pub exclusion: Exclusion,
     pub(super) logs: RefCell<Vec<Memory>>,
     pub(super) counters: RefCell<Vec<Memory>>,
     pub(super) is_freed: Cell<bool>,
@@ -95,16 +96,19 @@ pub fn cluster() -> Rc<Cluster> {
 }
 
 impl Site {
-    pub(super) fn new(bytes: usize, ranks: u32, domain: Domain) -> Self {
-        let words = if domain == Domain::Mixed { State::words_with_peers } else { State::words_for };
-        let state = Memory::zeroed(8 * words(ranks as usize));
+    pub(super) fn new(machine: &Machine, spec: WindowSpec, plan: &Plan) -> Self {
+        let words = if plan.domain == Domain::Mixed { State::words_with_peers } else { State::words_for };
+        let (words, size) = (words(machine.ranks() as usize), spec.bytes as u64);
+        let is_mapped = spec.flavor == Flavor::Allocate && machine.shared_memory;
+        let flags = if is_mapped { plan.choose_exclusion(size, spec.single_intrinsic) } else { PartFlags::empty() };
+        let exclusion = flags.exclusion(size, words);
+        let state = Memory::zeroed(8 * words.max(exclusion.stripe_words().end));
         let (logs, counters) = Default::default();
-        Self { memory: Memory::zeroed(bytes), state, logs, counters, is_freed: Cell::new(false) }
+        Self { memory: Memory::zeroed(spec.bytes), state, exclusion, logs, counters, is_freed: Cell::new(false) }
     }
 
-    /// The state region, for a rank that plays a stalled holder of the accumulate lock.
     pub fn state(&self) -> State {
-        State::new(self.state.words())
+        State::new(self.state.words()).with_exclusion(self.exclusion)
     }
 
     pub fn state_bytes(&self) -> usize {

@@ -48,12 +48,19 @@ impl<'a> Rank<'a> {
         let (window, spec) = (self.window(), self.cluster.specs[self.window]);
         let is_mapped =
             matches!(self.cluster.machine.route(spec, self.rank, target), RouteKind::Own | RouteKind::Mapped);
-        if !is_mapped || window.plan().domain != Domain::Mixed || window.plan().uses_intrinsics(spec.bytes as u64) {
+        let (site, domain) = (self.cluster.site(self.window, target), window.plan().domain);
+        let has_stripes = site.exclusion.has_stripes();
+        if site.exclusion.has_atomic_integers() {
+            Seen::AtomicIntegers.note();
+        }
+        let has_two_kinds_of_takers = domain == Domain::Mixed || domain == Domain::Cpu && has_stripes;
+        if !is_mapped || !has_two_kinds_of_takers || window.plan().uses_intrinsics(spec.bytes as u64) {
             return;
         }
-        let state = self.cluster.site(self.window, target).state();
-        let Some(_guard) = state.try_lock_accumulate() else { return };
-        Seen::StalledHolder.note();
+        let state = site.state();
+        let locked_bytes = if self.cluster.chance(80) { 8 } else { 8 + self.cluster.below(spec.bytes as u64 - 8) };
+        let Some(_guard) = state.try_lock_span(0..locked_bytes) else { return };
+        if has_stripes { Seen::StalledInStripe } else { Seen::StalledHolder }.note();
         let seen = self.memory(target).read(0..8);
         pause(self.cluster.turn(15));
         self.memory(target).write(0, &(integer(&seen) + 1).to_le_bytes());

@@ -7,14 +7,15 @@
 //!          send the release of REMOTE, and do not wait for it
 //! ```
 //!
-//! A CPU that comes after trip 1 sees `REMOTE`, and writes nothing. One that came earlier shows in `HOST`.
+//! A CPU that comes after trip 1 sees `REMOTE`, and writes nothing. One that came earlier shows in `HOST`, or in
+//! a stripe lock. Where a part has those, they are read with `HOST` and must be even and unchanged too.
 
 use super::image::Image;
 use super::target::NativeTarget;
-use crate::memory::Atomic;
+use crate::memory::{Atomic, Trip};
 use crate::route::origin::Origin;
 use crate::step::{Cause, Wait};
-use crate::sync::word::{HOST, REMOTE};
+use crate::sync::word::{GROUP, HOST, REMOTE};
 use crate::{Result, Tuning};
 
 /// The origin leaves the lock free for a while when a CPU waits for it. Remote origins that take it one after another
@@ -39,14 +40,50 @@ impl CpuBackoff {
     }
 }
 
+/// The CPUs' side of the lock, as last read.
+struct CpuSide {
+    /// `HOST` and `HOST_WAITS`.
+    words: [u64; 2],
+    stripes: Vec<u64>,
+}
+
+impl CpuSide {
+    fn of(target: &NativeTarget) -> Self {
+        Self { words: [0; 2], stripes: vec![0; target.stripe_words.len()] }
+    }
+
+    fn get<'a>(&'a mut self, target: &NativeTarget, trip: &mut Trip<'a, NativeTarget>) -> Result<()> {
+        if !self.stripes.is_empty() {
+            trip.get_words(target.stripe_words.start, &mut self.stripes)?;
+        }
+        trip.get_words(HOST, &mut self.words)
+    }
+
+    fn locks(&self) -> impl Iterator<Item = u64> {
+        self.stripes.iter().step_by(GROUP).copied().chain([self.words[0]])
+    }
+
+    fn is_free(&self) -> bool {
+        self.locks().all(|lock| lock.is_multiple_of(2))
+    }
+
+    /// No lock falls below an even value that it has had. So if they were all free, an equal sum means that none has moved.
+    fn sum(&self) -> u64 {
+        self.locks().fold(0, u64::wrapping_add)
+    }
+
+    fn waits(&self) -> u64 {
+        self.words[1]
+    }
+}
+
 /// This origin holds the adapters' side of the lock, and must release it.
 #[must_use]
 pub(in crate::route) struct Hold<'a> {
     origin: &'a Origin,
     target: &'a NativeTarget,
     backoff: &'a mut CpuBackoff,
-    /// `HOST` and `HOST_WAITS`, as last read.
-    seen: [u64; 2],
+    seen: CpuSide,
     /// No CPU holds the other side any more.
     is_alone: bool,
 }
@@ -67,20 +104,20 @@ impl<'a> Hold<'a> {
         while !is_needless() {
             let start = origin.wire().now();
             if start >= backoff.not_before {
-                let (mut seen, mut holder) = ([0; 2], 1);
+                let (mut seen, mut holder) = (CpuSide::of(target), 1);
                 let attempt = target.trip(|trip| {
                     trip.atomic_on_word(REMOTE, Atomic::SwapIfEqual(0), 1, &mut holder)?;
-                    trip.get_words(HOST, &mut seen)
+                    seen.get(target, trip)
                 });
                 attempt.await?;
                 target.access.contact.note_trip(origin.wire().now() - start);
                 if holder == 0 {
                     wait.end().await;
-                    backoff.waits = Some(seen[1]);
+                    backoff.waits = Some(seen.waits());
                     target.land_words().await?;
                     return Ok(Some(Self { origin, target, backoff, seen, is_alone: false }));
                 }
-                backoff.note(origin, target, seen[1]);
+                backoff.note(origin, target, seen.waits());
             }
             wait.pause().await;
         }
@@ -100,17 +137,17 @@ impl<'a> Hold<'a> {
         }
         let mut wait = Wait::new(Cause::AccumulateLock, self.target.rank);
         loop {
-            let before = self.seen[0];
-            let may_be_alone = self.is_alone || before.is_multiple_of(2);
+            let before = self.seen.sum();
+            let may_be_alone = self.is_alone || self.seen.is_free();
             let attempt = self.target.trip(|trip| {
-                trip.get_words(HOST, &mut self.seen)?;
+                self.seen.get(self.target, trip)?;
                 if may_be_alone && !words.is_empty() {
                     trip.get_words(first, words)?;
                 }
                 image.as_mut().filter(|_| may_be_alone).map_or(Ok(()), |image| image.get(trip))
             });
             attempt.await?;
-            self.is_alone |= may_be_alone && self.seen[0] == before;
+            self.is_alone |= may_be_alone && self.seen.sum() == before;
             if self.is_alone {
                 wait.end().await;
                 return Ok(());
@@ -123,7 +160,7 @@ impl<'a> Hold<'a> {
     pub async fn release(self) -> Result<()> {
         let landed = self.target.land_puts().await;
         let released = self.target.access.state.post_add(REMOTE, u64::MAX).await;
-        self.backoff.note(self.origin, self.target, self.seen[1]);
+        self.backoff.note(self.origin, self.target, self.seen.waits());
         landed.and(released)
     }
 }

@@ -12,6 +12,7 @@ use crate::sync::word::HOST;
 use crate::transport::NativeAccess;
 use crate::{Operation, Result};
 use parking_lot::Mutex;
+use std::ops::Range;
 use std::sync::Arc;
 
 pub(in crate::route) struct NativeTarget {
@@ -23,6 +24,8 @@ pub(in crate::route) struct NativeTarget {
     pub uses_intrinsics: bool,
     /// This is false in the cpu domain, where no adapter may change a lock word.
     pub(super) uses_atomics: bool,
+    /// The words of its state region that hold stripe locks.
+    pub(super) stripe_words: Range<usize>,
     pub(super) writes: Writes,
     /// None for a dynamic window, where each region has its own.
     pub(super) backing: Option<Backing>,
@@ -41,6 +44,7 @@ impl NativeTarget {
             access: origin.platform.open_native(rank)?,
             uses_intrinsics: origin.plan.uses_intrinsics(part.size),
             uses_atomics: origin.plan.domain != Domain::Cpu,
+            stripe_words: origin.platform.exclusion(rank).stripe_words(),
             writes: Writes::default(),
             backing: (!origin.plan.is_dynamic()).then_some(backing),
             regions: TargetRegions::new(rank, None),
