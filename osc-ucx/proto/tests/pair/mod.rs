@@ -1,6 +1,6 @@
 //! Two ranks of one window in one process, for real threads and for the fuzz targets.
 
-use osc_proto::channel::{Inbox, Ring, RingSender, RingTarget};
+use osc_proto::channel::{Doorbell, Inbox, Ring, RingSender, RingTarget};
 use osc_proto::format::{Header, Records, kind};
 use osc_proto::memory::{Area, Backing, Buffer, Location, Place, ReadWords, Registration, SharedWords};
 use osc_proto::platform::{Part, Platform};
@@ -81,7 +81,7 @@ impl End {
             log: Block::new(512),
             incoming_ring: Block::new(if has_ring { Ring::BYTES / 8 } else { 0 }),
             mail: Mutex::default(),
-            heartbeat: Block::new(1),
+            heartbeat: Block::new(2),
             worklist: Worklist::default(),
             handlers: OnceLock::new(),
         }
@@ -278,6 +278,8 @@ impl Platform for Side {
         let end = &self.ends[rank as usize];
         let target = RingTarget {
             heartbeat: end.heartbeat.words(),
+            doorbell: Doorbell::new(end.heartbeat.words().from(1), 1),
+            neighbours: 1,
             memory: None,
             wake: Box::new(|| false),
             clock: || 0,
