@@ -170,3 +170,35 @@ pub(crate) fn hull(so_far: Option<Range<i64>>, next: Range<i64>) -> Range<i64> {
         None => next,
     }
 }
+
+/// One block of this many bytes, at offset zero. Code that is generic over [`Runs`] loses its loops for this type.
+#[derive(Clone, Copy)]
+pub struct OneBlock(pub usize);
+
+// SAFETY: every method forwards to a `Run`.
+unsafe impl Runs for OneBlock {
+    #[inline(always)]
+    fn bytes(&self) -> usize {
+        self.0
+    }
+
+    #[inline(always)]
+    fn span(&self) -> Range<i64> {
+        Run::block(0, self.0).span()
+    }
+
+    #[inline(always)]
+    fn for_each(&self, visit: impl FnMut(Run)) {
+        Run::block(0, self.0).for_each(visit);
+    }
+
+    #[inline(always)]
+    fn all(&self, holds: impl FnMut(Run) -> bool) -> bool {
+        Run::block(0, self.0).all(holds)
+    }
+
+    #[inline(always)]
+    fn grain(&self) -> usize {
+        self.0
+    }
+}

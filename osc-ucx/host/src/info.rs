@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::cell::{Cell, RefCell};
-use std::ffi::{CStr, c_char};
+use std::ffi::{CStr, CString, c_char};
 use std::marker::PhantomData;
 use std::ptr;
 
@@ -65,8 +65,8 @@ pub trait Subscriber {
 }
 
 thread_local! {
-    /// The value that `publish` is subscribing with, for the host's immediate call back.
-    static PUBLISHING: Cell<*const c_char> = const { Cell::new(ptr::null()) };
+    /// While `publish` subscribes, the answer to the host's immediate call back.
+    static PUBLISHING: Cell<Option<*const c_char>> = const { Cell::new(None) };
     /// The latest answer, which the host copies as soon as the callback returns.
     static ANSWER: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
 }
@@ -77,22 +77,25 @@ pub fn host_shows_memory_kinds(win: Win) -> bool {
     version::knows_memory_kinds() && unsafe { version::info_value(win.info(), c"mpi_memory_alloc_kinds") }.is_some()
 }
 
-/// Shows `value` under `key`, whatever the user gave at creation, and sends later changes of the key to `S`.
+/// Shows each value under its key, whatever the user gave at creation, and sends later changes of the keys to `S`.
 ///
 /// Open MPI 4 can show only the user's own text after `MPI_Win_set_info`. So there, a key whose new value is not
 /// the one in effect is hidden until it is set again.
-pub fn publish<S: Subscriber>(win: Win, key: &CStr, value: &CStr) {
+pub fn publish<S: Subscriber>(win: Win, pairs: &[(&CStr, CString)]) {
+    // Version 4 searches the info five times for each subscription, so there the values are added afterwards.
+    let adds_later = version::echoes_set_info();
     // SAFETY: the window and its info are live, and the host copies the strings.
     unsafe {
-        if !version::can_subscribe(key) {
-            mca::opal_info_set(win.info(), key.as_ptr(), value.as_ptr());
-            return;
+        for (key, value) in pairs.iter().filter(|(key, _)| version::can_subscribe(key)) {
+            PUBLISHING.set(Some(if adds_later { ptr::null() } else { value.as_ptr() }));
+            mca::opal_infosubscribe_subscribe(win.raw(), key.as_ptr(), value.as_ptr(), answer::<S>);
+            PUBLISHING.set(None);
+            if let Some(requested) = version::requested_value_key(key) {
+                mca::opal_info_delete(win.info(), requested.as_ptr().cast());
+            }
         }
-        PUBLISHING.set(value.as_ptr());
-        mca::opal_infosubscribe_subscribe(win.raw(), key.as_ptr(), value.as_ptr(), answer::<S>);
-        PUBLISHING.set(ptr::null());
-        if let Some(requested) = version::requested_value_key(key) {
-            mca::opal_info_delete(win.info(), requested.as_ptr());
+        for (key, value) in pairs.iter().filter(|_| adds_later) {
+            mca::opal_info_set(win.info(), key.as_ptr(), value.as_ptr());
         }
     }
 }
@@ -102,8 +105,8 @@ unsafe extern "C" fn answer<S: Subscriber>(
     key: *const c_char,
     value: *const c_char,
 ) -> *const c_char {
-    if !PUBLISHING.get().is_null() {
-        return PUBLISHING.get();
+    if let Some(answer) = PUBLISHING.get() {
+        return answer;
     }
     // SAFETY: the host passes the window that subscribed, and two C strings.
     let (win, key, value) = unsafe { (Win::from_raw(win), CStr::from_ptr(key), CStr::from_ptr(value)) };

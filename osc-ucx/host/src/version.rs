@@ -1,6 +1,6 @@
 //! Which Open MPI this is, and what differs between its versions.
 
-use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicI32, Ordering};
 use std::{mem, ptr};
@@ -148,15 +148,19 @@ unsafe fn take_string(string: *mut u8) -> String {
 }
 
 /// The hidden key under which version 4 keeps what the user asked for. `MPI_Win_get_info` shows that value while it exists.
-pub(crate) fn requested_value_key(key: &CStr) -> Option<CString> {
-    is_4().then(|| CString::new([REQUESTED_PREFIX, key.to_bytes()].concat()).unwrap_or_default())
+pub(crate) fn requested_value_key(key: &CStr) -> Option<[u8; LONGEST_KEY + 1]> {
+    let mut hidden = [0; LONGEST_KEY + 1];
+    let (prefix, rest) = hidden[..LONGEST_KEY].split_at_mut(REQUESTED_PREFIX.len());
+    prefix.copy_from_slice(REQUESTED_PREFIX);
+    rest.get_mut(..key.count_bytes())?.copy_from_slice(key.to_bytes());
+    is_4().then_some(hidden)
 }
 
+const LONGEST_KEY: usize = 36;
 const REQUESTED_PREFIX: &[u8] = b"_OMPI_IN_";
 
 /// Version 4 refuses a subscription if its hidden key would be too long.
 pub(crate) fn can_subscribe(key: &CStr) -> bool {
-    const LONGEST_KEY: usize = 36;
     !is_4() || REQUESTED_PREFIX.len() + key.count_bytes() <= LONGEST_KEY
 }
 

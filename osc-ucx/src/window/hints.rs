@@ -75,7 +75,7 @@ impl Hints {
             same_size: false,
             same_disp_unit: false,
         };
-        for key in KEYS {
+        for key in if info.key_count() == 0 { &[][..] } else { &KEYS } {
             info.get_string(key).inspect(|value| hints.set(name(key), value));
         }
         hints
@@ -148,10 +148,10 @@ impl Hints {
     pub fn publish<S: Subscriber>(&self, win: Win) {
         let is_left_to_host = |key: &CStr| name(key).ends_with("memory_alloc_kinds");
         let host_answers = info::host_shows_memory_kinds(win);
-        for key in KEYS.into_iter().filter(|key| !(host_answers && is_left_to_host(key))) {
-            let value = self.get(name(key)).and_then(|value| CString::new(value.as_bytes()).ok());
-            value.inspect(|value| info::publish::<S>(win, key, value));
-        }
+        let keys = KEYS.into_iter().filter(|key| !(host_answers && is_left_to_host(key)));
+        let pairs: Vec<_> =
+            keys.filter_map(|key| Some((key, CString::new(self.get(name(key))?.as_bytes()).ok()?))).collect();
+        info::publish::<S>(win, &pairs);
     }
 }
 

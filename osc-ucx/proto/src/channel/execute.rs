@@ -2,12 +2,13 @@
 
 use crate::ErrorClass;
 use crate::error::Written;
-use crate::format::record::{Record, RecordFlags};
+use crate::format::record::{PlainKind, Record, RecordFlags};
 use crate::format::{Fault, Flags, Records};
 use crate::memory::{Checked, KnownRegion};
 use crate::regions::Exposure;
 use crate::sync::State;
-use osc_data::{Run, Runs};
+use float_env::{Environment, Guard};
+use osc_data::{OneBlock, Run, Runs};
 
 /// The window that a batch is applied to: the target's own, or the origin's view of it in a take-over.
 pub trait Served {
@@ -123,6 +124,12 @@ pub(super) fn apply_records(
     let mut filled = 0;
     let mut known = KnownRegion::default();
     while !records.is_empty() {
+        if outcome.already_written == 0 {
+            filled += apply_plain(window, is_atomic, &mut records, &mut results[filled..], &mut known);
+            if records.is_empty() {
+                break;
+            }
+        }
         let left = records.0.len();
         let checked = records.decode().filter(|record| is_atomic || !record.action.is_atomic()).and_then(|record| {
             let bytes =
@@ -154,6 +161,39 @@ pub(super) fn apply_records(
         filled += result.len();
     }
     true
+}
+
+/// Applies the leading records that are plain, valid, and on memory that this CPU addresses, so that nothing can go
+/// wrong. Returns the bytes of their results.
+#[inline(always)]
+fn apply_plain(
+    window: &impl Served,
+    is_atomic: bool,
+    records: &mut Records,
+    results: &mut [u8],
+    known: &mut KnownRegion,
+) -> usize {
+    let mut kind = PlainKind::default();
+    let mut rest = *records;
+    let mut filled = 0;
+    // Changing the floating-point environment takes longer than a small reduction, so it lasts from one to the next.
+    let mut entered: Option<(Environment, Guard)> = None;
+    while let Some((offset, bytes, source)) = rest.take_plain(&mut kind)
+        && (is_atomic || !kind.action.is_atomic())
+        && let Some(result) = results.get_mut(filled..filled + kind.action.result_bytes(bytes))
+        && let Some(target) = window.check(offset, OneBlock(bytes), known).filter(Checked::is_local)
+    {
+        if entered.as_ref().is_none_or(|(environment, _)| *environment != kind.environment) {
+            drop(entered.take());
+            entered = kind.action.enter(kind.environment).map(|guard| (kind.environment, guard));
+        }
+        if target.perform(kind.action, source, result).is_err() {
+            break;
+        }
+        filled += result.len();
+        *records = rest;
+    }
+    filled
 }
 
 #[inline]

@@ -394,14 +394,13 @@ impl Sender {
     #[inline]
     pub fn seal(&mut self, carrier: &mut impl Carrier) {
         let Some((to, flags)) = self.opened.take() else { return };
-        let mut batch = std::mem::take(&mut self.open);
-        if flags.contains(Flags::ACKNOWLEDGE) || batch.result_bytes != 0 {
+        if flags.contains(Flags::ACKNOWLEDGE) || self.open.result_bytes != 0 {
             self.tickets.asked = self.tickets.issued;
         }
         if self.queue.is_empty() && carrier.has_room() {
-            self.send_batch(to, flags, &mut batch, carrier);
-            self.open = batch;
+            self.send_batch(to, flags, None, carrier);
         } else {
+            let batch = std::mem::take(&mut self.open);
             self.queued_bytes += batch.cost();
             self.queue.push_back(Item { to, flags, content: Content::Batch(batch) });
         }
@@ -425,7 +424,7 @@ impl Sender {
         match &mut item.content {
             Content::Batch(batch) => {
                 self.queued_bytes -= batch.cost();
-                self.send_batch(item.to, item.flags, batch, carrier);
+                self.send_batch(item.to, item.flags, Some(batch), carrier);
             }
             Content::Transfer(transfer) => {
                 self.send_piece(item.to, item.flags, transfer, carrier);
@@ -438,15 +437,19 @@ impl Sender {
         }
     }
 
-    #[inline]
-    fn send_batch(&mut self, to: Destination, flags: Flags, batch: &mut Batch, carrier: &mut impl Carrier) {
+    /// Sends a batch from the queue, or else the open one.
+    #[inline(always)]
+    fn send_batch(&mut self, to: Destination, flags: Flags, queued: Option<&mut Batch>, carrier: &mut impl Carrier) {
+        let batch = queued.unwrap_or(&mut self.open);
         let flags = flags | std::mem::take(&mut self.leading);
         let operations = std::mem::take(&mut batch.operations);
         let result_bytes = std::mem::take(&mut batch.result_bytes);
         carrier.send(Outgoing { to, flags, records: &batch.records, operations, source: None, result_bytes });
         self.tickets.sent += 1;
         self.flights.push_back(Flight { ticket: self.tickets.sent, window: to.window, fetches: batch.fetches.len() });
-        self.fetches.extend(batch.fetches.drain(..));
+        if result_bytes != 0 {
+            self.fetches.extend(batch.fetches.drain(..));
+        }
         batch.records.clear();
     }
 

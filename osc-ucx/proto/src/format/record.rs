@@ -150,6 +150,45 @@ impl Record<'_> {
     }
 }
 
+/// What the first word of a plain record says.
+pub(crate) struct PlainKind {
+    word: u32,
+    pub action: Action,
+    pub environment: Environment,
+}
+
+impl Default for PlainKind {
+    fn default() -> Self {
+        Self { word: field::VERB.encode(verb::PUT), action: Action::Put, environment: Environment::default() }
+    }
+}
+
+#[inline(always)]
+fn action_of(kind: u32) -> Option<Action> {
+    let code = |field: field::Field| field.decode(kind) as u8;
+    let element = || Element::from_code(code(field::ELEMENT));
+    let reduction = || Reduction::new(Op::from_code(code(field::OP))?, element()?);
+    match code(field::VERB) {
+        verb::PUT => Some(Action::Put),
+        verb::GET => Some(Action::Get),
+        verb::ACCUMULATE => reduction().map(Action::Accumulate),
+        verb::FETCH => reduction().map(Action::Fetch),
+        verb::COMPARE_SWAP => element().map(Action::CompareSwap),
+        _ => None,
+    }
+}
+
+#[inline(always)]
+fn environment_of(kind: u32) -> Environment {
+    Environment::from_bits(field::ENVIRONMENT.decode(kind))
+}
+
+#[inline(always)]
+fn is_valid_length(action: Action, bytes: usize) -> bool {
+    let granule = action.granule();
+    (1..=MAX_RECORD_BYTES).contains(&bytes) && (granule == 1 || bytes == granule || bytes.is_multiple_of(granule))
+}
+
 /// The records of a batch. They may come in two parts, so that a large source is sent from where it lies.
 #[derive(Clone, Copy)]
 pub struct Records<'a>(pub &'a [u8], pub &'a [u8]);
@@ -160,7 +199,7 @@ impl<'a> Records<'a> {
         self.0.is_empty() && self.1.is_empty()
     }
 
-    #[inline]
+    #[inline(always)]
     fn take(&mut self, bytes: usize) -> Option<&'a [u8]> {
         if self.0.is_empty() {
             self.0 = std::mem::take(&mut self.1);
@@ -168,7 +207,7 @@ impl<'a> Records<'a> {
         self.0.split_off(..bytes)
     }
 
-    #[inline]
+    #[inline(always)]
     fn take_header(&mut self) -> Option<RecordHeader> {
         RecordHeader::read_from_bytes(self.take(RECORD_HEADER_BYTES)?).ok()
     }
@@ -176,6 +215,19 @@ impl<'a> Records<'a> {
     /// The number of an offer.
     pub(crate) fn take_number(&mut self) -> Option<u64> {
         u64::read_from_bytes(self.take(size_of::<u64>())?).ok()
+    }
+
+    /// Takes the next record if it is one contiguous operation with no flags and no notification, and gives its header's
+    /// offset, its length and its source. `kind` holds what the last such record did, since the next mostly does the same.
+    #[inline(always)]
+    pub(crate) fn take_plain(&mut self, kind: &mut PlainKind) -> Option<(u64, usize, &'a [u8])> {
+        let header = self.take_header()?;
+        if header.kind != kind.word {
+            let action = action_of(header.kind).filter(|_| field::FLAGS.decode(header.kind) == 0)?;
+            *kind = PlainKind { word: header.kind, action, environment: environment_of(header.kind) };
+        }
+        let bytes = Some(header.length as usize).filter(|&bytes| is_valid_length(kind.action, bytes))?;
+        Some((header.offset, bytes, self.take(kind.action.source_bytes(bytes))?))
     }
 
     /// None if the next record is malformed.
@@ -198,28 +250,17 @@ impl<'a> Records<'a> {
             }
             header = self.take_header()?;
         }
-        let code = |field: field::Field| field.decode(header.kind) as u8;
-        let element = || Element::from_code(code(field::ELEMENT));
-        let reduction = || Reduction::new(Op::from_code(code(field::OP))?, element()?);
-        let action = match code(field::VERB) {
-            verb::PUT => Action::Put,
-            verb::GET => Action::Get,
-            verb::ACCUMULATE => Action::Accumulate(reduction()?),
-            verb::FETCH => Action::Fetch(reduction()?),
-            verb::COMPARE_SWAP => Action::CompareSwap(element()?),
-            _ => return None,
-        };
-        let (flags, length) = (RecordFlags::from_bits(code(field::FLAGS))?, header.length as usize);
+        let action = action_of(header.kind)?;
+        let flags = RecordFlags::from_bits(field::FLAGS.decode(header.kind) as u8)?;
+        let length = header.length as usize;
         let shape =
             if flags.contains(RecordFlags::DESCRIBED) { Some(Shape::parse(self.take(length)?).ok()?) } else { None };
         let bytes = shape.as_ref().map_or(length, Runs::bytes);
-        let granule = action.granule();
-        let is_whole = granule == 1 || bytes == granule || bytes.is_multiple_of(granule);
-        if bytes == 0 || bytes > MAX_RECORD_BYTES || !is_whole {
+        if !is_valid_length(action, bytes) {
             return None;
         }
         let source = self.take(if flags.contains(RecordFlags::PROBE) { 0 } else { action.source_bytes(bytes) })?;
-        let environment = Environment::from_bits(field::ENVIRONMENT.decode(header.kind));
+        let environment = environment_of(header.kind);
         Some(Record { action, flags, offset: header.offset, bytes, shape, source, counter, environment })
     }
 }

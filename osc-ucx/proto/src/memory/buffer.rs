@@ -74,18 +74,24 @@ impl Buffer {
 
     /// # Safety
     /// `packed` is writable for `bytes`.
-    #[inline]
+    #[inline(always)]
     pub(crate) unsafe fn pack(&self, from: usize, bytes: usize, packed: *mut u8) {
         // SAFETY: `block` checks the range against the buffer, and the caller vouches for `packed`.
         unsafe {
             match self.block(from, bytes) {
                 Some(first) => osc_data::copy(packed, first, bytes),
-                None => osc_data::gather(self.place.at as *const u8, &self.place.piece(from, bytes), packed),
+                None => self.gather(from, bytes, packed),
             }
         }
     }
 
-    #[inline]
+    #[inline(never)]
+    unsafe fn gather(&self, from: usize, bytes: usize, packed: *mut u8) {
+        // SAFETY: as in `pack`, which has checked the range.
+        unsafe { osc_data::gather(self.place.at as *const u8, &self.place.piece(from, bytes), packed) }
+    }
+
+    #[inline(always)]
     pub(crate) fn append_to(&self, from: usize, bytes: usize, packed: &mut Vec<u8>) {
         packed.reserve(bytes);
         // SAFETY: the spare capacity holds `bytes`, and `pack` fills all of them.

@@ -31,4 +31,21 @@ impl Contiguous {
         let result = unsafe { Buffer::new(Place::block(result as u64), action.result_bytes(bytes)) };
         ManuallyDrop::new(Operation::new(action, Place::block(offset), 0..bytes, source, result))
     }
+
+    /// Runs `act` on the general form. An `act` that is inlined is compiled once for each kind of action.
+    #[inline(always)]
+    pub fn by_action<T>(&self, offset: u64, act: impl FnOnce(&Operation) -> T) -> T {
+        match self.action {
+            Action::Put => act(&self.with_action(Action::Put).at(offset)),
+            Action::Get => act(&self.with_action(Action::Get).at(offset)),
+            Action::Accumulate(reduction) => act(&self.with_action(Action::Accumulate(reduction)).at(offset)),
+            Action::Fetch(reduction) => act(&self.with_action(Action::Fetch(reduction)).at(offset)),
+            Action::CompareSwap(element) => act(&self.with_action(Action::CompareSwap(element)).at(offset)),
+        }
+    }
+
+    #[inline(always)]
+    fn with_action(&self, action: Action) -> Self {
+        Self { action, ..*self }
+    }
 }

@@ -95,7 +95,11 @@ impl Data for MessageRoute {
     }
 
     fn try_plain(&self, origin: &Origin, data: &Contiguous, offset: u64, _: Epoch) -> Option<Result<Protocol>> {
-        let is_queued = self.queue.outbox.try_append(self.queue.destination(), &data.at(offset), origin.wire());
+        let is_queued = data.by_action(
+            offset,
+            #[inline(always)]
+            |operation| self.queue.outbox.try_append(self.queue.destination(), operation, origin.wire()),
+        );
         is_queued.then_some(Ok(Protocol::Stream))
     }
 

@@ -92,6 +92,22 @@ impl RingRoute {
         })
     }
 
+    /// Queues an operation, if it is known to belong in the ring and no batch has to leave for it.
+    #[inline(always)]
+    fn try_append(&self, origin: &Origin, operation: &Operation, epoch: Epoch) -> bool {
+        let backing = match &self.memory {
+            Memory::Fixed(known) => known.get().copied(),
+            Memory::Dynamic(regions) => {
+                regions.is_in_recent(origin, &self.state, operation).then_some(Backing::Private)
+            }
+        };
+        let Some(backing) = backing else { return false };
+        let is_reachable = self.sender.cross_memory.is_some() && is_open_to_cross_memory(backing);
+        let to = Destination { window: self.queue.window, is_reachable };
+        select(RouteKind::Ring, origin.plan.domain, &Facts::of(operation, epoch, backing)) == Protocol::Ring
+            && self.queue.outbox.try_append(to, operation, origin.wire())
+    }
+
     /// Issues an operation on memory that the origin has not mapped.
     #[inline(always)]
     fn send<'a>(
@@ -215,19 +231,12 @@ impl Data for RingRoute {
     }
 
     fn try_plain(&self, origin: &Origin, data: &Contiguous, offset: u64, epoch: Epoch) -> Option<Result<Protocol>> {
-        let operation = &data.at(offset);
-        let backing = match &self.memory {
-            Memory::Fixed(known) => *known.get()?,
-            Memory::Dynamic(regions) => {
-                regions.is_in_recent(origin, &self.state, operation).then_some(Backing::Private)?
-            }
-        };
-        let is_reachable = self.sender.cross_memory.is_some() && is_open_to_cross_memory(backing);
-        let to = Destination { window: self.queue.window, is_reachable };
-        let is_queued = select(RouteKind::Ring, origin.plan.domain, &Facts::of(operation, epoch, backing))
-            == Protocol::Ring
-            && self.queue.outbox.try_append(to, operation, origin.wire());
-        is_queued.then_some(Ok(Protocol::Ring))
+        data.by_action(
+            offset,
+            #[inline(always)]
+            |operation| self.try_append(origin, operation, epoch),
+        )
+        .then_some(Ok(Protocol::Ring))
     }
 
     fn notify<'a>(&'a self, origin: &'a Origin, counter: u32) -> Step<'a> {
