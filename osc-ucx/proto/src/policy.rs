@@ -74,6 +74,8 @@ bitflags::bitflags! {
         const STRIPED = 1 << 7;
         /// Its aligned integers of 4 and 8 bytes are changed only by CPU atomics.
         const ATOMIC_INTEGERS = 1 << 8;
+        /// It has `osc_ucx_async_progress=false`.
+        const NO_HELPERS = 1 << 9;
     }
 }
 
@@ -305,6 +307,17 @@ impl Plan {
     /// guard out of its lock, which a request that rides with its operations cannot do.
     pub fn has_gates(&self) -> bool {
         !self.any.contains(PartFlags::LAZY_LOCKS)
+    }
+
+    /// Whether some rank's CPU may have to change its lock words for others, on their messages.
+    pub fn has_lock_messages(&self) -> bool {
+        self.uses_ucx && self.domain == Domain::Cpu
+    }
+
+    /// Whether a rank may take shared locks under a lease. Getting one needs the rank's leader, and ending it needs the
+    /// rank, although the program has locked neither. So their lock words must be in reach while they compute.
+    pub fn allows_leases(&self) -> bool {
+        self.has_gates() && !(self.has_lock_messages() && self.any.contains(PartFlags::NO_HELPERS))
     }
 
     /// Which locks a lazy `MPI_Win_lock_all` does not put off.

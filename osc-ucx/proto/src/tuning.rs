@@ -68,6 +68,10 @@ impl Tuning {
     pub const LOOKS_PER_GATE_WAIT: u64 = 8;
     /// The longest such pause.
     pub const LONGEST_GATE_PAUSE_NS: u64 = 1_000_000;
+    /// A rank first seeks a lease after this many shared locks, or after as many as the window has ranks.
+    pub const LOCKS_BEFORE_LEASE: u64 = 16;
+    /// A lease that has lasted this long for each rank of the window was worth its eviction.
+    pub const LONG_LEASE_NS_PER_RANK: u64 = 10_000_000;
     /// How often a target tries the accumulate lock before it parks a batch: about as long as a small operation takes.
     pub const ACCUMULATE_LOCK_TRIES: u32 = 32;
     /// A smaller part has no stripe locks, which would take nearly as much memory as it has.

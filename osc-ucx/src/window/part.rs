@@ -183,6 +183,7 @@ impl OwnPart {
         flags.insert(PartFlags::READY);
         flags.set(PartFlags::ON_DEVICE, memory.backing() == Backing::Device);
         flags.set(PartFlags::ASYNC_PROGRESS, hints.async_progress == Some(true));
+        flags.set(PartFlags::NO_HELPERS, hints.async_progress == Some(false));
         flags.set(PartFlags::LAZY_LOCKS, !hints.eager_locks);
         flags.set(PartFlags::ANY_ACCUMULATE, !hints.single_intrinsic);
         let (id, flags, address) = (reservation.id(), flags.bits(), memory.address());

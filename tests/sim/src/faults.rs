@@ -57,11 +57,6 @@ pub const FAULTS: &[Fault] = faults! {
         "LeaseSlot::target_in(lock)" => "LeaseSlot::target_in(lock & 0)";
     "a lock is adopted twice" in "epoch/gates/eviction.rs":
         "slot + ADOPTED)? != 0" => "slot + ADOPTED)? == u64::MAX";
-    "an adoption that the holder has missed stays" in "epoch/gates/eviction.rs":
-        "words.peek(origin, slot)? != lock" => "false";
-    "a refused attempt leaves its adoption behind" in "epoch/passive.rs":
-        "if is_ours { gates::leave_slot(self.targets, link.rank) }"
-            => "if is_ours { Ok(self.targets.origin.state().lease_slot(link.rank).free()) }";
     "a target keeps quiet about its guard" in "channel/stream/inbox.rs":
         "self.respond(batch, kind::GUARD_NOTICE, &[]);" => "_ = batch;";
     "a lock by message is not awaited" in "epoch/passive.rs":
@@ -115,6 +110,11 @@ pub const FAULTS: &[Fault] = faults! {
     "a ring thread is never woken" in "channel/ring/takeover.rs":
         "&& (self.target.wake)();" => "&& false;";
     from FIRST_MIXED_SEED;
+    "an adoption that the holder has missed stays" in "epoch/gates/eviction.rs":
+        "words.peek(origin, slot)? != lock" => "false";
+    "a refused attempt leaves its adoption behind" in "epoch/passive.rs":
+        "if is_ours { gates::leave_slot(self.targets, link.rank) }"
+            => "if is_ours { Ok(self.targets.origin.state().lease_slot(link.rank).free()) }";
     "a CPU ignores the adapters' side of the accumulate lock" in "sync/accumulate.rs":
         "self.word(REMOTE).load(SeqCst) != 0" => "false";
     "a stripe's taker ignores the holder of the whole part" in "sync/accumulate.rs":

@@ -94,6 +94,7 @@ impl Machine {
         traits.set(Traits::NO_SHARING, !self.shared_memory);
         let mut any = PartFlags::READY;
         any.set(PartFlags::ASYNC_PROGRESS, self.progress_thread);
+        any.set(PartFlags::NO_HELPERS, !self.progress_thread);
         any.set(PartFlags::LAZY_LOCKS, spec.has_lazy_locks);
         any.set(PartFlags::ANY_ACCUMULATE, !spec.single_intrinsic);
         let plan = Plan::new(traits, spec.flavor, any, self.hosts.len());

@@ -83,8 +83,8 @@ impl Rank<'_> {
             return Ok(());
         }
         // The shortest path may have left a slot of the lease in use, which a writer must be able to find.
-        if matches!(call, Call::Lock { kind: LockKind::Shared, .. } | Call::Unlock(_)) && self.cluster.chance(20) {
-            pause(self.cluster.turn(6));
+        if matches!(call, Call::Lock { kind: LockKind::Shared, .. } | Call::Unlock(_)) && self.cluster.chance(50) {
+            pause(self.cluster.turn(12));
         }
         match *call {
             Call::Fence { is_last } => window.barrier().fence(is_last),

@@ -2,9 +2,9 @@
 
 use super::writer::Writer;
 use super::{Access, Call, Image, Step, Visit, pick};
-use osc_proto::Action;
 use osc_proto::policy::RouteKind;
 use osc_proto::sync::LockKind::{self, Exclusive, Shared};
+use osc_proto::{Action, Tuning};
 
 impl Writer<'_> {
     /// Shared locks that stay open while other windows are used.
@@ -122,7 +122,7 @@ impl Writer<'_> {
     pub fn leased_round(&mut self) {
         let [writer, sleeper, read, written] = [(); 4].map(|()| self.rng.u32(self.ranks()));
         let has_sleeper = sleeper != writer && self.machine.spares(self.spec, sleeper) && self.rng.bool();
-        let is_repeated = self.rng.bool();
+        let early_writes = pick(&mut self.rng, [0, 0, 1, 2]);
         let barrier = |this: &mut Self, rank, is_asleep| this.push(rank, Step::Barrier { is_asleep });
         self.lease_to_anyone();
         self.stage(|this, rank| {
@@ -133,7 +133,7 @@ impl Writer<'_> {
             for &target in &held {
                 this.visit_under(rank, target, Shared);
             }
-            for _ in 0..1 + u8::from(is_repeated) {
+            for _ in 0..early_writes {
                 barrier(this, rank, false);
                 if rank == writer {
                     this.visit_under(rank, written, Exclusive);
@@ -151,7 +151,7 @@ impl Writer<'_> {
                 return this.unlock(rank, Some(read));
             }
             held.iter().for_each(|&target| this.unlock(rank, Some(target)));
-            for _ in 0..this.rng.u8(..20) {
+            for _ in 0..this.rng.u8(..30) {
                 let (lock, unlock) = Call::epoch(read, (!this.one_in(4)).then_some(Shared));
                 this.call(rank, lock);
                 this.maybe_visit(rank, read, Shared);
@@ -168,7 +168,7 @@ impl Writer<'_> {
     /// Takes enough shared locks for a first lease, and often for a second try or a later lease.
     fn earn_lease(&mut self, rank: u32) {
         let (lock, unlock) = Call::epoch(rank, Some(Shared));
-        for _ in 0..18 * pick(&mut self.rng, [1, 3, 7]) {
+        for _ in 0..(Tuning::LOCKS_BEFORE_LEASE + 2) * pick(&mut self.rng, [1, 3, 7]) {
             self.push(rank, Step::Call(lock.clone()));
             self.push(rank, Step::Call(unlock.clone()));
         }

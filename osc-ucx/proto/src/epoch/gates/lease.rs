@@ -8,20 +8,15 @@ use super::gate::Side;
 use super::{own_readers_gate, switch};
 use crate::epoch::targets::Targets;
 use crate::memory::Atomic;
-use crate::policy::Domain;
 use crate::route::Origin;
 use crate::statistics::Statistic;
 use crate::sync::word::LEASE;
 use crate::sync::{LeaseSlot, State};
-use crate::{Error, Result};
+use crate::{Error, Result, Tuning};
 use parking_lot::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::*};
 
 const NO_LEASE: u64 = 0;
-/// A rank first seeks a lease after this many shared locks, or after as many as the window has ranks.
-const LOCKS_BEFORE_LEASE: u64 = 16;
-/// A lease that has lasted this long for each rank of the window was worth its eviction.
-const LONG_LEASE_NS_PER_RANK: u64 = 10_000_000;
 
 /// A window keeps this rank's lease here, and decides when to seek one.
 pub(crate) struct Lease {
@@ -55,7 +50,7 @@ pub(crate) enum Attempt {
 
 impl Lease {
     pub fn new(origin: &Origin) -> Self {
-        let interval = if origin.plan.has_gates() { first_interval(origin) } else { u64::MAX };
+        let interval = if origin.plan.allows_leases() { first_interval(origin) } else { u64::MAX };
         Self {
             number: NO_LEASE.into(),
             interval: interval.into(),
@@ -105,7 +100,7 @@ impl Lease {
 
 /// One rank evicts all others in turn, so in a larger window a lease must promise more before it pays.
 fn first_interval(origin: &Origin) -> u64 {
-    LOCKS_BEFORE_LEASE.max(origin.inbox.ranks.into())
+    Tuning::LOCKS_BEFORE_LEASE.max(origin.inbox.ranks.into())
 }
 
 /// Forgets a lease that is revoked, or seeks one if that is due. Call it before a shared lock, with the counter of that
@@ -131,7 +126,7 @@ fn review(targets: &Targets) -> Result<()> {
         Some(number) if origin.state().has_lease(number) => return Ok(()),
         Some(_) => {
             lease.number.store(NO_LEASE, Relaxed);
-            origin.wire().now() - history.granted_at >= LONG_LEASE_NS_PER_RANK * u64::from(targets.ranks())
+            origin.wire().now() - history.granted_at >= Tuning::LONG_LEASE_NS_PER_RANK * u64::from(targets.ranks())
         }
         None if seek(targets, &mut history)? => return Ok(()),
         None => false,
@@ -149,7 +144,7 @@ fn review(targets: &Targets) -> Result<()> {
 fn seek(targets: &Targets, history: &mut History) -> Result<bool> {
     let origin = &targets.origin;
     // A writer must be able to evict this rank while it computes.
-    if origin.plan.uses_ucx && origin.plan.domain == Domain::Cpu && !origin.worklist().has_thread.load(Relaxed) {
+    if origin.plan.has_lock_messages() && !origin.worklist().has_thread.load(Relaxed) {
         return Ok(false);
     }
     let gate = own_readers_gate(targets)?;
