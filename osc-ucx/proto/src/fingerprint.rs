@@ -19,9 +19,10 @@ use zerocopy::IntoBytes;
 const PROTOCOLS: &[(u32, u64)] = &[(9, 0x0e21_3172_3876_e30c)];
 
 /// Every constant in these files and folders is part of a format. Paths are relative to `osc-ucx`.
-const CONSTANTS: [&str; 10] = [
+const CONSTANTS: [&str; 11] = [
     "data/src/wire/token.rs",
     "proto/src/channel/ring/slots.rs",
+    "proto/src/channel/shared_copy.rs",
     "proto/src/epoch/gates",
     "proto/src/format",
     "proto/src/sync",

@@ -58,10 +58,12 @@ impl Window {
                 }
                 (None, _) | (_, Action::CompareSwap(_)) => {
                     let data = Contiguous::new(action, bytes, source, result);
-                    let started = link
-                        .filter(|_| counter.is_none())
-                        .and_then(|link| self.try_route(link, displacement, bytes, &data));
-                    return started.unwrap_or_else(|| self.issue_in_full(rank, displacement, &data, counter));
+                    if let (Some(link), None) = (link, counter)
+                        && let Some(started) = self.try_route(link, displacement, bytes, &data)
+                    {
+                        return started;
+                    }
+                    return self.issue_in_full(rank, displacement, &data, counter);
                 }
             }
         }
