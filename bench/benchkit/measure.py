@@ -1,11 +1,17 @@
-"""Runs a trial's program on each contender in turn, round after round."""
+"""Runs a trial's program on all contenders, round after round.
+
+A machine's speed can change from one second to the next. So the jobs of a round all start first, and then take turns at
+each case while the others sleep.
+"""
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import sys
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -18,6 +24,8 @@ from .results import WHOLE_JOB, Table
 MOST_RESTARTS = 3
 # With --drop-slow, a peer is dropped that is this many times slower than the best on every case, or on a single one.
 SLOW_ON_ALL, SLOW_ON_ONE = 2, 10
+
+NO_CASE = ""
 
 T = TypeVar("T")
 
@@ -49,12 +57,28 @@ def binding_arguments(trial: Trial, contender: Contender) -> list[str]:
     return [*(["--oversubscribe"] if trial.ranks > 2 else []), *(["--bind-to", binding] if binding else [])]
 
 
-def launch(trial: Trial, contender: Contender, cases: Sequence[str], placement: Placement) -> jobs.Job:
+def launch(
+    trial: Trial, contender: Contender, cases: Sequence[str], placement: Placement
+) -> Generator[str, None, jobs.Job]:
+    """Yields whenever the job sleeps: the case that it runs when it is resumed, or NO_CASE."""
     binary = contender.host.build(PROGRAMS / f"{trial.program}.c", BUILD_FLAGS.get(trial.program, ()))
     command = [*contender.launcher, *placement.arguments_for(contender), *binding_arguments(trial, contender)]
     command += ["-n", str(trial.ranks), str(binary), trial.setting.flavor, *trial.program_arguments, *cases]
-    environment = {**({} if placement.cluster else ONE_HOST), **trial.setting.environment}
-    return jobs.run(command, environment, placement.patience)
+    if placement.cluster:
+        # A pipe reaches no other host, so there a job runs all its cases at once.
+        return jobs.run(command, trial.setting.environment, placement.patience)
+    with contextlib.ExitStack() as stack:
+        path = os.path.join(stack.enter_context(tempfile.TemporaryDirectory()), "turns")
+        os.mkfifo(path)
+        environment = {**ONE_HOST, **trial.setting.environment, "BENCH_TURNS": path}
+        with open(path, "r+b", buffering=0) as turns:
+            job = stack.enter_context(contextlib.closing(jobs.Running(command, environment, placement.patience)))
+            for nth, case in enumerate([*cases, NO_CASE], 1):
+                if not job.await_line("waiting", nth):
+                    break
+                yield case
+                turns.write(bytes(trial.ranks))
+        return job.finish()
 
 
 def started(contender: Contender, job: jobs.Job) -> bool:
@@ -77,14 +101,14 @@ def is_fair(trial: Trial, contender: str, case: str) -> bool:
     return not (leaves_tcp and trial.setting.name == OVER_TCP.name)
 
 
-def run_once(trial: Trial, contender: Contender, placement: Placement, table: Table) -> None:
-    """A case that failed is not tried again, so a hang costs its time once."""
+def play(trial: Trial, contender: Contender, placement: Placement, table: Table) -> Generator[str, None, None]:
+    """One contender's round, which yields as `launch` does. A case that has failed is not tried again."""
     name = contender.name
     remaining = [case for case in trial.cases if is_fair(trial, name, case) and not table.has_failed(name, case)]
     for restarts_left in range(placement.restarts, -1, -1):
         if not remaining:
             return
-        job = launch(trial, contender, remaining, placement)
+        job = yield from launch(trial, contender, remaining, placement)
         has_window, printed = started(contender, job), figures(job)
         for case, figure in printed.items():
             if figure == "wrong":
@@ -126,5 +150,13 @@ def run_trial(
     for round_number in range(trial.rounds):
         if drops_slow and round_number == 1:
             entries = [(replace(trial, cases=cases_worth_repeating(trial, c.name, table)), c) for c in contenders]
-        for share, contender in rotated(entries, round_number):
-            run_once(share, contender, placement, table)
+        with contextlib.ExitStack() as stack:
+            players = [
+                stack.enter_context(contextlib.closing(play(share, contender, placement, table)))
+                for share, contender in entries
+            ]
+            upcoming = {player: next(player, None) for player in players}
+            for case in (*trial.cases, NO_CASE):
+                for player in rotated(players, round_number):
+                    if upcoming[player] == case:
+                        upcoming[player] = next(player, None)

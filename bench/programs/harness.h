@@ -5,12 +5,14 @@
  * is used, so the same source measures every implementation. */
 #ifndef HARNESS_H
 #define HARNESS_H
+#include <fcntl.h>
 #include <mpi.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 #define LENGTH(array) (sizeof(array) / sizeof *(array))
 enum { ORIGIN = 0, TARGET = 1, PAGE = 4096, FIRST_CASE = 2, TWO_OR_MORE = 0 };
@@ -41,6 +43,18 @@ static inline void init_with_threads(int *argc, char ***argv) {
     if (provided != MPI_THREAD_MULTIPLE) refuse("this MPI library lacks", "MPI_THREAD_MULTIPLE");
 }
 
+/* Jobs that are compared take turns, case by case. Where BENCH_TURNS names a pipe, rank 0 prints "waiting", and every
+ * rank sleeps until it reads a byte from that. */
+static inline void await_turn(void) {
+    static int turns = -1;
+    const char *path = getenv("BENCH_TURNS");
+    if (!path) return;
+    if (turns < 0) turns = open(path, O_RDONLY);
+    if (rank == ORIGIN) puts("waiting");
+    fflush(stdout);
+    if (read(turns, &(char){0}, 1) < 0) refuse("cannot read", path);
+}
+
 /* Call after MPI_Init. */
 static inline void begin(int argc, int wanted_ranks) {
     window_comm = MPI_COMM_WORLD;
@@ -52,6 +66,7 @@ static inline void begin(int argc, int wanted_ranks) {
         fprintf(stderr, "this program needs %d ranks, not %d\n", wanted_ranks, ranks);
         MPI_Abort(MPI_COMM_WORLD, 2);
     }
+    await_turn();
 }
 
 static inline void announce_component(void) {
@@ -194,6 +209,7 @@ static inline void report(const char *name, double ns, int right) {
     if (rank == ORIGIN && !right) printf("%s wrong\n", name);
     fflush(stdout);
     any_wrong |= !right;
+    await_turn();
 }
 
 /* The N of a case named PREFIX followed by N, from 1 to `most`; 0 for a case with another prefix. */
