@@ -116,3 +116,19 @@ TEST(evictions_race_with_readers, .min_ranks = 2, .settings = WITH_LEASES)
         close_window(&w);
     }
 }
+
+/* Rank 0 locks only itself, but must first end the lease of rank 1, which is outside MPI. */
+TEST(a_lease_keeps_the_progress_thread, .flavors = CREATE, .ranks = 2, .settings = "tcp", .alone = true)
+{
+    struct window w = OPEN_WINDOW(sizeof(long));
+    earn_leases(&w, false);
+    MPI_Info info = make_info("osc_ucx_async_progress=false");
+    MPI_Win_set_info(w.win, info);
+    MPI_Info_free(&info);
+    barrier();
+    if (me == 1) sleep_seconds(2);
+    double start = MPI_Wtime();
+    if (me == 0) write_exclusively(&w, 0, 1);
+    CHECK(MPI_Wtime() - start < 1.5);
+    close_window(&w);
+}

@@ -74,3 +74,20 @@ TEST(the_origin_copies_what_the_target_cannot, .ranks = 2, .settings = "shm", .a
     free(source);
     close_window(&w);
 }
+
+/* MPI forbids this, but Open MPI's own components move the bytes as memmove does. */
+TEST(overlapping_sides_keep_their_bytes, .flavors = SHARED, .ranks = 2, .settings = "shm")
+{
+    struct window w = OPEN_WINDOW(ROOM);
+    char *pattern = new_pattern(2 * MIB, 0), *theirs;
+    MPI_Win_shared_query(w.win, 1, &(MPI_Aint){0}, &(int){0}, &theirs);
+    for (int shift = 0; me == 0 && shift <= 2 * MARGIN; shift += MARGIN) {
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 1, 0, w.win);
+        memcpy(theirs + MARGIN, pattern, 2 * MIB);
+        MPI_Get(theirs + shift, 2 * MIB, MPI_BYTE, 1, at(&w, 1, MARGIN), 2 * MIB, MPI_BYTE, w.win);
+        MPI_Win_unlock(1, w.win);
+        CHECK_BYTES(theirs + shift, pattern, 2 * MIB);
+    }
+    free(pattern);
+    close_window(&w);
+}

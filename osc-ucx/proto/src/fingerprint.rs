@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 use zerocopy::IntoBytes;
 
 /// Each protocol number with its fingerprint. A row never changes once it is committed.
-const PROTOCOLS: &[(u32, u64)] = &[(9, 0x0e21_3172_3876_e30c)];
+const PROTOCOLS: &[(u32, u64)] = &[(9, 0x0e21_3172_3876_e30c), (10, 0x5e71_0fee_ae8e_2aa7)];
 
 /// Every constant in these files and folders is part of a format. Paths are relative to `osc-ucx`.
 const CONSTANTS: [&str; 11] = [

@@ -61,6 +61,9 @@ pub trait Platform: Waiter {
     ///
     /// [`Active::issue_posted`]: crate::epoch::Active::issue_posted
     fn note_kept_operation(&self) {}
+
+    /// Keeps the progress thread running until the window is freed, whatever its info says later.
+    fn keep_progress_thread(&self) {}
     /// Maps the state region of a neighbour, and opens the ring to it.
     fn open_ring(&self, rank: u32) -> Result<(State, Arc<RingSender>)>;
     /// Some for a neighbour that may be able to copy from and to this process's memory.

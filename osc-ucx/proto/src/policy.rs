@@ -317,7 +317,8 @@ impl Plan {
     /// Whether a rank may take shared locks under a lease. Getting one needs the rank's leader, and ending it needs the
     /// rank, although the program has locked neither. So their lock words must be in reach while they compute.
     pub fn allows_leases(&self) -> bool {
-        self.has_gates() && !(self.has_lock_messages() && self.any.contains(PartFlags::NO_HELPERS))
+        let may_need_cpu = self.uses_ucx && !self.counts_on_hardware_atomics();
+        self.has_gates() && !(may_need_cpu && self.any.contains(PartFlags::NO_HELPERS))
     }
 
     /// Which locks a lazy `MPI_Win_lock_all` does not put off.

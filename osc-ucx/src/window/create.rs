@@ -77,6 +77,7 @@ pub fn create(creation: &Creation, program_memory: impl FnOnce(&Session) -> Resu
         logs: Default::default(),
         huge_pages: hints.huge_pages,
         has_attached: false.into(),
+        kept_thread: Default::default(),
         _polling: polling,
         _export: export,
         imports: imports.clone(),

@@ -24,7 +24,7 @@ use parking_lot::Mutex;
 use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Once};
+use std::sync::{Arc, Once, OnceLock};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 pub struct WindowPlatform {
@@ -39,6 +39,7 @@ pub struct WindowPlatform {
     /// What the hints say about huge pages for attached memory.
     pub huge_pages: Option<bool>,
     pub has_attached: AtomicBool,
+    pub kept_thread: OnceLock<helpers::ThreadSetting>,
     pub _polling: Option<Polling>,
     pub _export: Option<Area>,
     pub imports: Arc<Imports>,
@@ -210,6 +211,10 @@ impl Platform for WindowPlatform {
 
     fn note_kept_operation(&self) {
         helpers::serve_kept_operations(self.parts[self.group.rank as usize].id);
+    }
+
+    fn keep_progress_thread(&self) {
+        self.kept_thread.get_or_init(|| helpers::ThreadSetting::new(None));
     }
 
     fn open_ring(&self, rank: u32) -> Result<(State, Arc<RingSender>)> {

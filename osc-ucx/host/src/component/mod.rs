@@ -292,7 +292,7 @@ unsafe extern "C" fn query<C: Component>(
         if C::steps_aside(&creation, || rivals::highest_bidder(ask)) {
             return OMPI_ERR_NOT_AVAILABLE;
         }
-        let bid = params::bid();
+        let bid = params::current_bid();
         if bid <= HIGHEST_RIVAL && params::Settings::read().is_ok_and(|settings| settings.verbose > 0) {
             report(format_args!(
                 "osc_ucx_priority is {bid}, so it declines a window for which another component bids more"

@@ -169,14 +169,25 @@ impl Settings {
     }
 }
 
-/// What the component bids for a window. A bad value bids the default, so that select gets to report it.
+/// What the component would bid for a window now. A bad value bids the default, so that select gets to report it.
 pub(crate) fn bid() -> i32 {
-    let read = || bid_for(Values(registry::given).number("priority", 0).unwrap_or(DEFAULT_PRIORITY));
-    *BID.lock().get_or_insert_with(read)
+    bid_for(Values(registry::given).number("priority", 0).unwrap_or(DEFAULT_PRIORITY))
 }
 
-/// Like the other parameters, the priority is read for a session's first window.
-pub(crate) static BID: parking_lot::Mutex<Option<i32>> = parking_lot::Mutex::new(None);
+/// The same, but cheap enough for every window: the priority is parsed again only if MPI_T has changed it.
+pub(crate) fn current_bid() -> i32 {
+    let mut known = BID.lock();
+    match &*known {
+        Some((variable, priority, bid)) if registry::number_at(*variable) == *priority => *bid,
+        _ => {
+            let variable = registry::index_of("osc_ucx_priority").unwrap_or(-1);
+            known.insert((variable, registry::number_at(variable), bid())).2
+        }
+    }
+}
+
+/// The priority's index in the host's registry, its last value, and the bid for that. It holds for one session.
+pub(crate) static BID: parking_lot::Mutex<Option<(i32, Option<String>, i32)>> = parking_lot::Mutex::new(None);
 
 /// A job script that keeps or raises the stock priority wants UCX, so it outbids osc/sm (100) and osc/rdma (101).
 fn bid_for(priority: u32) -> i32 {

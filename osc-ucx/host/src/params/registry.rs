@@ -84,6 +84,11 @@ pub fn chosen(name: &str, kind: Kind) -> Option<Value> {
     value(index_of(name)?, kind).filter(|value| value.source != mca::MCA_BASE_VAR_SOURCE_DEFAULT)
 }
 
+/// The value of the unsigned parameter with this index.
+pub fn number_at(index: c_int) -> Option<String> {
+    Some(value(index, Kind::Unsigned(0))?.text)
+}
+
 /// The index of the parameter with this full name, if any component has registered it.
 pub fn index_of(name: &str) -> Option<c_int> {
     let name = CString::new(name).ok()?;

@@ -5,6 +5,7 @@ use super::integers::change_integers;
 use crate::{Action, Result, Tuning};
 use osc_data::{Op, Run, Runs};
 use smallvec::SmallVec;
+use std::mem::MaybeUninit;
 
 /// The most blocks handed to [`Foreign`] memory at once; the kernel takes no more in a call.
 const BLOCKS_AT_ONCE: usize = 1024;
@@ -132,6 +133,20 @@ impl<'a> Checked<'a, Piece<'a>> {
             // SAFETY: the byte lies in the checked range.
             unsafe { (address as *const u8).read_volatile() };
         }
+    }
+
+    /// Writes the first byte back as it is, if this CPU can address it, so that its page exists and is its own.
+    pub fn touch_for_writing(&self) {
+        if let Some(byte) = self.part(0, 1).as_block().filter(|_| self.is_local()).map(|at| at as *mut MaybeUninit<u8>)
+        {
+            // SAFETY: the byte lies in the checked range, and the caller's operation is about to overwrite it.
+            unsafe { byte.write_volatile(byte.read_volatile()) };
+        }
+    }
+
+    /// Whether it is one local block that shares a byte with an equally long one at `address`.
+    pub fn overlaps(&self, address: u64) -> bool {
+        self.is_local() && self.as_block().is_some_and(|own| own.abs_diff(address) < self.bytes() as u64)
     }
 
     /// Its address, if its place is one block.

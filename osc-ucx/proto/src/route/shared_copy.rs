@@ -2,7 +2,7 @@
 
 use super::origin::Origin;
 use crate::channel::{CopyOrder, PAGE_BYTES};
-use crate::memory::{Checked, Piece};
+use crate::memory::{Checked, Piece, Space};
 use crate::step::{Cause, to_its_end, until};
 use crate::{Action, Operation, Result};
 use std::ops::Range;
@@ -35,11 +35,12 @@ pub(super) async fn copy_together<'a>(
         for position in shared.clone().step_by(PAGE_BYTES).chain([shared.end - 1]) {
             target.touch(position);
             if !is_put {
-                buffer.unpack(first + position, &[0]);
+                buffer.part(Space::Local, first + position, 1).touch_for_writing();
             }
         }
     };
-    let Some(mut shown) = origin.platform.copy_helper(rank).and_then(|helper| helper.show(order, place_pages)) else {
+    let helper = origin.platform.copy_helper(rank).filter(|_| !target.overlaps(order.buffer));
+    let Some(mut shown) = helper.and_then(|helper| helper.show(order, place_pages)) else {
         return copy(0..order.bytes);
     };
     let mut outcome = copy(shown.first_half());

@@ -11,6 +11,8 @@ pub(super) struct Attention {
     used: [AtomicU64; GROUPS],
     /// The last sweep has cleared the doorbells of these. Their origins may have seen them set a moment before.
     fading: [AtomicU64; GROUPS],
+    /// This is the heartbeat of the last sweep.
+    swept_at: AtomicU64,
 }
 
 /// The numbers of the bits that are set.
@@ -27,7 +29,9 @@ impl Attention {
     /// Calls `visit` with the index of each ring that may have work. That returns whether it has had any.
     #[inline]
     pub fn look(&self, header: &Header, mut visit: impl FnMut(usize) -> bool) {
-        if header.beat().is_multiple_of(Tuning::IDLE_RING_LOOKS) {
+        let beat = header.beat();
+        // Two threads may count the same beat. A second sweep at once would leave the fading rings no time.
+        if beat.is_multiple_of(Tuning::IDLE_RING_LOOKS) && self.swept_at.fetch_max(beat, Relaxed) < beat {
             self.sweep(header);
         }
         for (group, (in_use, rung)) in header.groups().enumerate() {

@@ -144,8 +144,11 @@ fn review(targets: &Targets) -> Result<()> {
 fn seek(targets: &Targets, history: &mut History) -> Result<bool> {
     let origin = &targets.origin;
     // A writer must be able to evict this rank while it computes.
-    if origin.plan.has_lock_messages() && !origin.worklist().has_thread.load(Relaxed) {
-        return Ok(false);
+    if origin.plan.has_lock_messages() {
+        if !origin.worklist().has_thread.load(Relaxed) {
+            return Ok(false);
+        }
+        origin.platform.keep_progress_thread();
     }
     let gate = own_readers_gate(targets)?;
     let mut changes = gate.changes()?;
