@@ -29,9 +29,9 @@ impl Environment {
     pub const BITS: u32 = 15;
 
     /// That of the calling thread.
-    #[inline]
+    #[inline(always)]
     pub fn current() -> Self {
-        Self(Registers::read().environment())
+        Self(Registers::read_controls().environment())
     }
 
     /// Ignores the bits that are not in use.

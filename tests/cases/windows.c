@@ -302,6 +302,24 @@ TEST(info_changed_later, .flavors = EVERY_FLAVOR)
     close_window(&w);
 }
 
+/* A window may take over the info of one that was freed. */
+TEST(info_is_not_inherited, .flavors = EVERY_FLAVOR)
+{
+    const char *changes[] = {"no_locks=true", "unknown_key=1", "mpi_minimum_memory_alignment=128 unknown_key=1"};
+    for (int round = 0; round < 9; round++) {
+        struct window w = OPEN_WINDOW(8);
+        check_info(&w, "no_locks", "false");
+        check_info(&w, "mpi_minimum_memory_alignment", "64");
+        check_info(&w, "unknown_key", "");
+        if (round % 3 == 2) set_info(&w, changes[round / 3]);
+        check_info(&w, "no_locks", round == 2 ? "true" : "false");
+        close_window(&w);
+    }
+    struct window given = OPEN_WINDOW(8, .info = "no_locks=true");
+    check_info(&given, "no_locks", "true");
+    close_window(&given);
+}
+
 TEST(minimum_alignment, .flavors = ALLOCATE | SHARED)
 {
     for (size_t alignment = 64; alignment <= 2 * MIB; alignment *= 32) {

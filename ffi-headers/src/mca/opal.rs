@@ -57,8 +57,12 @@ pub struct opal_info_t {
 /// Describes one type of Open MPI's reference-counted objects.
 #[repr(C)]
 pub struct opal_class_t {
-    /// Its name, parent, constructors and destructors.
-    _description: [usize; 7],
+    _name_and_parent: [usize; 2],
+    /// Fills in the fields that this class adds to its parent's.
+    pub cls_construct: Option<unsafe extern "C" fn(object: *mut c_void)>,
+    /// Frees what those fields hold.
+    pub cls_destruct: Option<unsafe extern "C" fn(object: *mut c_void)>,
+    _ancestry: [usize; 3],
     /// The size of an object in bytes.
     pub cls_sizeof: usize,
 }

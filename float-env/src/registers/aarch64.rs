@@ -24,6 +24,11 @@ impl Registers {
         Self { control, status }
     }
 
+    #[inline(always)]
+    pub fn read_controls() -> Self {
+        Self::read()
+    }
+
     /// `current` is what the registers hold.
     #[inline(always)]
     pub fn write_over(self, current: Self) {

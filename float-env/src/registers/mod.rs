@@ -1,4 +1,4 @@
-//! The processor's control and status registers. Each architecture has the same five methods.
+//! The processor's control and status registers. Each architecture has the same six methods.
 //!
 //! No `asm!` here is marked `nomem`, so the compiler moves no load or store across one.
 

@@ -29,6 +29,11 @@ impl Registers {
         Self { saved, rounding: fegetround(), masks_traps: false }
     }
 
+    #[inline(always)]
+    pub fn read_controls() -> Self {
+        Self::read()
+    }
+
     /// `current` is what the registers hold.
     pub fn write_over(self, current: Self) {
         // SAFETY: `read` has filled the environment, and the other array has room for one.

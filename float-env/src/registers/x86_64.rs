@@ -31,21 +31,27 @@ pub struct Registers {
 impl Registers {
     #[inline(always)]
     pub fn read() -> Self {
-        let (mut mxcsr, mut x87_control) = (0u32, 0u16);
         let status: u16;
-        // SAFETY: the instructions store to the two variables and to `ax`, and none of them raises a pending trap.
+        // SAFETY: the instruction stores to `ax`, and raises no pending trap.
+        unsafe { asm!("fnstsw ax", out("ax") status, options(nostack, preserves_flags)) };
+        Self { x87_flags: status & EXCEPTIONS, ..Self::read_controls() }
+    }
+
+    /// Reads only what [`Self::environment`] needs.
+    #[inline(always)]
+    pub fn read_controls() -> Self {
+        let (mut mxcsr, mut x87_control) = (0u32, 0u16);
+        // SAFETY: the instructions store to the two variables, and neither raises a pending trap.
         unsafe {
             asm!(
                 "stmxcsr [{}]",
                 "fnstcw [{}]",
-                "fnstsw ax",
                 in(reg) &raw mut mxcsr,
                 in(reg) &raw mut x87_control,
-                out("ax") status,
                 options(nostack, preserves_flags),
             );
         }
-        Self { mxcsr, x87_control, x87_flags: status & EXCEPTIONS }
+        Self { mxcsr, x87_control, x87_flags: 0 }
     }
 
     /// `current` is what the registers hold.

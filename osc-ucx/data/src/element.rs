@@ -14,15 +14,19 @@ macro_rules! coded_enum {
             pub const ALL: [Self; [$(Self::$variant),*].len()] = [$(Self::$variant),*];
 
             /// The number that stands for this value in a message.
-            #[inline]
+            #[inline(always)]
             pub const fn code(self) -> u8 {
                 self as u8
             }
 
             /// The value that `code` stands for, if any.
-            #[inline]
+            #[inline(always)]
             pub const fn from_code(code: u8) -> Option<Self> {
-                if (code as usize) < Self::ALL.len() { Some(Self::ALL[code as usize]) } else { None }
+                // Unlike a look-up in `ALL`, this compiles to one comparison.
+                match code {
+                    $(code if code == Self::$variant as u8 => Some(Self::$variant),)*
+                    _ => None,
+                }
             }
         }
     };
@@ -160,8 +164,21 @@ impl Element {
     pub const MAX_SIZE: usize = 32;
 
     /// Bytes in packed form, which has no padding.
-    #[inline]
+    #[inline(always)]
     pub const fn size(self) -> usize {
+        // The compiler would make a jump of the match, which costs every fast path more than this look-up.
+        const SIZES: [u8; Element::ALL.len()] = {
+            let (mut sizes, mut code) = ([0; Element::ALL.len()], 0);
+            while code < sizes.len() {
+                sizes[code] = Element::ALL[code].listed_size();
+                code += 1;
+            }
+            sizes
+        };
+        SIZES[self as usize] as usize
+    }
+
+    const fn listed_size(self) -> u8 {
         use Element::*;
         match self {
             I8 | U8 | Bool8 | Opaque8 => 1,

@@ -30,7 +30,7 @@ mod wire;
 pub use copy::{copy, copy_if_short, copy_past_cache};
 pub use element::{Element, Op};
 pub use layout::{Builder, Layout, LayoutError, MAX_BYTES, MAX_DEPTH, Slice};
-pub use reduction::Reduction;
+pub use reduction::{CommonSum, Reduction};
 pub use run::{OneBlock, Packed, Run, Runs};
 pub use transfer::{gather, reduce, scatter};
 pub use wire::{MIN_DESCRIPTION, Shape, ShapeError};

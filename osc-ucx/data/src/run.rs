@@ -83,7 +83,7 @@ pub(crate) fn grain_of(lengths: usize) -> usize {
 
 impl Run {
     /// A run of one block.
-    #[inline]
+    #[inline(always)]
     pub const fn block(offset: i64, len: usize) -> Self {
         Self { offset, len, count: 1, stride: 0 }
     }
@@ -141,7 +141,7 @@ unsafe impl Runs for Run {
     }
 
     /// On overflow, a range that no window holds.
-    #[inline]
+    #[inline(always)]
     fn span(&self) -> Range<i64> {
         if self.bytes() == 0 {
             return self.offset..self.offset;

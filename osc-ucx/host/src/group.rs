@@ -2,17 +2,21 @@
 
 use std::ffi::c_int;
 use std::ptr;
-use std::sync::Arc;
+
 use std::sync::atomic::Ordering;
 
 use ffi_headers::mpi::{self, MPI_Group};
-use parking_lot::Mutex;
+use smallvec::SmallVec;
+use spin::{Yield, mutex::SpinMutex};
 
 use crate::library::pmpi;
 use crate::{Win, is_finalized, object};
 
 /// How many groups a window remembers. A halo exchange uses two for each dimension or colour.
 const REMEMBERED: usize = 16;
+
+/// The window ranks of a group. Copying a few costs less than counting references to them.
+pub type Ranks = SmallVec<[u32; 8]>;
 
 /// Why a group names no ranks of the window.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -43,32 +47,32 @@ impl Drop for OwnedGroup {
 /// Translates groups for one window, and remembers the latest: the host's translation takes quadratic time.
 pub struct Groups {
     win: Win,
-    recent: Mutex<Vec<(OwnedGroup, Arc<[u32]>)>>,
+    recent: SpinMutex<Vec<(OwnedGroup, Ranks)>, Yield>,
 }
 
 impl Groups {
     /// Starts with no group remembered.
     pub fn new(win: Win) -> Self {
-        Self { win, recent: Mutex::default() }
+        Self { win, recent: SpinMutex::default() }
     }
 
     /// The window ranks of the members of `group`, in the group's order.
     ///
     /// # Safety
     /// `group` is null, `MPI_GROUP_NULL` or a live group.
-    pub unsafe fn translate(&self, group: MPI_Group) -> Result<Arc<[u32]>, GroupError> {
+    pub unsafe fn translate(&self, group: MPI_Group) -> Result<Ranks, GroupError> {
         if group.is_null() || ptr::addr_eq(group, &raw const mpi::ompi_mpi_group_null) {
             return Err(GroupError::Null);
         }
         let mut recent = self.recent.lock();
         if let Some((_, ranks)) = recent.iter().find(|(held, _)| held.0 == group) {
-            return Ok(ranks.clone());
+            return Ok(Ranks::from_slice(ranks));
         }
         let mut size = 0;
         // SAFETY: the group is live.
         unsafe { pmpi!(PMPI_Group_size(group, &mut size)) };
         if size == 0 {
-            return Ok(Arc::default());
+            return Ok(Ranks::new());
         }
         // SAFETY: as above.
         let held = unsafe {
@@ -83,7 +87,7 @@ impl Groups {
         Ok(ranks)
     }
 
-    fn ask_host(&self, group: &OwnedGroup, size: c_int) -> Result<Arc<[u32]>, GroupError> {
+    fn ask_host(&self, group: &OwnedGroup, size: c_int) -> Result<Ranks, GroupError> {
         let members: Vec<c_int> = (0..size).collect();
         let mut ranks = vec![mpi::MPI_UNDEFINED; members.len()];
         let mut whole = OwnedGroup(ptr::null_mut());

@@ -35,6 +35,13 @@ impl Info<'_> {
         if self.0.is_null() { 0 } else { unsafe { object::items(self.0.cast()) }.count() }
     }
 
+    /// How many keys it has, and the last. The host adds keys at the end, so this changes whenever the keys do.
+    pub fn outline(self) -> (usize, Option<String>) {
+        let count = self.key_count();
+        // SAFETY: the info is live, and has so many keys.
+        (count, count.checked_sub(1).and_then(|last| unsafe { version::info_key(self.0, last as _) }))
+    }
+
     /// Its keys.
     pub fn keys(self) -> Vec<String> {
         // SAFETY: the info is live, and has so many keys.

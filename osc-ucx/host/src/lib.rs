@@ -38,17 +38,20 @@ pub mod pvar;
 #[allow(unsafe_code)]
 mod request;
 #[allow(unsafe_code)]
+mod subscriptions;
+#[allow(unsafe_code)]
 mod version;
 #[allow(unsafe_code)]
 mod win;
 
 pub use caller::Caller;
 pub use comm::{Comm, CommError};
-pub use group::{GroupError, Groups};
+pub use group::{GroupError, Groups, Ranks};
 pub use info::Info;
 pub use process::{
     abort, guard, job_name, job_size, launch_key, rank_on_host, ranks_on_host, report, uses_threads, world_rank,
 };
 pub use request::{Request, empty_request};
+pub use subscriptions::Subscriptions;
 pub use version::{Version, has_large_counts, is_finalized, version};
 pub use win::Win;

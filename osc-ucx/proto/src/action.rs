@@ -20,7 +20,7 @@ pub enum Action {
 
 impl Action {
     /// The type of which it changes each element atomically. None for a put or a get, which move plain bytes.
-    #[inline]
+    #[inline(always)]
     pub fn element(self) -> Option<Element> {
         match self {
             Self::Put | Self::Get => None,
@@ -30,7 +30,7 @@ impl Action {
     }
 
     /// Whether it runs under the target's accumulate lock.
-    #[inline]
+    #[inline(always)]
     pub fn is_atomic(self) -> bool {
         self.element().is_some()
     }
@@ -43,7 +43,7 @@ impl Action {
     }
 
     /// The calling thread's floating-point environment, if the result depends on it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn current_environment(self) -> Environment {
         if self.is_floating() { Environment::current() } else { Environment::default() }
     }
@@ -54,7 +54,7 @@ impl Action {
         self.is_floating().then(|| environment.enter())
     }
 
-    #[inline]
+    #[inline(always)]
     fn is_floating(self) -> bool {
         match self {
             Self::Put | Self::Get | Self::CompareSwap(_) => false,
@@ -77,7 +77,7 @@ impl Action {
     }
 
     /// The bytes that the origin supplies for `bytes` of the target.
-    #[inline]
+    #[inline(always)]
     pub fn source_bytes(self, bytes: usize) -> usize {
         match self {
             Self::Get => 0,
@@ -88,7 +88,7 @@ impl Action {
     }
 
     /// The bytes that the origin receives for `bytes` of the target.
-    #[inline]
+    #[inline(always)]
     pub fn result_bytes(self, bytes: usize) -> usize {
         match self {
             Self::Put | Self::Accumulate(_) => 0,
@@ -97,13 +97,13 @@ impl Action {
     }
 
     /// How many of `left` bytes go into a piece of at most `limit`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn piece_bytes(self, left: usize, limit: usize) -> usize {
         if left <= limit { left } else { limit - limit % self.granule() }
     }
 
     /// An operation may be cut only at multiples of this.
-    #[inline]
+    #[inline(always)]
     pub fn granule(self) -> usize {
         self.element().map_or(1, Element::size)
     }

@@ -86,11 +86,13 @@ pub struct Waiting {
     pub since: u64,
     /// Whether it has lasted so long that a stall report is being prepared.
     pub is_watched: bool,
+    /// The worklist had work at the last look.
+    pub has_work: bool,
 }
 
 impl Waiting {
     /// A wait that is about to begin.
     pub fn new(cause: Cause, rank: Option<u32>) -> Self {
-        Self { cause, rank, window: None, is_for_reply: false, turns: 0, since: 0, is_watched: false }
+        Self { cause, rank, window: None, is_for_reply: false, turns: 0, since: 0, is_watched: false, has_work: false }
     }
 }

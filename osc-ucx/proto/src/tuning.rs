@@ -150,6 +150,8 @@ impl Tuning {
     /// While the ring has room for that, an operation goes in pieces of this size. The target then copies
     /// one while the origin writes the next.
     pub const OVERLAPPED_PIECE_BYTES: usize = 8 << 10;
+    /// Queued sources up to this size share a slot. Copying one again costs less than a slot of its own.
+    pub const RING_JOINED_BYTES: usize = 4096;
     /// What the rings to one process may take together, as far as batches of the smallest size allow.
     pub const RING_MEMORY_BYTES: usize = 8 << 20;
     /// A target stops looking at a ring after between one and two times this many looks that have found nothing.
@@ -167,7 +169,7 @@ impl Tuning {
     /// About what it costs to have a sleeping thread apply a batch.
     pub const WAKE_NS: u64 = 15_000;
     /// An origin that spins on a ring reads the clock this often.
-    pub const POLLS_PER_CLOCK_READING: u32 = 8;
+    pub const POLLS_PER_CLOCK_READING: u32 = 16;
     /// Smaller sources are not worth writing past the cache.
     pub const UNCACHED_STORE_BYTES: usize = 4096;
     /// Writing through the cache and writing past it are each timed once in this many copies.
@@ -194,6 +196,8 @@ impl Tuning {
     pub const CALLS_PER_POLL: u32 = 1023;
     /// How long the first operation on a target waits for its post, before it is put off.
     pub const POST_PATIENCE_NS: u64 = 20_000;
+    /// Before that, it looks for the post so often in a row, which takes a fraction of a microsecond.
+    pub const QUICK_LOOKS_FOR_POST: u32 = 256;
     /// The most that such operations may take for one target, with the copies of their sources.
     pub const EARLY_BYTES: usize = 32 << 20;
     /// While a request is pending, each turn of Open MPI's progress polls UCX up to this many more times.

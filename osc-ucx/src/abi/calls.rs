@@ -45,13 +45,18 @@ unsafe fn run(
     in_full: impl FnOnce(&Module) -> Result<()>,
 ) -> c_int {
     let Some(request) = request else { return module.enter(names[0], Some(rank), in_full) };
-    module.enter(names[1], Some(rank), move |module| {
-        // SAFETY: `request` is null or the call's output.
-        let request = unsafe { request.as_mut() }.ok_or_else(|| error!(Argument, "the request is null"))?;
-        in_full(module)?;
-        *request = start_request(module, rank)?;
-        Ok(())
-    })
+    module.enter(
+        names[1],
+        Some(rank),
+        #[inline(always)]
+        move |module| {
+            // SAFETY: `request` is null or the call's output.
+            let request = unsafe { request.as_mut() }.ok_or_else(|| error!(Argument, "the request is null"))?;
+            in_full(module)?;
+            *request = start_request(module, rank)?;
+            Ok(())
+        },
+    )
 }
 
 /// The request for the operations issued so far on `rank`.
@@ -77,9 +82,14 @@ pub unsafe fn put(module: &Module, origin: Side, to: Target, request: Request) -
         if may_be_fast(module, request) && word(module, place, bytes).is_some_and(|word| word.put(source.cast())) {
             return completed(request);
         }
-        run(module, NAMES, to.rank, request, move |module| {
-            plain::issue(module, Action::Put, place, bytes, [source; 2], None)
-        })
+        run(
+            module,
+            NAMES,
+            to.rank,
+            request,
+            #[inline(always)]
+            move |module| plain::issue(module, Action::Put, place, bytes, [source; 2], None),
+        )
     }
 }
 
@@ -98,9 +108,14 @@ pub unsafe fn get(module: &Module, origin: Side, from: Target, request: Request)
         {
             return completed(request);
         }
-        run(module, NAMES, from.rank, request, move |module| {
-            plain::issue(module, Action::Get, place, bytes, [result; 2], None)
-        })
+        run(
+            module,
+            NAMES,
+            from.rank,
+            request,
+            #[inline(always)]
+            move |module| plain::issue(module, Action::Get, place, bytes, [result; 2], None),
+        )
     }
 }
 
@@ -114,15 +129,21 @@ pub unsafe fn accumulate(module: &Module, origin: Side, to: Target, op: MPI_Op, 
             && let Some(reduction) = plain::accumulating(op, element)
         {
             if to.count == 1
+                && let Some(sum) = reduction.as_common_sum()
                 && may_be_fast(module, request)
                 && let Some(word) = word(module, place, bytes)
-                && word.reduce(reduction, source.cast(), None)
+                && word.add(sum, source.cast(), None)
             {
                 return completed(request);
             }
-            return run(module, NAMES, to.rank, request, move |module| {
-                plain::issue(module, Action::Accumulate(reduction), place, bytes, [source; 2], None)
-            });
+            return run(
+                module,
+                NAMES,
+                to.rank,
+                request,
+                #[inline(always)]
+                move |module| plain::issue(module, Action::Accumulate(reduction), place, bytes, [source; 2], None),
+            );
         }
         run(module, NAMES, to.rank, request, move |module| decode::accumulate(module, origin, to, op, None))
     }
@@ -144,15 +165,21 @@ unsafe fn fetch_plain(
     // SAFETY: as in `put`.
     unsafe {
         if to.count == 1
+            && let Some(sum) = reduction.as_common_sum()
             && may_be_fast(module, request)
             && let Some(word) = word(module, place, bytes)
-            && word.reduce(reduction, origin.address.cast(), Some(result.address.cast_mut().cast()))
+            && word.add(sum, origin.address.cast(), Some(result.address.cast_mut().cast()))
         {
             return Some(completed(request));
         }
-        Some(run(module, names, to.rank, request, move |module| {
-            plain::issue(module, Action::Fetch(reduction), place, bytes, buffers, None)
-        }))
+        Some(run(
+            module,
+            names,
+            to.rank,
+            request,
+            #[inline(always)]
+            move |module| plain::issue(module, Action::Fetch(reduction), place, bytes, buffers, None),
+        ))
     }
 }
 

@@ -6,7 +6,7 @@ use crate::os::valgrind;
 use crate::runtime::errors::error_class;
 use crate::runtime::events::{Call, Listener, observe};
 use crate::runtime::{self, progress, report, summary};
-use crate::window::{Created, call_name, create, steps_aside};
+use crate::window::{Created, call_name, create, forget_spare_info, steps_aside};
 use ompi_host::component::{Component, Creation, Flavor};
 use std::ffi::{c_int, c_void};
 use std::sync::Arc;
@@ -40,6 +40,7 @@ unsafe impl Component for OscUcx {
         progress::unregister();
         ompi_host::memory_pool::remove();
         runtime::end_session();
+        forget_spare_info();
         report::finish();
     }
 }
@@ -58,7 +59,8 @@ fn make_window(creation: &Creation, listener: Option<Arc<dyn Listener>>) -> Resu
     }
     // SAFETY: the module goes to the registry below.
     let module = unsafe { Module::install(slots::table(listener.is_some()), window, listener) };
-    module.announce::<Module>(call);
+    // SAFETY: the window is being made.
+    unsafe { module.announce::<Module>(call) };
     reservation.complete(module);
     Ok(base as *mut c_void)
 }

@@ -7,6 +7,7 @@ use ffi_headers::mpi::{MPI_Datatype, MPI_Op};
 use ompi_host::datatype::{self, Datatype};
 use osc_data::{Element, Op, Reduction, Runs};
 use osc_proto::memory::{Block, Buffer, Foreign, Place};
+use osc_proto::window::Plain;
 use osc_proto::{Action, Error, Habit, Operation, Result, Tuning, error};
 use std::ffi::{c_int, c_void};
 
@@ -156,6 +157,13 @@ unsafe fn issue(
     counter: Option<u32>,
 ) -> Result<()> {
     let device = module.device.as_deref();
+    // Many derived datatypes are one block, which can take the way of plain data.
+    let is_plain = [&target, &source.place, &result.place].iter().all(|place| place.typed.is_none());
+    if is_plain && device.is_none() && target.at == 0 && range.start == 0 && range.end != 0 {
+        let (source, result) = (source.place.at as *const u8, result.place.at as *mut u8);
+        // SAFETY: as below, and with no device both are host memory.
+        return unsafe { issue_plain(module, to, Plain { action, bytes: range.end, source, result, counter }) };
+    }
     // SAFETY: both are buffers of the call.
     let (source, result) = unsafe { (source.into_buffer(device)?, result.into_buffer(device)?) };
     let mut operation = Operation::new(action, target, range, source, result).notifying(counter);
@@ -163,6 +171,12 @@ unsafe fn issue(
     let _lent = device.filter(|_| operation.has_device_buffer()).map(Device::lend_to_ucx);
     let _context = device.filter(|_| !operation.has_device_buffer()).and_then(|_| context_for_ucx());
     module.window.issue(to.rank as u32, to.displacement, &mut operation)
+}
+
+#[inline(never)]
+unsafe fn issue_plain(module: &Module, to: Target, plain: Plain) -> Result<()> {
+    // SAFETY: as the caller promises.
+    unsafe { module.window.issue_plain(to.rank as u32, to.displacement, plain) }
 }
 
 #[inline(never)]

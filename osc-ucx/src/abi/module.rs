@@ -94,7 +94,10 @@ impl Module {
     /// It is a function of its own, so that a fast path before it does not pay for its stack frame.
     #[inline(never)]
     pub fn enter(&self, call: &'static str, target: Option<c_int>, body: impl FnOnce(&Self) -> Result<()>) -> c_int {
-        ompi_host::guard(|| body(self).map_or_else(|error| fail(self.win, call, target, error), |()| MPI_SUCCESS))
+        ompi_host::guard(
+            #[inline(always)]
+            || body(self).map_or_else(|error| fail(self.win, call, target, error), |()| MPI_SUCCESS),
+        )
     }
 }
 

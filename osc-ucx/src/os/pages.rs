@@ -17,7 +17,7 @@ pub fn allocate_private(bytes: usize) -> Option<Area> {
 
 /// Whether the kernel would grant so much to `malloc` now. It makes no such test for a file of shared memory.
 pub fn would_grant(bytes: usize) -> bool {
-    bytes <= Tuning::SMALL_WINDOW_BYTES || Private::new(bytes).is_some()
+    bytes <= Tuning::LARGEST_KEPT_MAPPING_BYTES || Private::new(bytes).is_some()
 }
 
 /// Whether some address of the area is in no mapping.

@@ -30,7 +30,9 @@ type Lane = VecDeque<Pending>;
 static PENDING: Mutex<Vec<Lane>> = Mutex::new(Vec::new());
 /// Apart from `PENDING`, whose holder may be taking an offer back.
 static ARRIVALS: Mutex<Vec<Pending>> = Mutex::new(Vec::new());
-static ANY: AtomicBool = AtomicBool::new(false);
+/// These say whether the two hold anything, and change only under their mutexes.
+static ANY_PENDING: AtomicBool = AtomicBool::new(false);
+static ANY_ARRIVAL: AtomicBool = AtomicBool::new(false);
 
 thread_local!(static IS_POLLING: Cell<bool> = const { Cell::new(false) });
 
@@ -39,13 +41,13 @@ pub fn start(owner: Arc<dyn Registered>, completion: Completion) -> MPI_Request 
     let handle = request.handle();
     let mut arrivals = ARRIVALS.lock();
     arrivals.push(Pending { owner, completion, request });
-    ANY.store(true, Release);
+    ANY_ARRIVAL.store(true, Release);
     handle
 }
 
 #[inline]
 pub(super) fn are_pending() -> bool {
-    ANY.load(Acquire)
+    ANY_ARRIVAL.load(Acquire) || ANY_PENDING.load(Acquire)
 }
 
 /// Returns how many requests it completed. Only threads that are inside MPI may call it.
@@ -79,20 +81,28 @@ pub fn forget() {
     ARRIVALS.lock().clear();
 }
 
-fn sweep(lanes: &mut Vec<Lane>) -> usize {
-    for arrival in ARRIVALS.lock().drain(..) {
+fn take_arrivals(lanes: &mut Vec<Lane>) {
+    let mut arrivals = ARRIVALS.lock();
+    ANY_PENDING.store(true, Release);
+    ANY_ARRIVAL.store(false, Release);
+    for arrival in arrivals.drain(..) {
         let own = lanes.iter().rposition(|lane| lane.front().is_some_and(|first| first.has_target_of(&arrival)));
         match own.or_else(|| lanes.iter().position(Lane::is_empty)) {
             Some(index) => lanes[index].push_back(arrival),
             None => lanes.push([arrival].into()),
         }
     }
+}
+
+fn sweep(lanes: &mut Vec<Lane>) -> usize {
+    if ANY_ARRIVAL.load(Acquire) {
+        take_arrivals(lanes);
+    }
     let completed = lanes.iter_mut().map(complete_in_order).sum();
     // One small lane is kept, which saves a lone request its allocation.
     let keeps_one = matches!(&lanes[..], [lane] if lane.capacity() * size_of::<Pending>() <= Tuning::IDLE_BUFFER_BYTES);
     lanes.retain(|lane| keeps_one || !lane.is_empty());
-    let arrivals = ARRIVALS.lock();
-    ANY.store(lanes.iter().any(|lane| !lane.is_empty()) || !arrivals.is_empty(), Release);
+    ANY_PENDING.store(lanes.iter().any(|lane| !lane.is_empty()), Release);
     completed
 }
 

@@ -2,7 +2,7 @@
 
 use super::events::Event;
 use super::helpers::{WORKLIST, kept};
-use super::progress::{arena_with_rings, serve_peers, serve_rings, uses_ucx};
+use super::progress::{arena_with_rings, drive_unless_driven, serve_peers, serve_rings, uses_ucx};
 use super::{Session, registry, stall};
 use crate::os::now;
 use ompi_host::{Win, progress};
@@ -53,7 +53,6 @@ impl WindowWaiter {
 
     #[inline(never)]
     fn look_around(&self, waiting: &mut Waiting) {
-        WORKLIST.advance();
         if kept::is_issuing() {
             return std::thread::yield_now();
         }
@@ -83,14 +82,19 @@ impl Waiter for WindowWaiter {
         }
         waiting.turns += 1;
         let events = serve_peers();
-        if waiting.turns.is_multiple_of(Tuning::TURNS_PER_LOOK) {
+        let looks_around = waiting.turns.is_multiple_of(Tuning::TURNS_PER_LOOK);
+        if looks_around || waiting.has_work && events != 0 {
+            waiting.has_work = WORKLIST.advance();
+        }
+        if looks_around {
             self.look_around(waiting);
         } else if events != 0 {
             return;
         }
         if self.is_crowded {
             std::thread::yield_now();
-        } else {
+        } else if waiting.turns >= Tuning::TURNS_PER_LOOK {
+            // The pause lasts a third as long as a cache line takes from a neighbour, so the first turns go without.
             std::hint::spin_loop();
         }
     }
@@ -125,7 +129,7 @@ impl Waiter for WindowWaiter {
         serve_rings();
         let (start, (before, skipped)) = (now(), LAST_POLL.get());
         if start >= self.next_drive.load(Relaxed) && !kept::is_issuing() {
-            progress::drive();
+            drive_unless_driven();
             self.next_drive.store(now() + Tuning::HOST_PROGRESS_PAUSE_NS, Relaxed);
         }
         let is_needed = uses_ucx() || arena_with_rings().is_some() || self.is_crowded;

@@ -35,6 +35,7 @@ pub const SETTLED_KEYS: [&str; 4] =
     ["osc_ucx_huge_pages", "acc_single_intrinsic", "mpi_minimum_memory_alignment", "mpi_assert_memory_alloc_kinds"];
 const HOST_KINDS: &str = "mpi,system";
 
+#[derive(Clone, PartialEq)]
 pub struct Hints {
     pub no_locks: bool,
     pub eager_locks: bool,

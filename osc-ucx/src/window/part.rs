@@ -42,7 +42,8 @@ pub fn plan(creation: &Creation, group: &Group, any: PartFlags) -> Plan {
 /// The words of each state region of a window, not counting stripe locks.
 fn state_words(flavor: Flavor, group: &Group) -> usize {
     let ranks = group.members.len();
-    let plan = Plan::new(group.traits, flavor, PartFlags::empty(), ranks);
+    // A part that turns out to be private can make a window use UCX.
+    let plan = Plan::new(group.traits, flavor, PartFlags::PRIVATE_MEMORY, ranks);
     if plan.may_be_mixed() { State::words_with_peers(ranks) } else { State::words_for(ranks) }
 }
 
@@ -210,8 +211,8 @@ impl OwnPart {
     }
 }
 
-/// The state region and the memory of an allocated window. They lie together, unless the shared file has no room for
-/// the memory: neighbours then reach it as they do a created window's.
+/// The state region and the memory of an allocated window. If the shared file has no room for the memory, neighbours
+/// reach it as they do a created window's.
 fn allocate(
     session: &Session,
     is_shared: bool,
@@ -222,15 +223,24 @@ fn allocate(
     // Memory of 4 KiB or more is aligned to that, and to a page once it fills one.
     let natural = [rustix::param::page_size(), 4096].into_iter().find(|&boundary| bytes >= boundary);
     let alignment = alignment.max(natural.unwrap_or(LINE_PAIR_BYTES));
-    let (state_bytes, room) = (state_bytes.next_multiple_of(LINE_PAIR_BYTES), alignment - LINE_PAIR_BYTES + bytes);
-    let together = match session.arena() {
-        Ok(arena) if is_shared => arena.allocate_data(state_bytes + room)?,
-        _ => Some(Allocation::private(state_bytes + room)?),
+    let (state_bytes, arena) =
+        (state_bytes.next_multiple_of(LINE_PAIR_BYTES), session.arena().ok().filter(|_| is_shared));
+    let room = alignment - LINE_PAIR_BYTES + bytes;
+    // A large window gives its pages back when it is freed. Doing that to the state region, which neighbours have
+    // touched, would interrupt their cores. So only a small one lies together with its state region.
+    let (skipped, total) = match state_bytes + room {
+        together if together <= Tuning::SMALL_WINDOW_BYTES || arena.is_none() => (state_bytes, together),
+        _ => (0, bytes + alignment.saturating_sub(rustix::param::page_size())),
     };
-    let room = match &together {
-        Some(together) => together.area.part(state_bytes as u64, room as u64),
+    let allocation = match arena {
+        Some(arena) => arena.allocate_data(total)?,
+        None => Some(Allocation::private(total)?),
+    };
+    let room = match &allocation {
+        Some(allocation) => allocation.area.part(skipped as u64, (total - skipped) as u64),
         None => Allocation::private(room)?.area,
     };
     let memory = room.part(room.address().next_multiple_of(alignment as u64) - room.address(), bytes as u64);
+    let together = allocation.filter(|_| skipped != 0);
     Ok((together.map_or_else(|| session.allocate(is_shared, state_bytes), Ok)?, memory))
 }

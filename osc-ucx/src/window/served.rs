@@ -1,22 +1,23 @@
 //! A window together with what Open MPI knows of it.
 
-use super::hints::{Hints, SETTLED_KEYS, check_spelling};
+use super::hints::{Hints, SETTLED_KEYS};
 use super::query::VisibleParts;
 use super::roster::WindowRoster;
+use super::shown_hints::ShownHints;
 use crate::device::{Device, Imports};
 use crate::runtime::errors::fail;
 use crate::runtime::roster::Roster;
 use crate::runtime::{Session, helpers};
 use crate::transport::GroupWire;
 use common_ucx::host_pages;
-use ompi_host::info::{self, Subscriber};
+use ompi_host::info::Subscriber;
 use ompi_host::{Groups, Win};
 use osc_proto::Result;
 use osc_proto::window::Window;
 use parking_lot::Mutex;
 use std::borrow::Cow;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// No buffer starts this low. It catches null and `MPI_IN_PLACE`.
 pub const LOWEST_ADDRESS: u64 = 4096;
@@ -41,8 +42,7 @@ pub struct ServedWindow {
     /// The other ranks' device memory that its routes have opened.
     pub imports: Arc<Imports>,
     hints: Mutex<Hints>,
-    /// How many keys its info had at first.
-    first_key_count: AtomicUsize,
+    shown: Mutex<ShownHints>,
     pub session: Arc<Session>,
 }
 
@@ -73,7 +73,7 @@ impl ServedWindow {
             parts,
             imports: Arc::default(),
             hints,
-            first_key_count: 0.into(),
+            shown: Mutex::default(),
             session,
         }
     }
@@ -85,12 +85,15 @@ impl ServedWindow {
     }
 
     /// Names the window, which `call` has made, and shows its info keys. Their changes go to `S`.
-    pub fn announce<S: Subscriber>(&self, call: &str) {
+    ///
+    /// # Safety
+    /// The window is being made.
+    pub unsafe fn announce<S: Subscriber>(&self, call: &str) {
         self.win.set_name(&format!("ucx window {}", WINDOWS_MADE.fetch_add(1, Relaxed)));
         let hints = self.hints.lock();
         self.follow(&hints);
-        hints.publish::<S>(self.win);
-        self.first_key_count.store(info::of_window(self.win, |info| info.key_count()), Relaxed);
+        // SAFETY: as the caller promises.
+        *self.shown.lock() = unsafe { ShownHints::new::<S>(self.win, &hints) };
         if self.session.settings.verbose > 0 {
             let (name, ranks, plan) = (osc_report::quoted(&self.win.name()), self.window.ranks(), self.window.plan());
             let (domain, reason) = (plan.domain_name(), plan.domain_reason);
@@ -101,6 +104,7 @@ impl ServedWindow {
     /// `MPI_Win_set_info` for one key. Returns the value in effect.
     pub fn set_hint(&self, key: &str, value: &str) -> Option<Cow<'static, str>> {
         let mut hints = self.hints.lock();
+        self.shown.lock().is_untouched = false;
         if !SETTLED_KEYS.contains(&key) {
             hints.set(key, value);
         }
@@ -118,16 +122,21 @@ impl ServedWindow {
     /// Collective. After an error the window is as it was. `end_access` runs after its last access to another rank's memory.
     pub fn close(&self, end_access: impl FnOnce()) -> Result<()> {
         self.window.barrier().check_may_close()?;
-        // The host tells no component of an unknown key in `MPI_Win_set_info`, but keeps it.
-        info::of_window(self.win, |info| {
-            if self.window.rank() == 0 && info.key_count() != self.first_key_count.load(Relaxed) {
-                check_spelling(info);
-            }
-        });
+        self.shown.lock().review(self.win, self.window.rank() == 0);
         // The other ranks go on to free theirs, so a late fault can only be told.
         if let Err(error) = self.window.barrier().close(end_access) {
             fail(self.win, "MPI_Win_free", None, error);
         }
         Ok(())
+    }
+
+    /// Lets a later window have this one's info.
+    ///
+    /// # Safety
+    /// [`Self::close`] has succeeded, in the host's call of the free slot.
+    pub unsafe fn retire_info(&self) {
+        let hints = self.hints.lock();
+        // SAFETY: as the caller promises.
+        unsafe { self.shown.lock().retire(self.win, &hints) }
     }
 }

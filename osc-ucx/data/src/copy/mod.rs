@@ -122,8 +122,8 @@ impl Blocks {
             match blocks.len {
                 1 => blocks.for_each(|to, from| exact::<u8>(to, from)),
                 2 => blocks.for_each(|to, from| exact::<u16>(to, from)),
-                4 => blocks.for_each(|to, from| exact::<u32>(to, from)),
-                8 => blocks.for_each(|to, from| exact::<u64>(to, from)),
+                4 => blocks.for_each_in_fours(|to, from| exact::<u32>(to, from)),
+                8 => blocks.for_each_in_fours(|to, from| exact::<u64>(to, from)),
                 16 => blocks.for_each(|to, from| exact::<[u64; 2]>(to, from)),
                 len @ 9..=15 => blocks.for_each(|to, from| both_ends::<u64>(to, from, len)),
                 len @ 17..=32 => blocks.for_each(|to, from| both_ends::<[u64; 2]>(to, from, len)),

@@ -11,7 +11,7 @@ use crate::copy::Blocks;
 #[derive(Clone, Copy)]
 pub struct Kernel {
     pub size: usize,
-    pub shortcut: Shortcut,
+    pub common_sum: Option<CommonSum>,
     one: unsafe fn(target: *mut u8, source: *const u8),
     fetch_one: unsafe fn(target: *mut u8, source: *const u8, result: *mut u8),
     /// Bytes after the last whole element of a block are left alone.
@@ -20,46 +20,57 @@ pub struct Kernel {
 
 /// The sums that counters and most accumulates use. Inlined, they cost less than the indirect call would.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Shortcut {
-    None,
-    Sum32,
-    Sum64,
-    SumF64,
+#[expect(missing_docs)]
+pub enum CommonSum {
+    Integer32,
+    Integer64,
+    Double,
+}
+
+impl CommonSum {
+    /// Adds one element, and fetches its old value unless `result` is `None`.
+    ///
+    /// # Safety
+    /// All pointers are valid for an element of the sum's type.
+    #[inline(always)]
+    pub unsafe fn apply(self, target: *mut u8, source: *const u8, result: Option<*mut u8>) {
+        macro_rules! add {
+            ($type:ty) => {
+                // SAFETY: passed on to the caller.
+                unsafe {
+                    match result {
+                        None => one::<Sum, $type>(target, source),
+                        Some(result) => fetch_one::<Sum, $type>(target, source, result),
+                    }
+                }
+            };
+        }
+        match self {
+            Self::Integer32 => add!(Wrapping<u32>),
+            Self::Integer64 => add!(Wrapping<u64>),
+            Self::Double => add!(f64),
+        }
+    }
 }
 
 impl Kernel {
     /// Reduces one element, and fetches its old value unless `result` is `None`.
     #[inline(always)]
     pub unsafe fn single(&self, target: *mut u8, source: *const u8, result: Option<*mut u8>) {
-        macro_rules! call {
-            ($one:expr, $fetch_one:expr) => {
-                // SAFETY: passed on to the caller.
-                unsafe {
-                    match result {
-                        None => $one(target, source),
-                        Some(result) => $fetch_one(target, source, result),
-                    }
-                }
-            };
-        }
-        // Tests rather than a match, which would become an indirect jump.
-        if self.size == 8 && self.shortcut != Shortcut::None {
-            if self.shortcut == Shortcut::SumF64 {
-                call!(one::<Sum, f64>, fetch_one::<Sum, f64>);
-            } else {
-                call!(one::<Sum, Wrapping<u64>>, fetch_one::<Sum, Wrapping<u64>>);
+        // SAFETY: passed on to the caller.
+        unsafe {
+            match (self.common_sum, result) {
+                (Some(sum), _) => sum.apply(target, source, result),
+                (None, None) => (self.one)(target, source),
+                (None, Some(result)) => (self.fetch_one)(target, source, result),
             }
-        } else if self.shortcut == Shortcut::Sum32 {
-            call!(one::<Sum, Wrapping<u32>>, fetch_one::<Sum, Wrapping<u32>>);
-        } else {
-            call!(self.one, self.fetch_one);
         }
     }
 
     pub const fn of<O: Operator<T>, T: Copy>() -> Self {
         Self {
             size: size_of::<T>(),
-            shortcut: Shortcut::None,
+            common_sum: None,
             one: one::<O, T>,
             fetch_one: fetch_one::<O, T>,
             blocks: widest::<O, T>,
@@ -74,7 +85,7 @@ impl Kernel {
     pub const fn no_op<const SIZE: usize>() -> Self {
         // SAFETY: the caller of a kernel has an element at the target and at the result.
         let fetch_one = |target: *mut u8, _, result| unsafe { crate::copy(result, target, SIZE) };
-        Self { size: SIZE, shortcut: Shortcut::None, one: |_, _| (), fetch_one, blocks: |_| () }
+        Self { size: SIZE, common_sum: None, one: |_, _| (), fetch_one, blocks: |_| () }
     }
 }
 

@@ -11,25 +11,27 @@ use std::mem::MaybeUninit;
 use crate::copy::Blocks;
 use crate::{Element, Op, copy};
 
+pub use kernel::CommonSum;
+
 /// An operation that is defined on an element type. Integers wrap.
 #[derive(Clone, Copy)]
 pub struct Reduction(&'static table::Definition);
 
 impl Reduction {
     /// `None` where MPI does not define `op` on `element`.
-    #[inline]
+    #[inline(always)]
     pub fn new(op: Op, element: Element) -> Option<Self> {
         table::TABLE[element as usize][op as usize].as_ref().map(Self)
     }
 
     /// The operation.
-    #[inline]
+    #[inline(always)]
     pub fn op(self) -> Op {
         self.0.op
     }
 
     /// The type that it works on.
-    #[inline]
+    #[inline(always)]
     pub fn element(self) -> Element {
         self.0.element
     }
@@ -76,20 +78,17 @@ impl Reduction {
         }
     }
 
-    /// As [`apply`](Self::apply) or, with a result, [`fetch_apply`](Self::fetch_apply), for one element.
-    ///
-    /// # Safety
-    /// As for those.
+    /// The sum that it is, if that is one of the common ones.
     #[inline(always)]
-    pub unsafe fn apply_one(self, target: *mut u8, source: *const u8, result: Option<*mut u8>) {
-        // SAFETY: passed on to the caller.
-        unsafe { self.0.kernel.single(target, source, result) }
+    pub fn as_common_sum(self) -> Option<CommonSum> {
+        self.0.kernel.common_sum
     }
 
     #[inline(never)]
     unsafe fn fetch_apply_many(self, target: *mut u8, source: *const u8, result: *mut u8, bytes: usize) {
-        /// A multiple of every element size and of a cache line, small enough to stay in cache between two passes.
-        const CHUNK: usize = 3840;
+        /// A multiple of every element size and of a cache line, small enough to stay in cache between two passes,
+        /// and for the C library to copy it with no start-up cost.
+        const CHUNK: usize = 1920;
         let mut saved = MaybeUninit::<[u8; CHUNK]>::uninit();
         let overlap = result.addr().abs_diff(source.addr()) < bytes;
         for done in (0..bytes).step_by(CHUNK) {

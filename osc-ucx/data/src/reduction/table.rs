@@ -4,7 +4,7 @@ use std::num::Wrapping;
 
 use half::f16;
 
-use super::kernel::{Kernel, Shortcut};
+use super::kernel::{CommonSum, Kernel};
 use super::operators::{self, Complex, Pair};
 use super::wide::{LongDouble, Quad};
 use crate::{Element, Op};
@@ -25,11 +25,11 @@ pub static TABLE: [Row; Element::ALL.len()] = {
         let (element, op) = (Element::ALL[index / Op::ALL.len()], Op::ALL[index % Op::ALL.len()]);
         if let Some(mut kernel) = kernel(op, element) {
             assert!(kernel.size == element.size());
-            kernel.shortcut = match (op, element) {
-                (Op::Sum, Element::I32 | Element::U32) => Shortcut::Sum32,
-                (Op::Sum, Element::I64 | Element::U64) => Shortcut::Sum64,
-                (Op::Sum, Element::F64) => Shortcut::SumF64,
-                _ => Shortcut::None,
+            kernel.common_sum = match (op, element) {
+                (Op::Sum, Element::I32 | Element::U32) => Some(CommonSum::Integer32),
+                (Op::Sum, Element::I64 | Element::U64) => Some(CommonSum::Integer64),
+                (Op::Sum, Element::F64) => Some(CommonSum::Double),
+                _ => None,
             };
             table[element as usize][op as usize] = Some(Definition { op, element, kernel });
         }

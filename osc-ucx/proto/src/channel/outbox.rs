@@ -106,8 +106,11 @@ impl<C: Carrier> Outbox<C> {
         self.local.store(tickets.local, Relaxed);
         self.done.store(tickets.done, Release);
         let needs_progress = tickets.issued != if Self::IS_POLLED { tickets.done } else { tickets.sent };
-        if needs_progress != self.needs_progress.load(Relaxed) {
-            self.needs_progress.store(needs_progress, SeqCst);
+        // The worklist must not miss new work, but may see finished work late.
+        match (self.needs_progress.load(Relaxed), needs_progress) {
+            (false, true) => self.needs_progress.store(true, SeqCst),
+            (true, false) => self.needs_progress.store(false, Release),
+            _ => {}
         }
     }
 

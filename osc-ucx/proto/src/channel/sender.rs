@@ -7,6 +7,7 @@ use crate::format::record::{self, MAX_RECORD_BYTES, RecordFlags};
 use crate::format::{Fault, Flags};
 use crate::memory::Buffer;
 use crate::{Action, Operation, Tuning};
+use smallvec::SmallVec;
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::RangeInclusive;
 
@@ -35,6 +36,8 @@ pub struct Intent {
 pub struct Limits {
     /// Sources up to this size are copied into a batch.
     pub inline_bytes: usize,
+    /// Larger ones up to this size share a message if they have had to queue.
+    pub joined_bytes: usize,
     /// The records and results of a batch may take `batch_bytes`, and those of a piece of a large operation
     /// `message_bytes`.
     pub batch_bytes: usize,
@@ -47,7 +50,7 @@ pub struct Limits {
 }
 
 impl Limits {
-    #[inline]
+    #[inline(always)]
     fn fits_a_batch(&self, operation: &Operation) -> bool {
         let bytes = operation.range.len();
         // A get adds only a record header to the batch, so it may be larger.
@@ -106,7 +109,7 @@ struct Fetch {
 struct Batch {
     records: Vec<u8>,
     operations: u32,
-    fetches: Vec<Fetch>,
+    fetches: VecDeque<Fetch>,
     result_bytes: usize,
 }
 
@@ -278,7 +281,7 @@ impl Sender {
             operation.source.append_to(from, source_bytes, &mut self.open.records);
         }
         if action.result_bytes(bytes) != 0 {
-            self.open.fetches.push(Fetch { buffer: operation.result.clone(), from, bytes });
+            self.open.fetches.push_back(Fetch { buffer: operation.result.clone(), from, bytes });
             self.open.result_bytes += bytes;
             self.tickets.local = self.tickets.issued;
             self.tickets.fetched = self.tickets.issued;
@@ -317,7 +320,7 @@ impl Sender {
         self.tickets.issued += 1;
     }
 
-    #[inline]
+    #[inline(always)]
     fn flag_open(&mut self, more: Flags) {
         if let Some((_, flags)) = &mut self.opened {
             *flags |= more;
@@ -420,6 +423,9 @@ impl Sender {
 
     #[inline(never)]
     fn send_next(&mut self, carrier: &mut impl Carrier) {
+        if self.send_joined(carrier) {
+            return;
+        }
         let Some(mut item) = self.queue.pop_front() else { return };
         match &mut item.content {
             Content::Batch(batch) => {
@@ -437,6 +443,43 @@ impl Sender {
         }
     }
 
+    /// Sends the small transfers at the front of the queue in one message. Returns false unless there are several.
+    fn send_joined(&mut self, carrier: &mut impl Carrier) -> bool {
+        let Some(to) = self.queue.front().map(|item| item.to) else { return false };
+        let (most, mut room) = (self.limits.joined_bytes, self.limits.batch_bytes);
+        let fitting = self.queue.iter().map_while(|item| {
+            let operation = item.as_plain_write().filter(|write| item.to == to && write.range.len() <= most)?;
+            room = room.checked_sub(record::RECORD_HEADER_BYTES + operation.range.len())?;
+            Some((item.flags, operation))
+        });
+        let joined: SmallVec<[_; 8]> = fitting.collect();
+        if joined.len() < 2 {
+            return false;
+        }
+        let mut flags = std::mem::take(&mut self.leading);
+        self.scratch.clear();
+        for &(own_flags, operation) in &joined {
+            let bytes = record::encode(operation, most, 0, RecordFlags::empty(), &mut self.scratch);
+            operation.source.append_to(operation.range.start, bytes, &mut self.scratch);
+            flags |= own_flags | if operation.action.is_atomic() { Flags::ATOMIC } else { Flags::empty() };
+        }
+        let count = joined.len();
+        drop(joined);
+        carrier.send(Outgoing {
+            to,
+            flags,
+            records: &self.scratch,
+            operations: count as u32,
+            source: None,
+            result_bytes: 0,
+        });
+        self.queue.drain(..count);
+        self.queued_bytes -= count * Tuning::QUEUED_COST_BYTES;
+        self.tickets.sent += count as u64;
+        self.flights.push_back(Flight { ticket: self.tickets.sent, window: to.window, fetches: 0 });
+        true
+    }
+
     /// Sends a batch from the queue, or else the open one.
     #[inline(always)]
     fn send_batch(&mut self, to: Destination, flags: Flags, queued: Option<&mut Batch>, carrier: &mut impl Carrier) {
@@ -447,8 +490,10 @@ impl Sender {
         carrier.send(Outgoing { to, flags, records: &batch.records, operations, source: None, result_bytes });
         self.tickets.sent += 1;
         self.flights.push_back(Flight { ticket: self.tickets.sent, window: to.window, fetches: batch.fetches.len() });
-        if result_bytes != 0 {
-            self.fetches.extend(batch.fetches.drain(..));
+        if result_bytes != 0 && self.fetches.is_empty() {
+            std::mem::swap(&mut self.fetches, &mut batch.fetches);
+        } else if result_bytes != 0 {
+            self.fetches.append(&mut batch.fetches);
         }
         batch.records.clear();
     }
@@ -538,6 +583,15 @@ impl Sender {
             Some((_, verdict)) => verdict.get_or_insert(fault),
             None => self.faults.entry(flight.window).or_insert(fault),
         };
+    }
+}
+
+impl Item {
+    /// Returns its operation, if that only writes one block, with no range check before it and no notification.
+    fn as_plain_write(&self) -> Option<&Operation> {
+        let Content::Transfer(Transfer { operation, record_flags }) = &self.content else { return None };
+        let is_plain = operation.target.typed.is_none() && operation.counter.is_none() && record_flags.is_empty();
+        (is_plain && operation.action.result_bytes(1) == 0).then_some(operation)
     }
 }
 

@@ -9,8 +9,8 @@ use crate::route::send_signal;
 use crate::sync::Signal;
 use crate::transport::Cause;
 use crate::{Error, Result, error};
-use parking_lot::Mutex;
-use std::sync::atomic::Ordering::Relaxed;
+use spin::{Yield, mutex::SpinMutex};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// This is the access epoch that `MPI_Win_start` has opened.
 #[derive(Default)]
@@ -24,7 +24,7 @@ struct StartEpoch {
 #[derive(Default)]
 struct PostEpoch {
     origins: Vec<u32>,
-    is_open: bool,
+
     /// The epoch ends when this many completes have arrived, counted over all epochs of the window.
     expected: u64,
 }
@@ -32,8 +32,11 @@ struct PostEpoch {
 /// A window keeps the groups of its two epochs here.
 #[derive(Default)]
 pub(crate) struct Groups {
-    access: Mutex<StartEpoch>,
-    exposure: Mutex<PostEpoch>,
+    /// Only a wrong program has two threads in the calls of one epoch, so these mutexes are the cheapest kind.
+    access: SpinMutex<StartEpoch, Yield>,
+    exposure: SpinMutex<PostEpoch, Yield>,
+    /// An exposure epoch is open.
+    is_exposed: AtomicBool,
 }
 
 /// `Active` gives access to the calls of a window that synchronise with a group.
@@ -47,11 +50,11 @@ impl Active<'_> {
     /// Implements `MPI_Win_post`, which never waits. `unchecked` stands for `MPI_MODE_NOCHECK`.
     pub fn post(self, origins: &[u32], unchecked: bool) -> Result<()> {
         let mut exposure = self.groups.exposure.lock();
-        if exposure.is_open {
+        if self.groups.is_exposed.load(Relaxed) {
             return Err(error!(Sync, "the epoch of an earlier MPI_Win_post is still open"));
         }
         origins.iter().try_for_each(|&rank| self.targets.check_rank(rank))?;
-        exposure.is_open = true;
+        self.groups.is_exposed.store(true, Relaxed);
         exposure.expected += origins.len() as u64;
         origins.clone_into(&mut exposure.origins);
         drop(exposure);
@@ -132,12 +135,12 @@ impl Active<'_> {
         self.targets
             .origin
             .wait(Cause::Complete, only, || self.targets.origin.state().count(Signal::Complete, 0) >= expected);
-        let mut exposure = self.groups.exposure.lock();
+        let exposure = self.groups.exposure.lock();
         // Replies to gets must leave now. Otherwise their origins would wait until this rank's next MPI call.
         for &rank in &exposure.origins {
             self.targets.origin.await_sends(rank);
         }
-        exposure.is_open = false;
+        self.groups.is_exposed.store(false, Relaxed);
         Ok(())
     }
 
@@ -153,7 +156,7 @@ impl Active<'_> {
         }
         let has_ended = is_over();
         if has_ended {
-            self.groups.exposure.lock().is_open = false;
+            self.groups.is_exposed.store(false, Relaxed);
         }
         Ok(has_ended)
     }
@@ -182,8 +185,9 @@ impl Active<'_> {
     fn awaited_completes(self) -> Result<(u64, Option<u32>)> {
         let exposure = self.groups.exposure.lock();
         let only = if let [origin] = exposure.origins[..] { Some(origin) } else { None };
-        exposure
-            .is_open
+        self.groups
+            .is_exposed
+            .load(Relaxed)
             .then_some((exposure.expected, only))
             .ok_or_else(|| error!(Sync, "no epoch of MPI_Win_post is open"))
     }
@@ -191,7 +195,7 @@ impl Active<'_> {
     /// Returns an error, and changes nothing, if any epoch but a fence's is open.
     pub(super) fn check_no_epoch(self) -> Result<()> {
         self.targets.check_no_access_epoch()?;
-        if self.groups.exposure.lock().is_open {
+        if self.groups.is_exposed.load(Relaxed) {
             Err(error!(Sync, "the epoch of MPI_Win_post is still open"))
         } else {
             Ok(())

@@ -116,16 +116,34 @@ impl Link {
         origin.run(self.route.mark(origin, level))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn has_reached(&self, origin: &Origin, mark: &mut Mark) -> Result<bool> {
-        origin.run(self.route.poll(origin, mark))
+        match self.route.poll(origin, mark) {
+            Step::Done(Ok(has_reached)) => Ok(has_reached),
+            step => origin.run(step),
+        }
+    }
+
+    /// Marks the operations so far, and waits for them. The usual steps are read in place, here and above, because the
+    /// CPU would stall on moving one that has just been written.
+    #[inline]
+    pub(super) fn flush(&self, origin: &Origin, level: Level) -> Result<()> {
+        match self.route.mark(origin, level) {
+            Step::Done(Ok(None)) => Ok(()),
+
+            Step::Done(Ok(Some(ref mut mark))) => self.reach(origin, mark),
+            step => self.await_mark(origin, origin.run(step)),
+        }
     }
 
     /// Waits for the marked operations, and reports what the target could not do.
     #[inline]
     pub(super) fn await_mark(&self, origin: &Origin, mark: Result<Option<Mark>>) -> Result<()> {
-        let Some(mut mark) = mark? else { return Ok(()) };
-        origin.try_wait(Cause::Completion, Some(self.rank), || self.has_reached(origin, &mut mark))?;
+        mark?.map_or(Ok(()), |mut mark| self.reach(origin, &mut mark))
+    }
+
+    fn reach(&self, origin: &Origin, mark: &mut Mark) -> Result<()> {
+        origin.try_wait(Cause::Completion, Some(self.rank), || self.has_reached(origin, mark))?;
         self.route.take_error()
     }
 

@@ -46,6 +46,10 @@ impl Link {
     /// next. So the first operation of an epoch waits a moment before it is kept.
     fn keep_until_post(&self, origin: &Origin, operation: &Operation) -> bool {
         let patience = if self.has_early.load(Relaxed) { 0 } else { Tuning::POST_PATIENCE_NS };
+        // A look at the clock takes as long as a neighbour's post, so some looks go without.
+        if patience != 0 && (0..Tuning::QUICK_LOOKS_FOR_POST).any(|_| self.is_posted(origin)) {
+            return false;
+        }
         let mut deadline = None;
         origin.wait(Cause::Post, Some(self.rank), || {
             self.is_posted(origin) || {

@@ -157,7 +157,7 @@ impl Targets {
     #[inline]
     pub(super) fn flush_link(&self, link: &Link, level: Level) -> Result<()> {
         self.issue_early(link);
-        link.await_mark(&self.origin, link.mark(&self.origin, level))
+        link.flush(&self.origin, level)
     }
 
     /// Issues the operations that were kept for the target's post. Call it before anything that completes operations.
@@ -215,7 +215,9 @@ impl Targets {
         let links = self.links_to(ranks).inspect(|link| self.issue_early(link));
         let mark = |link: &Link| level(link).map_or(Ok(None), |level| link.mark(&self.origin, level));
         if let [_] = ranks {
-            return all(links, |link| link.await_mark(&self.origin, mark(link)).and(then(link)));
+            return all(links, |link| {
+                level(link).map_or(Ok(()), |level| link.flush(&self.origin, level)).and(then(link))
+            });
         }
         let marks: SmallVec<[_; 8]> = links.map(|link| (link, mark(link))).collect();
         all(marks, |(link, mark)| link.await_mark(&self.origin, mark).and(then(link)))

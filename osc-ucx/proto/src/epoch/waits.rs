@@ -10,8 +10,10 @@ impl Origin {
     /// Drives a step to its end.
     #[inline(always)]
     pub(crate) fn run<'a, T: 'a>(&self, step: Step<'a, T>) -> Result<T> {
+        // The outcome is taken apart, because the CPU would stall on a wide copy of what narrow stores have just written.
         match step {
-            Step::Done(outcome) => outcome,
+            Step::Done(Ok(value)) => Ok(value),
+            Step::Done(Err(error)) => Err(error),
             Step::Unfinished(rest) => self.run_rest(rest),
         }
     }

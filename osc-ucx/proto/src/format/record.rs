@@ -1,6 +1,6 @@
 //! A record: one operation, or a part of one, inside a batch.
 
-use crate::memory::Checked;
+use crate::memory::{Checked, append};
 use crate::{Action, Operation, Result};
 use float_env::Environment;
 use osc_data::{Element, Op, Reduction, Runs, Shape};
@@ -109,7 +109,7 @@ pub(crate) fn encode(
     let mut header = RecordHeader { kind, length: bytes as u32, offset };
     let Some((layout, count)) = &operation.target.typed else {
         header.offset = offset.wrapping_add(from as u64);
-        out.extend_from_slice(header.as_bytes());
+        append(out, header);
         return bytes;
     };
     let start = out.len();

@@ -2,6 +2,7 @@
 
 use super::{Checked, Piece, Place, Space};
 use std::marker::PhantomData;
+use zerocopy::IntoBytes;
 
 /// Memory of the caller that an operation reads or writes. The default is empty.
 #[derive(Clone, Default)]
@@ -18,7 +19,7 @@ impl Buffer {
     /// The caller issues the buffer and its clones in one operation at most. The parts of the first `bytes` at `place`
     /// that it moves stay valid, for reading as a source and for writing as a result, until it is complete at the
     /// origin. They are host memory, unless [`Self::on_device`] says otherwise.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn new(place: Place, bytes: usize) -> Self {
         Self { place, bytes, is_on_device: false }
     }
@@ -47,13 +48,13 @@ impl Buffer {
     }
 
     /// The address of some of the packed bytes, if the buffer is contiguous.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn block(&self, from: usize, bytes: usize) -> Option<*mut u8> {
         self.check(from, bytes);
         self.place.typed.is_none().then_some(self.place.at.wrapping_add(from as u64) as *mut u8)
     }
 
-    #[inline]
+    #[inline(always)]
     fn check(&self, from: usize, bytes: usize) {
         assert!(from <= self.bytes && bytes <= self.bytes - from, "an operation runs past its buffer");
     }
@@ -93,7 +94,7 @@ impl Buffer {
 
     #[inline(always)]
     pub(crate) fn append_to(&self, from: usize, bytes: usize, packed: &mut Vec<u8>) {
-        packed.reserve(bytes);
+        reserve(packed, bytes);
         // SAFETY: the spare capacity holds `bytes`, and `pack` fills all of them.
         unsafe {
             self.pack(from, bytes, packed.as_mut_ptr().add(packed.len()));
@@ -118,6 +119,25 @@ impl Buffer {
                 None => osc_data::scatter(self.place.at as *mut u8, &self.place.piece(from, bytes), packed),
             }
         }
+    }
+}
+
+/// Appends a value field by field. `extend_from_slice` would first build it on the stack, and then stall on reading it.
+#[inline(always)]
+pub(crate) fn append<T: IntoBytes>(packed: &mut Vec<u8>, value: T) {
+    reserve(packed, size_of::<T>());
+    // SAFETY: the spare capacity holds the value, which has no padding.
+    unsafe {
+        packed.as_mut_ptr().add(packed.len()).cast::<T>().write_unaligned(value);
+        packed.set_len(packed.len() + size_of::<T>());
+    }
+}
+
+/// The compiler does not always inline the test in `Vec::reserve`.
+#[inline(always)]
+fn reserve(packed: &mut Vec<u8>, bytes: usize) {
+    if packed.capacity() - packed.len() < bytes {
+        packed.reserve(bytes);
     }
 }
 

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
 ///
 /// # Safety
 /// `target` is valid for an element, and so are the other pointers that the action uses.
-#[inline(never)]
+#[inline(always)]
 pub(crate) unsafe fn change_integer(
     action: Action,
     target: *mut u8,
@@ -30,7 +30,7 @@ pub(crate) unsafe fn change_integer(
                         Op::Replace => Ok(cell.swap(read(source), SeqCst)),
                         Op::NoOp => Ok(cell.load(SeqCst)),
                         _ => cell.fetch_update(SeqCst, SeqCst, |mut value| {
-                            reduction.apply_one((&raw mut value).cast(), source, None);
+                            reduction.apply((&raw mut value).cast(), source, size_of::<$integer>());
                             Some(value)
                         }),
                     },
@@ -46,6 +46,30 @@ pub(crate) unsafe fn change_integer(
     match action.is_on_atomic_type().then(|| action.granule()) {
         Some(8) if target.addr().is_multiple_of(8) => change!(AtomicU64, u64),
         Some(4) if target.addr().is_multiple_of(4) => change!(AtomicU32, u32),
+        _ => return false,
+    }
+    true
+}
+
+/// The same for a sum of integers of 4 or 8 `bytes`, in so few instructions that it suits the fast path.
+///
+/// # Safety
+/// The pointers are valid for the integer.
+#[inline(always)]
+pub(crate) unsafe fn add_integer(bytes: usize, target: *mut u8, source: *const u8, result: Option<*mut u8>) -> bool {
+    macro_rules! add {
+        ($atomic:ty, $integer:ty) => {
+            // SAFETY: the target is aligned, and the caller vouches for the pointers.
+            unsafe {
+                let old =
+                    <$atomic>::from_ptr(target.cast()).fetch_add(source.cast::<$integer>().read_unaligned(), SeqCst);
+                result.inspect(|result| result.cast::<$integer>().write_unaligned(old));
+            }
+        };
+    }
+    match bytes {
+        8 if target.addr().is_multiple_of(8) => add!(AtomicU64, u64),
+        4 if target.addr().is_multiple_of(4) => add!(AtomicU32, u32),
         _ => return false,
     }
     true

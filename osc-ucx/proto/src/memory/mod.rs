@@ -21,12 +21,13 @@ mod words;
 
 pub(crate) use area::is_within;
 pub use area::{Area, Backing};
+pub(crate) use buffer::append;
 pub use buffer::{Buffer, Lent};
 pub use checked::{Block, Foreign, Portion, Remote};
 pub(crate) use checked::{Checked, Space, for_each_block};
 pub(crate) use contiguous::Contiguous;
 pub use device::Device;
-pub(crate) use integers::change_integer;
+pub(crate) use integers::{add_integer, change_integer};
 pub use native::{Atomic, NativeFlush, NativeMemory, NativeWords, WriteOrder};
 pub(crate) use native::{NativeRegions, NativeSpace};
 pub use operation::Operation;

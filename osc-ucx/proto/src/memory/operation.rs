@@ -49,7 +49,7 @@ impl Operation {
     }
 
     /// The target's runs, relative to `target.at`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn piece(&self) -> Piece<'_> {
         self.target.piece(self.range.start, self.range.len())
     }

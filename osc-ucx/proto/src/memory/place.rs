@@ -29,7 +29,7 @@ impl Place {
     }
 
     /// The runs, relative to `at`, of some of the packed bytes.
-    #[inline]
+    #[inline(always)]
     pub fn piece(&self, from: usize, bytes: usize) -> Piece<'_> {
         match &self.typed {
             None => Piece(Kind::Block(Run::block(from as i64, bytes))),
@@ -79,7 +79,7 @@ unsafe impl Runs for Piece<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn span(&self) -> Range<i64> {
         match &self.0 {
             Kind::Block(run) => run.span(),

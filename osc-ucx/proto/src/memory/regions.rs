@@ -24,7 +24,7 @@ impl KnownRegion {
     }
 
     /// Whether `runs` around `at` lie in `range`.
-    #[inline]
+    #[inline(always)]
     pub fn would_hold(range: Range<u64>, at: u64, runs: &impl Runs) -> bool {
         let span = runs.span();
         let (first, end) = (at.wrapping_add_signed(span.start), at.wrapping_add_signed(span.end));

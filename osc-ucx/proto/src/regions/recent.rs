@@ -26,7 +26,7 @@ impl RecentRegion {
         self.end.store(range.end, Relaxed);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn holds(&self, state: &State, at: u64, runs: &impl Runs) -> bool {
         state.log_version() == self.version.load(Relaxed)
             && KnownRegion::would_hold(self.base.load(Relaxed)..self.end.load(Relaxed), at, runs)

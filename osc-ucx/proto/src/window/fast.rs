@@ -5,11 +5,10 @@
 
 use super::Window;
 use crate::Action;
-use crate::memory::change_integer;
+use crate::memory::{add_integer, change_integer};
 use crate::statistics::{Statistic, Tally};
 use crate::sync::State;
-use osc_data::{Element, Reduction};
-use std::ptr::{null, null_mut};
+use osc_data::{CommonSum, Element};
 
 /// Some checked bytes of a mapped target.
 pub struct Word<'a> {
@@ -74,22 +73,17 @@ impl Word<'_> {
     /// An accumulate, which fetches if it has a result.
     ///
     /// # Safety
-    /// The bytes are one element of the reduction's type. The pointers are valid for it, except a source that `NoOp` does not read.
+    /// The bytes are one element of the sum's type, and the pointers are valid for it.
     #[inline(always)]
-    pub unsafe fn reduce(self, reduction: Reduction, source: *const u8, result: Option<*mut u8>) -> bool {
-        if self.state.exclusion().has_atomic_integers() {
-            let action = if result.is_some() { Action::Fetch(reduction) } else { Action::Accumulate(reduction) };
-            if action.is_on_atomic_type() {
-                // SAFETY: as in `put`.
-                return unsafe { change_integer(action, self.address, source, null(), result.unwrap_or(null_mut())) }
-                    && self.count();
-            }
+    pub unsafe fn add(self, sum: CommonSum, source: *const u8, result: Option<*mut u8>) -> bool {
+        if self.state.exclusion().has_atomic_integers() && sum != CommonSum::Double {
+            // SAFETY: as in `put`.
+            return unsafe { add_integer(self.bytes, self.address, source, result) } && self.count();
         }
         let Some(_guard) = self.state.try_lock_stripe(self.offset, self.bytes) else { return false };
-        self.count();
         // SAFETY: as in `put`.
-        unsafe { reduction.apply_one(self.address, source, result) };
-        true
+        unsafe { sum.apply(self.address, source, result) };
+        self.count()
     }
 
     /// A compare-and-swap.
@@ -99,13 +93,10 @@ impl Word<'_> {
     #[inline(always)]
     pub unsafe fn compare_swap(self, new: *const u8, expected: *const u8, result: *mut u8) -> bool {
         if self.state.exclusion().has_atomic_integers() {
-            let action = match self.bytes {
-                8 => Action::CompareSwap(Element::U64),
-                4 => Action::CompareSwap(Element::U32),
-                _ => return false,
-            };
             // SAFETY: as in `put`.
-            return unsafe { change_integer(action, self.address, new, expected, result) } && self.count();
+            let swap =
+                |element| unsafe { change_integer(Action::CompareSwap(element), self.address, new, expected, result) };
+            return (self.bytes == 8 && swap(Element::U64) || self.bytes == 4 && swap(Element::U32)) && self.count();
         }
         let Some(_guard) = self.state.try_lock_stripe(self.offset, self.bytes) else { return false };
         // SAFETY: as in `put`, and the element fits `old` and `wanted`.

@@ -2,7 +2,7 @@
 
 use super::Window;
 use crate::epoch::{Link, Mode};
-use crate::memory::Contiguous;
+use crate::memory::{Contiguous, change_integer};
 use crate::protocol::Protocol;
 use crate::step::Cause;
 use crate::sync::{SpanGuard, State};
@@ -36,8 +36,7 @@ impl Window {
         });
         let direct = link.and_then(|link| {
             let (target, state) = (link.direct_address(displacement, bytes)?, link.state.as_ref()?);
-            let needs_atomics = action.is_on_atomic_type() && state.exclusion().has_atomic_integers();
-            (!needs_atomics).then(|| (target, (state, link.offset_of(target))))
+            Some((target, (state, link.offset_of(target))))
         });
         let lock = |(state, offset)| match State::try_lock_stripe(state, offset, bytes) {
             Some(guard) => guard.into(),
@@ -48,6 +47,20 @@ impl Window {
             match (direct, action) {
                 (Some((target, _)), Action::Put) => osc_data::copy(target, source, bytes),
                 (Some((target, _)), Action::Get) => osc_data::copy(result, target, bytes),
+                (Some((target, (state, _))), _)
+                    if state.exclusion().has_atomic_integers() && action.is_on_atomic_type() =>
+                {
+                    if bytes != action.granule()
+                        || !change_integer(action, target, source, source.wrapping_add(bytes), result)
+                    {
+                        return self.issue_in_full(
+                            rank,
+                            displacement,
+                            &Contiguous::new(action, bytes, source, result),
+                            counter,
+                        );
+                    }
+                }
                 (Some((target, place)), Action::Accumulate(reduction)) => {
                     let _guard = lock(place);
                     reduction.apply(target, source, bytes);

@@ -64,6 +64,7 @@ pub unsafe extern "C" fn free(win: MPI_Win) -> c_int {
                 let class =
                     Module::of(win).enter("MPI_Win_free", None, |module| module.close(|| module.imports.close()));
                 if class == MPI_SUCCESS {
+                    Module::of(win).retire_info();
                     release_window(Module::of(win).id);
                 }
                 class

@@ -2,10 +2,10 @@
 
 use crate::abi::module::Module;
 use ffi_headers::mpi::{self, MPI_Group, MPI_SUCCESS, MPI_Win};
+use ompi_host::Ranks;
 use osc_proto::sync::LockKind;
 use osc_proto::{Result, error};
 use std::ffi::c_int;
-use std::sync::Arc;
 
 pub unsafe extern "C" fn fence(assertions: c_int, win: MPI_Win) -> c_int {
     // SAFETY: the arguments are the call's.
@@ -162,7 +162,7 @@ fn unless_null(target: c_int, error: osc_proto::Error) -> Result<()> {
     if target == mpi::MPI_PROC_NULL { Ok(()) } else { Err(error) }
 }
 
-unsafe fn ranks(module: &Module, group: MPI_Group) -> Result<Arc<[u32]>> {
+unsafe fn ranks(module: &Module, group: MPI_Group) -> Result<Ranks> {
     // SAFETY: the group is the call's argument.
     unsafe { module.groups.translate(group) }.map_err(|cause| error!(Group, "{cause}"))
 }

@@ -1,7 +1,7 @@
 //! Which ranges of this process's file are in use. The file ends with the highest one, and so shrinks with them.
 //!
 //! A small range keeps its pages for the next window. A larger one gives them back, so that the next window's first
-//! touch places them.
+//! touch places them; up to a few megabytes, it still keeps its place in the file and its mapping.
 
 use super::capacity;
 use super::file::SharedFile;
@@ -60,10 +60,15 @@ impl Ranges {
     }
 
     /// Ends a lease, whose memory nobody uses any more.
-    pub fn give_back(&mut self, file: &SharedFile, lease: Lease, may_keep: bool) {
+    pub fn give_back(&mut self, file: &SharedFile, mut lease: Lease, may_keep: bool) {
         let bytes = lease.view.bytes();
         self.leased_bytes -= bytes;
-        if may_keep && bytes <= Tuning::SMALL_WINDOW_BYTES as u64 {
+        if may_keep && bytes <= Tuning::LARGEST_KEPT_MAPPING_BYTES as u64 {
+            if bytes > Tuning::SMALL_WINDOW_BYTES as u64 {
+                // SAFETY: a lease is of whole pages, and this one has ended.
+                unsafe { file.discard(lease.offset, &lease.view) };
+                lease.dirty_bytes = 0;
+            }
             self.kept_bytes += bytes;
             self.kept_by_size.insert((bytes, lease.offset));
             self.kept.insert(lease.offset, lease);

@@ -52,6 +52,7 @@ impl Carrier for Producer {
         let batch_bytes = share.clamp(Tuning::SMALLEST_MESSAGE_BYTES, BATCH_BYTES);
         Limits {
             inline_bytes: Tuning::RING_INLINE_BYTES,
+            joined_bytes: Tuning::RING_JOINED_BYTES,
             batch_bytes,
             message_bytes: batch_bytes,
             overlapped_pieces: SLOTS as usize - 2,

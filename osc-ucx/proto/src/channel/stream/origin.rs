@@ -155,7 +155,14 @@ impl Carrier for Stream {
             self.wire.message_bytes(self.target).clamp(Tuning::SMALLEST_MESSAGE_BYTES, MAX_RESULT_BYTES);
         let batch_bytes = message_bytes.min(Tuning::STREAM_BATCH_BYTES);
         let inline_bytes = Tuning::STREAM_INLINE_BYTES.min(inline_room(batch_bytes));
-        Limits { inline_bytes, batch_bytes, message_bytes, overlapped_pieces: 0, is_half_duplex: false }
+        Limits {
+            inline_bytes,
+            batch_bytes,
+            message_bytes,
+            joined_bytes: 0,
+            overlapped_pieces: 0,
+            is_half_duplex: false,
+        }
     }
 
     #[inline]
