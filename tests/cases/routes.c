@@ -307,3 +307,22 @@ TEST(waits_are_counted, .flavors = ALLOCATE, .ranks = 2, .settings = "shm tcp")
     MPI_Win_unlock(1, w.win);
     close_window(&w);
 }
+
+/* The accumulates overlap, so their order shows. The ring has eight slots, and the rest must queue. */
+TEST(queued_writes_share_ring_slots, .flavors = CREATE | DYNAMIC, .ranks = 2, .settings = "shm no-cma")
+{
+    enum { WRITES = 60, COUNT = 400 };
+    static long values[WRITES][COUNT];
+    struct window w = OPEN_WINDOW((WRITES + COUNT) * sizeof(long));
+    long before = counter("ring_messages");
+    MPI_Win_fence(0, w.win);
+    for (int write = 0; me == 0 && write < WRITES; write++) {
+        for (int i = 0; i < COUNT; i++) values[write][i] = write;
+        MPI_Accumulate(values[write], COUNT, MPI_LONG, 1, at(&w, 1, write * sizeof(long)), COUNT, MPI_LONG, MPI_REPLACE,
+                       w.win);
+    }
+    MPI_Win_fence(MPI_MODE_NOSUCCEED, w.win);
+    for (int i = 0; me == 1 && i < WRITES + COUNT - 1; i++) CHECK_EQ(longs(&w)[i], i < WRITES ? i : WRITES - 1);
+    CHECK_LE(counter("ring_messages") - before, WRITES * 3 / 4);
+    close_window(&w);
+}

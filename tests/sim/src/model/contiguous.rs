@@ -16,13 +16,15 @@ pub fn issue_contiguous(window: &Window, target: u32, displacement: i64, operati
         let is_done = word.is_some_and(|word| match action {
             Action::Put => word.put(source),
             Action::Get => word.get(result),
-            Action::Accumulate(reduction) => word.reduce(reduction, source, None),
-            Action::Fetch(reduction) => word.reduce(reduction, source, Some(result)),
+            Action::Accumulate(reduction) => reduction.as_common_sum().is_some_and(|sum| word.add(sum, source, None)),
+            Action::Fetch(reduction) => {
+                reduction.as_common_sum().is_some_and(|sum| word.add(sum, source, Some(result)))
+            }
             Action::CompareSwap(_) => word.compare_swap(source, source.add(bytes), result),
         });
         match action {
             _ if is_done => Seen::ShortAccess.note(),
-            Action::CompareSwap(_) => window.issue(target, displacement, operation)?,
+
             _ => window.issue_plain(target, displacement, Plain { action, bytes, source, result, counter })?,
         }
     }
