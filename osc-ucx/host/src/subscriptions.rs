@@ -26,13 +26,14 @@ impl Subscriptions {
         })
     }
 
-    /// Replaces those of `win`.
+    /// Trades places with those of `win`.
     ///
     /// # Safety
-    /// The window is being made, and nobody keeps a pointer to its info.
-    pub unsafe fn give(mut self, win: Win) {
+    /// The window is being made, and the result outlives every use of the info that it was made with.
+    pub unsafe fn trade(mut self, win: Win) -> Self {
         // SAFETY: as the caller promises.
-        unsafe { self.swap(win) }
+        unsafe { self.swap(win) };
+        self
     }
 
     unsafe fn swap(&mut self, win: Win) {

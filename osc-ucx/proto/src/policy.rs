@@ -317,8 +317,12 @@ impl Plan {
     /// Whether a rank may take shared locks under a lease. Getting one needs the rank's leader, and ending it needs the
     /// rank, although the program has locked neither. So their lock words must be in reach while they compute.
     pub fn allows_leases(&self) -> bool {
-        let may_need_cpu = self.uses_ucx && !self.counts_on_hardware_atomics();
-        self.has_gates() && !(may_need_cpu && self.any.contains(PartFlags::NO_HELPERS))
+        self.has_gates() && !(self.locks_may_need_cpu() && self.any.contains(PartFlags::NO_HELPERS))
+    }
+
+    /// Whether other ranks may need a rank's CPU to reach its lock words: for their messages, or to stand in for an adapter.
+    pub fn locks_may_need_cpu(&self) -> bool {
+        self.uses_ucx && !self.counts_on_hardware_atomics()
     }
 
     /// Which locks a lazy `MPI_Win_lock_all` does not put off.

@@ -9,14 +9,11 @@ use osc_proto::Tuning;
 use parking_lot::RwLock;
 use std::ffi::c_int;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 /// UCX is polled only while a window uses it: on TCP, each poll is a system call in every MPI wait.
 static POLLED: RwLock<Option<Arc<Pool>>> = RwLock::new(None);
 static POLLERS: AtomicUsize = AtomicUsize::new(0);
-
-/// The host has run its progress since [`drive_unless_driven`] last looked.
-static HAS_HOST_RUN: AtomicBool = AtomicBool::new(false);
 
 /// Keeps UCX polled while it lives.
 pub struct Polling(());
@@ -49,9 +46,6 @@ pub fn unregister() {
 
 extern "C" fn callback() -> c_int {
     ompi_host::guard(|| {
-        if !HAS_HOST_RUN.load(Relaxed) {
-            HAS_HOST_RUN.store(true, Relaxed);
-        }
         let mut events = serve_peers();
         WORKLIST.advance();
         // Open MPI's poll of its own sockets takes as long as several polls of UCX. With one poll in each turn, the
@@ -61,14 +55,6 @@ extern "C" fn callback() -> c_int {
         }
         (events + requests::poll() + thresholds::poll()) as c_int
     })
-}
-
-/// Runs the host's progress, unless another call has done so since the last time.
-pub(super) fn drive_unless_driven() {
-    if !HAS_HOST_RUN.load(Relaxed) {
-        ompi_host::progress::drive();
-    }
-    HAS_HOST_RUN.store(false, Relaxed);
 }
 
 /// Applies what other ranks have sent. Returns how many events there were.

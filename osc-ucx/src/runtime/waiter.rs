@@ -2,7 +2,7 @@
 
 use super::events::Event;
 use super::helpers::{WORKLIST, kept};
-use super::progress::{arena_with_rings, drive_unless_driven, serve_peers, serve_rings, uses_ucx};
+use super::progress::{arena_with_rings, serve_peers, serve_rings, uses_ucx};
 use super::{Session, registry, stall};
 use crate::os::now;
 use ompi_host::{Win, progress};
@@ -129,7 +129,7 @@ impl Waiter for WindowWaiter {
         serve_rings();
         let (start, (before, skipped)) = (now(), LAST_POLL.get());
         if start >= self.next_drive.load(Relaxed) && !kept::is_issuing() {
-            drive_unless_driven();
+            progress::drive();
             self.next_drive.store(now() + Tuning::HOST_PROGRESS_PAUSE_NS, Relaxed);
         }
         let is_needed = uses_ucx() || arena_with_rings().is_some() || self.is_crowded;

@@ -230,7 +230,7 @@ fn allocate(
     // touched, would interrupt their cores. So only a small one lies together with its state region.
     let (skipped, total) = match state_bytes + room {
         together if together <= Tuning::SMALL_WINDOW_BYTES || arena.is_none() => (state_bytes, together),
-        _ => (0, bytes + alignment.saturating_sub(rustix::param::page_size())),
+        _ => (0, bytes.max(1) + alignment.saturating_sub(rustix::param::page_size())),
     };
     let allocation = match arena {
         Some(arena) => arena.allocate_data(total)?,

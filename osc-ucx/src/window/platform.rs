@@ -214,7 +214,7 @@ impl Platform for WindowPlatform {
     }
 
     fn keep_progress_thread(&self) {
-        self.kept_thread.get_or_init(|| helpers::ThreadSetting::new(None));
+        self.kept_thread.get_or_init(helpers::ThreadSetting::hold);
     }
 
     fn open_ring(&self, rank: u32) -> Result<(State, Arc<RingSender>)> {

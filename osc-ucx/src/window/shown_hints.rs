@@ -14,6 +14,8 @@ pub struct ShownHints {
     outline: (usize, Option<String>),
     /// The program has given no key, and has set none that the component knows.
     pub is_untouched: bool,
+    /// This is the window's first, empty info, if a spare one has taken its place. The host's select still points to it.
+    displaced: Option<Subscriptions>,
 }
 
 impl ShownHints {
@@ -24,12 +26,12 @@ impl ShownHints {
     pub unsafe fn new<S: Subscriber>(win: Win, hints: &Hints) -> Self {
         let is_untouched = info::of_window(win, |info| info.key_count() == 0);
         let spare = SPARE.lock().take_if(|(shown, _)| is_untouched && shown == hints);
-        match spare {
-            // SAFETY: the hints have been read, so nothing points to the window's first info any more.
-            Some((_, subscriptions)) => unsafe { subscriptions.give(win) },
-            None => hints.publish::<S>(win),
+        // SAFETY: the window is being made, and what it had is kept until its free.
+        let displaced = spare.map(|(_, subscriptions)| unsafe { subscriptions.trade(win) });
+        if displaced.is_none() {
+            hints.publish::<S>(win);
         }
-        Self { outline: info::of_window(win, |info| info.outline()), is_untouched }
+        Self { outline: info::of_window(win, |info| info.outline()), is_untouched, displaced }
     }
 
     /// Looks for keys that the component does not know. The host keeps those of `MPI_Win_set_info`, and tells nobody.
@@ -47,7 +49,8 @@ impl ShownHints {
     ///
     /// # Safety
     /// As for [`Subscriptions::take`].
-    pub unsafe fn retire(&self, win: Win, hints: &Hints) {
+    pub unsafe fn retire(&mut self, win: Win, hints: &Hints) {
+        self.displaced = None;
         // SAFETY: as the caller promises.
         if let Some(subscriptions) = self.is_untouched.then(|| unsafe { Subscriptions::take(win) }).flatten() {
             *SPARE.lock() = Some((hints.clone(), subscriptions));

@@ -92,6 +92,12 @@ impl ThreadSetting {
         });
         Self(value)
     }
+
+    /// Keeps the threads as a window does that leaves the choice open, but not for longer than it lives.
+    pub fn hold() -> Self {
+        adjust(|helpers| helpers.defaults += 1);
+        Self(None)
+    }
 }
 
 impl Drop for ThreadSetting {

@@ -144,7 +144,7 @@ fn review(targets: &Targets) -> Result<()> {
 fn seek(targets: &Targets, history: &mut History) -> Result<bool> {
     let origin = &targets.origin;
     // A writer must be able to evict this rank while it computes.
-    if origin.plan.has_lock_messages() {
+    if origin.plan.locks_may_need_cpu() {
         if !origin.worklist().has_thread.load(Relaxed) {
             return Ok(false);
         }
