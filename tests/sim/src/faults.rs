@@ -33,6 +33,8 @@ pub const FAULTS: &[Fault] = faults! {
         "LockStep::ReaderCounted if seen & WRITER == 0" => "LockStep::ReaderCounted";
     "readers never let a writer in" in "sync/lock.rs":
         "_ => hold_back(words, now())?" => "_ => LockStep::Granted";
+    "a notified message overtakes a trailing notification" in "route/native/route.rs":
+        "self.trailing.mark(Level::Remote).is_some()\n            || self.target" => "self.target";
     "a new lock has no guard" in "channel/stream/inbox.rs":
         "exposure.state.set_guard(true);" => "";
     "lock_all passes a shut gate" in "epoch/gates/switch.rs":

@@ -190,9 +190,12 @@ impl NativeRoute {
         Step::when(Cause::Completion, self.target.rank, || self.is_past_signal())
     }
 
-    /// Says whether a message could overtake an operation of the adapter.
+    /// Says whether a message could overtake an operation of the adapter, or a trailing notification. That may be the
+    /// notification of a get whose reply is still being read from the target's window.
     fn has_native_work(&self) -> bool {
-        self.target.has_writes_to_land() || self.target.access.peer.is_busy()
+        self.trailing.mark(Level::Remote).is_some()
+            || self.target.has_writes_to_land()
+            || self.target.access.peer.is_busy()
     }
 
     /// A notification may go in an offer if the target takes those, and the offer can overtake no native operation.
