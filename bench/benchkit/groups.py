@@ -52,6 +52,7 @@ GROUPS = (
 )
 FLAVORS = ("allocate", "create", "dynamic")
 BUILD_FLAGS = {
+    "gpu": ("-ldl",),
     "threads": ("-pthread",),
     "memory_limits": ("-O3", "-march=native"),
     "ucx_limits": ("-lucp", "-lucs"),

@@ -66,22 +66,27 @@ struct osc_ucx_notify_table {
 #endif
 
 /* Null until MPI_Init has loaded the component, which then stays. It knows Open MPI's own handles only. */
-static inline const struct osc_ucx_notify_table *osc_ucx_table(void)
+static inline void *osc_ucx_find(const char *name, void **known)
 {
-    static void *known;
-    void *table = __atomic_load_n(&known, __ATOMIC_ACQUIRE);
+    void *table = __atomic_load_n(known, __ATOMIC_ACQUIRE);
 #if defined(OPEN_MPI) && !defined(MPI_ABI_VERSION)
     if (!table) {
         void *program = dlopen(NULL, RTLD_LAZY);
-        table = dlsym(program, "osc_ucx_notify_1");
+        table = dlsym(program, name);
         dlclose(program);
-        __atomic_store_n(&known, table, __ATOMIC_RELEASE);
+        __atomic_store_n(known, table, __ATOMIC_RELEASE);
     }
 #endif
-    return (const struct osc_ucx_notify_table *)table;
+    return (void)name, table;
 }
 
-static inline int osc_ucx_outcome(const char *call, MPI_Win win, int code)
+static inline const struct osc_ucx_notify_table *osc_ucx_table(void)
+{
+    static void *known;
+    return (const struct osc_ucx_notify_table *)osc_ucx_find("osc_ucx_notify_1", &known);
+}
+
+static inline int osc_ucx_outcome_of(const char *feature, const char *call, MPI_Win win, int code)
 {
     if (code >= 0) return code;
     if (!win || win == MPI_WIN_NULL) {
@@ -89,9 +94,14 @@ static inline int osc_ucx_outcome(const char *call, MPI_Win win, int code)
         MPI_Comm_call_errhandler(MPI_VERSION < 4 ? MPI_COMM_WORLD : MPI_COMM_SELF, MPI_ERR_WIN);
         return MPI_ERR_WIN;
     }
-    fprintf(stderr, "osc-ucx: %s: osc-ucx does not serve this window, so it has no notified access\n", call);
+    fprintf(stderr, "osc-ucx: %s: osc-ucx does not serve this window, so it has no %s\n", call, feature);
     MPI_Win_call_errhandler(win, MPI_ERR_UNSUPPORTED_OPERATION);
     return MPI_ERR_UNSUPPORTED_OPERATION;
+}
+
+static inline int osc_ucx_outcome(const char *call, MPI_Win win, int code)
+{
+    return osc_ucx_outcome_of("notified access", call, win, code);
 }
 
 #define OSC_UCX_CALL(function, ...) \

@@ -7,7 +7,7 @@
 //! os, device < transport < runtime < window < abi
 //! ```
 //!
-//! It exports only the symbols that Open MPI loads, and the table of notified access.
+//! It exports only the symbols that Open MPI loads, and the tables of the `MPIX_` calls.
 #![deny(missing_docs)]
 
 #[allow(unsafe_code)]

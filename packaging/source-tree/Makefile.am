@@ -5,7 +5,7 @@ EXTRA_DIST = rust
 library = target/release/libosc_ucx.so
 components = $(DESTDIR)$(pkglibdir)
 # Notified access. They go beside mpi.h, where mpicc looks.
-headers = osc_ucx_notify.h osc_ucx_notify.f90
+headers = osc_ucx_gpu.h osc_ucx_notify.h osc_ucx_notify.f90
 
 if OSC_UCXRS_REPLACES_STOCK
 component = mca_osc_ucx.so

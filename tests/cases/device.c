@@ -7,8 +7,8 @@
 
 #include <osc_ucx_notify.h>
 
-#define WITH_GPU .ranks = 2, .settings = GPU_SETTINGS
-#define GPU_WINDOW .ranks = 2, .settings = DEVICE_WINDOW_SETTINGS
+#define WITH_GPU .ranks = 2, .settings = GPU_SETTINGS AND_REAL
+#define GPU_WINDOW .ranks = 2, .settings = DEVICE_WINDOW_SETTINGS AND_REAL
 /* A GPU of another maker, whose memory UCX detects and copies. */
 #define WITH_OTHER_GPU .ranks = 2, .env = "LD_PRELOAD=fake_device.so"
 
@@ -119,11 +119,11 @@ TEST(notified_on_the_device, .flavors = CREATE, GPU_WINDOW) { try_notified(ON_DE
 
 TEST(managed_and_pinned_memory, .flavors = CREATE | DYNAMIC, WITH_GPU)
 {
-    DRIVER(stand_in_take_calls)();
+    take_calls();
     try_sides(MANAGED, PINNED, MANAGED);
     try_sides(PINNED, MANAGED, PINNED);
     /* UCX emulates native operations with the driver's copies. */
-    if (!in_setting("gpu-rdma")) CHECK_EQ(DRIVER(stand_in_take_calls)().copies, 0);
+    if (!in_setting("gpu-rdma")) CHECK_EQ(take_calls().copies, 0);
 }
 
 /* As between two GPUs with no path from one to the other. */
@@ -132,6 +132,17 @@ TEST(memory_that_cannot_be_opened, .flavors = CREATE | DYNAMIC, .ranks = 2, .set
     DRIVER(stand_in_settings)()->refuses_sharing = true;
     try_sides(ON_DEVICE, ON_DEVICE, ON_DEVICE);
     DRIVER(stand_in_settings)()->refuses_sharing = false;
+}
+
+/* A job of its own sees the failed trial, and its one warning. */
+TEST(a_gpu_whose_kernels_fail, .flavors = CREATE, .ranks = 2, .settings = "gpu", .env = "STAND_IN_BREAKS_KERNELS=1")
+{
+    struct memory first = new_memory(ON_DEVICE, 8);
+    begin_capture();
+    struct window w = window_over(&first, 8);
+    CHECK_TEXT(end_capture(), "the GPU runs no kernels of osc-ucx (a trial gave a wrong sum)");
+    close_window_over(&w, &first);
+    try_sides(ON_DEVICE, ON_DEVICE, ON_DEVICE);
 }
 
 TEST(another_makers_gpu, .flavors = CREATE | DYNAMIC, WITH_OTHER_GPU, .settings = "shm tcp rdma-shm")

@@ -11,8 +11,6 @@
 #define ANYWHERE .ranks = 2, .settings = GPU_SETTINGS
 #define GPU_WINDOW .ranks = 2, .settings = DEVICE_WINDOW_SETTINGS
 
-static struct driver_calls take_calls(void) { return DRIVER(stand_in_take_calls)(); }
-
 TEST(host_buffers_are_looked_up_once, .flavors = ALLOCATE | CREATE, ANYWHERE)
 {
     const long rounds = in_setting("gpu gpu-no-cache") ? 1000000 : 2000;
@@ -132,31 +130,6 @@ TEST(a_failed_query_is_not_taken_for_host_memory, .flavors = DYNAMIC, ON_ONE_HOS
     free(host);
     close_window(&w);
     free_memory(&device);
-}
-
-/* Rank 1 stays outside MPI while rank 0 does the transfer. Returns the calls of both ranks' drivers. */
-static struct driver_calls while_target_sleeps(const struct window *w, struct transfer *t)
-{
-    static int signals;
-    char away[32], done[32];
-    snprintf(away, sizeof away, "away%d", signals);
-    snprintf(done, sizeof done, "done%d", signals++);
-    MPI_Win_lock_all(0, w->win);
-    barrier();
-    take_calls();
-    if (me == 0) {
-        CHECK(await_signal(away, 60));
-        perform(t, w->win);
-        MPI_Win_flush(1, w->win);
-        raise_signal(done);
-    } else {
-        raise_signal(away);
-        if (!await_signal(done, 20 * option("TEST_PATIENCE", 1))) FAIL("the origin waited for a target outside MPI");
-    }
-    struct driver_calls calls = take_calls();
-    MPI_Win_unlock_all(w->win);
-    for (long *count = (long *)&calls; count < (long *)(&calls + 1); count++) *count = sum_over_ranks(*count);
-    return calls;
 }
 
 TEST(one_copy_between_devices, .flavors = CREATE | DYNAMIC, ON_ONE_HOST, .env = WITHOUT_THREAD)
@@ -345,7 +318,7 @@ static void add_without_a_context(int id)
 TEST(threads_of_both_ranks_add_to_a_counter, .flavors = CREATE | DYNAMIC, GPU_WINDOW, .threads = true)
 {
     if (skips_device_window()) return;
-    struct memory whole = new_memory(ON_DEVICE, 64), part = {ON_DEVICE, (long *)whole.address + 3, NULL};
+    struct memory whole = new_memory(ON_DEVICE, 64), part = {ON_DEVICE, (long *)whole.address + 3, NULL, 8};
     device_one = new_memory(ON_DEVICE, 8);
     DRIVER(stand_in_copy)(device_one.address, &(long){1}, 8);
     reset_memory(&whole, 64, 1);

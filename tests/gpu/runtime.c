@@ -1,7 +1,7 @@
 /* A stand-in for libcudart, which UCX 1.15 copies with. UCX's hooks see what is allocated through it. */
 #include "stand_in.h"
 
-int cuStreamSynchronize(void *stream), cuMemHostRegister_v2(void *address, size_t bytes, unsigned flags);
+int cuMemHostRegister_v2(void *address, size_t bytes, unsigned flags);
 
 #define SUCCEEDS(name) \
     int name(void) { return 0; }
@@ -28,6 +28,6 @@ int cudaHostRegister(void *address, size_t bytes, unsigned flags)
 }
 int cudaEventCreateWithFlags(void **event) { return *event = event, 0; }
 int cudaStreamCreateWithFlags(void **stream) { return *stream = stream, 0; }
-int cudaEventQuery(void *event) { return cuStreamSynchronize(event); }
-int cudaStreamSynchronize(void *stream) { return cuStreamSynchronize(stream); }
+int cudaEventQuery(void *event) { return (void)event, cuStreamSynchronize(NULL); }
+int cudaStreamSynchronize(void *stream) { return (void)stream, cuStreamSynchronize(NULL); }
 int cudaMemcpyAsync(void *to, const void *from, size_t bytes) { return cuMemcpyAsync(to, from, bytes, NULL); }

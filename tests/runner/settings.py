@@ -71,9 +71,10 @@ TWO_ADAPTERS = replace(
     only=r"every_call_at_once|readers_and_writers|each_flush|pscw_on|every_wait",
 )
 BAD_LINK = replace(TWO_HOSTS, ranks=(2,), effort=10, patience=2, only=f"({SAMPLE}).*/create")
+GPU_CASES = r"^(gpu\w*|device)\."
 
 
-def with_gpu(name: str, base: Setting, only: str = "^(gpu|device)\\.", **variables: str) -> Setting:
+def with_gpu(name: str, base: Setting, only: str = GPU_CASES, **variables: str) -> Setting:
     """The stand-in's functions are too short for UCX's default way of hooking them."""
     env = base.env | {"UCX_MEM_CUDA_HOOK_MODE": "reloc"} | variables
     return replace(base, name=name, env=env, ranks=(2,), effort=25, only=only, has_gpu=True)
@@ -105,12 +106,13 @@ SETTINGS = {
         TWO_HOSTS,
         SOFT_NIC,
         TWO_ADAPTERS,
-        with_gpu("gpu", ONE_HOST, rf"^(gpu|device)\.|{SAMPLE}", STAND_IN_ACTIVE="1"),
+        with_gpu("gpu", ONE_HOST, f"{GPU_CASES}|{SAMPLE}", STAND_IN_ACTIVE="1"),
         with_gpu("gpu-no-cache", ONE_HOST, UCX_MEMTYPE_CACHE="n"),
         with_gpu("gpu-two-hosts", TWO_HOSTS),
         with_gpu("gpu-rdma", TWO_HOSTS, **mca(osc_ucx_route="rdma")),
         # The software adapter cannot reach device memory, and neither can a UCX without its CUDA transports.
         with_gpu("gpu-soft-nic", SOFT_NIC, UCX_TLS="tcp,sm,self"),
+        replace(ONE_HOST, name="real-gpu", ranks=(2,), only=GPU_CASES, needs=("nvidia-smi", "-L"), by_default=False),
         replace(BAD_LINK, name="packet-loss", wrapper=("scripts/two-hosts", "--loss", "2")),
         replace(BAD_LINK, name="delay", wrapper=("scripts/two-hosts", "--delay", "1+1")),
         Setting("soft-roce", {}, (2,), effort=25, patience=10, wrapper=("scripts/soft-roce",), by_default=False),

@@ -6,6 +6,8 @@
 #include "window.h"
 
 #define GPU_SETTINGS "gpu gpu-no-cache gpu-two-hosts gpu-rdma gpu-soft-nic"
+/* Append this to the settings of a case that also runs with NVIDIA's own driver. */
+#define AND_REAL " real-gpu"
 
 /* The settings for a window on the device. UCX's native put and get reach device memory from 1.16 on, so the setting
  * that forces them is left out for an older UCX. */
@@ -23,14 +25,25 @@
 #define DRIVER(name) ((__typeof__(&name))driver_function(#name))
 void *driver_function(const char *name);
 
-/* UNSEEN is device memory whose allocation UCX's hooks miss, as they can in a program that links CUDA statically. */
-enum kind { ON_HOST, ON_DEVICE, MANAGED, PINNED, UNSEEN };
+/* The stand-in's counts since this was last called. With a real driver they are all zero. */
+struct driver_calls take_calls(void);
+/* A check of such a count, which only the stand-in can fail. */
+#define CHECK_COUNT(count, RELATION, expected) \
+    if (!in_setting("real-gpu")) CHECK_ORDER(count, RELATION, expected)
+/* memcpy for memory of any kind. It is complete on return, and waits for no stream that new_stream has made. */
+void copy_memory(void *to, const void *from, size_t bytes);
+void *new_stream(void);
+
+/* UNSEEN is device memory whose allocation UCX's hooks miss, as they can in a program that links CUDA statically.
+ * CHUNKED is from several calls of cuMemCreate. The kinds with CLOSED were not made to be exported. */
+enum kind { ON_HOST, ON_DEVICE, MANAGED, PINNED, UNSEEN, POOLED, CHUNKED, POOLED_CLOSED, CHUNKED_CLOSED };
 
 /* Memory, with the values that it should hold. */
 struct memory {
     enum kind kind;
     void *address;
     long *model;
+    size_t bytes;
 };
 
 /* The first that is not ON_HOST gives this thread a context. */
@@ -39,6 +52,9 @@ void free_memory(struct memory *memory);
 /* Fills the first BYTES, and the model, with a pattern. */
 void reset_memory(struct memory *memory, size_t bytes, uint64_t seed);
 void verify_memory(const struct memory *memory, size_t bytes);
+
+/* Rank 1 stays outside MPI while rank 0 does the transfer. Returns the calls of both ranks' drivers. */
+struct driver_calls while_target_sleeps(const struct window *w, struct transfer *t);
 
 /* Whether UCX has its CUDA transports, and protocols that do not crash on device memory. A window must exist. */
 bool ucx_moves_device_memory(void);

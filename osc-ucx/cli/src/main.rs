@@ -45,6 +45,7 @@ fn run(options: &Options) -> Result<ExitCode> {
         Action::Uninstall => install::uninstall(options)?,
         Action::Query => query::run(options.ompi.as_deref())?,
         Action::Doctor => return doctor::run(options),
+        Action::Rank(libmpi, None) if env::var_os(probe::gpu::VARIABLE).is_some() => probe::gpu::run(libmpi)?,
         Action::Rank(libmpi, None) => probe::rank::run(libmpi)?,
         Action::Rank(libmpi, Some(task)) => probe::cluster::rank::run(libmpi, task)?,
     }

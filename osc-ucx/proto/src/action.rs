@@ -4,7 +4,7 @@ use float_env::{Environment, Guard};
 use osc_data::{Element, Op, Reduction};
 
 /// Every `match` on this names all cases, so that the compiler lists the places that a new one must reach.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Action {
     /// `MPI_Put`.
     Put,

@@ -46,6 +46,8 @@ pub enum ErrorClass {
     Sync,
     /// `MPI_ERR_TYPE`.
     Type,
+    /// `MPI_ERR_UNSUPPORTED_OPERATION`.
+    Unsupported,
 }
 
 /// A class and a message. Boxed, so that a `Result<()>` fits a register.

@@ -19,13 +19,15 @@ use zerocopy::IntoBytes;
 const PROTOCOLS: &[(u32, u64)] = &[(9, 0x0e21_3172_3876_e30c), (10, 0x5e71_0fee_ae8e_2aa7)];
 
 /// Every constant in these files and folders is part of a format. Paths are relative to `osc-ucx`.
-const CONSTANTS: [&str; 11] = [
+const CONSTANTS: [&str; 13] = [
     "data/src/wire/token.rs",
     "proto/src/channel/ring/slots.rs",
     "proto/src/channel/shared_copy.rs",
     "proto/src/epoch/gates",
     "proto/src/format",
     "proto/src/sync",
+    "src/device/cuda/export.rs",
+    "src/device/cuda/import.rs",
     "src/os/shm/bell.rs",
     "src/os/shm/home.rs",
     "src/runtime/stall/inquiry.rs",

@@ -62,6 +62,12 @@ pub trait Platform: Waiter {
     /// [`Active::issue_posted`]: crate::epoch::Active::issue_posted
     fn note_kept_operation(&self) {}
 
+    /// Makes sure that a thread calls [`OnStream::serve`] until that finds no job. Returns false if there can be none.
+    ///
+    /// [`OnStream::serve`]: crate::epoch::OnStream::serve
+    fn wake_stream_helper(&self) -> bool {
+        false
+    }
     /// Keeps the progress thread running until the window is freed, whatever its info says later.
     fn keep_progress_thread(&self) {}
     /// Maps the state region of a neighbour, and opens the ring to it.
@@ -89,7 +95,12 @@ pub trait Platform: Waiter {
     fn is_current(&self, _registration: &Registration) -> bool {
         false
     }
-    /// Zeroed memory for counters, aligned to a cache line, which peers reach as they do the state region.
+    /// Asks the neighbours to close the device memory of a region that is detached. Returns whether all have.
+    fn withdraw(&self, _registration: &Registration) -> bool {
+        true
+    }
+    /// Zeroed memory for counters or for streams' words, which peers reach as they do the state region. It starts on a
+    /// cache line, and if it has a location on a page.
     fn allocate_counters(&self, _words: usize) -> Result<Registration> {
         Err(error!(NoMemory, "this process has no memory for counters"))
     }

@@ -289,6 +289,11 @@ impl Plan {
         self.flavor == Flavor::Dynamic
     }
 
+    /// Whether some rank's part is device memory.
+    pub fn has_device_memory(&self) -> bool {
+        self.any.contains(PartFlags::ON_DEVICE)
+    }
+
     /// Whether every rank has promised `acc_single_intrinsic`.
     pub fn is_single_intrinsic(&self) -> bool {
         !self.any.contains(PartFlags::ANY_ACCUMULATE)

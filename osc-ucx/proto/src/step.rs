@@ -36,6 +36,10 @@ pub enum Cause {
     SetCounters,
     /// Its counter of this number to reach this value.
     Notification(u32, u64),
+    /// A stream of its GPU to get further, or the given rank's first stream call.
+    Stream,
+    /// Its neighbours to close device memory that it has detached.
+    Closes,
     /// Its messages to leave.
     Send,
 }

@@ -42,6 +42,16 @@ impl Tuning {
     pub const LARGEST_GRANULARITY: usize = 64 << 20;
     /// Data of a device passes through host memory in pieces of this size.
     pub const STAGE_BYTES: usize = 4 << 20;
+    /// Each buffer of a batch starts at a multiple of this in that piece.
+    pub const STAGE_ALIGNMENT: usize = 8;
+    /// Once so much is queued for a GPU to copy, it starts, so that the program can compute meanwhile.
+    pub const DEVICE_START_BYTES: usize = 1 << 20;
+    /// It also starts when nothing more has been queued for this long.
+    pub const DEVICE_START_NS: u64 = 200_000;
+    /// After this long, queued work is completed even if the program never flushes it.
+    pub const DEVICE_FINISH_NS: u64 = 100_000_000;
+    /// A rank inside MPI looks this often whether it should close a neighbour's device memory.
+    pub const WITHDRAWAL_LOOK_NS: u64 = 20_000;
     /// A device's memory takes at least so much of the address space at a time.
     pub const DEVICE_PAGE_BYTES: u64 = 2 << 20;
     /// A device is given so many blocks at once.
@@ -226,6 +236,8 @@ impl Tuning {
     pub const POLL_GAP_NS: u64 = 50_000;
     /// Fewer polls than this are a rank that has only looked in.
     pub const FEWEST_POLLS: u64 = 3;
+    /// After a job, the stream thread looks for the next without a nap for this long.
+    pub const STREAM_SPIN_NS: u64 = 200_000;
     /// The time slice that they ask for. A shorter one than the program's lets them run as soon as they wake.
     pub const TIME_SLICE_NS: u64 = 100_000;
 }

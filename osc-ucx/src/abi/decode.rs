@@ -6,7 +6,7 @@ use crate::window::LOWEST_ADDRESS;
 use ffi_headers::mpi::{MPI_Datatype, MPI_Op};
 use ompi_host::datatype::{self, Datatype};
 use osc_data::{Element, Op, Reduction, Runs};
-use osc_proto::memory::{Block, Buffer, Foreign, Place};
+use osc_proto::memory::{Block, Buffer, Foreign, Place, Stream};
 use osc_proto::window::Plain;
 use osc_proto::{Action, Error, Habit, Operation, Result, Tuning, error};
 use std::ffi::{c_int, c_void};
@@ -186,6 +186,18 @@ pub unsafe fn put(module: &Module, origin: Side, to: Target, counter: Option<u32
     check_fit(("origin", &source), ("target", &target))?;
     // SAFETY: the arguments are the call's.
     unsafe { issue(module, Action::Put, to, target.place, 0..source.bytes, [source, Data::default()], counter) }
+}
+
+pub unsafe fn put_on_stream(module: &Module, origin: Side, to: Target, counter: Option<u32>, on: Stream) -> Result<()> {
+    // SAFETY: the arguments are the call's.
+    let (source, target) = unsafe { (Data::of_buffer("origin", origin)?, Data::of_target(to)?) };
+    check_fit(("origin", &source), ("target", &target))?;
+    let (range, device) = (0..source.bytes, module.device.as_deref());
+    // SAFETY: it is a buffer of the call.
+    let source = unsafe { source.into_buffer(device) }?;
+    let operation = Operation::new(Action::Put, target.place, range, source, Buffer::default()).notifying(counter);
+    let _lent = device.map(Device::lend_to_ucx);
+    module.window.put_on_stream(to.rank as u32, to.displacement, operation, on)
 }
 
 #[inline(never)]

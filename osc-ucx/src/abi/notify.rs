@@ -21,10 +21,10 @@ const NOT_SERVED: c_int = -1;
 
 /// The arguments of a call that moves data. Those that it lacks are not read.
 #[repr(C)]
-struct Transfer {
-    origin: Side,
+pub(super) struct Transfer {
+    pub origin: Side,
     result: Side,
-    target: Target,
+    pub target: Target,
     op: MPI_Op,
     counter: c_int,
     has_request: c_int,
@@ -70,19 +70,27 @@ unsafe fn module<'a>(win: MPI_Win) -> Option<&'a Module> {
     unsafe { Module::find(win, slots::free as *const () as usize) }
 }
 
-/// Runs the body of a call. `transfer` has the arguments of one that moves data.
+/// What a call does, for its messages and for the report.
+#[derive(Clone, Copy)]
+pub(super) enum Purpose<'a> {
+    Transfer(&'a Transfer, Verb),
+    Other(Call),
+}
+
+/// Runs the body of a call.
 #[inline(always)]
-unsafe fn enter(
+pub(super) unsafe fn enter(
     win: MPI_Win,
     call: &'static str,
-    transfer: Option<(&Transfer, Verb)>,
+    purpose: Purpose,
     body: impl FnOnce(&Module) -> Result<()>,
 ) -> c_int {
     // SAFETY: the handle is the call's.
     let Some(module) = (unsafe { module(win) }) else { return NOT_SERVED };
-    let run = || module.enter(call, transfer.map(|(transfer, _)| transfer.target.rank), body);
+    let target = if let Purpose::Transfer(transfer, _) = purpose { Some(transfer.target.rank) } else { None };
+    let run = || module.enter(call, target, body);
     // SAFETY: so is the transfer.
-    let class = if module.listener.is_none() { run() } else { unsafe { observed(module, call, transfer, run) } };
+    let class = if module.listener.is_none() { run() } else { unsafe { observed(module, call, purpose, run) } };
     if class != MPI_SUCCESS {
         module.win.call_error_handler(class);
     }
@@ -90,16 +98,11 @@ unsafe fn enter(
 }
 
 #[cold]
-unsafe fn observed(
-    module: &Module,
-    call: &'static str,
-    transfer: Option<(&Transfer, Verb)>,
-    run: impl FnOnce() -> c_int,
-) -> c_int {
-    slots::observed(module, call, run, || match transfer {
+unsafe fn observed(module: &Module, call: &'static str, purpose: Purpose, run: impl FnOnce() -> c_int) -> c_int {
+    slots::observed(module, call, run, || match purpose {
         // SAFETY: the arguments are those of the call, which has succeeded.
-        Some((transfer, verb)) => unsafe { slots::operation(module.win.raw(), verb, transfer.target) },
-        None => Call::Counters,
+        Purpose::Transfer(transfer, verb) => unsafe { slots::operation(module.win.raw(), verb, transfer.target) },
+        Purpose::Other(other) => other,
     })
 }
 
@@ -135,7 +138,7 @@ impl Transfer {
 
     /// `sides` are the buffers that the call uses, with their roles.
     #[inline(always)]
-    unsafe fn run(
+    pub unsafe fn run(
         &self,
         win: MPI_Win,
         verb: Verb,
@@ -146,7 +149,7 @@ impl Transfer {
         let (Target { rank, displacement, count, datatype }, has_request) = (self.target, self.has_request != 0);
         // SAFETY: the arguments are the call's.
         unsafe {
-            enter(win, names[usize::from(has_request)], Some((self, verb)), |module| {
+            enter(win, names[usize::from(has_request)], Purpose::Transfer(self, verb), |module| {
                 let request = has_request.then(|| output("request", self.request.as_mut())).transpose()?;
                 sides.iter().try_for_each(|(role, side)| check_data(role, side.count, side.datatype))?;
                 check_data("target", count, datatype)?;
@@ -226,7 +229,7 @@ unsafe extern "C" fn set_num(win: MPI_Win, count: c_int) -> c_int {
     const CALL: &str = "MPIX_Win_set_num_notify";
     // SAFETY: the handle is the call's.
     unsafe {
-        enter(win, CALL, None, |module| {
+        enter(win, CALL, Purpose::Other(Call::Counters), |module| {
             module.window.set_counters(count.into(), || thresholds::end_all(module.win, module.id, CALL))
         })
     }
@@ -235,7 +238,7 @@ unsafe extern "C" fn set_num(win: MPI_Win, count: c_int) -> c_int {
 unsafe extern "C" fn get_num(win: MPI_Win, rank: c_int, count: Option<&mut c_int>) -> c_int {
     // SAFETY: the handle is the call's.
     unsafe {
-        enter(win, "MPIX_Win_get_num_notify", None, |module| {
+        enter(win, "MPIX_Win_get_num_notify", Purpose::Other(Call::Counters), |module| {
             let count = output("number", count)?;
             module.window.counters_of(rank as u32).map(|found| *count = found as c_int)
         })
@@ -245,7 +248,7 @@ unsafe extern "C" fn get_num(win: MPI_Win, rank: c_int, count: Option<&mut c_int
 unsafe extern "C" fn get_value(win: MPI_Win, counter: c_int, value: Option<&mut i64>) -> c_int {
     // SAFETY: the handle is the call's.
     unsafe {
-        enter(win, "MPIX_Win_get_notify_value", None, |module| {
+        enter(win, "MPIX_Win_get_notify_value", Purpose::Other(Call::Counters), |module| {
             let value = output("value", value)?;
             module.window.poll_counter(counter).map(|found| *value = found as i64)
         })
@@ -255,7 +258,7 @@ unsafe extern "C" fn get_value(win: MPI_Win, counter: c_int, value: Option<&mut 
 unsafe extern "C" fn reset_value(win: MPI_Win, counter: c_int, value: Option<&mut i64>) -> c_int {
     // SAFETY: the handle is the call's.
     unsafe {
-        enter(win, "MPIX_Win_reset_notify_value", None, |module| {
+        enter(win, "MPIX_Win_reset_notify_value", Purpose::Other(Call::Counters), |module| {
             let (value, taken) = (output("value", value)?, module.window.reset_counter(counter)?);
             thresholds::note_reset(module.id, counter, taken);
             *value = taken as i64;
@@ -264,21 +267,23 @@ unsafe extern "C" fn reset_value(win: MPI_Win, counter: c_int, value: Option<&mu
     }
 }
 
-fn awaited(value: i64) -> Result<u64> {
+pub(super) fn awaited(value: i64) -> Result<u64> {
     u64::try_from(value).map_err(|_| error!(Argument, "the value to wait for is {value}"))
 }
 
 unsafe extern "C" fn wait_value(win: MPI_Win, counter: c_int, value: i64) -> c_int {
     // SAFETY: the handle is the call's.
     unsafe {
-        enter(win, "MPIX_Win_wait_notify_value", None, |module| module.window.await_counter(counter, awaited(value)?))
+        enter(win, "MPIX_Win_wait_notify_value", Purpose::Other(Call::Counters), |module| {
+            module.window.await_counter(counter, awaited(value)?)
+        })
     }
 }
 
 unsafe extern "C" fn threshold(win: MPI_Win, counter: c_int, value: i64, request: Option<&mut MPI_Request>) -> c_int {
     // SAFETY: the handle is the call's.
     unsafe {
-        enter(win, "MPIX_Win_notify_threshold", None, |module| {
+        enter(win, "MPIX_Win_notify_threshold", Purpose::Other(Call::Counters), |module| {
             let (request, least) = (output("request", request)?, awaited(value)?);
             let is_reached = module.window.poll_counter(counter)? >= least;
             *request =

@@ -1,30 +1,28 @@
-//! Device memory: telling it from the host's, and copying it. The CPU never touches it.
+//! Device memory: telling it from the host's, and having a GPU work on it. The CPU never touches it.
 //!
 //! NVIDIA's driver is called directly, so it does not matter how UCX was built. Other GPUs go through UCX.
 
 mod cuda;
-mod kind;
+mod maker;
 mod through_ucx;
 
-pub use cuda::{Export, Imports, context_for_ucx};
+pub use cuda::{Export, Exported, Exporter, Imports, Openers, allocate, close_withdrawn, context_for_ucx, has_openers};
 
 use common_ucx::{MemoryType, Pool, host_pages};
 use cuda::Cuda;
-use kind::{CURE, Kind};
-use osc_proto::memory::{self, Area, Block, Foreign, Portion};
+use maker::{CURE, Kind, Maker};
+use osc_proto::memory::{self, Area, Block, Foreign, Gpu, Portion, Stream};
 use osc_proto::{Result, Tuning, error};
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use through_ucx::ThroughUcx;
 
-enum Driver {
-    Cuda(&'static Cuda),
-    Other(ThroughUcx),
-}
-
 /// The GPUs of this process's host.
 pub struct Device {
-    driver: Driver,
+    maker: Box<dyn Maker>,
+    /// Some if that is NVIDIA, whose memory alone is shared between processes.
+    cuda: Option<&'static Cuda>,
     /// Whether UCX is running, and can move this memory.
     is_native: AtomicBool,
 }
@@ -38,8 +36,11 @@ impl Device {
         let is_native = pool.as_ref().is_some_and(|pool| pool.moves_device_memory());
         let has_other_gpus = pool.as_ref().is_some_and(|pool| !pool.supports_memory_type(MemoryType::CUDA));
         let cuda = if has_other_gpus { None } else { Cuda::load() };
-        let driver = cuda.map(Driver::Cuda).or_else(|| Some(Driver::Other(ThroughUcx(pool?))))?;
-        Some(Self { driver, is_native: is_native.into() })
+        let maker: Box<dyn Maker> = match cuda {
+            Some(cuda) => Box::new(cuda),
+            None => Box::new(ThroughUcx(pool?)),
+        };
+        Some(Self { maker, cuda, is_native: is_native.into() })
     }
 
     /// Comes when UCX starts later than this.
@@ -49,10 +50,7 @@ impl Device {
 
     /// The name that MPI gives to this kind of memory.
     pub fn kind(&self) -> Option<&'static str> {
-        let Driver::Other(ThroughUcx(pool)) = &self.driver else { return Some("cuda") };
-        [(MemoryType::CUDA, "cuda"), (MemoryType::ROCM, "rocm"), (MemoryType::ZE_DEVICE, "level_zero")]
-            .into_iter()
-            .find_map(|(memory_type, name)| pool.supports_memory_type(memory_type).then_some(name))
+        self.maker.name()
     }
 
     /// Whether the program's byte at `address` is out of the CPU's reach. Only the answer for host memory is remembered.
@@ -63,10 +61,7 @@ impl Device {
 
     #[inline(never)]
     fn ask(&self, address: u64) -> Result<bool> {
-        let kind = match &self.driver {
-            Driver::Cuda(cuda) => cuda.kind_at(address),
-            Driver::Other(ucx) => ucx.kind_at(address),
-        }?;
+        let kind = self.maker.kind_at(address)?;
         match kind {
             Kind::Host => host_pages::remember(address),
             Kind::Addressable => drop(self.lend_to_ucx()),
@@ -86,74 +81,66 @@ impl Device {
 
     /// Comes before device memory is given to UCX. Until the result is dropped, this thread may do that.
     pub fn lend_to_ucx(&self) -> Option<impl Sized + use<>> {
-        let (Driver::Cuda(cuda), true) = (&self.driver, self.is_native.load(Relaxed)) else { return None };
-        cuda.note_use_by_ucx();
+        self.cuda.filter(|_| self.is_native.load(Relaxed))?.note_use_by_ucx();
         context_for_ucx()
     }
 
     /// How another process of this host can open a window's device memory, if it can.
-    pub fn export(&self, memory: &Area) -> Option<Export> {
-        let Driver::Cuda(cuda) = self.driver else { return None };
-        cuda.export(memory.address(), memory.bytes()).ok()
+    pub fn export(&self, memory: &Area) -> Option<Exported> {
+        self.cuda?.export(memory.address(), memory.bytes()).ok()
+    }
+
+    /// Whether `memory` is still the allocation that this process has exported.
+    pub fn is_current(&self, export: &Export, memory: &Area) -> bool {
+        self.cuda.is_some_and(|cuda| cuda.is_current(export, memory.address()))
     }
 
     /// Opens the `bytes` that another process has exported.
-    pub fn import(&self, export: &Export, bytes: u64, imports: &Imports) -> Result<Area> {
-        let Driver::Cuda(cuda) = self.driver else { return Err(error!(Other, "this process has another kind of GPU")) };
-        cuda.import(export, bytes, imports)
+    pub fn import(
+        &self,
+        export: &Export,
+        bytes: u64,
+        from: (Exporter, Option<Openers>),
+        imports: &Imports,
+    ) -> Result<Area> {
+        self.cuda
+            .ok_or_else(|| error!(Other, "this process has another kind of GPU"))?
+            .import(export, bytes, from, imports)
     }
 }
 
-fn packed_block(blocks: &[Block], packed: *const u8) -> [Block; 1] {
-    [Block { address: packed as u64, bytes: blocks.iter().map(|block| block.bytes).sum() }]
-}
-
-// SAFETY: a read fails unless it has copied every block.
+// SAFETY: the maker promises the same.
 unsafe impl Foreign for Device {
     unsafe fn read(&self, blocks: &[Block], packed: *mut u8) -> Result<()> {
         // SAFETY: the caller's promise is the same.
-        unsafe {
-            match &self.driver {
-                Driver::Cuda(cuda) => cuda.copy(&cuda::plan(&packed_block(blocks, packed), blocks), blocks),
-                Driver::Other(ucx) => ucx.read(blocks, packed),
-            }
-        }
+        unsafe { self.maker.read(blocks, packed) }
     }
 
     unsafe fn write(&self, blocks: &[Block], packed: *const u8) -> Result<()> {
         // SAFETY: the caller's promise is the same.
-        unsafe {
-            match &self.driver {
-                Driver::Cuda(cuda) => cuda.copy(&cuda::plan(blocks, &packed_block(blocks, packed)), blocks),
-                Driver::Other(ucx) => ucx.write(blocks, packed),
-            }
-        }
+        unsafe { self.maker.write(blocks, packed) }
+    }
+
+    fn as_device(&self) -> Option<&dyn memory::Device> {
+        Some(self)
     }
 
     fn portion(&self) -> Portion {
-        Portion { blocks: Tuning::DEVICE_BLOCKS, bytes: Tuning::STAGE_BYTES }
+        // A piece's source and result must fit one staging together.
+        Portion { blocks: Tuning::DEVICE_BLOCKS, bytes: Tuning::STAGE_BYTES / 2 }
     }
 }
 
-// SAFETY: only the blocks and a buffer of its own are copied.
-unsafe impl memory::Device for Device {
+impl memory::Device for Device {
     fn is_native_at(&self, address: u64) -> bool {
         self.cure_for(address).is_none()
     }
 
-    unsafe fn copy(&self, to: &[Block], from: &[Block]) -> Result<()> {
-        if let Driver::Cuda(cuda) = self.driver {
-            let copies = cuda::plan(to, from);
-            let packed = packed_block(to, std::ptr::null());
-            // Two layouts that are each regular, but differ, pair up in many small pieces.
-            let through_host = || cuda::plan(to, &packed).len() + cuda::plan(&packed, from).len();
-            if copies.len() <= cuda::FEW_COPIES || through_host() > cuda::FEW_COPIES {
-                // SAFETY: the caller's promise is the same.
-                return unsafe { cuda.copy(&copies, from) };
-            }
-        }
-        let mut packed = vec![0; packed_block(to, std::ptr::null())[0].bytes];
-        // SAFETY: as above, and `packed` holds the bytes of either side.
-        unsafe { self.read(from, packed.as_mut_ptr()).and_then(|()| self.write(to, packed.as_ptr())) }
+    fn gpu_at(&self, addresses: Range<u64>) -> Option<Arc<dyn Gpu>> {
+        self.maker.gpu_at(addresses)
+    }
+
+    fn gpu_of(&self, stream: Stream) -> Result<Arc<dyn Gpu>> {
+        self.maker.gpu_of(stream)
     }
 }

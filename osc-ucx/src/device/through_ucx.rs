@@ -1,6 +1,6 @@
 //! The memory of GPUs other than NVIDIA's, which UCX copies block by block.
 
-use super::kind::{CURE, Kind};
+use super::maker::{CURE, Kind, Maker};
 use common_ucx::{MemoryType, Pool};
 use osc_proto::memory::Block;
 use osc_proto::{Error, Result, error};
@@ -32,8 +32,15 @@ fn packed_offsets(blocks: &[Block]) -> impl Iterator<Item = (Block, usize)> {
     blocks.iter().scan(0, |next, &block| Some((block, std::mem::replace(next, *next + block.bytes))))
 }
 
-impl ThroughUcx {
-    pub fn kind_at(&self, address: u64) -> Result<Kind> {
+// SAFETY: a read fails unless it has copied every block.
+unsafe impl Maker for ThroughUcx {
+    fn name(&self) -> Option<&'static str> {
+        [(MemoryType::CUDA, "cuda"), (MemoryType::ROCM, "rocm"), (MemoryType::ZE_DEVICE, "level_zero")]
+            .into_iter()
+            .find_map(|(memory_type, name)| self.0.supports_memory_type(memory_type).then_some(name))
+    }
+
+    fn kind_at(&self, address: u64) -> Result<Kind> {
         match self.0.memory_type(address as *const u8).map_err(failure)? {
             MemoryType::HOST => Ok(Kind::Host),
             other if other.is_addressable() => Ok(Kind::Addressable),
@@ -42,9 +49,7 @@ impl ThroughUcx {
         }
     }
 
-    /// # Safety
-    /// The blocks are valid, and `packed` is writable for their sum.
-    pub unsafe fn read(&self, blocks: &[Block], packed: *mut u8) -> Result<()> {
+    unsafe fn read(&self, blocks: &[Block], packed: *mut u8) -> Result<()> {
         packed_offsets(blocks).try_for_each(|(Block { address, bytes }, offset)| {
             // SAFETY: as the caller promises.
             unsafe { self.0.copy_from_device(slice::from_raw_parts_mut(packed.add(offset), bytes), address as _) }
@@ -52,9 +57,7 @@ impl ThroughUcx {
         })
     }
 
-    /// # Safety
-    /// The blocks may be overwritten, and `packed` is readable for their sum.
-    pub unsafe fn write(&self, blocks: &[Block], packed: *const u8) -> Result<()> {
+    unsafe fn write(&self, blocks: &[Block], packed: *const u8) -> Result<()> {
         packed_offsets(blocks).try_for_each(|(Block { address, bytes }, offset)| {
             // SAFETY: as the caller promises.
             unsafe { self.0.copy_to_device(address as _, slice::from_raw_parts(packed.add(offset), bytes)) }

@@ -37,5 +37,6 @@ pub fn error_class(error: &Error) -> c_int {
         ErrorClass::Size => mpi::MPI_ERR_SIZE,
         ErrorClass::Sync => mpi::MPI_ERR_RMA_SYNC,
         ErrorClass::Type => mpi::MPI_ERR_TYPE,
+        ErrorClass::Unsupported => mpi::MPI_ERR_UNSUPPORTED_OPERATION,
     }
 }

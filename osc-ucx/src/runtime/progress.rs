@@ -2,6 +2,7 @@
 
 use super::helpers::{self, WORKLIST};
 use super::{health, registry, requests, thresholds};
+use crate::device;
 use crate::os::now;
 use crate::os::shm::Arena;
 use common_ucx::Pool;
@@ -61,6 +62,9 @@ extern "C" fn callback() -> c_int {
 #[inline]
 pub(super) fn serve_peers() -> usize {
     helpers::note_poll();
+    if device::has_openers() {
+        close_withdrawn_memory();
+    }
     serve_rings() + help_copying() + if uses_ucx() { poll_ucx() } else { 0 }
 }
 
@@ -81,6 +85,16 @@ pub(super) fn serve_rings() -> usize {
         arena.look_at_rings(|ring| served += usize::from(registry::serve_ring(ring)));
     }
     served
+}
+
+/// The ring thread does this too, but there may be none.
+#[cold]
+fn close_withdrawn_memory() {
+    static LAST_LOOK: AtomicU64 = AtomicU64::new(0);
+    if now().wrapping_sub(LAST_LOOK.load(Relaxed)) > Tuning::WITHDRAWAL_LOOK_NS {
+        device::close_withdrawn();
+        LAST_LOOK.store(now(), Relaxed);
+    }
 }
 
 /// Takes a share of a neighbour's large copy, if this rank has nothing better to do.

@@ -7,6 +7,7 @@ use std::sync::Arc;
 /// Drops a closed window on this thread: a handler must not be the one to release UCX's resources.
 pub fn release_window(id: u32) {
     let Some(window) = registry::remove(id) else { return };
+    helpers::stop_serving_streams(id);
     thresholds::end_all(window.win(), id, "MPI_Win_free");
     while Arc::strong_count(&window) > 1 {
         WORKLIST.advance();

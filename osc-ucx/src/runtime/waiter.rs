@@ -112,7 +112,7 @@ impl Waiter for WindowWaiter {
             Cause::Lock | Cause::AccumulateLock => Statistic::LockWaitNs,
             Cause::Completion | Cause::Credit | Cause::RegionLog | Cause::Send => Statistic::TargetWaitNs,
             Cause::Post | Cause::Complete | Cause::Fence | Cause::Free => Statistic::SyncWaitNs,
-            Cause::SetCounters | Cause::Notification(..) => Statistic::SyncWaitNs,
+            Cause::SetCounters | Cause::Notification(..) | Cause::Stream | Cause::Closes => Statistic::SyncWaitNs,
         };
         statistic.add(waited);
         if statistic == Statistic::TargetWaitNs && waited > Tuning::LATE_NS {

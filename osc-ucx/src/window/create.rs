@@ -84,7 +84,9 @@ pub fn create(creation: &Creation, program_memory: impl FnOnce(&Session) -> Resu
         segment,
         session: session.clone(),
     };
-    let window = Window::new(inbox, Box::new(platform), plan, ompi_host::uses_threads(), session.pending_locks.clone());
+    // A window on a GPU has no fast path to lose, and a helper thread may come to act for its streams.
+    let is_threaded = ompi_host::uses_threads() || plan.has_device_memory();
+    let window = Window::new(inbox, Box::new(platform), plan, is_threaded, session.pending_locks.clone());
     let mut window = ServedWindow::new(creation.win, roster, window, wire, visible, hints, session);
     window.imports = imports;
     Ok(Created { window, reservation, base: info.address })

@@ -156,6 +156,13 @@ impl Hints {
     }
 }
 
+/// Whether the info of an allocation names device memory and no other kind. A list with others, such as that of
+/// `MPI_Win_get_info`, only says which kinds are supported.
+pub fn asks_for_device_memory(info: Info) -> bool {
+    let kinds = (info.key_count() != 0).then(|| info.get_string(c"mpi_memory_alloc_kinds")).flatten();
+    kinds.is_some_and(|kinds| kinds.split(',').all(|kind| matches!(kind.trim(), "cuda" | "cuda:device")))
+}
+
 /// Warns of each key that is meant for this component, but that it does not know.
 pub fn check_spelling(info: Info) {
     spelling::check_info_keys(info.keys(), KEYS.into_iter().map(name));

@@ -18,6 +18,7 @@ mod shown_hints;
 mod stepping_aside;
 
 pub use create::{Created, create};
+pub use hints::asks_for_device_memory;
 pub use part::call_name;
 pub use served::{LOWEST_ADDRESS, ServedWindow};
 pub use shown_hints::forget_spare_info;

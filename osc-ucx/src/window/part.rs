@@ -1,8 +1,9 @@
 //! This rank's part of a window: its state region and its memory, ready before any other rank hears of it.
 
-use super::export;
+use super::export::Description;
 use super::group::Group;
-use super::hints::Hints;
+use super::hints::{Hints, asks_for_device_memory};
+use crate::device;
 use crate::os::shm::{Allocation, locate};
 use crate::runtime::helpers::WORKLIST;
 use crate::runtime::registry::Reservation;
@@ -135,7 +136,7 @@ pub struct OwnPart {
     pub state: Area,
     pub memory: Area,
     /// What neighbours read to open the memory, if it is a device's.
-    pub export: Option<Area>,
+    pub export: Option<Description>,
 }
 
 impl OwnPart {
@@ -152,6 +153,9 @@ impl OwnPart {
         // Memory that no other rank can map stays private, as on Open MPI's own components: a forked child gets a copy.
         let is_shared = plan.shares_memory && group.ranks_on_this_host() > 1;
         let given = match creation.flavor {
+            Flavor::Allocate if size != 0 && asks_for_device_memory(creation.info) => {
+                Some(device::allocate(creation.size, hints.alignment)?)
+            }
             Flavor::Allocate => None,
             Flavor::Create | Flavor::Shared => Some(given()?),
             Flavor::Dynamic => Some(Area::default()),
@@ -189,8 +193,8 @@ impl OwnPart {
         flags.set(PartFlags::ANY_ACCUMULATE, !hints.single_intrinsic);
         let (id, flags, address) = (reservation.id(), flags.bits(), memory.address());
         let is_on_device = memory.backing() == Backing::Device;
-        let export = (is_on_device && is_shared).then(|| export::describe(session, &memory)).flatten();
-        let in_file = locate(export.as_ref().unwrap_or(&memory))
+        let export = (is_on_device && is_shared).then(|| Description::new(session, &memory)).flatten();
+        let in_file = locate(export.as_ref().map_or(&memory, |export| &export.area))
             .and_then(|location| Some((group.owner_of(location)?, location.offset)));
         let (file_rank, file_offset) = in_file.unwrap_or((NO_FILE, 0));
         let info = PartInfo { id, flags, flavor: 0, unit, size, address, state_page, file_rank, file_offset };

@@ -1,6 +1,6 @@
 //! The facts and resources that one window's routes get from this process.
 
-use super::export;
+use super::export::{self, Description};
 use super::group::Group;
 use super::part::PartInfo;
 use super::query;
@@ -21,6 +21,7 @@ use osc_proto::sync::{Exclusion, State, Topology};
 use osc_proto::transport::{NativeAccess, Payload, Waiter, Waiting, Wire};
 use osc_proto::{Habit, Result, error};
 use parking_lot::Mutex;
+use std::any::Any;
 use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -41,7 +42,7 @@ pub struct WindowPlatform {
     pub has_attached: AtomicBool,
     pub kept_thread: OnceLock<helpers::ThreadSetting>,
     pub _polling: Option<Polling>,
-    pub _export: Option<Area>,
+    pub _export: Option<Description>,
     pub imports: Arc<Imports>,
     pub segment: Option<Segment>,
     pub session: Arc<Session>,
@@ -53,6 +54,16 @@ pub struct WindowPlatform {
 struct Locator {
     file_offset: u64,
     words: u64,
+}
+
+/// What keeps an attached region within other ranks' reach.
+struct RegionHandle {
+    _native: Option<Box<dyn Any + Send + Sync>>,
+    export: Option<Description>,
+}
+
+fn description_of(registration: &Registration) -> Option<&Description> {
+    registration.handle.as_ref()?.downcast_ref::<RegionHandle>()?.export.as_ref()
 }
 
 /// Once for each process.
@@ -187,7 +198,10 @@ impl Platform for WindowPlatform {
             None if size == 0 => Ok((state, Area::default())),
             None if self.parts[rank as usize].flags().contains(PartFlags::ON_DEVICE) => {
                 let description = self.map_in_file(Some(file_rank), file_offset, export::DESCRIPTION_BYTES)?;
-                Ok((state, export::open(&self.session, &description, size, &self.imports)?))
+                Ok((
+                    state,
+                    export::open(&self.session, self.neighbour(rank)?, &description, size, false, &self.imports)?,
+                ))
             }
             None => Ok((state, self.map_in_file(Some(file_rank), file_offset, size)?)),
         }
@@ -198,7 +212,11 @@ impl Platform for WindowPlatform {
     }
 
     fn map_device(&self, location: Location, bytes: u64) -> Result<Area> {
-        export::open(&self.session, &self.map_region(location, export::DESCRIPTION_BYTES)?, bytes, &self.imports)
+        let description = self.map_region(location, export::DESCRIPTION_BYTES)?;
+        let owner = self.group.owner_of(location).expect("its file is mapped");
+        // The ring thread closes the memory when its owner detaches it.
+        self.group.expect_rings();
+        export::open(&self.session, self.neighbour(owner)?, &description, bytes, true, &self.imports)
     }
 
     fn has_direct_access(&self) -> bool {
@@ -211,6 +229,10 @@ impl Platform for WindowPlatform {
 
     fn note_kept_operation(&self) {
         helpers::serve_kept_operations(self.parts[self.group.rank as usize].id);
+    }
+
+    fn wake_stream_helper(&self) -> bool {
+        helpers::serve_streams(self.parts[self.group.rank as usize].id)
     }
 
     fn keep_progress_thread(&self) {
@@ -292,8 +314,8 @@ impl Platform for WindowPlatform {
     fn register(&self, area: Area) -> Result<Registration> {
         let is_on_device = area.backing() == Backing::Device;
         let export =
-            (is_on_device && self.plan.shares_memory).then(|| export::describe(&self.session, &area)).flatten();
-        let location = self.location_of(export.as_ref().unwrap_or(&area));
+            (is_on_device && self.plan.shares_memory).then(|| Description::new(&self.session, &area)).flatten();
+        let location = self.location_of(export.as_ref().map_or(&area, |export| &export.area));
         if !is_on_device && location.is_some_and(|location| self.group.owner_of(location) == Some(self.group.rank)) {
             self.group.use_huge_pages(self.huge_pages, &area, Backing::Shared);
         }
@@ -310,13 +332,16 @@ impl Platform for WindowPlatform {
             warn_of_unregistered_memory(&cause, &area);
             Ok(Registration { area, ..Registration::default() })
         })?;
-        Ok(Registration { location, handle: Some(Box::new((registration.handle, export))), ..registration })
+        Ok(Registration {
+            location,
+            handle: Some(Box::new(RegionHandle { _native: registration.handle, export })),
+            ..registration
+        })
     }
 
-    fn is_current(&self, Registration { key, location, area, .. }: &Registration) -> bool {
+    fn is_current(&self, registration @ Registration { key, location, area, .. }: &Registration) -> bool {
         let is_in_place = if area.backing() == Backing::Device {
-            let description = location.and_then(|location| self.map_region(location, export::DESCRIPTION_BYTES).ok());
-            description.is_some_and(|description| export::is_current(&self.session, &description, area))
+            description_of(registration).is_some_and(|description| description.is_current(&self.session, area))
         } else {
             self.location_of(area) == *location
         };
@@ -324,8 +349,22 @@ impl Platform for WindowPlatform {
         is_in_place && (key.is_empty() || self.register_natively(area.clone()).is_ok_and(|again| again.key == *key))
     }
 
+    fn withdraw(&self, registration: &Registration) -> bool {
+        let is_closed = description_of(registration).is_none_or(Description::withdraw);
+        if !is_closed {
+            let neighbours = self.group.near.iter().filter_map(|&rank| self.neighbour(rank).ok());
+            neighbours.for_each(|neighbour| _ = neighbour.header.bell().ring());
+        }
+        is_closed
+    }
+
     fn allocate_counters(&self, words: usize) -> Result<Registration> {
-        let area = self.session.allocate(self.plan.shares_memory, 8 * words)?.area.part(0, 8 * words as u64);
+        // A GPU is given only shared memory.
+        let area = self
+            .session
+            .allocate(self.plan.shares_memory || self.session.device.is_some(), 8 * words)?
+            .area
+            .part(0, 8 * words as u64);
         let location = locate(&area);
         Ok(Registration { location, ..self.register_natively(area).map_err(|cause| error!(NoMemory, "{cause}"))? })
     }

@@ -3,6 +3,7 @@
 //! The ranks agree on this before any of them answers Open MPI, since each would otherwise run another component's
 //! collectives. A rank that cannot find something out votes for keeping the window.
 
+use super::hints::asks_for_device_memory;
 use crate::runtime::Session;
 use ompi_host::Comm;
 use ompi_host::component::{Creation, FabricRival, Flavor, is_named};
@@ -62,6 +63,7 @@ fn has_ucx_adapter() -> bool {
 fn is_in_host_memory(creation: &Creation) -> bool {
     let backing = Session::start().and_then(|session| session.backing_at(creation.base as u64, creation.size));
     backing.is_ok_and(|backing| backing != Backing::Device)
+        && !(creation.flavor == Flavor::Allocate && asks_for_device_memory(creation.info))
 }
 
 /// `osc-ucx doctor` learns this from a job on one host.

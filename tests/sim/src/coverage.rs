@@ -48,6 +48,10 @@ situations! {
     UnmappedLeader "ranks that cannot map their leader's memory for barriers",
     LockedVisit "checks of a lock's exclusion",
     Siege "lock requests against a stream of rivals",
+    DeviceCopy "copies that a GPU has started",
+    DeviceKernel "accumulates that a GPU has started",
+    StreamWord "words that a stream has stored or awaited",
+    HostJob "jobs that a helper thread has done for a stream",
     Sleeper "targets asleep for a whole epoch",
 }
 

@@ -1,6 +1,6 @@
 //! Shows that the simulator has teeth: plants one fault at a time in a copy of the source, and sees it caught.
 
-use crate::FIRST_MIXED_SEED;
+use crate::{FIRST_DEVICE_SEED, FIRST_MIXED_SEED};
 use anyhow::{Context, Result, bail, ensure};
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -227,6 +227,34 @@ pub const FAULTS: &[Fault] = faults! {
         "if stop.written.bytes != 0 {" => "if false {";
     "a write that was cut short gives up the accumulate lock" in "channel/execute.rs":
         "guard.pass_on();" => "drop(guard);";
+
+    from FIRST_DEVICE_SEED;
+    "a flush does not wait for the GPU" in "epoch/targets.rs":
+        "on_streams.and(self.finish_jobs())" => "on_streams";
+    "a kernel outlasts its accumulate lock" in "route/device_queue.rs":
+        "if !guards.is_empty() {" => "if false {";
+    "accumulates on the same bytes share a kernel" in "memory/device/batch.rs":
+        "end <= target.span.start" => "end != 0";
+    "results leave the staging before the GPU has filled it" in "memory/device/batch.rs":
+        "        self.wait()?;\n" => "";
+    "a notification overtakes the GPU's earlier work" in "epoch/link.rs":
+        "operation.counter.is_some() && self.uses_device()" => "false";
+    "a notification overtakes its own copy" in "route/in_place.rs":
+        "if operation.counter.is_some() {" => "if false {";
+    "a staged accumulate overtakes queued ones" in "route/in_place.rs":
+        "if is_atomic {" => "if false {";
+    "a stream does not wait for the post" in "epoch/streams/epochs.rs":
+        "self.await_each(call, &near, stream::POSTS)?;" => "";
+    "a stream does not wait for the completes" in "epoch/streams/epochs.rs":
+        "self.await_each(call, &near, stream::COMPLETES)?;" => "";
+    "a stream does not wait for its host job" in "epoch/streams/timeline.rs":
+        "return self.await_next(own, stream::DONE);" => "return Ok(());";
+    "a host job does not wait for its stream" in "epoch/streams/host_job.rs":
+        "streams.words[stream::RELEASED].load(Acquire) == done" => "done == u64::MAX";
+    "a call on one stream overtakes that on another" in "epoch/streams/timeline.rs":
+        "if is_elsewhere &&" => "if false && is_elsewhere &&";
+    "an unlock does not wait for a put on a stream" in "epoch/streams/timeline.rs":
+        "if is_put {" => "if is_put && false {";
 };
 
 fn repository() -> &'static Path {
@@ -274,7 +302,7 @@ impl Copy {
         fs::write(root.join("Cargo.toml"), format!("{head}members = {CRATES:?}{tail}"))?;
         fs::copy(repository().join("Cargo.lock"), root.join("Cargo.lock"))?;
         let copy = Self(root);
-        match copy.verdict(0)?.or(copy.verdict(FIRST_MIXED_SEED)?) {
+        match copy.verdict(0)?.or(copy.verdict(FIRST_MIXED_SEED)?).or(copy.verdict(FIRST_DEVICE_SEED)?) {
             Some(complaint) => bail!("the unchanged source fails: {complaint}"),
             None => Ok(copy),
         }

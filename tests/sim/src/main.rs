@@ -8,7 +8,7 @@ use osc_sim::scale::{BASELINE_RANKS, Cost, Report, TOUCHED};
 
 const USAGE: &str = "usage: osc-sim COMMAND
   run [COUNT [FIRST]]  check COUNT random schedules (10000), from the seed FIRST (0);
-                       from 1000000000 on, all are in the mixed domain
+                       from 1000000000 on, all are in the mixed domain; from 2000000000 on, all have GPUs
   show SEED            print the machine and the program of a seed
   flood [TIMES]        measure queued memory under accumulates of TIMES (10) its bound
   scale [RANKS...]     print the costs on so many ranks (1024 65536), each more than 256

@@ -13,11 +13,18 @@ const POISON: u8 = 0xEE;
 pub struct Memory {
     words: NonNull<[u64]>,
     bytes: usize,
+    is_on_device: bool,
 }
 
 impl Memory {
     pub fn zeroed(bytes: usize) -> Self {
-        Self { words: NonNull::from(vec![0; bytes.div_ceil(8)].leak()), bytes }
+        Self { words: NonNull::from(vec![0; bytes.div_ceil(8)].leak()), bytes, is_on_device: false }
+    }
+
+    /// Says whether the protocol is told that only a GPU reaches it.
+    pub fn on_device(mut self, is_on_device: bool) -> Self {
+        self.is_on_device = is_on_device;
+        self
     }
 
     pub fn holding(bytes: &[u8]) -> Self {
@@ -67,8 +74,9 @@ impl Memory {
     }
 
     pub fn area(&self) -> Area {
+        let backing = if self.is_on_device { Backing::Device } else { Backing::Private };
         // SAFETY: the memory outlives the run.
-        unsafe { Area::new(self.pointer(0, 0), self.bytes, Backing::Private, None) }
+        unsafe { Area::new(self.pointer(0, 0), self.bytes, backing, None) }
     }
 
     /// An area that is not the program's.
@@ -93,6 +101,7 @@ impl Memory {
         assert!(place.at as i64 + span.start >= 0 && place.at as i64 + span.end <= self.bytes as i64);
         // SAFETY: the range was just checked, and the memory outlives the run.
         unsafe { Buffer::new(Place { at: self.address() + place.at, typed: place.typed.clone() }, bytes) }
+            .on_device(self.is_on_device && bytes != 0)
     }
 }
 

@@ -9,7 +9,8 @@ use osc_sim::scale::{Cost, Report, TOUCHED};
 fn random_programs_keep_the_rules() {
     // One seed in 401 has room for an access larger than the credit, and only some of those make one.
     let (roomy, mixed) = ((1..5).map(|nth| nth * 401), osc_sim::FIRST_MIXED_SEED..osc_sim::FIRST_MIXED_SEED + 100);
-    osc_sim::explore((1..401).chain(roomy).chain(mixed));
+    let with_gpus = osc_sim::FIRST_DEVICE_SEED..osc_sim::FIRST_DEVICE_SEED + 150;
+    osc_sim::explore((1..401).chain(roomy).chain(mixed).chain(with_gpus));
     for (situation, times) in osc_sim::coverage::report() {
         assert!(times > 0, "the schedules had no {situation}");
     }

@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use super::output::row;
 use super::setup::{self, Setup, is_ours};
-use super::{fabric, transports};
+use super::{fabric, gpu, transports};
 use crate::install;
 use crate::ompi::{Loading, OpenMpi, SELECTION};
 use crate::probe::Job;
@@ -35,13 +35,19 @@ pub fn run(setup: &Setup) -> Result<ExitCode> {
     if let Some(report) = &report {
         doctor.same_host(report);
     }
+    let mut works = report.is_some_and(|report| report.version.is_some());
+    if works {
+        let outcome = gpu::examine(Job::new(&setup.ompi, &setup.launcher)?, setup.ompi.component_name())?;
+        works = outcome.is_ok();
+        doctor.findings.extend(outcome.unwrap_or_else(|failure| vec![failure]));
+    }
     report::environment().iter().for_each(|variable| row("environment", variable));
     if setup::is_in_allocation() {
         row("batch allocation", "only this host is checked; `osc-ucx doctor --cluster` checks all of its hosts");
     }
     say(if doctor.findings.is_empty() { "\nNothing holds it back." } else { "\nWhat holds it back:" });
     doctor.findings.iter().for_each(|finding| say(format_args!("- {finding}")));
-    Ok(if report.is_some_and(|report| report.version.is_some()) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if works { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 fn served_by(report: &Report) -> String {

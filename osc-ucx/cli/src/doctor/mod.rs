@@ -2,6 +2,7 @@
 
 mod cluster;
 mod fabric;
+mod gpu;
 mod host;
 mod output;
 mod setup;

@@ -21,8 +21,9 @@ const OWN_UCX: &str = "osc-ucx/ucx";
 /// The same for libmpi.
 const OWN_MPI: &str = "osc-ucx/mpi";
 pub const PRELOAD: &str = "osc-ucx/preload";
-/// What programs that use notified access are built with.
-const INCLUDES: [(&str, &str); 2] = [
+/// What programs that use the `MPIX_` calls are built with.
+const INCLUDES: [(&str, &str); 3] = [
+    ("osc_ucx_gpu.h", include_str!("../../../include/osc_ucx_gpu.h")),
     ("osc_ucx_notify.h", include_str!("../../../include/osc_ucx_notify.h")),
     ("osc_ucx_notify.f90", include_str!("../../../include/osc_ucx_notify.f90")),
 ];

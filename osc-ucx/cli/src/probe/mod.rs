@@ -1,6 +1,7 @@
 //! MPI jobs that use windows, check the values, and report what served them. Their ranks run this same program.
 
 pub mod cluster;
+pub mod gpu;
 mod job;
 #[allow(unsafe_code)]
 mod mpi;

@@ -3,16 +3,15 @@
 use std::ffi::{CStr, c_int, c_void};
 use std::path::Path;
 use std::ptr::{self, null_mut};
-use std::sync::OnceLock;
+use std::slice;
 use std::sync::atomic::AtomicI64;
-use std::{mem, slice};
 
 use anyhow::{Result, bail};
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-type Handle = *mut c_void;
+pub(super) type Handle = *mut c_void;
 
 const LOCK_EXCLUSIVE: c_int = 1;
 const MODE_NOCHECK: c_int = 1;
@@ -25,23 +24,24 @@ const TEXT_BYTES: usize = 1024;
 macro_rules! call {
     ($mpi:expr, $name:literal $(, $argument:expr)*) => {{
         // A look-up for each call would show in the latencies.
-        static ADDRESS: OnceLock<Option<usize>> = OnceLock::new();
-        let Some(address) = *ADDRESS.get_or_init(|| $mpi.address($name)) else { bail!("libmpi has no {}", $name) };
-        let function = mem::transmute::<usize, unsafe extern "C" fn($(call!(@type $argument)),*) -> c_int>(address);
+        static ADDRESS: std::sync::OnceLock<Option<usize>> = std::sync::OnceLock::new();
+        let Some(address) = *ADDRESS.get_or_init(|| $mpi.address($name)) else { anyhow::bail!("libmpi has no {}", $name) };
+        let function = std::mem::transmute::<usize, unsafe extern "C" fn($(call!(@type $argument)),*) -> c_int>(address);
         $mpi.check($name, function($($argument),*))?
     }};
     (@type $argument:expr) => { _ };
 }
+pub(super) use call;
 
 /// A process has one.
 pub struct Mpi {
     library: &'static Library,
-    world: Handle,
+    pub(super) world: Handle,
     alone: Handle,
     byte: Handle,
-    int64: Handle,
-    sum: Handle,
-    no_info: Handle,
+    pub(super) int64: Handle,
+    pub(super) sum: Handle,
+    pub(super) no_info: Handle,
     errors_return: Handle,
     pub rank: usize,
     pub ranks: usize,
@@ -89,12 +89,12 @@ impl Mpi {
         }
     }
 
-    fn address(&self, name: &str) -> Option<usize> {
+    pub(super) fn address(&self, name: &str) -> Option<usize> {
         // SAFETY: only the symbol's address is taken.
         unsafe { self.library.get::<Handle>(name.as_bytes()) }.ok().map(|symbol| symbol.into_raw() as usize)
     }
 
-    fn check(&self, name: &str, code: c_int) -> Result<()> {
+    pub(super) fn check(&self, name: &str, code: c_int) -> Result<()> {
         if code == 0 {
             return Ok(());
         }

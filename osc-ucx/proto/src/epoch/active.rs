@@ -1,6 +1,6 @@
 //! This module has post, start, complete and wait, and sends the signals of all active-target epochs.
 
-use super::link::Link;
+use super::link::{Extras, Link};
 use super::state::{Access, Mode};
 use super::targets::{Targets, all};
 use crate::channel::Level;
@@ -14,29 +14,30 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// This is the access epoch that `MPI_Win_start` has opened.
 #[derive(Default)]
-struct StartEpoch {
-    targets: Vec<u32>,
+pub(super) struct StartEpoch {
+    pub targets: Vec<u32>,
     /// The targets send posts, unless the program has given `MPI_MODE_NOCHECK`.
     uses_posts: bool,
 }
 
 /// This is the exposure epoch that `MPI_Win_post` has opened.
 #[derive(Default)]
-struct PostEpoch {
-    origins: Vec<u32>,
+pub(super) struct PostEpoch {
+    pub origins: Vec<u32>,
+    pub is_on_stream: bool,
 
     /// The epoch ends when this many completes have arrived, counted over all epochs of the window.
-    expected: u64,
+    pub expected: u64,
 }
 
 /// A window keeps the groups of its two epochs here.
 #[derive(Default)]
 pub(crate) struct Groups {
     /// Only a wrong program has two threads in the calls of one epoch, so these mutexes are the cheapest kind.
-    access: SpinMutex<StartEpoch, Yield>,
-    exposure: SpinMutex<PostEpoch, Yield>,
+    pub(super) access: SpinMutex<StartEpoch, Yield>,
+    pub(super) exposure: SpinMutex<PostEpoch, Yield>,
     /// An exposure epoch is open.
-    is_exposed: AtomicBool,
+    pub(super) is_exposed: AtomicBool,
 }
 
 /// `Active` gives access to the calls of a window that synchronise with a group.
@@ -47,24 +48,37 @@ pub struct Active<'a> {
 }
 
 impl Active<'_> {
-    /// Implements `MPI_Win_post`, which never waits. `unchecked` stands for `MPI_MODE_NOCHECK`.
+    /// Implements `MPI_Win_post`, which waits for no rank. `unchecked` stands for `MPI_MODE_NOCHECK`.
     pub fn post(self, origins: &[u32], unchecked: bool) -> Result<()> {
-        let mut exposure = self.groups.exposure.lock();
+        self.check_may_post(origins)?;
+        self.targets.finish_streams()?;
+        self.expose(origins, origins.len(), false);
+        if unchecked { Ok(()) } else { all(origins, |&rank| self.signal(rank, Signal::Post)) }
+    }
+
+    #[inline]
+    pub(super) fn check_may_post(self, origins: &[u32]) -> Result<()> {
         if self.groups.is_exposed.load(Relaxed) {
             return Err(error!(Sync, "the epoch of an earlier MPI_Win_post is still open"));
         }
-        origins.iter().try_for_each(|&rank| self.targets.check_rank(rank))?;
+        origins.iter().try_for_each(|&rank| self.targets.check_rank(rank))
+    }
+
+    /// Opens an exposure epoch, in which so many `completes` will be counted in the state region.
+    #[inline]
+    pub(super) fn expose(self, origins: &[u32], completes: usize, is_on_stream: bool) {
+        let mut exposure = self.groups.exposure.lock();
         self.groups.is_exposed.store(true, Relaxed);
-        exposure.expected += origins.len() as u64;
+        exposure.expected += completes as u64;
+        exposure.is_on_stream = is_on_stream;
         origins.clone_into(&mut exposure.origins);
-        drop(exposure);
-        if unchecked { Ok(()) } else { all(origins, |&rank| self.signal(rank, Signal::Post)) }
     }
 
     /// Implements `MPI_Win_start`. An operation can be kept until its target's post, but a plain store cannot. So the
     /// call waits for the posts only where the program can store into other ranks' memory.
     pub fn start(self, targets: &[u32], unchecked: bool) -> Result<()> {
         self.targets.check_no_access_epoch()?;
+        self.targets.finish_streams()?;
         targets.iter().try_for_each(|&rank| self.targets.link(rank).map(drop))?;
         let mut access = self.groups.access.lock();
         targets.clone_into(&mut access.targets);
@@ -98,14 +112,14 @@ impl Active<'_> {
     /// whether any may still be kept.
     pub fn issue_posted(self) -> bool {
         let touched = self.targets.touched_ranks();
-        let links = self.targets.links_to(&touched).filter(|link| link.has_early.load(Relaxed));
+        let links = self.targets.links_to(&touched).filter(|link| link.extras.has(Extras::EARLY));
         links.fold(false, |is_any_left, link| link.issue_if_posted(&self.targets.origin) | is_any_left)
     }
 
     /// Implements `MPI_Win_complete`.
     pub fn complete(self) -> Result<()> {
         if self.targets.mode.get() != Mode::Start {
-            return Err(error!(Sync, "no epoch of MPI_Win_start is open"));
+            return Err(error!(Sync, "no epoch of MPI_Win_start is open, or it is one on a stream"));
         }
         let access = self.groups.access.lock();
         let conclude = |link: &Link| {
@@ -114,8 +128,7 @@ impl Active<'_> {
                 link.await_post(&self.targets.origin);
             }
             if access.uses_posts {
-                link.posts.store(link.posts.load(Relaxed) ^ 1, Relaxed);
-                link.status.show_post_used();
+                link.use_post();
             }
             link.access.set(Access::Closed);
             self.signal_behind_operations(link, Flags::COMPLETE)
@@ -185,11 +198,9 @@ impl Active<'_> {
     fn awaited_completes(self) -> Result<(u64, Option<u32>)> {
         let exposure = self.groups.exposure.lock();
         let only = if let [origin] = exposure.origins[..] { Some(origin) } else { None };
-        self.groups
-            .is_exposed
-            .load(Relaxed)
+        (self.groups.is_exposed.load(Relaxed) && !exposure.is_on_stream)
             .then_some((exposure.expected, only))
-            .ok_or_else(|| error!(Sync, "no epoch of MPI_Win_post is open"))
+            .ok_or_else(|| error!(Sync, "no epoch of MPI_Win_post is open, or it is one on a stream"))
     }
 
     /// Returns an error, and changes nothing, if any epoch but a fence's is open.
@@ -225,7 +236,7 @@ impl Active<'_> {
     /// Waits until the caller's buffers are free, and the target can end its epoch without this rank.
     #[inline]
     pub(super) fn finish_sending(self, link: &Link) -> Result<()> {
-        if link.is_immediate {
+        if link.is_immediate() {
             return Ok(());
         }
         let outcome = self.targets.flush_link(link, Level::Results);

@@ -45,6 +45,7 @@ impl<'a> Barrier<'a> {
     /// has not entered the fence.
     pub fn fence(self, is_last: bool) -> Result<()> {
         self.active.check_no_epoch().or_else(|error| self.origin().tolerate(Habit::FenceInsideEpoch, || error))?;
+        let on_streams = self.active.targets.finish_streams();
         let (outcome, calls) = if self.active.targets.ranks() == 2 {
             self.fence_pair()?
         } else {
@@ -60,7 +61,7 @@ impl<'a> Barrier<'a> {
         if calls.contains(Calls::SET_COUNTERS) {
             return Err(error!(Sync, "another rank is in MPIX_Win_set_num_notify"));
         }
-        outcome
+        on_streams.and(outcome)
     }
 
     /// Implements `MPIX_Win_set_num_notify`, which succeeds on all ranks or on none. `install` runs between two
@@ -90,7 +91,8 @@ impl<'a> Barrier<'a> {
         // Gets must be complete before the signal: their results may land in this rank's window, where the other rank's
         // next epoch must find them.
         let level = link.route.level_before_signal().unwrap_or(Level::Results);
-        let outcome = self.active.targets.flush_link(link, level);
+        // Those on this rank itself may be queued for its GPU too.
+        let outcome = self.active.targets.flush_link(link, level).and(self.active.targets.finish_jobs());
         let outcome = outcome.and(self.active.signal_behind_operations(link, Flags::PAIR_FENCE));
         let calls = self.origin().wait_for(Cause::Fence, Some(other), || self.take_arrival(0, number));
         Ok((outcome.and(self.active.finish_sending(link)), calls))
@@ -106,7 +108,8 @@ impl<'a> Barrier<'a> {
     ///
     /// `end_access` runs after this rank's last access to other ranks' memory, and before they learn of that.
     pub fn close(self, end_access: impl FnOnce()) -> Result<()> {
-        let outcome = self.passive.unlock_everything().and(self.active.targets.flush_touched(Level::Remote));
+        let outcome = self.active.on_stream().unpin().and(self.passive.unlock_everything());
+        let outcome = outcome.and(self.active.targets.flush_touched(Level::Remote));
         let outcome =
             outcome.and(all(self.active.targets.links.entries(), |link| self.origin().run(link.route.close())));
         end_access();

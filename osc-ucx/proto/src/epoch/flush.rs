@@ -2,7 +2,7 @@
 
 use super::link::Link;
 use super::passive::Passive;
-use super::state::Mode;
+use super::state::{Access, Mode};
 use crate::channel::Level;
 use crate::route::Mark;
 use crate::{Habit, Result, error};
@@ -30,7 +30,7 @@ impl Flushes<'_> {
     pub fn one(self, rank: u32, is_remote: bool) -> Result<()> {
         let targets = self.0.targets;
         let level = level(is_remote);
-        if !targets.links.get(rank).is_some_and(|link| link.is_immediate && targets.is_locked(link)) {
+        if !targets.links.get(rank).is_some_and(|link| link.is_immediate() && targets.is_locked(link)) {
             return self.distant(rank, level);
         }
         targets.end_flush(level);
@@ -87,12 +87,28 @@ impl Flushes<'_> {
     pub fn request(self, rank: u32) -> Result<Option<Completion>> {
         let Some(link) = self.0.targets.links.get(rank) else { return Ok(None) };
         self.0.targets.issue_early(link);
-        if link.is_immediate {
+        if link.is_immediate() {
             return Ok(None);
         }
-        let mark = link.mark(&self.0.targets.origin, Level::Request)?;
+        let mut mark = link.mark(&self.0.targets.origin, Level::Request)?;
+        if link.uses_device() {
+            self.mark_job(link, &mut mark)?;
+        }
         self.note_completion(link, Level::Request, mark.as_ref().map_or(0, |mark| mark.batch));
         Ok(mark.map(|mark| Completion { rank, mark }))
+    }
+
+    #[cold]
+    fn mark_job(self, link: &Link, mark: &mut Option<Mark>) -> Result<()> {
+        let targets = self.0.targets;
+        if let Some(streams) = targets.streams.get().filter(|_| link.access.is(Access::OnStream)) {
+            streams.forget_last_call();
+            return Err(error!(Sync, "an operation of an epoch on a stream cannot have a request"));
+        }
+        if let Some(job) = targets.origin.unfinished_job() {
+            mark.get_or_insert_default().job = job;
+        }
+        Ok(())
     }
 
     #[inline]
@@ -106,11 +122,11 @@ impl Flushes<'_> {
     /// reported stays for the next flush.
     #[inline]
     pub fn is_complete(self, completion: &mut Completion) -> Result<bool> {
-        self.0
-            .targets
-            .links
-            .get(completion.rank)
-            .map_or(Ok(true), |link| link.has_reached(&self.0.targets.origin, &mut completion.mark))
+        let (Completion { rank, mark }, origin) = (completion, &self.0.targets.origin);
+        if mark.job != 0 && !origin.device_queue.get().map_or(Ok(true), |queue| queue.try_finish(mark.job))? {
+            return Ok(false);
+        }
+        self.0.targets.links.get(*rank).map_or(Ok(true), |link| link.has_reached(origin, mark))
     }
 }
 

@@ -4,7 +4,7 @@ use super::early::Early;
 use super::state::{Access, AtomicState};
 use crate::channel::{Level, Outbox};
 use crate::memory::Area;
-use crate::protocol::Epoch;
+use crate::protocol::{Epoch, Protocol};
 use crate::regions::RecentMapping;
 use crate::route::{self, LockWords, Mark, Origin, Route, Shortcut};
 use crate::step::{Cause, Step};
@@ -12,7 +12,31 @@ use crate::sync::{LockKind, State, StatusBits};
 use crate::{Operation, Result};
 use parking_lot::Mutex;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, Ordering::Relaxed};
+
+/// These flags share a byte, so that one look finds that a link has none of them.
+#[derive(Default)]
+pub(super) struct Extras(AtomicU8);
+
+impl Extras {
+    /// An operation has been kept in `early` during this epoch.
+    pub const EARLY: u8 = 1;
+    /// Some operation has gone to a GPU's queue or stream. This flag stays.
+    pub const DEVICE: u8 = 2;
+
+    #[inline(always)]
+    pub fn has(&self, flags: u8) -> bool {
+        self.0.load(Relaxed) & flags != 0
+    }
+
+    pub fn insert(&self, flag: u8) {
+        self.0.fetch_or(flag, Relaxed);
+    }
+
+    pub fn remove(&self, flag: u8) {
+        self.0.fetch_and(!flag, Relaxed);
+    }
+}
 
 /// A link is aligned, so that threads which only read it share no cache line with anything that changes.
 #[repr(C, align(64))]
@@ -21,8 +45,10 @@ pub(crate) struct Link {
     pub access: AtomicState<Access>,
     /// The fast path may take the window lock.
     pub has_fast_lock: bool,
-    /// Every lock and operation on this route is complete when its call returns.
-    pub is_immediate: bool,
+    /// Every lock and operation is complete when its call returns. That ends with the first work for a GPU.
+    is_immediate: AtomicBool,
+    /// A flush must look beyond the route: at operations that are kept for the post, or at the GPU.
+    pub(super) extras: Extras,
     /// The link is on the window's list of targets that may be locked.
     pub may_be_locked: AtomicBool,
     pub rank: u32,
@@ -50,8 +76,7 @@ pub(crate) struct Link {
     pub(super) last_owed: AtomicU64,
     /// This counts the target's posts that this rank has used, modulo two.
     pub(super) posts: AtomicU64,
-    /// An operation has been kept in `early` during this epoch.
-    pub(super) has_early: AtomicBool,
+
     pub(super) early: Mutex<Early>,
 }
 
@@ -66,7 +91,8 @@ impl Link {
             unit: part.unit,
             access: AtomicState::default(),
             has_fast_lock: state.is_some() && matches!(route.lock_words(), LockWords::Cpu(_)),
-            is_immediate,
+            is_immediate: is_immediate.into(),
+            extras: Extras::default(),
             may_be_locked: AtomicBool::new(false),
             rank,
             recent,
@@ -82,18 +108,59 @@ impl Link {
             has_inner_lock: AtomicBool::new(false),
             last_owed: AtomicU64::new(0),
             posts: AtomicU64::new(0),
-            has_early: AtomicBool::new(false),
+
             early: Mutex::default(),
         })
+    }
+
+    #[inline(always)]
+    pub fn is_immediate(&self) -> bool {
+        self.is_immediate.load(Relaxed)
+    }
+
+    #[inline(always)]
+    pub fn uses_device(&self) -> bool {
+        self.extras.has(Extras::DEVICE)
+    }
+
+    /// Turns off the shortcuts that know nothing of a GPU's work.
+    #[cold]
+    pub(super) fn note_device(&self) {
+        if !self.uses_device() {
+            self.is_immediate.store(false, Relaxed);
+            self.extras.insert(Extras::DEVICE);
+        }
     }
 
     /// Hands an operation to the route, and counts it. Every operation that leaves the fast paths passes here, once.
     #[inline(always)]
     pub fn issue<'a>(&'a self, origin: &'a Origin, operation: &'a Operation, epoch: Epoch) -> Step<'a> {
+        if operation.counter.is_some() && self.uses_device() {
+            return self.issue_behind_jobs(origin, operation, epoch);
+        }
+        self.issue_now(origin, operation, epoch)
+    }
+
+    /// A notification also stands for the earlier operations, of which the route may not know.
+    #[cold]
+    fn issue_behind_jobs<'a>(&'a self, origin: &'a Origin, operation: &'a Operation, epoch: Epoch) -> Step<'a> {
+        Step::later(async move {
+            origin.finish_jobs().await?;
+            self.issue_now(origin, operation, epoch).await
+        })
+    }
+
+    #[inline(always)]
+    fn issue_now<'a>(&'a self, origin: &'a Origin, operation: &'a Operation, epoch: Epoch) -> Step<'a> {
         if operation.range.is_empty() {
             return operation.counter.map_or(Step::done(()), |counter| self.route.notify(origin, counter));
         }
-        self.route.issue(origin, operation, epoch).map(|protocol| origin.count(protocol, operation.range.len()))
+        self.route.issue(origin, operation, epoch).map(|protocol| {
+            if protocol == Protocol::DeviceQueue {
+                self.note_device();
+            }
+            origin.count(protocol, operation.range.len());
+        })
     }
 
     /// Opens the epoch of `MPI_Win_lock`, once its lock is held.

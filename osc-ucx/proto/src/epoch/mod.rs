@@ -15,6 +15,7 @@ mod passive;
 mod pending;
 mod post;
 mod state;
+mod streams;
 mod targets;
 mod waits;
 
@@ -29,4 +30,5 @@ pub(crate) use passive::Locks;
 pub use passive::Passive;
 pub use pending::PendingLocks;
 pub(crate) use state::{Access, Mode};
+pub use streams::{Helper, OnStream};
 pub(crate) use targets::{Admission, Targets};

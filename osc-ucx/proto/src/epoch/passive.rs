@@ -122,7 +122,7 @@ impl Passive<'_> {
         self.locks.pending.await_others(&self.targets.origin, rank);
         self.locks.pending.await_owed(&self.targets.origin, rank..=rank);
         let is_inside_gate = link.access.is(Access::ExclusiveInsideGate);
-        let mut outcome = if link.is_immediate { self.release(link).map(drop) } else { self.unlock_each(&[rank]) };
+        let mut outcome = if link.is_immediate() { self.release(link).map(drop) } else { self.unlock_each(&[rank]) };
         if is_inside_gate {
             outcome = outcome.and(gates::leave_as_writer(self.targets));
         }

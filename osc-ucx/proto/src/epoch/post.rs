@@ -2,7 +2,7 @@
 //! operations, and issues them once the post has come.
 
 use super::early::Early;
-use super::link::Link;
+use super::link::{Extras, Link};
 use super::state::Access;
 use super::targets::Targets;
 use crate::protocol::Epoch;
@@ -18,7 +18,7 @@ impl Targets {
     /// buffer lies in device memory.
     #[inline(never)]
     pub(crate) fn keep_until_post(&self, link: &Link, operation: &Operation) -> bool {
-        let is_first = !link.has_early.load(Relaxed);
+        let is_first = !link.extras.has(Extras::EARLY);
         let is_kept = !operation.has_device_buffer() && link.keep_until_post(&self.origin, operation);
         if is_kept {
             self.touch(link);
@@ -36,6 +36,13 @@ impl Link {
         origin.state().count(Signal::Post, self.rank) != self.posts.load(Relaxed)
     }
 
+    /// Ends the epoch of a post that has come, so that the next one can be told from it.
+    #[inline]
+    pub(super) fn use_post(&self) {
+        self.posts.store(self.posts.load(Relaxed) ^ 1, Relaxed);
+        self.status.show_post_used();
+    }
+
     /// Locks the kept operations. The mutex's holder may wait for the network, so this makes progress between tries
     /// instead of blocking.
     fn early(&self, origin: &Origin) -> MutexGuard<'_, Early> {
@@ -45,7 +52,7 @@ impl Link {
     /// The post is usually about to come, and an operation that leaves at once overlaps with what the program does
     /// next. So the first operation of an epoch waits a moment before it is kept.
     fn keep_until_post(&self, origin: &Origin, operation: &Operation) -> bool {
-        let patience = if self.has_early.load(Relaxed) { 0 } else { Tuning::POST_PATIENCE_NS };
+        let patience = if self.extras.has(Extras::EARLY) { 0 } else { Tuning::POST_PATIENCE_NS };
         // A look at the clock takes as long as a neighbour's post, so some looks go without.
         if patience != 0 && (0..Tuning::QUICK_LOOKS_FOR_POST).any(|_| self.is_posted(origin)) {
             return false;
@@ -67,8 +74,8 @@ impl Link {
         if !is_early {
             return false;
         }
-        early.keep(operation, self.is_immediate);
-        self.has_early.store(true, Relaxed);
+        early.keep(operation, self.is_immediate());
+        self.extras.insert(Extras::EARLY);
 
         true
     }
@@ -77,7 +84,7 @@ impl Link {
     #[inline(never)]
     pub(crate) fn await_post(&self, origin: &Origin) {
         origin.wait(Cause::Post, Some(self.rank), || self.is_posted(origin));
-        if origin.is_threaded || self.has_early.load(Relaxed) {
+        if origin.is_threaded || self.extras.has(Extras::EARLY) {
             self.issue_kept(origin, &mut self.early(origin));
         }
         self.access.set(Access::Started);
@@ -106,10 +113,10 @@ impl Link {
     /// are complete at the origin.
     #[inline]
     pub(super) fn forget_early(&self, origin: &Origin) -> Result<()> {
-        if !self.has_early.load(Relaxed) {
+        if !self.extras.has(Extras::EARLY) {
             return Ok(());
         }
-        self.has_early.store(false, Relaxed);
+        self.extras.remove(Extras::EARLY);
         std::mem::take(&mut *self.early(origin)).error.map_or(Ok(()), Err)
     }
 }

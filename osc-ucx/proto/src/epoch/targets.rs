@@ -1,18 +1,21 @@
 //! `Targets` holds a window's access epoch and a link to each target that it has used, and flushes those links.
 
 use super::gates::Lease;
-use super::link::Link;
+use super::link::{Extras, Link};
 use super::locked::MaybeLocked;
 use super::state::{Access, AtomicState, Mode};
+use super::streams::Streams;
 use crate::channel::Level;
 use crate::memory::LazyTable;
 use crate::protocol::Epoch;
 use crate::route::Origin;
+use crate::step::Step;
 
 use crate::sync::LockGroups;
 use crate::{Habit, Operation, Result, error};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::*, fence};
 
 /// An admission says when an operation may be issued.
@@ -23,6 +26,8 @@ pub(crate) enum Admission {
     AfterLock,
     /// The operation must wait for the target's post.
     AfterPost,
+    /// The operation is only recorded, for the stream call that ends its epoch.
+    OnStream,
     /// No epoch is open. That is tolerated, and the operation must be complete when its call returns.
     OutsideEpoch,
 }
@@ -47,6 +52,8 @@ pub(crate) struct Targets {
     pub(super) lock_groups: LockGroups,
     /// An exclusive lock of this rank has met a guard since its last `MPI_Win_lock_all`.
     pub(super) has_met_guard: AtomicBool,
+    /// The first stream call makes this.
+    pub(super) streams: OnceLock<Box<Streams>>,
     /// This field is dropped last, because its platform keeps UCX running for the links.
     pub origin: Origin,
 }
@@ -62,6 +69,7 @@ impl Targets {
             is_any_touched: AtomicBool::new(false),
             lock_groups: origin.platform.topology().lock_groups.clone(),
             has_met_guard: AtomicBool::new(false),
+            streams: OnceLock::new(),
             origin,
         }
     }
@@ -114,6 +122,7 @@ impl Targets {
 
             (_, Mode::LockEach) => Ok(Admission::AfterLock),
             (Access::AwaitsPost, _) => Ok(Admission::AfterPost),
+            (Access::OnStream, _) => Ok(Admission::OnStream),
             _ => {
                 let refusal = || error!(Sync, "no access epoch to this target is open");
                 self.origin.tolerate(Habit::AccessOutsideEpoch, refusal).map(|()| Admission::OutsideEpoch)
@@ -149,21 +158,46 @@ impl Targets {
     pub(super) fn check_no_group_epoch(&self) -> Result<()> {
         match self.mode.get() {
             Mode::Closed | Mode::Fence => Ok(()),
-            Mode::Start => Err(error!(Sync, "the epoch of MPI_Win_start is still open")),
+            Mode::Start | Mode::StartOnStream => Err(error!(Sync, "the epoch of MPI_Win_start is still open")),
             _ => Err(error!(Sync, "the epoch of MPI_Win_lock_all is still open")),
         }
     }
 
     #[inline]
     pub(super) fn flush_link(&self, link: &Link, level: Level) -> Result<()> {
-        self.issue_early(link);
-        link.flush(&self.origin, level)
+        self.catch_up(link).and(link.flush(&self.origin, level))
     }
 
-    /// Issues the operations that were kept for the target's post. Call it before anything that completes operations.
+    /// Issues the operations that were kept for the target's post, and completes those that a GPU has. Call it before a
+    /// route completes or signals.
+    #[inline(always)]
+    fn catch_up(&self, link: &Link) -> Result<()> {
+        if link.extras.has(Extras::EARLY | Extras::DEVICE) { self.catch_up_on_extras(link) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn catch_up_on_extras(&self, link: &Link) -> Result<()> {
+        self.issue_early(link);
+        let on_streams = self.streams.get().map_or(Ok(()), |streams| streams.await_puts(&self.origin));
+        on_streams.and(self.finish_jobs())
+    }
+
+    /// Completes what is queued for the GPU, on all targets.
+    #[inline]
+    pub(super) fn finish_jobs(&self) -> Result<()> {
+        self.origin.unfinished_job().map_or(Ok(()), |_| self.origin.run(Step::later(self.origin.finish_jobs())))
+    }
+
+    /// Waits until the streams have passed all stream calls. Call it before an epoch that must follow them.
+    #[inline]
+    pub fn finish_streams(&self) -> Result<()> {
+        self.streams.get().map_or(Ok(()), |streams| streams.await_calls(&self.origin))
+    }
+
+    /// Issues the operations that were kept for the target's post.
     #[inline]
     pub(super) fn issue_early(&self, link: &Link) {
-        if link.has_early.load(Relaxed) && link.access.is(Access::AwaitsPost) {
+        if link.extras.has(Extras::EARLY) && link.access.is(Access::AwaitsPost) {
             link.await_post(&self.origin);
         }
     }
@@ -173,7 +207,7 @@ impl Targets {
         let issued = link.issue(&self.origin, operation, self.epoch(link)).await;
         self.touch(link);
         issued?;
-        let flushed = link.route.flush(&self.origin).await;
+        let flushed = self.origin.finish_jobs().await.and(link.route.flush(&self.origin).await);
         // Stores to mapped memory are complete only once later loads cannot pass them.
         fence(SeqCst);
         flushed
@@ -212,21 +246,28 @@ impl Targets {
         level: impl Fn(&Link) -> Option<Level>,
         mut then: impl FnMut(&Link) -> Result<()>,
     ) -> Result<()> {
-        let links = self.links_to(ranks).inspect(|link| self.issue_early(link));
-        let mark = |link: &Link| level(link).map_or(Ok(None), |level| link.mark(&self.origin, level));
+        let links = self.links_to(ranks);
         if let [_] = ranks {
             return all(links, |link| {
-                level(link).map_or(Ok(()), |level| link.flush(&self.origin, level)).and(then(link))
+                let caught_up = self.catch_up(link);
+                caught_up.and(level(link).map_or(Ok(()), |level| link.flush(&self.origin, level))).and(then(link))
             });
         }
+        let mut caught_up = Ok(());
+        let mut mark = |link: &Link| {
+            if let Err(error) = self.catch_up(link) {
+                caught_up = Err(error);
+            }
+            level(link).map_or(Ok(None), |level| link.mark(&self.origin, level))
+        };
         let marks: SmallVec<[_; 8]> = links.map(|link| (link, mark(link))).collect();
-        all(marks, |(link, mark)| link.await_mark(&self.origin, mark).and(then(link)))
+        caught_up.and(all(marks, |(link, mark)| link.await_mark(&self.origin, mark).and(then(link))))
     }
 
     /// Lists a link for the next flush of all targets. Call it after something was started on the link.
     #[inline]
     pub fn touch(&self, link: &Link) {
-        if link.is_immediate && !link.has_early.load(Relaxed) {
+        if link.is_immediate() && !link.extras.has(Extras::EARLY) {
             return;
         }
         if self.origin.is_threaded {
@@ -268,20 +309,23 @@ impl Targets {
         };
         let outcome = self.flush_each(&ranks, |_| Some(level), then);
         let mut ranks = self.touched.lock();
-        ranks.retain(|&rank| self.links.get(rank).is_some_and(stays_touched));
+        ranks.retain(|&rank| self.links.get(rank).is_some_and(|link| self.stays_touched(link)));
         self.is_any_touched.store(!ranks.is_empty(), Release);
         outcome
     }
-}
 
-/// Returns whether the link must stay listed, and clears its mark if not. It looks again after clearing, so that
-/// another thread's operation either sees the cleared mark or is seen here.
-fn stays_touched(link: &Link) -> bool {
-    link.route.is_busy() || {
-        link.is_touched.store(false, SeqCst);
-        fence(SeqCst);
-        let stays = link.route.is_busy();
-        link.is_touched.store(stays, SeqCst);
-        stays
+    /// Returns whether the link must stay listed, and clears its mark if not. It looks again after clearing, so that
+    /// another thread's operation either sees the cleared mark or is seen here.
+    fn stays_touched(&self, link: &Link) -> bool {
+        let has_device_work =
+            || self.origin.unfinished_job().is_some() || self.streams.get().is_some_and(|streams| streams.has_puts());
+        let is_busy = || link.route.is_busy() || link.uses_device() && has_device_work();
+        is_busy() || {
+            link.is_touched.store(false, SeqCst);
+            fence(SeqCst);
+            let stays = is_busy();
+            link.is_touched.store(stays, SeqCst);
+            stays
+        }
     }
 }

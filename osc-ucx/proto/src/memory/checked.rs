@@ -1,7 +1,8 @@
 //! Acting on checked memory, whether this CPU can address it or not.
 
-use super::Piece;
+use super::device::perform_at_once;
 use super::integers::change_integers;
+use super::{Device, Piece};
 use crate::{Action, Result, Tuning};
 use osc_data::{Op, Run, Runs};
 use smallvec::SmallVec;
@@ -36,6 +37,10 @@ pub unsafe trait Foreign: Send + Sync {
     /// # Safety
     /// `packed` is readable for the sum of the blocks. Unless the memory is [`Remote`], the blocks may be overwritten.
     unsafe fn write(&self, blocks: &[Block], packed: *const u8) -> Result<()>;
+    /// Some for device memory, on which a GPU may compute.
+    fn as_device(&self) -> Option<&dyn Device> {
+        None
+    }
     /// How much one copy should move.
     fn portion(&self) -> Portion {
         Portion { blocks: BLOCKS_AT_ONCE, bytes: Tuning::STEP_BYTES }
@@ -175,6 +180,10 @@ impl<'a, R: Runs> Checked<'a, R> {
         self.runs.bytes()
     }
 
+    pub(super) fn layout(&self) -> (u64, &R) {
+        (self.at, &self.runs)
+    }
+
     #[inline]
     pub fn is_local(&self) -> bool {
         matches!(self.space, Space::Local | Space::AtomicIntegers)
@@ -229,10 +238,22 @@ impl<'a, R: Runs> Checked<'a, R> {
         Ok(())
     }
 
+    /// Gives None, and has done nothing, unless this is device memory and its GPU can do the action.
+    #[inline(always)]
+    unsafe fn perform_on_gpu(&self, action: Action, source: *const u8, result: *mut u8) -> Option<Result<()>> {
+        let Space::Foreign(memory) = self.space else { return None };
+        // SAFETY: as in `perform_raw`.
+        unsafe { perform_at_once(memory.as_device()?, self, action, source, result) }
+    }
+
     /// Reads, changes and writes back. The result is filled even if the write fails.
     unsafe fn modify_a_copy(&self, action: Action, source: *const u8, result: *mut u8) -> Result<()> {
         let bytes = self.runs.bytes();
         assert!(bytes == action.granule() || bytes.is_multiple_of(action.granule()), "a copy holds whole elements");
+        // SAFETY: as in `perform_raw`.
+        if let Some(outcome) = unsafe { self.perform_on_gpu(action, source, result) } {
+            return outcome;
+        }
         let mut copy = SmallVec::<[u8; 64]>::with_capacity(bytes);
         let copy = copy.as_mut_ptr();
         // SAFETY: `copy` holds `bytes` and is filled before it is read; the rest is as in `perform_raw`.
@@ -277,9 +298,9 @@ impl<'a, R: Runs> Checked<'a, R> {
         unsafe {
             match self.space {
                 Space::Local | Space::AtomicIntegers => osc_data::gather(self.at as *const u8, &self.runs, packed),
-                Space::Foreign(memory) => {
-                    self.in_groups(memory, &mut |blocks, done| memory.read(blocks, packed.add(done)))?
-                }
+                Space::Foreign(memory) => self.perform_on_gpu(Action::Get, packed, packed).unwrap_or_else(|| {
+                    self.in_groups(memory, &mut |blocks, done| memory.read(blocks, packed.add(done)))
+                })?,
             }
         }
         Ok(())
@@ -291,9 +312,13 @@ impl<'a, R: Runs> Checked<'a, R> {
         unsafe {
             match self.space {
                 Space::Local | Space::AtomicIntegers => osc_data::scatter(self.at as *mut u8, &self.runs, packed),
-                Space::Foreign(memory) => self.in_groups(memory, &mut |blocks, done| {
-                    memory.write(blocks, packed.add(done)).map_err(|error| error.after_writing(done))
-                })?,
+                Space::Foreign(memory) => {
+                    self.perform_on_gpu(Action::Put, packed, std::ptr::null_mut()).unwrap_or_else(|| {
+                        self.in_groups(memory, &mut |blocks, done| {
+                            memory.write(blocks, packed.add(done)).map_err(|error| error.after_writing(done))
+                        })
+                    })?
+                }
             }
         }
         Ok(())
@@ -301,11 +326,7 @@ impl<'a, R: Runs> Checked<'a, R> {
 
     /// Hands the blocks to `copy` in groups that suit `memory`, each with the packed bytes that come before it.
     #[inline(never)]
-    pub(super) fn in_groups(
-        &self,
-        memory: &dyn Foreign,
-        copy: &mut dyn FnMut(&[Block], usize) -> Result<()>,
-    ) -> Result<()> {
+    fn in_groups(&self, memory: &dyn Foreign, copy: &mut dyn FnMut(&[Block], usize) -> Result<()>) -> Result<()> {
         let mut blocks = SmallVec::<[Block; 8]>::new();
         let (mut done, mut seen, most) = (0, 0, memory.portion().blocks);
         for_each_block(self.at, &self.runs, |block| {

@@ -102,6 +102,8 @@ pub(crate) struct Facts {
     pub is_on_adapter_integers: bool,
     /// The target has lately answered offers in time.
     pub is_target_attentive: bool,
+    /// One GPU of the origin can do all of the operation.
+    pub suits_a_gpu: bool,
 }
 
 impl Facts {
@@ -127,6 +129,7 @@ impl Facts {
             is_on_adapter_integers: false,
             has_adapter_integers: false,
             is_target_attentive: false,
+            suits_a_gpu: false,
         }
     }
 

@@ -23,7 +23,9 @@ pub(crate) enum Protocol {
     InPlace,
     /// As `InPlace`, and a target that waits inside MPI copies a part.
     SharedInPlace,
-    /// The origin's GPU copies to or from the target's memory.
+    /// The origin's GPU copies or reduces, together with the window's other operations of this kind.
+    DeviceQueue,
+    /// The driver copies between a device buffer and one block of the target's host memory, and the call waits for that.
     DeviceCopy,
     /// Data in device memory passes through host memory in pieces, and each piece gets a protocol of its own.
     Staged,
@@ -56,7 +58,7 @@ impl Protocol {
     pub fn statistics(self) -> (Statistic, Statistic) {
         match self {
             // A staged operation counts under the protocol of its pieces.
-            Self::InPlace | Self::SharedInPlace | Self::DeviceCopy | Self::Staged => {
+            Self::InPlace | Self::SharedInPlace | Self::DeviceQueue | Self::DeviceCopy | Self::Staged => {
                 (Statistic::MappedOperations, Statistic::MappedBytes)
             }
             Self::Ring | Self::RingOrCrossMemory => (Statistic::RingOperations, Statistic::RingBytes),
@@ -96,13 +98,13 @@ const LARGEST_OFFERED_BYTES: usize = 2 * Tuning::OFFERED_PIECE_BYTES;
 
 #[inline(always)]
 fn for_mapped_memory(facts: &Facts) -> Protocol {
-    // A CPU scatters into host memory faster than a GPU does.
-    let suits_a_device = !facts.is_atomic() && (facts.target == Grain::Block || facts.backing == Backing::Device);
+    let is_copy_on_host = !facts.is_atomic() && facts.target == Grain::Block && facts.backing != Backing::Device;
     match facts.buffers {
+        _ if facts.suits_a_gpu => Protocol::DeviceQueue,
         Buffers::Host if facts.needs_adapter_atomics() => Protocol::AdapterAtomics,
         Buffers::Host if facts.is_worth_sharing() => Protocol::SharedInPlace,
         Buffers::Host => Protocol::InPlace,
-        _ if suits_a_device => Protocol::DeviceCopy,
+        _ if is_copy_on_host => Protocol::DeviceCopy,
         _ => Protocol::Staged,
     }
 }

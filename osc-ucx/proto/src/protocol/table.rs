@@ -17,22 +17,28 @@ const WORD: Facts = Facts {
     is_on_adapter_integers: false,
     has_adapter_integers: false,
     is_target_attentive: true,
+    suits_a_gpu: false,
 };
 const LARGE: Facts = Facts { bytes: 1 << 20, ..WORD };
+const FROM_GPU: Facts = Facts { buffers: Buffers::DeviceForAdapters, ..LARGE };
 const FETCH: Facts = Facts { kind: Kind::AtomicWrite, has_result: true, ..WORD };
 
-const EXAMPLES: [(&str, Facts); 13] = [
+const EXAMPLES: [(&str, Facts); 14] = [
     ("put, 8 B", WORD),
     ("put, 8 B, notified", Facts { is_notified: true, ..WORD }),
     ("put, 1 MiB", LARGE),
     ("put, 1 MiB, finely strided target", Facts { target: Grain::Dense, ..LARGE }),
     ("put, 1 MiB, finely strided origin", Facts { origin: Grain::Dense, ..LARGE }),
-    ("put, 1 MiB, from a GPU", Facts { buffers: Buffers::DeviceForAdapters, ..LARGE }),
+    ("put, 1 MiB, from a GPU", Facts { suits_a_gpu: true, ..FROM_GPU }),
     ("get, 1 MiB", Facts { kind: Kind::Get, has_result: true, ..LARGE }),
     ("get, 1 MiB, finely strided target", Facts { kind: Kind::Get, has_result: true, target: Grain::Dense, ..LARGE }),
     ("accumulate, 8 B", Facts { kind: Kind::AtomicWrite, ..WORD }),
     ("accumulate, 1 MiB", Facts { kind: Kind::AtomicWrite, ..LARGE }),
-    ("accumulate, 1 MiB, from a GPU", Facts { kind: Kind::AtomicWrite, buffers: Buffers::DeviceForAdapters, ..LARGE }),
+    ("accumulate, 1 MiB, from a GPU", Facts { kind: Kind::AtomicWrite, ..FROM_GPU }),
+    (
+        "accumulate, 1 MiB, from GPU to GPU",
+        Facts { kind: Kind::AtomicWrite, backing: Backing::Device, suits_a_gpu: true, ..FROM_GPU },
+    ),
     ("fetch and add", FETCH),
     (
         "fetch and add, integers of the adapter",

@@ -55,7 +55,7 @@ impl Atomics {
 
     /// The state region, if this CPU takes the accumulate lock there.
     #[inline]
-    fn cpu_side(&self) -> Option<&State> {
+    pub fn cpu_side(&self) -> Option<&State> {
         match self {
             Self::Cpu { state, .. } | Self::Mixed(_, state) => Some(state),
             Self::Nic(_) => None,

@@ -21,7 +21,8 @@ impl Origin {
     }
 
     pub fn counter_layout(&self) -> CounterLayout {
-        CounterLayout::new(if self.puts_totals() { self.inbox.ranks as usize } else { 1 })
+        let streams = if self.plan.has_device_memory() { self.platform.topology().seats() } else { 0 };
+        CounterLayout::new(if self.puts_totals() { self.inbox.ranks as usize } else { 1 }, streams)
     }
 }
 
@@ -42,6 +43,10 @@ impl MappedCounters {
         };
         *self.0.write() = Some(counters.clone().into());
         Ok(counters)
+    }
+
+    pub fn get(&self) -> Option<NotifyCounters> {
+        self.0.read().as_deref().cloned()
     }
 
     /// The caller's earlier operations must be applied.

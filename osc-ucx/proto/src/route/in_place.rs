@@ -8,7 +8,7 @@ use super::origin::Origin;
 use super::regions::unattached;
 use super::shared_copy::copy_together;
 use super::staged;
-use crate::memory::{Area, Backing, Checked, KnownRegion, Piece};
+use crate::memory::{Area, Backing, Checked, Job, KnownRegion, Piece};
 use crate::policy::RouteKind;
 use crate::protocol::{Epoch, Facts, Protocol, select};
 use crate::step::Step;
@@ -24,6 +24,20 @@ pub(super) enum Mapping<'a> {
 }
 
 impl Mapping<'_> {
+    fn area(&self) -> Option<&Area> {
+        match self {
+            Self::Window(area) => Some(area),
+            Self::Region(_, area) => Some(area),
+            Self::OwnRegions => None,
+        }
+    }
+
+    /// The operation as work for a GPU, if it is such, with the area that must outlive it.
+    pub fn job(&self, origin: &Origin, operation: &Operation) -> Result<Option<(Job, Option<Area>)>> {
+        let job = Job::plan(origin.device(), &self.check(origin, operation)?, operation);
+        Ok(job.map(|job| (job, self.area().cloned())))
+    }
+
     #[inline(always)]
     pub fn check<'a>(&'a self, origin: &'a Origin, operation: &'a Operation) -> Result<Checked<'a, Piece<'a>>> {
         let (at, piece, own) = (operation.target.at, operation.piece(), &origin.inbox.exposure);
@@ -36,7 +50,7 @@ impl Mapping<'_> {
     }
 }
 
-/// Applies an operation, without its notification.
+/// Applies an operation, or queues it for the GPU. It leaves out the notification, which may follow at once.
 #[inline(always)]
 pub(super) fn issue<'a>(
     route: &'a dyn Route,
@@ -50,14 +64,12 @@ pub(super) fn issue<'a>(
         Ok(target) => target,
         Err(error) => return Step::Done(Err(error)),
     };
-    let backing = if target.is_local() { Backing::Shared } else { Backing::Device };
+    if !target.is_local() || operation.has_device_buffer() {
+        return Step::later(with_device(route, origin, atomics, mapping, operation, epoch));
+    }
     let adapter = atomics.adapter().filter(|adapter| adapter.uses_intrinsics);
-    let facts = Facts::of(operation, epoch, backing).with_integers(operation, adapter.is_some());
+    let facts = Facts::of(operation, epoch, Backing::Shared).with_integers(operation, adapter.is_some());
     match (select(RouteKind::Mapped, origin.plan.domain, &facts), adapter) {
-        (Protocol::Staged, _) => staged::issue(route, origin, operation, epoch),
-        (Protocol::DeviceCopy, _) => {
-            Step::Done(target.copy_with_device(operation, origin.device()).map(|()| Protocol::DeviceCopy))
-        }
         (Protocol::SharedInPlace, _) => Step::later(async move {
             copy_together(origin, route.rank(), &mapping.check(origin, operation)?, operation).await?;
             Ok(Protocol::SharedInPlace)
@@ -72,6 +84,39 @@ pub(super) fn issue<'a>(
             }),
             outcome => Step::Done(outcome.map(|_| Protocol::InPlace)),
         },
+    }
+}
+
+/// The target or a buffer lies in device memory.
+async fn with_device(
+    route: &dyn Route,
+    origin: &Origin,
+    atomics: &Atomics,
+    mapping: Mapping<'_>,
+    operation: &Operation,
+    epoch: Epoch,
+) -> Result<Protocol> {
+    let (target, is_atomic) = (mapping.check(origin, operation)?, operation.action.is_atomic());
+    let lock = atomics.cpu_side().filter(|_| is_atomic).map(|state| (route.rank(), state));
+    let job = Job::plan(origin.device(), &target, operation).filter(|_| lock.is_some() == is_atomic);
+    let backing = if target.is_local() { Backing::Shared } else { Backing::Device };
+    let facts = Facts { suits_a_gpu: job.is_some(), ..Facts::of(operation, epoch, backing) };
+    let protocol = select(RouteKind::Mapped, origin.plan.domain, &facts);
+    if let (Protocol::DeviceQueue, Some(job)) = (protocol, job) {
+        origin.queue_job(job, mapping.area(), lock).await?;
+        if operation.counter.is_some() {
+            origin.finish_jobs().await?;
+        }
+        return Ok(protocol);
+    }
+    // An accumulate must not overtake those that are queued.
+    if is_atomic {
+        origin.finish_jobs().await?;
+    }
+    match protocol {
+        Protocol::Staged => staged::issue(route, origin, operation, epoch).await,
+        Protocol::DeviceCopy => target.copy_with_device(operation, origin.device()).map(|()| protocol),
+        _ => atomics.apply(origin, &target, operation, operation.range.start).await.map(|()| protocol),
     }
 }
 

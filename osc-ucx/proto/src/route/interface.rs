@@ -5,11 +5,11 @@ use super::lock_messages::LockMessages;
 use super::origin::Origin;
 use crate::channel::{Level, Outbox, Ticket};
 use crate::format::{Flags, Header};
-use crate::memory::{Area, Contiguous, NativeFlush, NativeWords};
+use crate::memory::{Area, Contiguous, Job, NativeFlush, NativeWords};
 use crate::protocol::{Epoch, Protocol};
 use crate::regions::RecentMapping;
 use crate::step::{Cause, Step, Wait};
-use crate::sync::{Signal, State};
+use crate::sync::{NotifyCounters, Signal, State};
 use crate::{Operation, Result};
 use std::ops::Range;
 use std::sync::Arc;
@@ -22,6 +22,10 @@ pub(crate) trait Route: Data + Completion + Synchronisation + Send + Sync {
     /// Whether these addresses of a dynamic window lie in one region that the route has mapped.
     fn has_mapped_region(&self, _addresses: Range<u64>) -> bool {
         false
+    }
+    /// The target's counters, if they are open and mapped.
+    fn counters(&self) -> Option<NotifyCounters> {
+        None
     }
     /// The target's state region, if it is mapped.
     fn state(&self) -> Option<&State> {
@@ -45,6 +49,11 @@ pub(crate) trait Data {
     /// Checks that all of an operation's range on a dynamic window is attached. It moves nothing, and its error is
     /// about this operation alone.
     fn check_attached<'a>(&'a self, origin: &'a Origin, operation: &'a Operation) -> Step<'a>;
+    /// The operation as work for this process's GPU, if that reaches the target and can do it. The area must outlive the
+    /// job. Nothing moves.
+    fn job<'a>(&'a self, _: &'a Origin, _: &'a Operation) -> Step<'a, Option<(Job, Option<Area>)>> {
+        Step::done(None)
+    }
     /// Prepares notifications to the counters that the target has just set.
     fn open_counters(&self, origin: &Origin, place: &CounterPlace) -> Result<()>;
 }
@@ -108,6 +117,8 @@ pub(crate) trait Synchronisation {
 #[derive(Default)]
 pub(crate) struct Mark {
     pub batch: u64,
+    /// This is a job in the window's queue for its GPU, of which the route knows nothing.
+    pub job: u64,
     pub(super) offer: u64,
     pub(super) rdma_operation: u64,
     pub(super) notification: u64,
@@ -133,7 +144,7 @@ pub(crate) struct Shortcut {
     pub recent: Option<Arc<RecentMapping>>,
     /// This is the route's outbox, if a settled outbox means that a flush has nothing to do.
     pub outbox: Option<Arc<Outbox<dyn Send>>>,
-    /// Every lock and every operation is complete when it returns.
+    /// Every lock and every operation on host memory is complete when it returns.
     pub is_immediate: bool,
 }
 
@@ -150,7 +161,12 @@ impl dyn Route + '_ {
 
     /// Completes the operations issued so far at the target, and reports what the target could not do.
     pub async fn flush(&self, origin: &Origin) -> Result<()> {
-        self.reach(origin, self.mark(origin, Level::Remote).await?).await?;
+        self.complete(origin, Level::Remote).await
+    }
+
+    /// Does the same for any level of completion.
+    pub async fn complete(&self, origin: &Origin, level: Level) -> Result<()> {
+        self.reach(origin, self.mark(origin, level).await?).await?;
         self.take_error()
     }
 }

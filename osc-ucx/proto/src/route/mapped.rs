@@ -1,6 +1,6 @@
 //! The mapped route: the origin loads and stores the target's memory, its own or a neighbour's.
 //!
-//! Device memory is mapped into the origin's GPU instead, which copies it.
+//! Device memory is mapped into the origin's GPU instead, which copies and reduces it.
 
 use super::atomics::Atomics;
 use super::counters::{CounterPlace, MappedCounters};
@@ -8,10 +8,10 @@ use super::in_place::{self, Mapping};
 use super::interface::{Completion, Data, LockWords, Route, Shortcut, Synchronisation};
 use super::origin::Origin;
 use crate::format::Flags;
-use crate::memory::{Area, Backing};
+use crate::memory::{Area, Backing, Job};
 use crate::protocol::{Epoch, Protocol};
 use crate::step::Step;
-use crate::sync::{Signal, State};
+use crate::sync::{NotifyCounters, Signal, State};
 use crate::{Operation, Result};
 
 pub(super) struct MappedRoute {
@@ -44,6 +44,10 @@ impl Route for MappedRoute {
         Shortcut { direct, is_immediate: !matches!(self.atomics, Atomics::Nic(_)), ..Shortcut::default() }
     }
 
+    fn counters(&self) -> Option<NotifyCounters> {
+        self.counters.get()
+    }
+
     fn state(&self) -> Option<&State> {
         Some(&self.state)
     }
@@ -62,6 +66,10 @@ impl Data for MappedRoute {
 
     fn check_attached<'a>(&'a self, origin: &'a Origin, operation: &'a Operation) -> Step<'a> {
         Step::Done(self.mapping().check(origin, operation).map(drop))
+    }
+
+    fn job<'a>(&'a self, origin: &'a Origin, operation: &'a Operation) -> Step<'a, Option<(Job, Option<Area>)>> {
+        Step::Done(self.mapping().job(origin, operation))
     }
 
     fn open_counters(&self, origin: &Origin, place: &CounterPlace) -> Result<()> {

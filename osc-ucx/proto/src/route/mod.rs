@@ -12,6 +12,7 @@
 mod atomics;
 mod connect;
 mod counters;
+mod device_queue;
 mod in_place;
 mod interface;
 mod lock_messages;

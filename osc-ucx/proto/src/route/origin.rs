@@ -1,5 +1,6 @@
 //! The calling process, as every route and epoch of one window sees it.
 
+use super::device_queue::DeviceQueue;
 use crate::channel::Inbox;
 use crate::memory::Device;
 use crate::platform::Platform;
@@ -11,8 +12,8 @@ use crate::sync::State;
 use crate::transport::{Waiting, Wire};
 use crate::worklist::Worklist;
 use crate::{Error, Habit, Result};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 pub(crate) struct Origin {
     /// Calls may come from several threads at once.
@@ -22,6 +23,8 @@ pub(crate) struct Origin {
     pub platform: Box<dyn Platform>,
     /// `mpi_accumulate_granularity`.
     pub granularity: AtomicUsize,
+    /// The first operation for a GPU makes this.
+    pub device_queue: OnceLock<Arc<DeviceQueue>>,
 }
 
 impl Origin {

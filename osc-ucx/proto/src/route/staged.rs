@@ -5,10 +5,11 @@
 use super::interface::{Mark, Route};
 use super::origin::Origin;
 use crate::channel::Level;
-use crate::memory::{Buffer, Place, Scratch, Space};
+use crate::memory::{Area, Buffer, Place, Scratch, Space};
 use crate::protocol::{Epoch, Protocol};
 use crate::step::Step;
 use crate::{Action, Operation, Result, Tuning};
+use osc_data::Runs;
 
 /// Issues an operation without its notification, and completes it at the origin. It gives the protocol of the pieces.
 #[cold]
@@ -28,11 +29,27 @@ struct Staging<'a> {
     operation: &'a Operation,
 }
 
+/// Host memory for one side of a piece. A GPU copies to and from pinned memory faster.
+enum Room {
+    Pinned(Area),
+    Pageable(Scratch),
+}
+
+impl Room {
+    fn bytes(&mut self) -> &mut [u8] {
+        match self {
+            // SAFETY: the staging is host memory that only this value uses, and the driver has given it some contents.
+            Self::Pinned(area) => unsafe { std::slice::from_raw_parts_mut(area.address() as _, area.bytes() as usize) },
+            Self::Pageable(scratch) => scratch,
+        }
+    }
+}
+
 /// A piece that the route may still use. It must be landed.
 struct Sent {
     from: usize,
-    source: Scratch,
-    result: Scratch,
+    source: Room,
+    result: Room,
     issued: Result<Protocol>,
     mark: Result<Option<Mark>>,
 }
@@ -64,14 +81,24 @@ impl Staging<'_> {
         if buffer.is_on_device() { Space::Foreign(self.origin.device()) } else { Space::Local }
     }
 
+    fn room(&self, buffer: &Buffer, bytes: usize) -> Room {
+        let first = buffer.place().at.wrapping_add_signed(buffer.place().piece(0, buffer.bytes().min(1)).span().start);
+        let gpu = (bytes != 0 && buffer.is_on_device()).then(|| self.origin.device().gpu_at(first..first + 1));
+        match gpu.flatten().and_then(|gpu| gpu.staging().ok()) {
+            Some(staging) => Room::Pinned(staging.part(0, bytes as u64)),
+            None => Room::Pageable(Scratch::of_length(bytes)),
+        }
+    }
+
     async fn send(&self, from: usize, bytes: usize) -> Result<Sent> {
         let Operation { action, source: whole, .. } = self.operation;
-        let mut source = Scratch::of_length(action.source_bytes(bytes));
-        let mut result = Scratch::of_length(action.result_bytes(bytes));
-        if !source.is_empty() {
-            whole.part(self.space_of(whole), from, source.len()).perform(Action::Get, &[], &mut source)?;
+        let mut source = self.room(whole, action.source_bytes(bytes));
+        let mut result = self.room(&self.operation.result, action.result_bytes(bytes));
+        if let staged @ [_, ..] = source.bytes() {
+            whole.part(self.space_of(whole), from, staged.len()).perform(Action::Get, &[], staged)?;
         }
-        let stand_in = |staged: &mut Scratch| {
+        let stand_in = |room: &mut Room| {
+            let staged = room.bytes();
             let place = Place::block((staged.as_mut_ptr() as u64).wrapping_sub(from as u64));
             // SAFETY: the piece moves only the staged bytes, which `land` frees only when their use has ended.
             unsafe { Buffer::new(place, from + staged.len()) }
@@ -82,15 +109,18 @@ impl Staging<'_> {
             result: stand_in(&mut result),
             ..self.operation.without_notification()
         };
-        let issued = self.route.issue(self.origin, &piece, self.epoch).await;
+        let mut issued = self.route.issue(self.origin, &piece, self.epoch).await;
+        if matches!(issued, Ok(Protocol::DeviceQueue)) {
+            issued = self.origin.finish_jobs().await.and(issued);
+        }
         // An offer has copied its source, so only a result is worth the wait for its answer.
-        let is_copied = result.is_empty() && matches!(issued, Ok(Protocol::Offer));
+        let is_copied = result.bytes().is_empty() && matches!(issued, Ok(Protocol::Offer));
         let mark = if is_copied { Ok(None) } else { self.route.mark(self.origin, Level::Request).await };
         Ok(Sent { from, source, result, issued, mark })
     }
 
     /// Completes the piece at the origin, and delivers its result.
-    async fn land(&self, Sent { from, source, result, issued, mark }: Sent) -> Result<Protocol> {
+    async fn land(&self, Sent { from, source, mut result, issued, mark }: Sent) -> Result<Protocol> {
         let completed = async { self.route.reach(self.origin, mark?).await }.await;
         if completed.is_err() && self.route.is_busy() {
             // The piece may still be under way, so its memory must stay.
@@ -99,8 +129,8 @@ impl Staging<'_> {
         }
         let (protocol, whole) = (issued?, &self.operation.result);
         completed?;
-        if !result.is_empty() {
-            whole.part(self.space_of(whole), from, result.len()).perform(Action::Put, &result, &mut [])?;
+        if let staged @ [_, ..] = result.bytes() {
+            whole.part(self.space_of(whole), from, staged.len()).perform(Action::Put, staged, &mut [])?;
         }
         Ok(protocol)
     }

@@ -19,17 +19,30 @@ const WORDS_PER_LINE: usize = 8;
 #[derive(Clone, Copy)]
 pub(crate) struct CounterLayout {
     adapter_words: usize,
+    /// These come last. A GPU has no atomics on host memory, so each rank of the host has a word for its streams' total.
+    stream_words: usize,
 }
 
 impl CounterLayout {
-    pub fn new(adapter_words: usize) -> Self {
-        Self { adapter_words }
+    pub fn new(adapter_words: usize, stream_words: usize) -> Self {
+        Self { adapter_words, stream_words }
+    }
+
+    /// How many words a counter uses.
+    #[inline]
+    pub fn words(self) -> usize {
+        BY_ADAPTERS + self.adapter_words + self.stream_words
+    }
+
+    /// The number of a counter's word for the streams of the rank with this seat, if there is one.
+    pub fn stream_word(self, counter: u32, seat: usize) -> Option<usize> {
+        (seat < self.stream_words).then(|| counter as usize * self.stride() + BY_ADAPTERS + self.adapter_words + seat)
     }
 
     /// From one counter to the next.
     #[inline]
     pub fn stride(self) -> usize {
-        (BY_ADAPTERS + self.adapter_words).next_multiple_of(WORDS_PER_LINE)
+        self.words().next_multiple_of(WORDS_PER_LINE)
     }
 
     /// The number of a counter's word for adapters, or of its `nth`.
@@ -54,6 +67,10 @@ impl NotifyCounters {
     #[inline]
     pub fn count(&self) -> u32 {
         self.count
+    }
+
+    pub fn words(&self) -> &SharedWords {
+        &self.words
     }
 
     /// Adds one, after all of this CPU's earlier loads and stores. Returns false if there is no such counter.
@@ -84,7 +101,7 @@ impl NotifyCounters {
     /// What resets have taken, and the value.
     #[inline]
     fn read(&self, counter: u32) -> (u64, u64) {
-        let words = &self.words[counter as usize * self.layout.stride()..][..BY_ADAPTERS + self.layout.adapter_words];
+        let words = &self.words[counter as usize * self.layout.stride()..][..self.layout.words()];
         loop {
             let taken = words[TAKEN].load(Acquire);
             let arrived: u64 = words[BY_CPUS..].iter().map(|word| word.load(Acquire)).sum();

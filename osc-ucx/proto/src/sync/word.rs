@@ -31,6 +31,9 @@ pub const BARRIERS: usize = 104;
 pub const HOLDS_ALL: usize = 105;
 /// The number of the owner's lease, or zero once that is revoked.
 pub const LEASE: usize = 106;
+/// Not zero once the owner has made its first stream call. The words after it then say where its streams' words are.
+pub const HAS_STREAMS: usize = 107;
+pub const STREAMS_PLACE: std::ops::Range<usize> = 108..111;
 pub const LOG_VERSION: usize = 112;
 /// A length in bytes, then that many bytes.
 pub const LOG_LOCATOR: usize = 113;
@@ -80,6 +83,22 @@ pub mod host {
     pub fn words(ranks: usize) -> usize {
         if ranks <= 2 { 0 } else { LEAVES + LINE * ranks.div_ceil(FAN_IN).min(FAN_IN) }
     }
+}
+
+/// These words have memory of their own, which GPUs can reach. Each has one writer, and only counts up.
+pub mod stream {
+    use super::LINE;
+
+    /// The number of the last stream call that its stream has passed.
+    pub const PASSED: usize = 0;
+    /// How many jobs the streams have released to the helper thread.
+    pub const RELEASED: usize = LINE;
+    /// How many of them that thread has done.
+    pub const DONE: usize = 2 * LINE;
+    /// For each seat of the host, two words count the owner's posts and completes towards that rank.
+    pub const POSTS: usize = 3 * LINE;
+    pub const COMPLETES: usize = POSTS + 1;
+    pub const PER_SEAT: usize = 2;
 }
 
 /// The first word of a slot is one more than the rank that is locked, or else names no rank.

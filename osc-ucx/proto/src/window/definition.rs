@@ -3,7 +3,7 @@
 use super::counter_waits::CounterWaits;
 use super::directory::Directory;
 use crate::channel::Inbox;
-use crate::epoch::{Active, Barrier, Barriers, Flushes, Groups, Locks, Passive, PendingLocks, Targets};
+use crate::epoch::{Active, Barrier, Barriers, Flushes, Groups, Locks, OnStream, Passive, PendingLocks, Targets};
 use crate::format::Header;
 use crate::memory::{Area, Backing};
 use crate::platform::Platform;
@@ -13,8 +13,8 @@ use crate::route::{Origin, tell_watchers};
 use crate::step::{Cause, Step};
 use crate::{Error, Habit, Result, Tuning, error};
 use parking_lot::Mutex;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 
 /// One process's side of a window. Ranks are the window's.
 pub struct Window {
@@ -37,7 +37,14 @@ impl Window {
         is_threaded: bool,
         pending: Arc<PendingLocks>,
     ) -> Self {
-        let targets = Targets::new(Origin { is_threaded, plan, inbox, platform, granularity: 0.into() });
+        let targets = Targets::new(Origin {
+            is_threaded,
+            plan,
+            inbox,
+            platform,
+            granularity: 0.into(),
+            device_queue: OnceLock::new(),
+        });
         Self {
             locks: Locks::new(pending),
             groups: Groups::default(),
@@ -87,6 +94,11 @@ impl Window {
         Active { targets: &self.targets, groups: &self.groups }
     }
 
+    /// The calls that a stream of a GPU carries out.
+    pub fn on_stream(&self) -> OnStream<'_> {
+        self.active().on_stream()
+    }
+
     /// Fence and free.
     #[inline(always)]
     pub fn barrier(&self) -> Barrier<'_> {
@@ -134,8 +146,13 @@ impl Window {
     /// `MPI_Win_detach`.
     pub fn detach(&self, base: u64) -> Result<()> {
         let attached = &self.targets.origin.inbox.exposure.attached;
-        let _registered_until_all_know = self.publishing(|publisher| attached.write().detach(base, publisher))?;
-        self.announce_loss()
+        let freed = self.publishing(|publisher| attached.write().detach(base, publisher))?;
+        let (origin, announced) = (&self.targets.origin, self.announce_loss());
+        // The program may free device memory only when no neighbour has it open.
+        for registration in freed.into_iter().filter_map(Arc::into_inner) {
+            origin.wait(Cause::Closes, None, || origin.platform.withdraw(&registration));
+        }
+        announced
     }
 
     /// A second thread waits, since the first may have taken its watchers and not told them yet.
@@ -155,6 +172,7 @@ impl Window {
 
 impl Drop for Window {
     fn drop(&mut self) {
+        self.targets.origin.device_queue.get().inspect(|queue| queue.abandon());
         // The worklist may keep the inbox a little longer, but registrations must not outlive the user's memory.
         drop(std::mem::take(&mut *self.targets.origin.inbox.exposure.attached.write()));
     }

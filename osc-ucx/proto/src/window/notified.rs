@@ -3,7 +3,7 @@
 use super::Window;
 use super::directory::Directory;
 use crate::epoch::Link;
-use crate::memory::Registration;
+use crate::memory::{Registration, Stream};
 use crate::step::Step;
 use crate::sync::NotifyCounters;
 use crate::transport::Cause;
@@ -16,14 +16,17 @@ impl Window {
     pub fn set_counters(&self, count: i64, forget_old: impl FnOnce()) -> Result<()> {
         let (origin, barrier) = (&self.targets.origin, self.barrier());
         let layout = origin.counter_layout();
-        let own = self.targets.check_no_access_epoch().and_then(|()| match u32::try_from(count) {
-            Ok(0) => Ok(Registration::default()),
-            Ok(count) => origin.platform.allocate_counters(count as usize * layout.stride()),
-            Err(_) => Err(error!(Argument, "the number of counters is {count}")),
+        let own = self.targets.check_no_access_epoch().and_then(|()| self.on_stream().finish()).and_then(|()| {
+            match u32::try_from(count) {
+                Ok(0) => Ok(Registration::default()),
+                Ok(count) => origin.platform.allocate_counters(count as usize * layout.stride()),
+                Err(_) => Err(error!(Argument, "the number of counters is {count}")),
+            }
         });
         // Every rank has ended its epochs by then, so nothing is on its way to the old counters.
         barrier.set_counters(own, |own| {
             forget_old();
+            self.on_stream().forget_counters();
             let counters = (count != 0).then(|| NotifyCounters::new(own.area.words(), layout).into());
             *origin.inbox.exposure.counters.write() = counters;
             let directory = Directory::exchange(origin, own);
@@ -51,7 +54,7 @@ impl Window {
     /// nothing has changed.
     #[inline(always)]
     pub fn notify_after(&self, rank: u32, counter: u32, access: impl FnOnce() -> bool) -> bool {
-        let link = self.targets.links.get(rank).filter(|link| link.is_immediate && self.may_notify(link, counter));
+        let link = self.targets.links.get(rank).filter(|link| link.is_immediate() && self.may_notify(link, counter));
         let Some(link) = link.filter(|_| access()) else { return false };
         let notified = link.route.notify(&self.targets.origin, counter);
         assert!(matches!(notified, Step::Done(Ok(()))), "an immediate route notifies at once");
@@ -82,6 +85,7 @@ impl Window {
 
     /// `MPIX_Win_reset_notify_value`, which may be polled too.
     pub fn reset_counter(&self, counter: i32) -> Result<u64> {
+        self.on_stream().finish()?;
         self.serve_once(counter);
         if !self.targets.origin.is_threaded {
             return self.with_counter(counter, NotifyCounters::reset);
@@ -101,6 +105,12 @@ impl Window {
             counters.value(counter) >= least || wait.as_ref().is_some_and(|wait| wait.was_reached())
         });
         Ok(())
+    }
+
+    /// `MPIX_Win_wait_notify_stream`.
+    pub fn await_counter_on_stream(&self, counter: i32, least: u64, stream: Stream) -> Result<()> {
+        let counters = self.with_counter(counter, |counters, _| counters.clone())?;
+        self.on_stream().await_counter(counters, counter as u32, least, stream)
     }
 
     fn serve_once(&self, counter: i32) {

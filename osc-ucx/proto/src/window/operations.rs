@@ -2,9 +2,9 @@
 
 use super::Window;
 use crate::epoch::{Admission, Link};
-use crate::memory::is_within;
-use crate::step::{Step, to_its_end};
-use crate::{Error, Operation, Result, error};
+use crate::memory::{Stream, is_within};
+
+use crate::{Action, Error, Operation, Result, error};
 use osc_data::Runs;
 
 impl Window {
@@ -15,7 +15,7 @@ impl Window {
     pub fn issue(&self, rank: u32, displacement: i64, operation: &mut Operation) -> Result<()> {
         let (targets, origin) = (&self.targets, &self.targets.origin);
         let (link, admission) = self.admit(rank, displacement, operation)?;
-        if operation.range.is_empty() && operation.counter.is_none() {
+        if operation.range.is_empty() && operation.counter.is_none() && admission != Admission::OnStream {
             return Ok(());
         }
         match admission {
@@ -23,6 +23,7 @@ impl Window {
             Admission::AfterLock => self.passive().lock_for_lock_all(link)?,
             Admission::AfterPost if targets.keep_until_post(link, operation) => return Ok(()),
             Admission::AfterPost => link.await_post(origin),
+            Admission::OnStream => return self.on_stream().record(link, operation),
             // No later call is bound to complete the operation.
             Admission::OutsideEpoch => return targets.transfer_now(link, operation),
         }
@@ -31,15 +32,14 @@ impl Window {
         issued
     }
 
-    /// Issues an operation and completes it at the target, for a thread that may not wait: the caller advances the step
-    /// until it is done. The epoch must admit the operation at once. Dropping the step halfway ends the process.
-    pub fn transfer(&self, rank: u32, displacement: i64, mut operation: Operation) -> Step<'_> {
-        Step::later(to_its_end(async move {
-            match self.admit(rank, displacement, &mut operation)? {
-                (link, Admission::Now) => self.targets.transfer(link, &operation).await,
-                _ => Err(error!(Sync, "the access epoch to this target is not ready")),
-            }
-        }))
+    /// `MPIX_Put_notify_stream`: a notified put, which the stream does when it gets there.
+    pub fn put_on_stream(&self, rank: u32, displacement: i64, mut operation: Operation, stream: Stream) -> Result<()> {
+        assert!(operation.action == Action::Put && operation.counter.is_some(), "the operation is a notified put");
+        let (link, admission) = self.admit(rank, displacement, &mut operation)?;
+        if admission == Admission::AfterLock {
+            self.passive().lock_for_lock_all(link)?;
+        }
+        self.on_stream().put(link, operation, stream)
     }
 
     /// Fails as [`Self::issue`] would, and moves nothing. It may ask the target whether the memory is attached.
@@ -49,7 +49,7 @@ impl Window {
         match admission {
             Admission::AfterLock => self.passive().lock_for_lock_all(link)?,
             Admission::AfterPost => link.await_post(origin),
-            Admission::Now | Admission::OutsideEpoch => {}
+            Admission::Now | Admission::OnStream | Admission::OutsideEpoch => {}
         }
         if origin.plan.is_dynamic() { origin.run(link.route.check_attached(origin, &operation)) } else { Ok(()) }
     }

@@ -32,7 +32,7 @@ impl Window {
         let link = self.targets.links.get(rank).filter(|link| {
             link.access.is_open(&self.targets.mode)
                 && bytes < Tuning::SHARED_COPY_BYTES
-                && counter.is_none_or(|counter| link.is_immediate && self.may_notify(link, counter))
+                && counter.is_none_or(|counter| link.is_immediate() && self.may_notify(link, counter))
         });
         let direct = link.and_then(|link| {
             let (target, state) = (link.direct_address(displacement, bytes)?, link.state.as_ref()?);

@@ -10,6 +10,7 @@ use ffi_headers::mca::ompi_osc_base_module_t;
 
 pub use memory::free;
 pub use observed::{observed, operation};
+pub use sync::ranks;
 
 /// The slots of a window that `is_observed` tell its listener of each call.
 pub fn table(is_observed: bool) -> Table {

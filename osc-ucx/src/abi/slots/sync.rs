@@ -162,7 +162,7 @@ fn unless_null(target: c_int, error: osc_proto::Error) -> Result<()> {
     if target == mpi::MPI_PROC_NULL { Ok(()) } else { Err(error) }
 }
 
-unsafe fn ranks(module: &Module, group: MPI_Group) -> Result<Ranks> {
+pub unsafe fn ranks(module: &Module, group: MPI_Group) -> Result<Ranks> {
     // SAFETY: the group is the call's argument.
     unsafe { module.groups.translate(group) }.map_err(|cause| error!(Group, "{cause}"))
 }

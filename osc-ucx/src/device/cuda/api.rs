@@ -2,7 +2,7 @@
 
 use libloading::Library;
 use osc_proto::{Result, error};
-use std::ffi::{c_int, c_uint, c_void};
+use std::ffi::{c_char, c_int, c_uint, c_void};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// A `CUresult`.
@@ -14,6 +14,8 @@ pub struct Status(c_int);
 impl Status {
     pub const SUCCESS: Self = Self(0);
     pub const NOT_INITIALIZED: Self = Self(3);
+    pub const NOT_READY: Self = Self(600);
+    const NOT_SUPPORTED: Self = Self(801);
 
     pub fn check(self, call: &str) -> Result<()> {
         if self == Self::SUCCESS { Ok(()) } else { Err(error!(Other, "{call} failed with CUDA error {}", self.0)) }
@@ -32,6 +34,11 @@ pub const MEMORY_TYPE_UNIFIED: c_uint = 4;
 pub const STREAM_NON_BLOCKING: c_uint = 1;
 pub const LAZY_ENABLE_PEER_ACCESS: c_uint = 1;
 pub const ACCESS_IN_STREAM_ORDER: c_uint = 1;
+pub const CONTEXT_MAP_HOST: c_uint = 0x08;
+pub const CONTEXT_SYNC_MEMOPS: c_uint = 0x80;
+pub const CAPTURE_MODE_RELAXED: c_int = 2;
+pub const REGISTER_PORTABLE_AND_MAPPED: c_uint = 3;
+pub const HANDLE_TYPE_DESCRIPTOR: c_uint = 1;
 
 /// Values of `CUpointer_attribute`.
 pub mod attribute {
@@ -40,11 +47,15 @@ pub mod attribute {
     pub const CONTEXT: c_int = 1;
     pub const MEMORY_TYPE: c_int = 2;
     pub const SYNC_MEMOPS: c_int = 6;
+    pub const BUFFER_ID: c_int = 7;
     pub const IS_MANAGED: c_int = 8;
     pub const DEVICE_ORDINAL: c_int = 9;
+    pub const RANGE_START: c_int = 11;
+    pub const RANGE_SIZE: c_int = 12;
+    pub const POOL: c_int = 17;
 }
 
-/// A `CUipcMemHandle`: names an allocation to other processes of the host.
+/// A `CUipcMemHandle` or a `CUmemPoolPtrExportData`: names an allocation to other processes of the host.
 #[repr(C)]
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, FromBytes, IntoBytes, Immutable)]
 pub struct Handle(pub [u8; 64]);
@@ -78,12 +89,27 @@ pub struct CopyAttributes {
     pub hints_and_flags: [c_uint; 5],
 }
 
+/// A `CUmemAccessDesc`.
+#[repr(C)]
+pub struct Access {
+    location_type: c_uint,
+    device: c_int,
+    flags: c_uint,
+}
+
+impl Access {
+    pub fn read_and_write(device: c_int) -> Self {
+        Self { location_type: 1, device, flags: 3 }
+    }
+}
+
+/// An optional function that the driver lacks is one that answers "not supported".
 macro_rules! functions {
     (required { $($name:ident = $symbol:literal: fn($($argument:ty),*);)* }
      optional { $($later:ident = $later_symbol:literal: fn($($later_argument:ty),*);)* }) => {
         pub struct Api {
             $(pub $name: unsafe extern "C" fn($($argument),*) -> Status,)*
-            $(pub $later: Option<unsafe extern "C" fn($($later_argument),*) -> Status>,)*
+            $(pub $later: unsafe extern "C" fn($($later_argument),*) -> Status,)*
             _library: Library,
         }
 
@@ -95,7 +121,12 @@ macro_rules! functions {
                     let library = Library::new("libcuda.so.1").ok()?;
                     Some(Self {
                         $($name: *library.get($symbol.as_bytes()).ok()?,)*
-                        $($later: library.get($later_symbol.as_bytes()).ok().map(|symbol| *symbol),)*
+                        $($later: {
+                            unsafe extern "C" fn lacking($(_: $later_argument),*) -> Status {
+                                Status::NOT_SUPPORTED
+                            }
+                            library.get($later_symbol.as_bytes()).map_or(lacking as _, |symbol| *symbol)
+                        },)*
                         _library: library,
                     })
                 }
@@ -122,7 +153,42 @@ functions! {
         close_handle = "cuIpcCloseMemHandle": fn(u64);
     }
     optional {
+        start = "cuInit": fn(c_uint);
         context_id = "cuCtxGetId": fn(Context, *mut u64);
+        context_device = "cuCtxGetDevice": fn(*mut c_int);
+        get_flags = "cuCtxGetFlags": fn(*mut c_uint);
+        set_flags = "cuCtxSetFlags": fn(c_uint);
+        exchange_capture_mode = "cuThreadExchangeStreamCaptureMode": fn(*mut c_int);
+        allocate = "cuMemAlloc_v2": fn(*mut u64, usize);
+        free = "cuMemFree_v2": fn(u64);
+        allocate_pinned = "cuMemAllocHost_v2": fn(*mut u64, usize);
+        register = "cuMemHostRegister_v2": fn(u64, usize, c_uint);
+        unregister = "cuMemHostUnregister": fn(u64);
+        registered_address = "cuMemHostGetDevicePointer_v2": fn(*mut u64, u64, c_uint);
+        stream_context = "cuStreamGetCtx": fn(Stream, *mut Context);
+        query_stream = "cuStreamQuery": fn(Stream);
+        is_capturing = "cuStreamIsCapturing": fn(Stream, *mut c_int);
+        store_word = "cuStreamWriteValue64_v2": fn(Stream, u64, u64, c_uint);
+        await_word = "cuStreamWaitValue64_v2": fn(Stream, u64, u64, c_uint);
+        load_module = "cuModuleLoadData": fn(*mut usize, *const c_char);
+        get_function = "cuModuleGetFunction": fn(*mut usize, usize, *const c_char);
+        launch = "cuLaunchKernel":
+            fn(usize, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, Stream, *const *const c_void, usize);
+        export_pool = "cuMemPoolExportToShareableHandle": fn(*mut c_int, usize, c_uint, u64);
+        import_pool = "cuMemPoolImportFromShareableHandle": fn(*mut usize, usize, c_uint, u64);
+        allow_pool = "cuMemPoolSetAccess": fn(usize, *const Access, usize);
+        destroy_pool = "cuMemPoolDestroy": fn(usize);
+        export_pointer = "cuMemPoolExportPointer": fn(*mut Handle, u64);
+        import_pointer = "cuMemPoolImportPointer": fn(*mut u64, usize, *const Handle);
+        retain_chunk = "cuMemRetainAllocationHandle": fn(*mut u64, u64);
+        release_chunk = "cuMemRelease": fn(u64);
+        export_chunk = "cuMemExportToShareableHandle": fn(*mut c_int, u64, c_uint, u64);
+        import_chunk = "cuMemImportFromShareableHandle": fn(*mut u64, usize, c_uint);
+        reserve_addresses = "cuMemAddressReserve": fn(*mut u64, usize, usize, u64, u64);
+        free_addresses = "cuMemAddressFree": fn(u64, usize);
+        map = "cuMemMap": fn(u64, usize, usize, u64, u64);
+        unmap = "cuMemUnmap": fn(u64, usize);
+        allow = "cuMemSetAccess": fn(u64, usize, *const Access, usize);
         copy_2d = "cuMemcpy2DAsync_v2": fn(*const Copy2d, Stream);
         copy_batch = "cuMemcpyBatchAsync":
             fn(*const u64, *const u64, *const usize, usize, *const CopyAttributes, *const usize, usize, *mut usize, Stream);

@@ -1,96 +1,68 @@
-//! Asking the driver about memory, and having it copy.
-//!
-//! Every call that needs a context makes that of the memory current, and afterwards restores the thread's own. So any
-//! thread can serve device memory.
+//! Asking the driver about memory and streams, and finding the GPU that serves them.
 
-use super::api::{self, Api, Context, Status, Stream, attribute};
-use super::plan::Rectangle;
-use crate::device::kind::Kind;
+use super::api::{self, Api, Context, Status, attribute};
+use super::gpu::CudaGpu;
+use crate::device::maker::{Kind, Maker};
 use common_ucx::host_pages;
-use osc_proto::memory::Block;
+use osc_proto::memory::{Block, Gpu, Rectangle, Stream};
 use osc_proto::{Result, error};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use std::collections::BTreeMap;
 use std::ffi::c_int;
+use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{LazyLock, OnceLock};
-
-/// So many copies are started one by one. More go as a batch, where the driver has that call.
-pub const FEW_COPIES: usize = 8;
+use std::sync::{Arc, LazyLock};
 
 pub struct Cuda {
     pub(super) api: Api,
     /// That of the device memory which was last seen.
     pub(super) last_context: AtomicUsize,
     /// By a device's number, for memory that belongs to no context.
-    primary_contexts: Mutex<BTreeMap<c_int, Context>>,
-    /// By context and its identity, which differs after a reset of the device. They wait for no work of the program.
-    streams: Mutex<BTreeMap<(Context, u64), Stream>>,
-}
-
-/// Set once UCX holds device memory and cannot find its context by itself.
-static USED_BY_UCX: OnceLock<&'static Cuda> = OnceLock::new();
-
-/// Gives the thread a context while it calls UCX, if it needs one and has none.
-#[inline]
-pub fn context_for_ucx() -> Option<Current> {
-    let cuda = USED_BY_UCX.get()?;
-    cuda.thread_context().is_none().then(|| cuda.enter(cuda.last_context.load(Relaxed)).ok())?
-}
-
-/// A context that is current on this thread until the value is dropped.
-pub struct Current(&'static Api, std::marker::PhantomData<*const ()>);
-
-impl Drop for Current {
-    fn drop(&mut self) {
-        // SAFETY: this undoes the push of `enter`, on the same thread.
-        _ = unsafe { (self.0.pop_context)(&mut 0) };
-    }
+    pub(super) primary_contexts: Mutex<BTreeMap<c_int, Context>>,
+    /// The end of each mapping of another process's memory, by its start, and the context that has opened it. The
+    /// driver would name the owner's GPU instead.
+    pub(super) opened: RwLock<BTreeMap<u64, (u64, Context)>>,
+    /// By context and its identity, which differs after a reset of the device.
+    gpus: Mutex<BTreeMap<(Context, u64), Arc<CudaGpu>>>,
 }
 
 impl Cuda {
     pub fn load() -> Option<&'static Self> {
         static CUDA: LazyLock<Option<Cuda>> = LazyLock::new(|| {
-            let (last_context, primary_contexts, streams) = Default::default();
-            Some(Cuda { api: Api::load()?, last_context, primary_contexts, streams })
+            let (last_context, primary_contexts, opened, gpus) = Default::default();
+            Some(Cuda { api: Api::load()?, last_context, primary_contexts, opened, gpus })
         });
         CUDA.as_ref()
     }
 
-    pub fn note_use_by_ucx(&'static self) {
-        if common_ucx::version() < (1, 19, 0) {
-            USED_BY_UCX.get_or_init(|| self);
-            common_ucx::surround_progress(|progress| {
-                let _context = context_for_ucx();
-                progress();
-            });
-        }
-    }
-
-    /// For memory that the program hands over.
-    pub fn kind_at(&'static self, address: u64) -> Result<Kind> {
-        match self.describe(address) {
-            Ok((kind, context)) => context.map_or(Ok(()), |context| self.settle(address, context)).map(|()| kind),
-            // A broken driver must not stop a program that uses no GPU.
-            Err(_) if host_pages::is_readable(address) => Ok(Kind::Host),
-            Err(cause) => Err(error!(Buffer, "the CPU cannot read at {address:#x}, and {cause}")),
-        }
+    /// An attribute of the memory at `address`, which must have the type `T`.
+    pub(super) fn attribute<T: Default + Into<u64>>(&self, attribute: c_int, address: u64) -> Option<u64> {
+        let mut answer = T::default();
+        // SAFETY: the answer has the type of its attribute, and the address is only a key.
+        let status = unsafe { (self.api.get_attributes)(1, &attribute, &(&raw mut answer).cast(), address) };
+        (status == Status::SUCCESS).then(|| answer.into())
     }
 
     /// `cudaMemcpy` and `cudaMemset` can return before they are complete, and our stream does not wait for them. This
-    /// marks the allocation so that they no longer do, and waits once for those that came before.
+    /// marks the allocation so that they no longer do, and waits once for those that came before. Memory of pools and of
+    /// `cuMemCreate` cannot be marked, so its whole context is. Before CUDA 12.1 that fails too, and every call waits.
     fn settle(&'static self, address: u64, context: Context) -> Result<()> {
-        let mut is_marked = 0u32;
+        if self.attribute::<u32>(attribute::SYNC_MEMOPS, address).is_some_and(|is_marked| is_marked != 0) {
+            return Ok(());
+        }
+        // Loading its kernels can wait for the program's, so that is done now, when those must have ended anyway.
+        self.gpu(context)?;
+        let (_current, mut flags) = (self.enter(context)?, 0);
         // SAFETY: the attribute is a flag, the address is device memory, and stream 0 is the context's default one.
         unsafe {
-            _ = (self.api.get_attributes)(1, &attribute::SYNC_MEMOPS, &(&raw mut is_marked).cast(), address);
-            if is_marked != 0 {
+            let has_flags = (self.api.get_flags)(&mut flags) == Status::SUCCESS;
+            if flags & api::CONTEXT_SYNC_MEMOPS != 0 {
                 return Ok(());
             }
-            let _current = self.enter(context)?;
             (self.api.await_stream)(0).check("cuStreamSynchronize")?;
-            // Some kinds of allocation cannot be marked. They wait in every call.
-            _ = (self.api.set_attribute)(&1, attribute::SYNC_MEMOPS, address);
+            if (self.api.set_attribute)(&1, attribute::SYNC_MEMOPS, address) != Status::SUCCESS && has_flags {
+                _ = (self.api.set_flags)(flags & !api::CONTEXT_MAP_HOST | api::CONTEXT_SYNC_MEMOPS);
+            }
         }
         Ok(())
     }
@@ -128,104 +100,95 @@ impl Cuda {
         }
     }
 
-    fn primary_context(&self, number: c_int) -> Result<Context> {
-        let mut contexts = self.primary_contexts.lock();
-        if let Some(&context) = contexts.get(&number) {
-            return Ok(context);
+    /// The context of device memory, and the end of its allocation as far as that is known.
+    fn allocation_at(&self, address: u64) -> Option<(Context, u64)> {
+        let opened = self.opened.read().range(..=address).next_back().map(|(_, &found)| found);
+        if let Some((end, context)) = opened.filter(|&(end, _)| address < end) {
+            return Some((context, end));
         }
-        let (mut device, mut context) = (0, 0);
-        // SAFETY: both are outputs.
-        unsafe {
-            (self.api.get_device)(&mut device, number).check("cuDeviceGet")?;
-            (self.api.retain_primary_context)(&mut context, device).check("cuDevicePrimaryCtxRetain")?;
+        let (context, mut start, mut bytes) = (self.describe(address).ok()?.1?, 0u64, 0u64);
+        let (wanted, answers) = ([attribute::RANGE_START, attribute::RANGE_SIZE], [&raw mut start, &raw mut bytes]);
+        // SAFETY: as in `attribute`.
+        _ = unsafe { (self.api.get_attributes)(2, wanted.as_ptr(), answers.as_ptr().cast(), address) };
+        Some((context, start.saturating_add(bytes)))
+    }
+
+    pub(super) fn gpu(&'static self, context: Context) -> Result<Arc<CudaGpu>> {
+        let mut identity = 0;
+        // SAFETY: the context is live. Before CUDA 12 the call fails, and the identity stays zero.
+        _ = unsafe { (self.api.context_id)(context, &mut identity) };
+        let mut gpus = self.gpus.lock();
+        match gpus.get(&(context, identity)) {
+            Some(gpu) => Ok(gpu.clone()),
+            None => Ok(gpus.entry((context, identity)).or_insert(Arc::new(CudaGpu::open(self, context)?)).clone()),
         }
-        contexts.insert(number, context);
-        Ok(context)
     }
 
-    pub(super) fn thread_context(&self) -> Option<Context> {
-        let mut context = 0;
-        // SAFETY: it is an output.
-        (unsafe { (self.api.current_context)(&mut context) } == Status::SUCCESS && context != 0).then_some(context)
-    }
-
-    pub(super) fn enter(&'static self, context: Context) -> Result<Current> {
-        // SAFETY: the context is one that the driver has given.
-        unsafe { (self.api.push_context)(context) }.check("cuCtxPushCurrent")?;
-        Ok(Current(&self.api, std::marker::PhantomData))
-    }
-
-    /// The context of the first block that is a device's. On a dynamic window, others can be the host's.
-    fn context_of(&self, blocks: &[Block]) -> Result<Option<Context>> {
-        let mut unknown = blocks.iter().filter(|block| !host_pages::holds(block.address));
-        let found = unknown.find_map(|block| self.describe(block.address).map(|(_, context)| context).transpose());
-        Ok(found.transpose()?.or(Some(self.last_context.load(Relaxed)).filter(|&context| context != 0)))
-    }
-
-    /// `context` is current.
-    fn stream(&self, context: Context) -> Result<Stream> {
-        let (mut streams, mut identity, mut stream) = (self.streams.lock(), 0, 0);
-        // SAFETY: the context is live, and the rest are outputs.
-        unsafe {
-            self.api.context_id.map_or(Ok(()), |get| get(context, &mut identity).check("cuCtxGetId"))?;
-            if let Some(&stream) = streams.get(&(context, identity)) {
-                return Ok(stream);
-            }
-            (self.api.create_stream)(&mut stream, api::STREAM_NON_BLOCKING).check("cuStreamCreate")?;
-        }
-        streams.insert((context, identity), stream);
-        Ok(stream)
-    }
-
-    /// Starts all copies, and then waits for them. `on_device` is one of their sides.
+    /// Copies and waits. The blocks `on_device` are one of the sides; on a dynamic window, some can be the host's.
     ///
     /// # Safety
-    /// Every row is valid on both sides, and may be overwritten where it goes.
-    pub unsafe fn copy(&'static self, copies: &[Rectangle], on_device: &[Block]) -> Result<()> {
-        let context = self.context_of(on_device)?.ok_or_else(|| error!(Buffer, "the memory is on no device"))?;
-        let (_current, stream) = (self.enter(context)?, self.stream(context)?);
+    /// The blocks are valid, and those of `to` may be overwritten.
+    unsafe fn copy(&'static self, to: &[Block], from: &[Block], on_device: &[Block]) -> Result<()> {
+        let mut unknown = on_device.iter().filter(|block| !host_pages::holds(block.address));
+        let found = unknown.find_map(|block| self.allocation_at(block.address));
+        let gpu = self.gpu(found.map_or_else(|| self.known_context(), |(context, _)| Ok(context))?)?;
+        let (_current, stream) = (gpu.enter()?, gpu.own_stream());
         // SAFETY: as the caller promises. The wait ends the use of the memory, also after an error.
-        unsafe {
-            let started = if copies.len() > FEW_COPIES && self.start_batch(copies, stream) {
-                Ok(())
-            } else {
-                copies.iter().try_for_each(|copy| self.start(copy, stream))
-            };
-            started.and((self.api.await_stream)(stream).check("cuStreamSynchronize"))
+        unsafe { self.start_copies(&Rectangle::between(to, from), stream.handle()) }.and(gpu.wait(stream))
+    }
+}
+
+fn packed_block(blocks: &[Block], packed: *const u8) -> [Block; 1] {
+    [Block { address: packed as u64, bytes: blocks.iter().map(|block| block.bytes).sum() }]
+}
+
+// SAFETY: a read fails unless it has copied every block.
+unsafe impl Maker for &'static Cuda {
+    fn name(&self) -> Option<&'static str> {
+        Some("cuda")
+    }
+
+    fn kind_at(&self, address: u64) -> Result<Kind> {
+        match self.describe(address) {
+            Ok((kind, context)) => context.map_or(Ok(()), |context| self.settle(address, context)).map(|()| kind),
+            // A broken driver must not stop a program that uses no GPU.
+            Err(_) if host_pages::is_readable(address) => Ok(Kind::Host),
+            Err(cause) => Err(error!(Buffer, "the CPU cannot read at {address:#x}, and {cause}")),
         }
     }
 
-    /// # Safety
-    /// As for [`Self::copy`], until the stream is awaited.
-    unsafe fn start(&self, copy: &Rectangle, stream: Stream) -> Result<()> {
-        let side =
-            |address, pitch| api::Side { memory_type: api::MEMORY_TYPE_UNIFIED, address, pitch, ..Default::default() };
-        let (from, to) = (side(copy.from, copy.from_pitch), side(copy.to, copy.to_pitch));
-        let whole = api::Copy2d { from, to, width: copy.width, height: copy.rows };
-        // SAFETY: as the caller promises.
-        unsafe {
-            // The driver refuses rows that lie in several allocations.
-            if copy.rows > 1 && self.api.copy_2d.is_some_and(|start| start(&whole, stream) == Status::SUCCESS) {
-                return Ok(());
-            }
-            let mut rows = (0..copy.rows).map(|index| copy.row(index));
-            rows.try_for_each(|(to, from)| (self.api.copy)(to, from, copy.width, stream).check("cuMemcpyAsync"))
-        }
+    unsafe fn read(&self, blocks: &[Block], packed: *mut u8) -> Result<()> {
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.copy(&packed_block(blocks, packed), blocks, blocks) }
     }
 
-    /// Returns false if the driver lacks the call, as before CUDA 12.8, or refuses it.
-    ///
-    /// # Safety
-    /// As for [`Self::start`].
-    unsafe fn start_batch(&self, copies: &[Rectangle], stream: Stream) -> bool {
-        let Some(start) = self.api.copy_batch else { return false };
-        let rows = copies.iter().flat_map(|copy| (0..copy.rows).map(|index| (copy.row(index), copy.width)));
-        let ((to, from), widths): ((Vec<_>, Vec<_>), Vec<_>) = rows.unzip();
-        let for_all = api::CopyAttributes { source_order: api::ACCESS_IN_STREAM_ORDER, hints_and_flags: [0; 5] };
-        // SAFETY: the three lists have one entry for each row; the rest is as the caller promises.
-        unsafe {
-            start(to.as_ptr(), from.as_ptr(), widths.as_ptr(), to.len(), &for_all, &0, 1, &mut 0, stream)
-                == Status::SUCCESS
+    unsafe fn write(&self, blocks: &[Block], packed: *const u8) -> Result<()> {
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.copy(blocks, &packed_block(blocks, packed), blocks) }
+    }
+
+    fn gpu_at(&self, addresses: Range<u64>) -> Option<Arc<dyn Gpu>> {
+        let (context, mut end) = self.allocation_at(addresses.start)?;
+        // Mappings of `cuMemCreate` follow each other.
+        while end < addresses.end {
+            end = self.allocation_at(end).filter(|&(other, next)| other == context && next > end)?.1;
         }
+        Some(self.gpu(context).ok()?)
+    }
+
+    fn gpu_of(&self, stream: Stream) -> Result<Arc<dyn Gpu>> {
+        // The handle of a default stream means that of the current context.
+        let _current = self.known_context().and_then(|context| self.enter(context)).ok();
+        let (mut context, mut capture) = (0, 0);
+        // SAFETY: the stream is live, and the others are outputs.
+        unsafe {
+            let found = (self.api.stream_context)(stream.handle(), &mut context).check("cuStreamGetCtx");
+            found.map_err(|cause| error!(Argument, "the stream is not valid: {cause}"))?;
+            (self.api.is_capturing)(stream.handle(), &mut capture).check("cuStreamIsCapturing")?;
+        }
+        if capture != 0 {
+            return Err(error!(Unsupported, "the stream is being captured, and a graph cannot repeat this call"));
+        }
+        Ok(self.gpu(context)?)
     }
 }

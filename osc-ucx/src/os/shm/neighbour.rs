@@ -9,8 +9,11 @@ use osc_proto::channel::{CopyHelper, Ring, RingSender, RingTarget};
 use osc_proto::memory::{Block, Remote};
 use osc_proto::{ErrorClass, Result, Tuning, error};
 use parking_lot::Mutex;
+use rustix::io::Errno;
+use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 use std::collections::BTreeMap;
 use std::fs::File;
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 impl ArenaAddress {
@@ -28,7 +31,7 @@ impl ArenaAddress {
 pub struct Neighbour {
     /// It stays open, since the process may close its `/proc` entries at any time.
     pub file: SharedFile,
-    reserves: bool,
+    address: ArenaAddress,
     pub header: Header,
     memory: Option<Arc<dyn Remote>>,
     /// It is assumed to reach this process if this one reaches it.
@@ -61,14 +64,33 @@ impl Neighbour {
         let memory = memory.flatten().map(|memory| Arc::new(memory) as Arc<dyn Remote>);
         let own = Arena::get().filter(|_| memory.is_some()).map(|own| own.address().identity);
         let copy_helper = own.map(|identity| CopyHelper::new(header.desk(), identity, valgrind::expect_foreign_writes));
-        let neighbour =
-            Self { file, reserves: address.reserves != 0, header, memory, copy_helper, sender: Mutex::default() };
+        let neighbour = Self { file, address: *address, header, memory, copy_helper, sender: Mutex::default() };
         Ok(known.entry(address.identity).or_insert(Arc::new(neighbour)).clone())
     }
 
     /// The memory of the neighbour with this identity, if cross-memory attach reaches it.
     pub fn memory_of(identity: u64) -> Option<Arc<dyn Remote>> {
         KNOWN.lock().get(&identity)?.memory.clone()
+    }
+
+    pub fn identity(&self) -> u64 {
+        self.address.identity
+    }
+
+    /// Gives this process a descriptor that the neighbour has open. It needs Linux 5.6, and the same permission as
+    /// cross-memory attach.
+    pub fn copy_descriptor(&self, number: u32) -> Result<OwnedFd> {
+        let copy = || {
+            let process = pidfd_open(Pid::from_raw(self.address.pid as i32).ok_or(Errno::SRCH)?, PidfdFlags::empty())?;
+            let copy = |number: u32| pidfd_getfd(&process, number as i32, PidfdGetfdFlags::empty());
+            // In another PID namespace, the number is that of some other process.
+            if FileId::of(&File::from(copy(self.address.descriptor)?).metadata()?) != self.address.file {
+                return Err(Errno::SRCH.into());
+            }
+            Ok(copy(number)?)
+        };
+        copy()
+            .map_err(|cause: std::io::Error| error!(Shared, "cannot get the descriptor of its device memory: {cause}"))
     }
 
     pub fn has_cross_memory(&self) -> bool {
@@ -95,7 +117,7 @@ impl Neighbour {
         let (index, offset) = Arena::get()
             .and_then(|own| self.header.ring_for(own.address().identity))
             .ok_or_else(|| error!(NoMemory, "the target has no ring left for this process"))?;
-        if self.reserves {
+        if self.address.reserves != 0 {
             self.file.reserve(offset, Ring::BYTES)?;
         }
         let view = self.file.view(offset, Ring::BYTES)?;

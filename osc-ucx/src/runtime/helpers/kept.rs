@@ -16,7 +16,15 @@ pub(super) fn list(window: u32) -> bool {
     WINDOWS.lock().insert(window, true).is_none()
 }
 
-/// Whether the caller is the progress thread. Issuing may make it wait, and that wait must not call Open MPI.
+/// Runs the code of a window on a helper thread.
+pub(super) fn outside_mpi<T>(issue: impl FnOnce() -> T) -> T {
+    IS_ISSUING.set(true);
+    let outcome = issue();
+    IS_ISSUING.set(false);
+    outcome
+}
+
+/// Whether the caller is a helper thread. Issuing may make it wait, and that wait must not call Open MPI.
 pub fn is_issuing() -> bool {
     IS_ISSUING.get()
 }
@@ -25,9 +33,7 @@ pub fn is_issuing() -> bool {
 pub(super) fn issue_posted() -> bool {
     let due: Vec<_> = WINDOWS.lock().iter_mut().map(|(&id, is_fresh)| (id, std::mem::take(is_fresh))).collect();
     for &(id, was_fresh) in &due {
-        IS_ISSUING.set(true);
-        let is_waiting = registry::window(id).is_some_and(|window| window.window().active().issue_posted());
-        IS_ISSUING.set(false);
+        let is_waiting = outside_mpi(|| registry::window(id).is_some_and(|it| it.window().active().issue_posted()));
         // A window stays for one more look, so that a loop of late posts does not ring the alarm each time.
         if !is_waiting && !was_fresh {
             WINDOWS.lock().retain(|&other, is_fresh| other != id || *is_fresh);

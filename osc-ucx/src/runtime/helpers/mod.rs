@@ -1,13 +1,15 @@
-//! The threads that act for a rank while it computes. Neither calls Open MPI.
+//! The threads that act for a rank while it computes. None calls Open MPI.
 //!
 //! | thread | does | starts with |
 //! |---|---|---|
 //! | [`progress`] | serves messages, and sends what the rank has left in a batch or [`kept`] for a post | the first window that uses UCX, or the first batch |
 //! | [`rings`] | serves rings, when an origin wakes it | the first memory that neighbours reach through a ring |
+//! | [`streams`] | acts for the GPU streams of one window | that window's first stream call that needs a CPU |
 
 pub mod kept;
 mod progress;
 mod rings;
+mod streams;
 mod thread;
 
 use crate::os::at_exit;
@@ -16,6 +18,7 @@ use common_ucx::Pool;
 use osc_proto::Tuning;
 use osc_proto::worklist::Worklist;
 use parking_lot::Mutex;
+use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock, Once};
 use std::time::Duration;
 use thread::Thread;
@@ -40,6 +43,8 @@ struct Helpers {
     arena: Option<&'static Arena>,
     progress: Option<Thread>,
     rings: Option<Thread>,
+    /// By window. Streams wait for these, so each stays until its window goes, whatever the settings become.
+    streams: BTreeMap<u32, Thread>,
 }
 
 impl Helpers {
@@ -147,6 +152,21 @@ pub fn serve_kept_operations(window: u32) {
     }
 }
 
+/// Wakes a window's stream thread, or starts it if threads are wanted. Returns whether it runs.
+pub fn serve_streams(window: u32) -> bool {
+    let mut helpers = HELPERS.lock();
+    if !helpers.streams.contains_key(&window) && helpers.are_wanted() {
+        helpers.streams.extend(streams::spawn(window).map(|thread| (window, thread)));
+    }
+    helpers.streams.get(&window).inspect(|thread| thread.wake()).is_some()
+}
+
+/// The window is closed.
+pub(super) fn stop_serving_streams(window: u32) {
+    let stopping = HELPERS.lock().streams.remove(&window);
+    drop(stopping);
+}
+
 /// The worklist has work that the progress thread does not know of. Any thread may call it, in a handler too.
 fn alarm() {
     let mut helpers = HELPERS.lock();
@@ -160,7 +180,10 @@ fn alarm() {
 
 /// Ends the threads, and forgets all needs.
 pub(super) fn stop() {
-    let stopping = std::mem::take(&mut *HELPERS.lock());
+    let mut stopping = std::mem::take(&mut *HELPERS.lock());
+    // The job of a window that was never freed may wait for a rank that has ended.
+    let streams = std::mem::take(&mut stopping.streams).into_values();
+    streams.for_each(|thread| thread.abandon_after(Duration::from_nanos(Tuning::FAILURE_GRACE_NS)));
     drop(stopping);
     // A thread may have rung the alarm before it ended.
     HELPERS.lock().has_batches = false;
@@ -171,8 +194,8 @@ pub(super) fn stop() {
 extern "C" fn stop_at_exit() {
     let patience = Duration::from_nanos(Tuning::QUIET_NS);
     let Some(mut helpers) = HELPERS.try_lock_for(patience) else { return };
-    let threads = [helpers.progress.take(), helpers.rings.take()];
+    let (threads, streams) = ([helpers.progress.take(), helpers.rings.take()], std::mem::take(&mut helpers.streams));
     (helpers.requests, helpers.is_default_barred) = (0, true);
     drop(helpers);
-    threads.into_iter().flatten().for_each(|thread| thread.abandon_after(patience));
+    threads.into_iter().flatten().chain(streams.into_values()).for_each(|thread| thread.abandon_after(patience));
 }

@@ -1,6 +1,8 @@
 //! The ring thread. Only an origin wakes it, whose batch has lain unread and would be slow or impossible to take over.
+//! A neighbour that detaches device memory wakes it too, so that it closes that memory.
 
 use super::thread::Thread;
+use crate::device::{close_withdrawn, has_openers};
 use crate::os::shm::Arena;
 use crate::runtime::registry;
 use osc_proto::Tuning;
@@ -14,7 +16,7 @@ pub(super) fn spawn(arena: &'static Arena) -> std::io::Result<Thread> {
             arena.for_each_busy_ring(|_| has_work = true);
             has_work
         };
-        listener.sleep_unless(has_work);
+        listener.sleep_unless(|| has_work() || has_openers() && close_withdrawn());
         let mut has_served = false;
         arena.for_each_busy_ring(|ring| has_served |= registry::serve_ring(ring));
         // The rank may hold what the batch needs, and share this core.

@@ -113,7 +113,9 @@ impl Ledger {
             Cause::Completion | Cause::Credit | Cause::RegionLog | Cause::Send => record.target_wait_ns += ns,
             // The rank of such a wait may only pass on the lateness of another.
             Cause::Post | Cause::Complete | Cause::Fence | Cause::Free => return record.sync_wait_ns += ns,
-            Cause::SetCounters | Cause::Notification(..) => return record.sync_wait_ns += ns,
+            Cause::SetCounters | Cause::Notification(..) | Cause::Stream | Cause::Closes => {
+                return record.sync_wait_ns += ns;
+            }
         }
         let Some(target) = rank.and_then(|rank| targets.get_mut(&rank)) else { return };
         target.used.wait_ns += ns;

@@ -58,6 +58,9 @@ fn awaited(waiting: &Waiting, subject: &Subject, census: &Census) -> String {
         (_, Cause::Free) => format!("MPI_Win_free from {late}{relayed}"),
         (_, Cause::SetCounters) => format!("MPIX_Win_set_num_notify from {late}{relayed}"),
         (_, Cause::Notification(counter, least)) => format!("its counter {counter} to reach {least}"),
+        (_, Cause::Stream) if waiting.rank.is_some() => format!("a stream call of {whom}"),
+        (_, Cause::Stream) => "its GPU's streams, which may wait for other ranks' stream calls".into(),
+        (_, Cause::Closes) => "the ranks of its host to close the device memory that it detaches".into(),
         (_, Cause::Send) => format!("messages to {whom} to leave"),
     }
 }

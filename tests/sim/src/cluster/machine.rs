@@ -36,6 +36,9 @@ pub struct Machine {
     pub has_relaxed_order: bool,
     /// Adapters reach the memory of fixed windows by a path of its own, as they reach a GPU's.
     pub has_device_path: bool,
+    pub has_gpus: bool,
+    /// Neighbours can open the device memory of fixed windows.
+    pub shares_device_memory: bool,
     pub offer_patience_trips: u64,
     /// The percentage of attached regions that cannot be registered.
     pub memlock_failures: u8,
@@ -56,6 +59,7 @@ pub struct WindowSpec {
     pub is_threaded: bool,
     /// `osc_ucx_eager_locks=false`.
     pub has_lazy_locks: bool,
+    pub is_on_device: bool,
 }
 
 impl Machine {
@@ -70,6 +74,8 @@ impl Machine {
             has_several_adapters: false,
             has_relaxed_order: false,
             has_device_path: false,
+            has_gpus: false,
+            shares_device_memory: false,
             offer_patience_trips: 4,
             memlock_failures: 0,
             message_bytes: 256 << 10,
@@ -92,7 +98,7 @@ impl Machine {
         };
         traits.set(Traits::SPANS_HOSTS | Traits::HAS_STRANGERS, self.hosts.iter().any(|&host| host != self.hosts[0]));
         traits.set(Traits::NO_SHARING, !self.shared_memory);
-        let mut any = PartFlags::READY;
+        let mut any = spec.flags();
         any.set(PartFlags::ASYNC_PROGRESS, self.progress_thread);
         any.set(PartFlags::NO_HELPERS, !self.progress_thread);
         any.set(PartFlags::LAZY_LOCKS, spec.has_lazy_locks);
@@ -121,7 +127,9 @@ impl Machine {
             false => Proximity::OtherHost,
         };
         let size = if spec.flavor == Flavor::Dynamic { 0 } else { spec.bytes as u64 };
-        Target { proximity, backing: PartFlags::READY.backing(spec.flavor), size, mapping_failure: None }
+        let is_closed = spec.flags().contains(PartFlags::ON_DEVICE) && !self.shares_device_memory;
+        let mapping_failure = is_closed.then(|| "its device memory cannot be shared".into());
+        Target { proximity, backing: spec.flags().backing(spec.flavor), size, mapping_failure }
     }
 
     pub fn route(&self, spec: WindowSpec, origin: u32, target: u32) -> RouteKind {
@@ -133,7 +141,7 @@ impl Machine {
     pub fn spares(&self, spec: WindowSpec, target: u32) -> bool {
         (0..self.ranks()).all(|origin| match self.route(spec, origin, target) {
             RouteKind::Own | RouteKind::Mapped => true,
-            RouteKind::Ring => self.cross_memory || self.progress_thread,
+            RouteKind::Ring => self.cross_memory && !spec.is_on_device || self.progress_thread,
             RouteKind::Message | RouteKind::Rdma => {
                 let is_registered = self.memlock_failures == 0 || spec.flavor != Flavor::Dynamic;
                 self.progress_thread || self.plan(spec).domain != Domain::Cpu && is_registered
@@ -143,6 +151,11 @@ impl Machine {
 }
 
 impl WindowSpec {
+    fn flags(self) -> PartFlags {
+        let is_on_device = self.is_on_device && self.flavor != Flavor::Dynamic;
+        if is_on_device { PartFlags::READY | PartFlags::ON_DEVICE } else { PartFlags::READY }
+    }
+
     pub fn created(bytes: usize) -> Self {
         Self {
             flavor: Flavor::Create,
@@ -151,6 +164,7 @@ impl WindowSpec {
             single_intrinsic: false,
             is_threaded: false,
             has_lazy_locks: false,
+            is_on_device: false,
         }
     }
 }

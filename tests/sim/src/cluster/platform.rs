@@ -128,6 +128,14 @@ impl Platform for Services {
         Ok(site.memory.area().part(offset, bytes))
     }
 
+    fn map_device(&self, location: Location, bytes: u64) -> Result<Area> {
+        self.map_region(location, bytes)
+    }
+
+    fn wake_stream_helper(&self) -> bool {
+        cluster().wake_stream_helper(self.rank, self.window)
+    }
+
     fn open_ring(&self, rank: u32) -> Result<(State, Arc<RingSender>)> {
         let cluster = cluster();
         Ok((self.map_memory(rank)?.0, cluster.process(self.rank).ring_to(&cluster, rank)))

@@ -1,5 +1,6 @@
 //! One virtual process: its windows, its queues and its progress engine.
 
+use super::device::Card;
 use super::network::Network;
 use super::nic::CrossMemory;
 use super::platform::{Services, window_index};
@@ -10,7 +11,7 @@ use crate::memory::Memory;
 use osc_proto::Tuning;
 use osc_proto::channel::{Doorbell, Inbox, Ring, RingSender, RingTarget};
 use osc_proto::format::{Header, Records, kind};
-use osc_proto::memory::Remote;
+use osc_proto::memory::{Device, Remote};
 use osc_proto::regions::Exposure;
 use osc_proto::transport::Waiting;
 use osc_proto::window::Window;
@@ -38,6 +39,9 @@ impl Process {
             handled: Cell::new(0),
             thread_is_due: Cell::new(false),
             ring_thread_is_due: Cell::new(false),
+            serves_rings: Cell::new(false),
+            queues: Default::default(),
+            stream_helpers: RefCell::default(),
             nic_is_busy: Cell::new(false),
             posted: Default::default(),
             waits_for: Cell::new(None),
@@ -46,10 +50,11 @@ impl Process {
 
     pub(super) fn create_windows(&self, cluster: &Cluster) {
         self.worklist.has_thread.store(cluster.machine.progress_thread, Relaxed);
+        let card = cluster.machine.has_gpus.then(|| Card::new(self.rank) as Arc<dyn Device>);
         for (index, spec) in cluster.specs.iter().enumerate() {
             let site = cluster.site(index, self.rank);
             let memory = (spec.flavor != Flavor::Dynamic).then(|| site.memory.area());
-            let exposure = Exposure::new(site.state(), memory, None);
+            let exposure = Exposure::new(site.state(), memory, card.clone());
             let tuning = Tuning { offer_patience_trips: cluster.machine.offer_patience_trips, ..Tuning::default() };
             let network = Network { rank: self.rank, tuning, worklist: self.worklist.clone() };
             let inbox = Inbox::new(exposure, Arc::new(network), self.rank, cluster.machine.ranks());
@@ -130,7 +135,7 @@ impl Process {
     }
 
     fn serve_rings(&self, cluster: &Cluster) -> bool {
-        let mut served = false;
+        let (mut served, was_serving) = (false, self.serves_rings.replace(true));
         for memory in self.incoming_rings.borrow().iter() {
             let (ring, windows) = (memory.ring(), self.windows.borrow());
             let find = |id| {
@@ -141,6 +146,7 @@ impl Process {
                 served = true;
             }
         }
+        self.serves_rings.set(was_serving);
         served
     }
 

@@ -1,5 +1,6 @@
 //! Everything that a running cluster consists of, and its random delays.
 
+use super::device::Queues;
 use super::machine::{Machine, Timing, WindowSpec};
 use super::pcie::Posted;
 use super::scheduler::Scheduler;
@@ -14,7 +15,7 @@ use osc_proto::transport::Cause;
 use osc_proto::window::Window;
 use osc_proto::worklist::Worklist;
 use std::cell::{Cell, RefCell};
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -66,6 +67,10 @@ pub struct Process {
     pub handled: Cell<u64>,
     pub(super) thread_is_due: Cell<bool>,
     pub(super) ring_thread_is_due: Cell<bool>,
+    pub(super) serves_rings: Cell<bool>,
+    pub(super) queues: Queues,
+    /// The windows whose helper for streams is awake.
+    pub(super) stream_helpers: RefCell<BTreeSet<usize>>,
     pub(super) nic_is_busy: Cell<bool>,
     pub(super) posted: Posted,
     pub(super) waits_for: Cell<Option<(Cause, Option<u32>)>>,
@@ -104,7 +109,14 @@ impl Site {
         let exclusion = flags.exclusion(size, words);
         let state = Memory::zeroed(8 * words.max(exclusion.stripe_words().end));
         let (logs, counters) = Default::default();
-        Self { memory: Memory::zeroed(spec.bytes), state, exclusion, logs, counters, is_freed: Cell::new(false) }
+        Self {
+            memory: Memory::zeroed(spec.bytes).on_device(spec.is_on_device),
+            state,
+            exclusion,
+            logs,
+            counters,
+            is_freed: Cell::new(false),
+        }
     }
 
     pub fn state(&self) -> State {

@@ -8,7 +8,7 @@ use crate::memory::Memory;
 use crate::program::Access;
 use osc_proto::memory::Place;
 use osc_proto::policy::{Domain, RouteKind};
-use osc_proto::{ErrorClass, Operation, Result, Tuning};
+use osc_proto::{Action, ErrorClass, Operation, Result, Tuning};
 
 impl Rank<'_> {
     pub(super) fn access(&mut self, mut access: Access) {
@@ -17,7 +17,11 @@ impl Rank<'_> {
     }
 
     pub(super) fn issue(&mut self, access: Access, expected: Expected) {
-        let (source, result) = (Memory::holding(&access.source.0.0), Memory::holding(&access.result.0.0));
+        let is_on_device = || self.cluster.machine.has_gpus && self.cluster.chance(50);
+        // The component copies the operands of a compare-and-swap to the host.
+        let is_swap = matches!(access.action, Action::CompareSwap(_));
+        let source = Memory::holding(&access.source.0.0).on_device(!is_swap && is_on_device());
+        let result = Memory::holding(&access.result.0.0).on_device(is_on_device());
         let (window, target) = (self.window, access.target);
         self.note_route(&access);
         match self.start(&access, &source, &result) {
@@ -52,7 +56,7 @@ impl Rank<'_> {
         let places = [&operation.target, operation.source.place(), operation.result.place()];
         let is_plain = rest == 0 && bytes != 0 && places.iter().all(|place| place.typed.is_none());
         operation.counter = access.counter.inspect(|_| Seen::Notification.note()).map(|counter| counter as u32);
-        if is_plain && self.cluster.chance(70) {
+        if is_plain && !operation.has_device_buffer() && self.cluster.chance(70) {
             issue_contiguous(&window, target, displacement, &mut operation)
         } else {
             window.issue(target, displacement, &mut operation)

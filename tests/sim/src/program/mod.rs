@@ -28,6 +28,9 @@ use writer::Writer;
 /// From this seed on, every machine has two hosts and the mixed domain.
 pub const FIRST_MIXED_SEED: u64 = 1_000_000_000;
 
+/// From this one on, every process has a GPU.
+pub const FIRST_DEVICE_SEED: u64 = 2_000_000_000;
+
 pub struct Program {
     pub seed: u64,
     pub machine: Machine,
@@ -50,13 +53,15 @@ impl Program {
         if lanes == 1 && rng.u8(..4) != 0 {
             (machine.transport, machine.shared_memory) = (Transport::Message, false);
         }
-        if seed >= FIRST_MIXED_SEED {
+        if seed >= FIRST_DEVICE_SEED {
+            machine = machine_with_gpus(rng, most_ranks);
+        } else if seed >= FIRST_MIXED_SEED {
             (machine.transport, machine.hosts) =
                 (Transport::Mixed, (0..machine.ranks().max(2)).map(|rank| rank % 2).collect());
         }
         let map = |_| Map { record_bytes: pick(rng, [8, 64, 2048, 2048, 20_000]), lanes, lane_bytes };
         let maps: Vec<_> = (0..1 + seed % most_windows).map(map).collect();
-        let specs: Vec<_> = maps.iter().map(|map| spec(rng, map.bytes())).collect();
+        let specs: Vec<_> = maps.iter().map(|map| spec(rng, map.bytes(), machine.has_gpus)).collect();
         let write = |(&spec, &map)| Writer::new(rng.fork(), &machine, spec, map).write().into_iter();
         let mut windows: Vec<_> = specs.iter().zip(&maps).map(write).enumerate().collect();
         // All ranks go through the stages of all windows in one order, so no stage waits for a later one.
@@ -76,6 +81,15 @@ impl Program {
     }
 }
 
+/// A GPU does most between neighbours, so half of these machines have one host.
+pub fn machine_with_gpus(rng: &mut Rng, most_ranks: u32) -> Machine {
+    let mut machine = Machine { has_gpus: true, shares_device_memory: rng.u8(..6) != 0, ..machine(rng, most_ranks) };
+    if rng.bool() {
+        machine.hosts.fill(0);
+    }
+    machine
+}
+
 fn machine(rng: &mut Rng, most_ranks: u32) -> Machine {
     use Transport::*;
     let ranks = pick(rng, [1, 2, 2, 2, 2, 2, 3, 3, 3, 3, 4, 4, 4, 5, 6, 7, 8, 9]).min(most_ranks);
@@ -90,6 +104,8 @@ fn machine(rng: &mut Rng, most_ranks: u32) -> Machine {
         has_several_adapters: rng.u8(..6) == 0,
         has_relaxed_order: rng.u8(..10) == 0,
         has_device_path: rng.u8(..10) == 0,
+        has_gpus: false,
+        shares_device_memory: false,
         offer_patience_trips: pick(rng, [0, 1, 4, 4, 4, 40]),
         memlock_failures: if transport != Nic && rng.u8(..10) == 0 { 20 } else { 0 },
         progress_thread: rng.u8(..5) == 0,
@@ -100,7 +116,7 @@ fn machine(rng: &mut Rng, most_ranks: u32) -> Machine {
     }
 }
 
-fn spec(rng: &mut Rng, bytes: usize) -> WindowSpec {
+fn spec(rng: &mut Rng, bytes: usize, has_gpus: bool) -> WindowSpec {
     let flavor = pick(rng, [Flavor::Allocate, Flavor::Create, Flavor::Dynamic]);
     let unit = if flavor == Flavor::Dynamic { 1 } else { pick(rng, [1, 4, 8, 24]) };
     WindowSpec {
@@ -110,6 +126,7 @@ fn spec(rng: &mut Rng, bytes: usize) -> WindowSpec {
         single_intrinsic: rng.u8(..5) == 0,
         is_threaded: rng.bool(),
         has_lazy_locks: rng.u8(..4) == 0,
+        is_on_device: has_gpus && flavor != Flavor::Allocate && rng.u8(..5) != 0,
     }
 }
 
