@@ -103,7 +103,8 @@ impl Platform for Services {
 
     fn map_state(&self, rank: u32) -> Result<State> {
         let cluster = cluster();
-        let is_random = matches!(cluster.machine.timing, Timing::Random { .. });
+        // Streams have no way round such a failure.
+        let is_random = matches!(cluster.machine.timing, Timing::Random { .. }) && !cluster.machine.has_gpus;
         if is_random && cluster.machine.plan(cluster.specs[self.window]).uses_ucx && cluster.chance(UNMAPPED_LEADERS) {
             Seen::UnmappedLeader.note();
             return Err(error!(NoMemory, "the process has too many mappings"));
