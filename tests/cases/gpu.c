@@ -16,14 +16,15 @@ TEST(host_buffers_are_looked_up_once, .flavors = ALLOCATE | CREATE, ANYWHERE)
     const long rounds = in_setting("gpu gpu-no-cache") ? 1000000 : 2000;
     struct memory unused = new_memory(ON_DEVICE, 8);
     struct window w = OPEN_WINDOW(16);
-    long *value = malloc(MIB), fetched;
+    /* One page, since two can displace each other from the memory of pages. */
+    long *value = aligned_alloc(4 * KIB, MIB);
     *value = 5;
     begin_epoch(&w, LOCK_ALL, 1);
     load_long(&w, right, 0);
     barrier();
     take_calls();
     for (long i = 0; i < rounds; i++) put_long(&w, right, 0, value);
-    for (long i = 0; i < 100; i++) MPI_Fetch_and_op(value, &fetched, MPI_LONG, right, 8, MPI_SUM, w.win);
+    for (long i = 0; i < 100; i++) MPI_Fetch_and_op(value, value + 1, MPI_LONG, right, 8, MPI_SUM, w.win);
     end_epoch(&w, LOCK_ALL, 1);
     struct driver_calls calls = take_calls();
     CHECK(longs(&w)[0] == 5 && longs(&w)[1] == 500);

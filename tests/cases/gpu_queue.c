@@ -9,7 +9,7 @@
 
 enum { MANY = 10000, SPAN = 4 * MANY * sizeof(long) };
 
-/* The first use of an allocation waits for the default stream. */
+/* The first use of a target opens its memory. */
 static void use_once(const struct window *w, struct memory *buffer)
 {
     begin_epoch(w, LOCK_ALL, 1);
@@ -214,6 +214,25 @@ TEST(operations_arrive_without_a_flush, .flavors = CREATE, ON_ONE_HOST)
     while (found[0] + found[1] != 2) sleep_seconds(0.001), copy_memory(found, exposed.address, 16);
     end_epoch(&w, LOCK_SHARED, 1);
     close_window_over(&w, &exposed);
+}
+
+/* One wait has failed for both gets, so neither has a result. */
+TEST(every_completion_after_a_failure_says_so, .flavors = CREATE, .ranks = 2, .settings = "gpu")
+{
+    struct memory exposed = new_memory(ON_DEVICE, 8);
+    struct window w = window_over(&exposed, 8);
+    long results[2];
+    MPI_Win_set_errhandler(w.win, MPI_ERRORS_RETURN);
+    MPI_Win_lock_all(0, w.win);
+    for (int rank = 0; rank < 2; rank++) MPI_Get(&results[rank], 1, MPI_LONG, rank, 0, 1, MPI_LONG, w.win);
+    DRIVER(stand_in_settings)()->has_failed = true;
+    CHECK_ERROR(MPI_ERR_OTHER, MPI_Win_flush, 0, w.win);
+    DRIVER(stand_in_settings)()->has_failed = false;
+    CHECK_ERROR(MPI_ERR_OTHER, MPI_Win_flush, 1, w.win);
+    CHECK_ERROR(MPI_ERR_OTHER, MPI_Win_unlock_all, w.win);
+    begin_capture();
+    close_window_over(&w, &exposed);
+    end_capture();
 }
 
 TEST(staging_is_pinned_and_reused, .flavors = CREATE, .ranks = 2, .settings = "gpu-two-hosts")

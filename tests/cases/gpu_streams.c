@@ -3,6 +3,7 @@
 #include "device.h"
 #include "observe.h"
 
+#include <glob.h>
 #include <osc_ucx_gpu.h>
 
 #ifndef MPI_ABI_VERSION
@@ -80,22 +81,71 @@ static struct driver_calls try_epochs(long steps, enum kind window, enum kind bu
     take_calls();
     for (long step = 1; step < steps; step++) epoch_on_stream(&l, step, accumulates);
     const struct driver_calls calls = take_calls();
-    /* A fence waits for the stream. */
-    MPI_Win_fence(MPI_MODE_NOSUCCEED, l.w.win);
+    /* Outside MPI, where only threads could serve other ranks. */
+    CHECK_EQ(DRIVER(cuStreamSynchronize)(l.stream), 0);
     copy_memory(&sum, word(&l.exposed, SUM), 8);
     CHECK_EQ(sum, accumulates * steps);
     end_loop(&l, true);
     return calls;
 }
 
-static void check_no_cpu(struct driver_calls calls)
+static bool has_stream_thread(void)
 {
-    CHECK_COUNT(calls.waits + calls.queries + calls.host_bytes, ==, 0);
+    glob_t threads;
+    char name[32];
+    bool found = false;
+    glob("/proc/self/task/*/comm", 0, NULL, &threads);
+    for (size_t i = 0; i < threads.gl_pathc; i++) {
+        FILE *file = fopen(threads.gl_pathv[i], "r");
+        found |= file && fgets(name, sizeof name, file) && strstr(name, "osc-ucx-streams");
+        if (file) fclose(file);
+    }
+    return globfree(&threads), found;
 }
 
-TEST(epochs_need_no_cpu, .flavors = CREATE | DYNAMIC, ON_ONE_HOST, .env = WITHOUT_THREAD)
+TEST(epochs_need_no_cpu, .flavors = CREATE, ON_ONE_HOST)
 {
-    check_no_cpu(try_epochs(1001, ON_DEVICE, ON_DEVICE, false));
+    struct loop l = begin_loop(1000, ON_DEVICE, ON_DEVICE);
+    take_calls();
+    for (long step = 0; step < l.steps; step++) epoch_on_stream(&l, step, false);
+    const struct driver_calls calls = take_calls();
+    CHECK_COUNT(calls.waits + calls.queries + calls.host_bytes, ==, 0);
+    CHECK(!has_stream_thread());
+    end_loop(&l, true);
+}
+
+/* The origin's host is far ahead of the target's. */
+TEST(a_region_is_attached_anew_before_each_post, .flavors = DYNAMIC, ON_ONE_HOST, .threads = true)
+{
+    struct loop l = begin_loop(5, ON_DEVICE, ON_DEVICE);
+    for (long step = 0; step < l.steps; step++) {
+        if (me == 1) {
+            CHECK_EQ(DRIVER(cuStreamSynchronize)(l.stream), 0);
+            MPI_Win_detach(l.w.win, l.exposed.address);
+            sleep_seconds(0.01);
+            MPI_Win_attach(l.w.win, l.exposed.address, 8 * WORDS);
+        }
+        epoch_on_stream(&l, step, false);
+    }
+    CHECK(has_stream_thread());
+    end_loop(&l, true);
+}
+
+TEST(a_lock_follows_an_epoch_on_a_stream, .flavors = CREATE, .ranks = 2, .settings = "gpu gpu-two-hosts" AND_REAL)
+{
+    struct loop l = begin_loop(4, ON_DEVICE, ON_DEVICE);
+    for (long step = 0; step < l.steps; step++) {
+        epoch_on_stream(&l, step, false);
+        if (step % 2) MPI_Win_lock_all(0, l.w.win);
+        else MPI_Win_lock(MPI_LOCK_SHARED, right, 0, l.w.win);
+        long source;
+        copy_memory(&source, word(&l.buffer, SOURCE), 8);
+        CHECK_EQ(source, l.values.model[step]);
+        if (step % 2) MPI_Win_unlock_all(l.w.win);
+        else MPI_Win_unlock(right, l.w.win);
+        barrier();
+    }
+    end_loop(&l, true);
 }
 
 TEST(epochs_of_three_ranks, .flavors = CREATE, .ranks = 3, .settings = "gpu gpu-two-hosts" AND_REAL)
@@ -136,6 +186,8 @@ static struct driver_calls try_notified_puts(long steps)
     }
     const struct driver_calls calls = take_calls();
     MPI_Count value;
+    if (in_setting("gpu") && flavor == CREATE) CHECK(!has_stream_thread());
+    CHECK_EQ(DRIVER(cuStreamSynchronize)(l.stream), 0);
     MPI_Win_unlock_all(l.w.win);
     MPIX_Win_reset_notify_value(l.w.win, 1, &value);
     CHECK_EQ(value, steps);
@@ -143,7 +195,7 @@ static struct driver_calls try_notified_puts(long steps)
     return calls;
 }
 
-TEST(notified_puts_need_no_cpu, .flavors = CREATE, ON_ONE_HOST, .env = WITHOUT_THREAD)
+TEST(notified_puts_need_no_cpu, .flavors = CREATE, ON_ONE_HOST)
 {
     const struct driver_calls calls = try_notified_puts(300);
     CHECK_COUNT(calls.waits + calls.queries, ==, 0);
@@ -154,8 +206,22 @@ TEST(notified_puts_on_any_route, .flavors = CREATE | DYNAMIC, ANYWHERE)
     if (!skips_device_window()) try_notified_puts(20);
 }
 
+TEST(an_ordinary_notification_follows_a_put_on_a_stream, .flavors = CREATE, ON_ONE_HOST)
+{
+    struct loop l = begin_loop(1, ON_DEVICE, ON_DEVICE);
+    MPIX_Win_set_num_notify(l.w.win, MPI_INFO_NULL, 2);
+    MPI_Win_lock_all(0, l.w.win);
+    MPIX_Put_notify_stream(l.values.address, 1, MPI_LONG, right, 0, 1, MPI_LONG, 0, l.w.win, l.stream);
+    MPIX_Put_notify(NULL, 0, MPI_LONG, right, 0, 0, MPI_LONG, 1, l.w.win);
+    MPIX_Win_wait_notify_value(l.w.win, 1, 1);
+    copy_memory(l.seen.address, l.exposed.address, 8);
+    MPI_Win_unlock_all(l.w.win);
+    end_loop(&l, false);
+}
+
 TEST(without_a_helper_thread, .flavors = CREATE, .ranks = 2, .settings = "gpu gpu-two-hosts", .env = WITHOUT_THREAD)
 {
+    try_epochs(10, POOLED_CLOSED, ON_DEVICE, true);
     try_epochs(10, ON_DEVICE, ON_DEVICE, true);
     try_notified_puts(10);
 }
@@ -214,6 +280,24 @@ TEST(wrong_calls_change_nothing, .flavors = CREATE, ON_ONE_HOST)
     copy_memory(&result, word(&l.exposed, SUM), 8);
     CHECK_EQ(result, 0);
     end_loop(&l, true);
+}
+
+/* The stream waits for a counter that moves only at the end. */
+TEST(a_failed_gpu_ends_a_wait_for_its_stream, .flavors = CREATE, .ranks = 2, .settings = "gpu")
+{
+    struct memory exposed = new_memory(ON_DEVICE, 8);
+    struct window w = window_over(&exposed, 8);
+    MPI_Count value;
+    MPI_Win_set_errhandler(w.win, MPI_ERRORS_RETURN);
+    MPIX_Win_set_num_notify(w.win, MPI_INFO_NULL, 1);
+    MPIX_Win_wait_notify_stream(w.win, 0, 1, new_stream());
+    DRIVER(stand_in_settings)()->has_failed = true;
+    CHECK_ERROR(MPI_ERR_OTHER, MPIX_Win_reset_notify_value, w.win, 0, &value);
+    DRIVER(stand_in_settings)()->has_failed = false;
+    MPI_Win_lock_all(0, w.win);
+    MPIX_Put_notify(NULL, 0, MPI_LONG, me, 0, 0, MPI_LONG, 0, w.win);
+    MPI_Win_unlock_all(w.win);
+    close_window_over(&w, &exposed);
 }
 
 TEST(a_process_without_a_gpu_has_no_streams, .ranks = 2, .settings = "shm")

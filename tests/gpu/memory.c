@@ -94,14 +94,11 @@ int cuMemFree_v2(void *address)
 
 int cuMemFreeHost(void *address) { return cuMemFree_v2(address); }
 
-/* UCX registers what it likes, and no stream touches that. */
 int cuMemHostRegister_v2(void *address, size_t bytes, unsigned flags)
 {
-    enum { DEVICE_MAP = 2 };
     NEED_CONTEXT;
     LOCK;
     calls.registrations++;
-    if (!(flags & DEVICE_MAP)) return OK;
     if (find(address) || find((char *)address + bytes - 1)) return ALREADY_REGISTERED;
     return allocate(address, bytes, REGISTERED, -1) ? OK : NO_MEMORY;
 }
@@ -137,6 +134,7 @@ static bool has_context(const struct allocation *a) { return a && (a->kind < POO
 static void describe(void *answer, int attribute, const struct allocation *a)
 {
     enum { CONTEXT = 1, TYPE, ID = 7, IS_MANAGED, CAN_BE_SHARED = 10, START, BYTES, HANDLE_TYPES = 14, POOL = 17 };
+    enum { MAPPING_BYTES = 18, MAPPING_START };
     enum { ON_HOST = 1, ON_DEVICE };
     switch (attribute) {
     case CONTEXT: *(void **)answer = has_context(a) ? &primary_context : NULL; break;
@@ -145,7 +143,9 @@ static void describe(void *answer, int attribute, const struct allocation *a)
     case ID: *(uint64_t *)answer = a ? a->id : 0; break;
     case IS_MANAGED: *(int *)answer = a && a->kind == MANAGED; break;
     case CAN_BE_SHARED: *(int *)answer = a && a->kind == DEVICE; break;
+    case MAPPING_START:
     case START: *(void **)answer = a ? a->start : NULL; break;
+    case MAPPING_BYTES:
     case BYTES: *(size_t *)answer = a ? a->bytes : 0; break;
     case HANDLE_TYPES: *(uint64_t *)answer = 0; break;
     case POOL: *(void **)answer = a && a->kind == POOLED ? a->owner : NULL; break;
@@ -170,19 +170,19 @@ int cuPointerGetAttribute(void *answer, int attribute, void *address)
     return status == OK && !find(address) ? BAD_VALUE : status;
 }
 
+static void finish_fill(struct allocation *a)
+{
+    if (is_on_device(a) && a->has_fill) memset(a->alias, a->fill, a->bytes);
+    a->has_fill = false;
+}
+
 int cuPointerSetAttribute(const int *value, int attribute, void *address)
 {
     LOCK;
     struct allocation *a = find(address);
     if (a && !has_context(a)) return UNSUPPORTED;
-    if (a && attribute == SYNC_MEMOPS) a->is_synchronous = *value;
+    if (a && attribute == SYNC_MEMOPS) a->is_synchronous = *value, finish_fill(a);
     return OK;
-}
-
-static void finish_fill(struct allocation *a)
-{
-    if (is_on_device(a) && a->has_fill) memset(a->alias, a->fill, a->bytes);
-    a->has_fill = false;
 }
 
 void finish_fills(void)

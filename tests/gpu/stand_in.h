@@ -58,6 +58,7 @@ struct driver_calls stand_in_take_calls(void);
 struct driver_settings {
     void *next_address; /* the next allocation goes here */
     bool fails_queries, refuses_sharing;
+    bool has_failed;            /* as after a fault in a kernel, every wait and query says so */
     void (*before_close)(void); /* runs before another process's memory is closed */
     bool watches_handlers; /* count the copies that start inside ucp_worker_progress */
 };

@@ -109,6 +109,8 @@ int cuStreamCreate(void **stream, unsigned flags)
     return OK;
 }
 
+int cuStreamCreateWithPriority(void **stream, unsigned flags, int priority) { return cuStreamCreate(stream, flags); }
+
 /* Its work goes on. */
 int cuStreamDestroy_v2(void *stream) { return OK; }
 
@@ -122,6 +124,7 @@ int cuStreamSynchronize(void *stream)
 {
     MAY_WAIT;
     struct stream *s = stream_of(stream);
+    if (settings.has_failed) return ILLEGAL_ADDRESS;
     __atomic_fetch_add(&calls.waits, 1, __ATOMIC_RELAXED);
     if (s == &default_stream) finish_fills();
     return finish(s, __atomic_load_n(&s->enqueued, __ATOMIC_ACQUIRE)), OK;
@@ -131,6 +134,7 @@ int cuStreamQuery(void *stream)
 {
     MAY_WAIT;
     struct stream *s = stream_of(stream);
+    if (settings.has_failed) return ILLEGAL_ADDRESS;
     __atomic_fetch_add(&calls.queries, 1, __ATOMIC_RELAXED);
     pthread_mutex_lock(&s->mutex);
     const bool is_idle = s->done == s->enqueued;

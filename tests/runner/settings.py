@@ -109,7 +109,8 @@ SETTINGS = {
         with_gpu("gpu", ONE_HOST, f"{GPU_CASES}|{SAMPLE}", STAND_IN_ACTIVE="1"),
         with_gpu("gpu-no-cache", ONE_HOST, UCX_MEMTYPE_CACHE="n"),
         with_gpu("gpu-two-hosts", TWO_HOSTS),
-        with_gpu("gpu-rdma", TWO_HOSTS, **mca(osc_ucx_route="rdma")),
+        # UCX would otherwise open the other host's device memory as a neighbour's.
+        with_gpu("gpu-rdma", TWO_HOSTS, UCX_TLS="^cuda_ipc", **mca(osc_ucx_route="rdma")),
         # The software adapter cannot reach device memory, and neither can a UCX without its CUDA transports.
         with_gpu("gpu-soft-nic", SOFT_NIC, UCX_TLS="tcp,sm,self"),
         replace(ONE_HOST, name="real-gpu", ranks=(2,), only=GPU_CASES, needs=("nvidia-smi", "-L"), by_default=False),

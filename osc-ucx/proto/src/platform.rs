@@ -62,6 +62,8 @@ pub trait Platform: Waiter {
     /// [`Active::issue_posted`]: crate::epoch::Active::issue_posted
     fn note_kept_operation(&self) {}
 
+    /// Whether threads serve other ranks while this one is outside MPI.
+    fn has_helpers(&self) -> bool;
     /// Makes sure that a thread calls [`OnStream::serve`] until that finds no job. Returns false if there can be none.
     ///
     /// [`OnStream::serve`]: crate::epoch::OnStream::serve

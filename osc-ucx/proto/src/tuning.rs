@@ -50,6 +50,12 @@ impl Tuning {
     pub const DEVICE_START_NS: u64 = 200_000;
     /// After this long, queued work is completed even if the program never flushes it.
     pub const DEVICE_FINISH_NS: u64 = 100_000_000;
+    /// A rank that waits for its streams asks the GPU this often whether it has failed.
+    pub const FAULT_LOOK_NS: u64 = 100_000_000;
+    /// So many stagings may be in use at once: two pieces of an operation each way, and one for other ranks' operations.
+    pub const STAGINGS_AT_ONCE: usize = 5;
+    /// A stream call waits while the helper thread has so many jobs left. A GPU's own full queue could block that thread.
+    pub const MOST_HOST_JOBS: usize = 64;
     /// A rank inside MPI looks this often whether it should close a neighbour's device memory.
     pub const WITHDRAWAL_LOOK_NS: u64 = 20_000;
     /// A device's memory takes at least so much of the address space at a time.

@@ -22,7 +22,9 @@ unsafe impl MemoryPool for DevicePool {
     fn allocate(bytes: usize, alignment: usize) -> Option<u64> {
         let report = |error: &_| ompi_host::report(format_args!("MPI_Alloc_mem of {bytes} bytes: {error}"));
         let block = device::allocate(bytes, alignment).inspect_err(report).ok()?;
-        Some(DEVICE_BLOCKS.lock().entry(block.address()).or_insert(block).address())
+        let address = block.address();
+        DEVICE_BLOCKS.lock().insert(address, block);
+        Some(address)
     }
 
     fn free(block: u64) {

@@ -91,7 +91,8 @@ pub(super) fn serve_rings() -> usize {
 #[cold]
 fn close_withdrawn_memory() {
     static LAST_LOOK: AtomicU64 = AtomicU64::new(0);
-    if now().wrapping_sub(LAST_LOOK.load(Relaxed)) > Tuning::WITHDRAWAL_LOOK_NS {
+    // A close may wait for the streams, and they for a helper thread.
+    if now().wrapping_sub(LAST_LOOK.load(Relaxed)) > Tuning::WITHDRAWAL_LOOK_NS && !helpers::kept::is_issuing() {
         device::close_withdrawn();
         LAST_LOOK.store(now(), Relaxed);
     }

@@ -231,6 +231,10 @@ impl Platform for WindowPlatform {
         helpers::serve_kept_operations(self.parts[self.group.rank as usize].id);
     }
 
+    fn has_helpers(&self) -> bool {
+        !helpers::are_off()
+    }
+
     fn wake_stream_helper(&self) -> bool {
         helpers::serve_streams(self.parts[self.group.rank as usize].id)
     }

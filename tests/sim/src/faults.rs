@@ -254,7 +254,7 @@ pub const FAULTS: &[Fault] = faults! {
     "a call on one stream overtakes that on another" in "epoch/streams/timeline.rs":
         "if is_elsewhere &&" => "if false && is_elsewhere &&";
     "an unlock does not wait for a put on a stream" in "epoch/streams/timeline.rs":
-        "if is_put {" => "if is_put && false {";
+        "if is_access {" => "if is_access && false {";
 };
 
 fn repository() -> &'static Path {

@@ -14,6 +14,12 @@ use parking_lot::Mutex;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, Ordering::Relaxed};
 
+mod quick_flush {
+    pub const ALWAYS: u8 = 0;
+    pub const BY_OUTBOX: u8 = 1;
+    pub const NEVER: u8 = 2;
+}
+
 /// These flags share a byte, so that one look finds that a link has none of them.
 #[derive(Default)]
 pub(super) struct Extras(AtomicU8);
@@ -45,8 +51,8 @@ pub(crate) struct Link {
     pub access: AtomicState<Access>,
     /// The fast path may take the window lock.
     pub has_fast_lock: bool,
-    /// Every lock and operation is complete when its call returns. That ends with the first work for a GPU.
-    is_immediate: AtomicBool,
+    /// This says how the fast path can tell that a flush has nothing to do. The first work for a GPU ends that.
+    quick_flush: AtomicU8,
     /// A flush must look beyond the route: at operations that are kept for the post, or at the GPU.
     pub(super) extras: Extras,
     /// The link is on the window's list of targets that may be locked.
@@ -91,7 +97,7 @@ impl Link {
             unit: part.unit,
             access: AtomicState::default(),
             has_fast_lock: state.is_some() && matches!(route.lock_words(), LockWords::Cpu(_)),
-            is_immediate: is_immediate.into(),
+            quick_flush: if is_immediate { quick_flush::ALWAYS } else { quick_flush::BY_OUTBOX }.into(),
             extras: Extras::default(),
             may_be_locked: AtomicBool::new(false),
             rank,
@@ -113,9 +119,17 @@ impl Link {
         })
     }
 
+    /// Returns whether every lock and operation is complete when its call returns.
     #[inline(always)]
     pub fn is_immediate(&self) -> bool {
-        self.is_immediate.load(Relaxed)
+        self.quick_flush.load(Relaxed) == quick_flush::ALWAYS
+    }
+
+    /// Returns whether a flush has nothing to do. `is_outbox_idle` is asked where that depends on the outbox alone.
+    #[inline(always)]
+    pub fn needs_no_flush(&self, is_outbox_idle: impl FnOnce() -> bool) -> bool {
+        let way = self.quick_flush.load(Relaxed);
+        way == quick_flush::ALWAYS || way == quick_flush::BY_OUTBOX && is_outbox_idle()
     }
 
     #[inline(always)]
@@ -126,8 +140,8 @@ impl Link {
     /// Turns off the shortcuts that know nothing of a GPU's work.
     #[cold]
     pub(super) fn note_device(&self) {
-        if !self.uses_device() {
-            self.is_immediate.store(false, Relaxed);
+        if self.quick_flush.load(Relaxed) != quick_flush::NEVER || !self.uses_device() {
+            self.quick_flush.store(quick_flush::NEVER, Relaxed);
             self.extras.insert(Extras::DEVICE);
         }
     }

@@ -58,7 +58,7 @@ impl Passive<'_> {
         if let Some(link) = self.targets.links.get(rank).filter(|link| link.access.is(Access::BackingOut)) {
             self.back_out(link)?;
         }
-        self.check_locks_allowed()?;
+        self.prepare_to_lock()?;
         if let Err(error) = self.targets.check_no_group_epoch() {
             return self.lock_inside_lock_all(rank, kind, error);
         }
@@ -132,7 +132,7 @@ impl Passive<'_> {
 
     /// Implements `MPI_Win_lock_all`.
     pub fn lock_all(self, unchecked: bool) -> Result<()> {
-        self.check_locks_allowed()?;
+        self.prepare_to_lock()?;
         self.targets.check_no_access_epoch()?;
         self.targets.origin.tick();
         let mode = if unchecked { Mode::LockAllUnchecked } else { self.exclude_writers()? };
@@ -240,8 +240,12 @@ impl Passive<'_> {
         outcome
     }
 
+    /// Waits for an epoch that a stream has yet to end, and checks that locks are allowed.
     #[inline]
-    fn check_locks_allowed(self) -> Result<()> {
+    fn prepare_to_lock(self) -> Result<()> {
+        if self.targets.mode.is(Mode::ClosedOnStream) {
+            self.targets.finish_stream_accesses()?;
+        }
         if self.locks.are_forbidden.load(Relaxed) {
             self.targets
                 .origin

@@ -44,6 +44,8 @@ states! {
         Start = 2,
  /// `MPI_Win_start` has had `MPIX_MODE_STREAM`.
  StartOnStream = 4,
+ /// That epoch is closed, but its stream may not have got there. This keeps locks off the fast path.
+ ClosedOnStream = 6,
         Fence = 2 | OPEN,
         /// `MPI_Win_lock_all` is open in a window without gates, where it locks each target by itself.
         LockEach = 4 | OPEN | PASSIVE,

@@ -157,7 +157,7 @@ impl Targets {
     #[inline]
     pub(super) fn check_no_group_epoch(&self) -> Result<()> {
         match self.mode.get() {
-            Mode::Closed | Mode::Fence => Ok(()),
+            Mode::Closed | Mode::Fence | Mode::ClosedOnStream => Ok(()),
             Mode::Start | Mode::StartOnStream => Err(error!(Sync, "the epoch of MPI_Win_start is still open")),
             _ => Err(error!(Sync, "the epoch of MPI_Win_lock_all is still open")),
         }
@@ -178,8 +178,14 @@ impl Targets {
     #[cold]
     fn catch_up_on_extras(&self, link: &Link) -> Result<()> {
         self.issue_early(link);
-        let on_streams = self.streams.get().map_or(Ok(()), |streams| streams.await_puts(&self.origin));
+        let on_streams = self.finish_stream_accesses();
         on_streams.and(self.finish_jobs())
+    }
+
+    /// Waits until the streams have done their puts and their access epochs.
+    #[cold]
+    pub fn finish_stream_accesses(&self) -> Result<()> {
+        self.streams.get().map_or(Ok(()), |streams| streams.await_accesses(&self.origin))
     }
 
     /// Completes what is queued for the GPU, on all targets.
@@ -317,8 +323,9 @@ impl Targets {
     /// Returns whether the link must stay listed, and clears its mark if not. It looks again after clearing, so that
     /// another thread's operation either sees the cleared mark or is seen here.
     fn stays_touched(&self, link: &Link) -> bool {
-        let has_device_work =
-            || self.origin.unfinished_job().is_some() || self.streams.get().is_some_and(|streams| streams.has_puts());
+        let has_device_work = || {
+            self.origin.unfinished_job().is_some() || self.streams.get().is_some_and(|streams| streams.has_accesses())
+        };
         let is_busy = || link.route.is_busy() || link.uses_device() && has_device_work();
         is_busy() || {
             link.is_touched.store(false, SeqCst);

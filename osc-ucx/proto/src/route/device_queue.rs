@@ -9,7 +9,7 @@ use crate::step::{Cause, until};
 use crate::sync::State;
 use crate::transport::Wire;
 use crate::worklist::Task;
-use crate::{Error, Result, Tuning};
+use crate::{Error, Result, Tuning, error};
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -23,7 +23,7 @@ struct Work {
     /// The mappings that the batch uses. A dynamic window may drop its own meanwhile.
     areas: BTreeMap<u64, Area>,
     last_added_at: u64,
-    /// This waits for the next flush or request.
+    /// A GPU that has failed does no more work, so every later flush and request reports this.
     error: Option<Error>,
 }
 
@@ -103,7 +103,7 @@ impl DeviceQueue {
         true
     }
 
-    /// The number of the last job, if that is unfinished or an error is unreported.
+    /// The number of the last job, if that is unfinished or the GPU has failed.
     pub fn unfinished(&self) -> Option<u64> {
         let added = self.added.load(SeqCst);
         (self.finished.load(SeqCst) < added || self.has_error.load(SeqCst)).then_some(added)
@@ -118,8 +118,7 @@ impl DeviceQueue {
         if self.finished.load(SeqCst) < number && !self.run(&mut work) {
             return Ok(false);
         }
-        self.has_error.store(false, SeqCst);
-        work.error.take().map_or(Ok(true), Err)
+        work.error.as_ref().map_or(Ok(true), |cause| Err(error!(Other, "the GPU has failed: {cause}")))
     }
 
     /// Forgets what has not started. The buffers of a window that was never freed may be gone.

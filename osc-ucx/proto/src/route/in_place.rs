@@ -32,12 +32,6 @@ impl Mapping<'_> {
         }
     }
 
-    /// The operation as work for a GPU, if it is such, with the area that must outlive it.
-    pub fn job(&self, origin: &Origin, operation: &Operation) -> Result<Option<(Job, Option<Area>)>> {
-        let job = Job::plan(origin.device(), &self.check(origin, operation)?, operation);
-        Ok(job.map(|job| (job, self.area().cloned())))
-    }
-
     #[inline(always)]
     pub fn check<'a>(&'a self, origin: &'a Origin, operation: &'a Operation) -> Result<Checked<'a, Piece<'a>>> {
         let (at, piece, own) = (operation.target.at, operation.piece(), &origin.inbox.exposure);

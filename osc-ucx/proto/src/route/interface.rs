@@ -49,10 +49,9 @@ pub(crate) trait Data {
     /// Checks that all of an operation's range on a dynamic window is attached. It moves nothing, and its error is
     /// about this operation alone.
     fn check_attached<'a>(&'a self, origin: &'a Origin, operation: &'a Operation) -> Step<'a>;
-    /// The operation as work for this process's GPU, if that reaches the target and can do it. The area must outlive the
-    /// job. Nothing moves.
-    fn job<'a>(&'a self, _: &'a Origin, _: &'a Operation) -> Step<'a, Option<(Job, Option<Area>)>> {
-        Step::done(None)
+    /// The operation as work for this process's GPU, if that can do it and the target stays mapped as long as the route.
+    fn job(&self, _: &Origin, _: &Operation) -> Option<Job> {
+        None
     }
     /// Prepares notifications to the counters that the target has just set.
     fn open_counters(&self, origin: &Origin, place: &CounterPlace) -> Result<()>;

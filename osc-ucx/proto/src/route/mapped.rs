@@ -68,8 +68,9 @@ impl Data for MappedRoute {
         Step::Done(self.mapping().check(origin, operation).map(drop))
     }
 
-    fn job<'a>(&'a self, origin: &'a Origin, operation: &'a Operation) -> Step<'a, Option<(Job, Option<Area>)>> {
-        Step::Done(self.mapping().job(origin, operation))
+    fn job(&self, origin: &Origin, operation: &Operation) -> Option<Job> {
+        let mapping = Mapping::Window(self.memory.as_ref()?);
+        Job::plan(origin.device(), &mapping.check(origin, operation).ok()?, operation)
     }
 
     fn open_counters(&self, origin: &Origin, place: &CounterPlace) -> Result<()> {

@@ -14,7 +14,7 @@ use super::timing::is_ring_slower;
 use super::window_outbox::WindowOutbox;
 use crate::channel::{Destination, Intent, Level, Producer, Reach, RingSender, Ticket, cross_memory_cost};
 use crate::format::Flags;
-use crate::memory::{Area, Backing, Checked, Contiguous, Job, Remote};
+use crate::memory::{Area, Backing, Checked, Contiguous, Remote};
 use crate::policy::{RouteKind, is_open_to_cross_memory};
 use crate::protocol::{Epoch, Facts, Protocol, select};
 use crate::regions::{RecentMapping, Sharing};
@@ -253,14 +253,6 @@ impl Data for RingRoute {
             Memory::Fixed(_) => Step::done(()),
             Memory::Dynamic(regions) => regions.check_mapped(origin, &self.state, operation).map(drop),
         }
-    }
-
-    fn job<'a>(&'a self, origin: &'a Origin, operation: &'a Operation) -> Step<'a, Option<(Job, Option<Area>)>> {
-        let Memory::Dynamic(regions) = &self.memory else { return Step::done(None) };
-        regions.check_mapped(origin, &self.state, operation).then(|(_, sharing)| match sharing {
-            Sharing::Within(base, area) => Step::Done(Mapping::Region(base, area).job(origin, operation)),
-            Sharing::Apart | Sharing::Across => Step::done(None),
-        })
     }
 
     fn open_counters(&self, origin: &Origin, place: &CounterPlace) -> Result<()> {

@@ -14,7 +14,7 @@ impl Fast<'_> {
             .targets
             .links
             .get(rank)
-            .is_some_and(|link| (link.is_immediate() || self.is_idle(link)) && self.0.targets.is_locked(link))
+            .is_some_and(|link| link.needs_no_flush(|| self.is_idle(link)) && self.0.targets.is_locked(link))
             && self.end_flush(is_remote)
     }
 
@@ -22,7 +22,6 @@ impl Fast<'_> {
     #[inline(always)]
     fn is_idle(self, link: &Link) -> bool {
         (!self.0.targets.mode.is(Mode::LockEach) || link.access.is(Access::Shared))
-            && !link.uses_device()
             && link
                 .outbox
                 .as_ref()
@@ -102,7 +101,7 @@ impl Fast<'_> {
         let Some(link) = self.0.targets.links.get(rank) else { return false };
         let kind = match () {
             () if !self.0.targets.mode.is(Mode::Closed) || self.0.locks.pending.any() => return false,
-            () if !link.is_immediate() && !self.is_idle(link) => return false,
+            () if !link.needs_no_flush(|| self.is_idle(link)) => return false,
             () if link.access.is(Access::Exclusive) => LockKind::Exclusive,
             () if link.access.is(Access::Shared) => LockKind::Shared,
             () => return link.access.is(Access::Leased) && self.unlock_leased(link),

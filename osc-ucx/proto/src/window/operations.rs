@@ -27,6 +27,10 @@ impl Window {
             // No later call is bound to complete the operation.
             Admission::OutsideEpoch => return targets.transfer_now(link, operation),
         }
+        // A notification also stands for the puts that streams have yet to do.
+        if operation.counter.is_some() && link.uses_device() {
+            targets.finish_stream_accesses()?;
+        }
         let issued = origin.run(link.issue(origin, operation, targets.epoch(link)));
         targets.touch(link);
         issued

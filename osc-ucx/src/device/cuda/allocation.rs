@@ -1,7 +1,7 @@
 //! Device memory for `MPI_Win_allocate` and `MPI_Alloc_mem`.
 
 use super::driver::Cuda;
-use super::gpu::OnDrop;
+
 use crate::device::maker::Maker;
 use osc_proto::memory::{Area, Backing};
 use osc_proto::{Error, Result, error};
@@ -30,7 +30,8 @@ impl Cuda {
         // SAFETY: the address is an output, and is freed once no area has the owner.
         let owner = unsafe {
             (self.api.allocate)(&mut base, room).check("cuMemAlloc")?;
-            OnDrop(move || _ = self.enter(context).map(|_current| (self.api.free)(base)))
+            // What is left at the end of MPI belongs to windows that were never freed, and neighbours may have it open.
+            self.on_drop(context, move |api| _ = (!ompi_host::is_finalized()).then(|| (api.free)(base)))
         };
         self.kind_at(base)?;
         let start = base.next_multiple_of(alignment.max(1) as u64);

@@ -15,6 +15,7 @@ impl Status {
     pub const SUCCESS: Self = Self(0);
     pub const NOT_INITIALIZED: Self = Self(3);
     pub const NOT_READY: Self = Self(600);
+    pub const ALREADY_REGISTERED: Self = Self(712);
     const NOT_SUPPORTED: Self = Self(801);
 
     pub fn check(self, call: &str) -> Result<()> {
@@ -32,6 +33,8 @@ pub const MEMORY_TYPE_DEVICE: c_uint = 2;
 /// The driver tells from the address where the memory is.
 pub const MEMORY_TYPE_UNIFIED: c_uint = 4;
 pub const STREAM_NON_BLOCKING: c_uint = 1;
+/// The driver takes this for the highest priority that it has.
+pub const URGENT: c_int = -100;
 pub const LAZY_ENABLE_PEER_ACCESS: c_uint = 1;
 pub const ACCESS_IN_STREAM_ORDER: c_uint = 1;
 pub const CONTEXT_MAP_HOST: c_uint = 0x08;
@@ -53,6 +56,8 @@ pub mod attribute {
     pub const RANGE_START: c_int = 11;
     pub const RANGE_SIZE: c_int = 12;
     pub const POOL: c_int = 17;
+    pub const MAPPING_SIZE: c_int = 18;
+    pub const MAPPING_START: c_int = 19;
 }
 
 /// A `CUipcMemHandle` or a `CUmemPoolPtrExportData`: names an allocation to other processes of the host.
@@ -165,6 +170,7 @@ functions! {
         register = "cuMemHostRegister_v2": fn(u64, usize, c_uint);
         unregister = "cuMemHostUnregister": fn(u64);
         registered_address = "cuMemHostGetDevicePointer_v2": fn(*mut u64, u64, c_uint);
+        create_urgent_stream = "cuStreamCreateWithPriority": fn(*mut Stream, c_uint, c_int);
         stream_context = "cuStreamGetCtx": fn(Stream, *mut Context);
         query_stream = "cuStreamQuery": fn(Stream);
         is_capturing = "cuStreamIsCapturing": fn(Stream, *mut c_int);

@@ -3,6 +3,7 @@
 use super::api::{self, Api, Context, Status};
 use super::driver::Cuda;
 use osc_proto::{Result, error};
+use std::any::Any;
 use std::ffi::c_int;
 use std::marker::PhantomData;
 use std::sync::OnceLock;
@@ -62,6 +63,19 @@ impl Cuda {
         unsafe { (self.api.push_context)(context) }.check("cuCtxPushCurrent")?;
         current.has_context = true;
         Ok(current)
+    }
+
+    /// Has `undo` run in `context` when the result is dropped, unless a reset of the device has undone everything.
+    pub(super) fn on_drop(
+        &'static self,
+        context: Context,
+        undo: impl FnOnce(&'static Api) + Send + Sync + 'static,
+    ) -> impl Any + Send + Sync {
+        scopeguard::guard(self.identity_of(context), move |identity| {
+            if let (true, Ok(_current)) = (self.identity_of(context) == identity, self.enter(context)) {
+                undo(&self.api);
+            }
+        })
     }
 
     pub(super) fn thread_context(&self) -> Option<Context> {

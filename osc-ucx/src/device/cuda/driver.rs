@@ -22,7 +22,7 @@ pub struct Cuda {
     /// The end of each mapping of another process's memory, by its start, and the context that has opened it. The
     /// driver would name the owner's GPU instead.
     pub(super) opened: RwLock<BTreeMap<u64, (u64, Context)>>,
-    /// By context and its identity, which differs after a reset of the device.
+    /// By context and its identity.
     gpus: Mutex<BTreeMap<(Context, u64), Arc<CudaGpu>>>,
 }
 
@@ -43,26 +43,24 @@ impl Cuda {
         (status == Status::SUCCESS).then(|| answer.into())
     }
 
-    /// `cudaMemcpy` and `cudaMemset` can return before they are complete, and our stream does not wait for them. This
-    /// marks the allocation so that they no longer do, and waits once for those that came before. Memory of pools and of
-    /// `cuMemCreate` cannot be marked, so its whole context is. Before CUDA 12.1 that fails too, and every call waits.
+    /// `cudaMemcpy` and `cudaMemset` can return before they are complete, and our stream does not wait for them. Marking
+    /// the allocation waits for those that came before, and makes later ones complete. Memory of pools and of `cuMemCreate`
+    /// cannot be marked, so its whole context is. Before CUDA 12.1 that fails too, and every call waits.
     fn settle(&'static self, address: u64, context: Context) -> Result<()> {
         if self.attribute::<u32>(attribute::SYNC_MEMOPS, address).is_some_and(|is_marked| is_marked != 0) {
             return Ok(());
         }
-        // Loading its kernels can wait for the program's, so that is done now, when those must have ended anyway.
-        self.gpu(context)?;
-        let (_current, mut flags) = (self.enter(context)?, 0);
+        // Loading the kernels may wait for the program's. So it comes with the first memory, and not on a helper thread.
+        let (_current, mut flags) = (self.gpu(context)?.enter()?, 0);
         // SAFETY: the attribute is a flag, the address is device memory, and stream 0 is the context's default one.
         unsafe {
+            let is_marked = (self.api.set_attribute)(&1, attribute::SYNC_MEMOPS, address) == Status::SUCCESS;
             let has_flags = (self.api.get_flags)(&mut flags) == Status::SUCCESS;
-            if flags & api::CONTEXT_SYNC_MEMOPS != 0 {
+            if is_marked || flags & api::CONTEXT_SYNC_MEMOPS != 0 {
                 return Ok(());
             }
             (self.api.await_stream)(0).check("cuStreamSynchronize")?;
-            if (self.api.set_attribute)(&1, attribute::SYNC_MEMOPS, address) != Status::SUCCESS && has_flags {
-                _ = (self.api.set_flags)(flags & !api::CONTEXT_MAP_HOST | api::CONTEXT_SYNC_MEMOPS);
-            }
+            _ = has_flags.then(|| (self.api.set_flags)(flags & !api::CONTEXT_MAP_HOST | api::CONTEXT_SYNC_MEMOPS));
         }
         Ok(())
     }
@@ -106,17 +104,30 @@ impl Cuda {
         if let Some((end, context)) = opened.filter(|&(end, _)| address < end) {
             return Some((context, end));
         }
-        let (context, mut start, mut bytes) = (self.describe(address).ok()?.1?, 0u64, 0u64);
-        let (wanted, answers) = ([attribute::RANGE_START, attribute::RANGE_SIZE], [&raw mut start, &raw mut bytes]);
-        // SAFETY: as in `attribute`.
-        _ = unsafe { (self.api.get_attributes)(2, wanted.as_ptr(), answers.as_ptr().cast(), address) };
-        Some((context, start.saturating_add(bytes)))
+        let context = self.describe(address).ok()?.1?;
+        // For `cuMemCreate`, the range is the whole reservation, whose mappings may be of several GPUs.
+        let ends =
+            [[attribute::RANGE_START, attribute::RANGE_SIZE], [attribute::MAPPING_START, attribute::MAPPING_SIZE]];
+        let end = |wanted: &[c_int; 2]| {
+            let (mut start, mut bytes) = (0u64, 0u64);
+            let answers = [(&raw mut start).cast(), (&raw mut bytes).cast()];
+            // SAFETY: as in `attribute`.
+            _ = unsafe { (self.api.get_attributes)(2, wanted.as_ptr(), answers.as_ptr(), address) };
+            Some(start.saturating_add(bytes)).filter(|&end| end > address)
+        };
+        Some((context, ends.iter().filter_map(end).min().unwrap_or(0)))
+    }
+
+    /// It differs after a reset of the device. Before CUDA 12 it is always zero.
+    pub(super) fn identity_of(&self, context: Context) -> u64 {
+        let mut identity = 0;
+        // SAFETY: the driver checks the context, and the identity is an output.
+        _ = unsafe { (self.api.context_id)(context, &mut identity) };
+        identity
     }
 
     pub(super) fn gpu(&'static self, context: Context) -> Result<Arc<CudaGpu>> {
-        let mut identity = 0;
-        // SAFETY: the context is live. Before CUDA 12 the call fails, and the identity stays zero.
-        _ = unsafe { (self.api.context_id)(context, &mut identity) };
+        let identity = self.identity_of(context);
         let mut gpus = self.gpus.lock();
         match gpus.get(&(context, identity)) {
             Some(gpu) => Ok(gpu.clone()),

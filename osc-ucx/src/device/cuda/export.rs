@@ -96,8 +96,8 @@ impl Cuda {
         unsafe {
             if pool != 0 {
                 export.way = BY_POOL;
-                (self.api.export_pointer)(&mut export.handle, base).check("cuMemPoolExportPointer")?;
                 exported.add_file(size, |file| (self.api.export_pool)(file, pool, api::HANDLE_TYPE_DESCRIPTOR, 0))?;
+                (self.api.export_pointer)(&mut exported.export.handle, base).check("cuMemPoolExportPointer")?;
             } else if (self.api.get_handle)(&mut export.handle, base) == Status::SUCCESS {
                 export.way = BY_HANDLE;
             } else {

@@ -7,12 +7,15 @@ use super::kernels::{self, Kernels};
 use osc_proto::memory::{Area, Backing, Gpu, Pinned, Rectangle, SharedWords, Stream, WordStep};
 use osc_proto::{Action, Result, Tuning};
 use parking_lot::Mutex;
+use std::any::Any;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Once};
 
 /// From this width on, a row is worth a copy of its own. That runs beside the program's kernels, and needs none of the
 /// GPU's cores.
 const WIDE_BYTES: usize = 32 << 10;
+/// So many narrow rows are copied that way too.
+const FEW_ROWS: usize = 4;
 
 pub struct CudaGpu {
     cuda: &'static Cuda,
@@ -24,27 +27,22 @@ pub struct CudaGpu {
     has_word_steps: bool,
 }
 
-/// Runs a call of the driver when it is dropped.
-pub(super) struct OnDrop<F: FnMut()>(pub F);
-
-impl<F: FnMut()> Drop for OnDrop<F> {
-    fn drop(&mut self) {
-        self.0();
-    }
-}
-
 impl CudaGpu {
     pub fn open(cuda: &'static Cuda, context: Context) -> Result<Self> {
         let (_current, mut stream) = (cuda.enter(context)?, 0);
         // SAFETY: the stream is an output, and is never destroyed.
         let stream = unsafe {
-            (cuda.api.create_stream)(&mut stream, api::STREAM_NON_BLOCKING).check("cuStreamCreate")?;
+            if (cuda.api.create_urgent_stream)(&mut stream, api::STREAM_NON_BLOCKING, api::URGENT) != Status::SUCCESS {
+                (cuda.api.create_stream)(&mut stream, api::STREAM_NON_BLOCKING).check("cuStreamCreate")?;
+            }
             Stream::new(stream)
         };
         let mut gpu =
             Self { cuda, context, stream, spare_stagings: Arc::default(), kernels: None, has_word_steps: false };
         if let Ok(staging) = gpu.staging() {
-            gpu.has_word_steps = gpu.try_word_steps(&staging).is_ok_and(|works| works);
+            // With one queue to the GPU, a stream that waits for a helper thread would block that thread's own work.
+            let has_one_queue = std::env::var_os("CUDA_DEVICE_MAX_CONNECTIONS").is_some_and(|count| count == "1");
+            gpu.has_word_steps = !has_one_queue && gpu.try_word_steps(&staging).is_ok_and(|works| works);
             gpu.kernels = Kernels::load(&cuda.api, stream.handle(), &staging).inspect_err(warn_of_kernels).ok();
         }
         Ok(gpu)
@@ -96,7 +94,7 @@ unsafe impl Gpu for CudaGpu {
             unsafe { (cuda.api.allocate_pinned)(&mut address, Tuning::STAGE_BYTES) }.check("cuMemAllocHost")?;
         }
         // Freeing pinned memory waits for all streams, and a stream may be waiting for this thread. So all is kept.
-        let owner = OnDrop(move || spare.lock().push(address));
+        let owner = scopeguard::guard(address, move |address| spare.lock().push(address));
         // SAFETY: the memory is never freed, and has no other user until its owner is dropped.
         Ok(unsafe { Area::new(address as _, Tuning::STAGE_BYTES, Backing::Driver, Some(Arc::new(owner))) })
     }
@@ -105,7 +103,7 @@ unsafe impl Gpu for CudaGpu {
         let (_current, stream, joined) = (self.enter()?, stream.handle(), rectangles.iter().map(|it| it.joined()));
         let is_for_kernel = |it: &Rectangle| action != Action::Put || self.has_kernels() && it.width < WIDE_BYTES;
         let (mut for_kernel, mut for_driver): (Vec<_>, Vec<_>) = joined.partition(is_for_kernel);
-        if action == Action::Put && matches!(for_kernel[..], [Rectangle { rows: 1, .. }]) {
+        if action == Action::Put && for_kernel.iter().map(|it| it.rows).sum::<usize>() <= FEW_ROWS {
             for_driver.append(&mut for_kernel);
         }
         // SAFETY: as the caller promises. The context is current.
@@ -135,12 +133,15 @@ unsafe impl Gpu for CudaGpu {
         let (_current, mut address) = (self.enter().ok().filter(|_| self.has_word_steps)?, 0);
         // SAFETY: the registration keeps the words mapped, and the address is an output.
         unsafe {
-            (cuda.api.register)(first, 8 * words.len(), api::REGISTER_PORTABLE_AND_MAPPED)
-                .check("cuMemHostRegister")
-                .ok()?;
-            let registration = Box::new(OnDrop(move || {
-                _ = cuda.enter(context).map(|_current| (cuda.api.unregister)(kept.as_ptr() as u64));
-            }));
+            // UCX registers what the adapter reaches, and keeps it so for longer than the window's streams use it.
+            let registration: Box<dyn Any + Send + Sync> =
+                match (cuda.api.register)(first, 8 * words.len(), api::REGISTER_PORTABLE_AND_MAPPED) {
+                    Status::SUCCESS => {
+                        Box::new(cuda.on_drop(context, move |api| _ = (api.unregister)(kept.as_ptr() as u64)))
+                    }
+                    Status::ALREADY_REGISTERED => Box::new(kept),
+                    _ => return None,
+                };
             ((cuda.api.registered_address)(&mut address, first, 0) == Status::SUCCESS)
                 .then_some(Pinned { address, registration })
         }

@@ -3,7 +3,7 @@
 use super::api::{self, Access, Context};
 use super::driver::Cuda;
 use super::export::{BY_CHUNKS, BY_HANDLE, BY_POOL, Export, File};
-use super::gpu::OnDrop;
+
 use osc_proto::{Result, error};
 use parking_lot::Mutex;
 use std::any::Any;
@@ -71,16 +71,16 @@ impl Cuda {
 }
 
 impl Opening<'_> {
-    fn opened(&self, value: u64, mut close: impl FnMut(&'static api::Api) + Send + Sync + 'static) -> Opened {
-        let (cuda, context) = (self.cuda, self.context);
-        Opened { value, _close: Box::new(OnDrop(move || _ = cuda.enter(context).map(|_current| close(&cuda.api)))) }
+    fn opened(&self, value: u64, close: impl FnOnce(&'static api::Api) + Send + Sync + 'static) -> Opened {
+        Opened { value, _close: Box::new(self.cuda.on_drop(self.context, close)) }
     }
 
-    fn mapping(&self, base: u64, mut close: impl FnMut(&'static api::Api) + Send + Sync + 'static) -> Opened {
+    fn mapping(&self, base: u64, close: impl FnOnce(&'static api::Api) + Send + Sync + 'static) -> Opened {
         let cuda = self.cuda;
         cuda.opened.write().insert(base, (base + self.export.allocated_bytes, self.context));
+        let listed = scopeguard::guard(base, |base| _ = cuda.opened.write().remove(&base));
         self.opened(base, move |api| {
-            cuda.opened.write().remove(&base);
+            drop(listed);
             close(api);
         })
     }

@@ -12,11 +12,12 @@ use std::time::Duration;
 pub(super) fn spawn(window: u32) -> std::io::Result<Thread> {
     let mut busy_at = now();
     let step = move || {
-        let serve = || registry::window(window).map_or(Helper::Idle, |found| found.window().on_stream().serve_now());
+        let serve =
+            || registry::window(window).map_or(Ok(Helper::Idle), |found| found.window().on_stream().serve_now());
         let context = context_for_ucx();
         let found = kept::outside_mpi(serve);
         drop(context);
-        match found {
+        match found.unwrap_or_else(|error| ompi_host::abort(format_args!("a call on a stream has failed: {error}"))) {
             Helper::Served => {}
             // A stream cannot wake a thread, so this one looks.
             Helper::Early if now() - busy_at < Tuning::STREAM_SPIN_NS => return std::thread::yield_now(),

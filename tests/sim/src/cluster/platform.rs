@@ -133,6 +133,10 @@ impl Platform for Services {
         self.map_region(location, bytes)
     }
 
+    fn has_helpers(&self) -> bool {
+        cluster().machine.progress_thread
+    }
+
     fn wake_stream_helper(&self) -> bool {
         cluster().wake_stream_helper(self.rank, self.window)
     }

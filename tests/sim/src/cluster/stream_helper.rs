@@ -25,7 +25,7 @@ impl Cluster {
                 Step::Done(Ok(Helper::Idle)) => _ = process.stream_helpers.borrow_mut().remove(&index),
                 Step::Done(Ok(Helper::Early)) => cluster.help_later(rank, index, None, idle_turns + 1),
                 Step::Done(served) => {
-                    served.expect("a job keeps its error");
+                    served.expect("no job fails");
                     Seen::HostJob.note();
                     cluster.help_later(rank, index, None, 0);
                 }

@@ -55,14 +55,13 @@ impl OnStream<'_> {
         if let Action::CompareSwap(_) = operation.action {
             return Err(error!(Sync, "a compare-and-swap reads its operands at once, so it cannot wait for a stream"));
         }
-        let recorded = self.plan(link, operation.clone())?;
-        self.streams().map(|streams| streams.recorded.lock().push(recorded))
+        self.streams().map(|streams| streams.recorded.lock().push(self.plan(link, operation.clone())))
     }
 
-    pub(super) fn plan(self, link: &Link, operation: Operation) -> Result<Recorded> {
-        let origin = self.origin();
-        let job = if operation.range.is_empty() { None } else { origin.run(link.route.job(origin, &operation))? };
-        Ok(Recorded { rank: link.rank, operation, job: job.filter(|_| self.seat(link.rank).is_some()) })
+    pub(super) fn plan(self, link: &Link, operation: Operation) -> Recorded {
+        let may_be_direct = !operation.range.is_empty() && self.seat(link.rank).is_some();
+        let job = may_be_direct.then(|| link.route.job(self.origin(), &operation)).flatten();
+        Recorded { rank: link.rank, operation, job }
     }
 
     /// Implements `MPIX_Win_complete_stream`.
@@ -78,9 +77,9 @@ impl OnStream<'_> {
             call.open(Owner::Streams(rank), || self.words_of(rank, is_posted))?;
         }
         targets.links_to(&ranks).for_each(|link| link.access.set(Access::Closed));
-        targets.mode.set(Mode::Closed);
+        targets.mode.set(Mode::ClosedOnStream);
         let recorded = std::mem::take(&mut *call.streams.recorded.lock());
-        call.run(false, |call| {
+        call.run(true, |call| {
             self.await_each(call, &near, stream::POSTS)?;
             let operations = call.copy(recorded)?;
             if !operations.is_empty() || !far.is_empty() {
@@ -104,7 +103,8 @@ impl OnStream<'_> {
         call.run(false, |call| {
             self.await_each(call, &near, stream::COMPLETES)?;
             if far.is_empty() { Ok(()) } else { call.on_host(HostJob::Wait { far_origins: far, completes }) }
-        })
+        })?;
+        self.stay_if_alone()
     }
 
     fn split(self, ranks: &[u32]) -> Split {

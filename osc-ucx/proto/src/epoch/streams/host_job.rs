@@ -60,6 +60,8 @@ pub enum Helper {
 
 impl<'a> OnStream<'a> {
     /// Does the next host job, if its stream has got there. One thread at a time may call it.
+    ///
+    /// An error must end the job: a signal or a notification is lost, for which streams would wait for ever.
     pub fn serve(self) -> Step<'a, Helper> {
         let Some(streams) = self.0.targets.streams.get() else { return Step::done(Helper::Idle) };
         let (mut jobs, done) = (streams.jobs.lock(), streams.words[stream::DONE].load(Relaxed));
@@ -68,8 +70,10 @@ impl<'a> OnStream<'a> {
         }
         let Some(job) = jobs.pop_front() else { return Step::done(Helper::Idle) };
         Step::later(to_its_end(async move {
-            if let Err(error) = self.perform(job).await {
-                streams.error.lock().get_or_insert(error);
+            let sends_signals_anyway = matches!(job, HostJob::Access { .. });
+            match self.perform(job).await {
+                Err(error) if sends_signals_anyway => _ = streams.error.lock().get_or_insert(error),
+                outcome => outcome?,
             }
             streams.words[stream::DONE].store(done + 1, SeqCst);
             Ok(Helper::Served)
@@ -77,8 +81,8 @@ impl<'a> OnStream<'a> {
     }
 
     /// Does the same for a thread that may wait.
-    pub fn serve_now(self) -> Helper {
-        self.origin().run(self.serve()).expect("a job's error is kept for the program")
+    pub fn serve_now(self) -> Result<Helper> {
+        self.origin().run(self.serve())
     }
 
     async fn await_that(self, is_so: impl Fn() -> bool) {

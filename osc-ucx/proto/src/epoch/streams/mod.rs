@@ -15,34 +15,36 @@ mod timeline;
 pub use host_job::Helper;
 
 use super::active::Active;
-use crate::memory::{Area, Job, Registration, SharedWords};
+use crate::memory::{Gpu, Job, Registration, SharedWords};
 use crate::route::Origin;
 use crate::step::Cause;
 use crate::sync::word::{self, stream};
-use crate::{Error, Operation, Result};
+use crate::{Error, Operation, Result, Tuning};
 use host_job::HostJob;
 use parking_lot::Mutex;
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering::*};
+use std::sync::{Arc, OnceLock};
 use timeline::Timeline;
 
 /// An operation that waits for its stream.
 struct Recorded {
     rank: u32,
     operation: Operation,
-    /// Some if the GPU can do it, with the area that must outlive it.
-    job: Option<(Job, Option<Area>)>,
+    /// Some if the GPU can do it. On a dynamic window it never can: the target may attach the memory anew before it posts.
+    job: Option<Job>,
 }
 
 /// A window keeps this from its first stream call on.
 pub(crate) struct Streams {
     /// Only the calls use this, one at a time. It comes first, so that words are unpinned before they are freed.
     timeline: Mutex<Timeline>,
+    gpu: OnceLock<Arc<dyn Gpu>>,
     words: SharedWords,
     memory: Registration,
-    /// These are the numbers of the last call, and of the last that was a put.
+    /// These are the numbers of the last call, and of the last that has accessed a target.
     last_call: AtomicU64,
-    last_put: AtomicU64,
+    last_access: AtomicU64,
     /// These are the operations of the open access epoch.
     recorded: Mutex<Vec<Recorded>>,
     /// The helper thread has yet to begin these.
@@ -55,8 +57,8 @@ impl Streams {
     fn new(origin: &Origin) -> Result<Self> {
         let memory =
             origin.platform.allocate_counters(stream::POSTS + stream::PER_SEAT * origin.platform.topology().seats())?;
-        let (timeline, last_call, last_put, recorded, jobs, error) = Default::default();
-        Ok(Self { timeline, words: memory.area.words(), memory, last_call, last_put, recorded, jobs, error })
+        let (timeline, gpu, last_call, last_access, recorded, jobs, error) = Default::default();
+        Ok(Self { timeline, gpu, words: memory.area.words(), memory, last_call, last_access, recorded, jobs, error })
     }
 
     /// Tells the ranks of the host where the words are.
@@ -72,7 +74,16 @@ impl Streams {
     }
 
     fn await_call(&self, origin: &Origin, number: u64) -> Result<()> {
-        origin.wait(Cause::Stream, None, || self.passed() >= number);
+        let mut next_look = None;
+        origin.try_wait(Cause::Stream, None, || {
+            // After a kernel's fault no stream moves again, and any query of the GPU says so.
+            let now = origin.wire().now();
+            if let Some(gpu) = self.gpu.get().filter(|_| now >= *next_look.get_or_insert(now + Tuning::FAULT_LOOK_NS)) {
+                next_look = None;
+                gpu.is_idle(gpu.own_stream())?;
+            }
+            Ok(self.passed() >= number)
+        })?;
         self.take_error()
     }
 
@@ -85,12 +96,12 @@ impl Streams {
         self.await_call(origin, self.last_call.load(SeqCst))
     }
 
-    pub fn await_puts(&self, origin: &Origin) -> Result<()> {
-        self.await_call(origin, self.last_put.load(SeqCst))
+    pub fn await_accesses(&self, origin: &Origin) -> Result<()> {
+        self.await_call(origin, self.last_access.load(SeqCst))
     }
 
-    pub fn has_puts(&self) -> bool {
-        self.passed() < self.last_put.load(SeqCst)
+    pub fn has_accesses(&self) -> bool {
+        self.passed() < self.last_access.load(SeqCst)
     }
 
     /// Takes back what the last call has recorded. A get-accumulate can record the end of its range first.
@@ -98,6 +109,15 @@ impl Streams {
         let mut recorded = self.recorded.lock();
         recorded.pop();
         recorded.pop_if(|earlier| earlier.operation.range.start != 0);
+    }
+}
+
+impl Drop for Streams {
+    /// The streams of a window that was never freed may still use the words.
+    fn drop(&mut self) {
+        if self.passed() < *self.last_call.get_mut() {
+            std::mem::forget(std::mem::take(self.timeline.get_mut()));
+        }
     }
 }
 
@@ -138,10 +158,16 @@ impl<'a> OnStream<'a> {
         self.0.targets.finish_streams()
     }
 
-    /// Does the same, and then lets go of other ranks' memory.
+    /// Follows a call that waits for other ranks. They may need this rank's CPU first, while the program waits for its
+    /// stream outside MPI. Without helper threads, the call therefore waits itself.
+    fn stay_if_alone(self) -> Result<()> {
+        if self.origin().platform.has_helpers() { Ok(()) } else { self.finish() }
+    }
+
+    /// Does the same as [`Self::finish`], and then lets go of other ranks' memory.
     pub(crate) fn unpin(self) -> Result<()> {
         let outcome = self.finish();
-        if let Some(streams) = self.0.targets.streams.get() {
+        if let Some(streams) = self.0.targets.streams.get().filter(|it| it.passed() >= it.last_call.load(SeqCst)) {
             streams.recorded.lock().clear();
             *streams.timeline.lock() = Timeline::default();
         }

@@ -15,7 +15,10 @@ impl OnStream<'_> {
         let mut call = Call::begin(self, stream)?;
         let word = self.seat(link.rank).and(self.seat(origin.rank())).zip(operation.counter);
         let word = word.and_then(|(seat, counter)| origin.counter_layout().stream_word(counter, seat));
-        let recorded = self.plan(link, operation)?;
+        if origin.plan.is_dynamic() && !operation.range.is_empty() {
+            origin.run(link.route.check_attached(origin, &operation))?;
+        }
+        let recorded = self.plan(link, operation);
         let direct = word.zip(link.route.counters()).filter(|_| call.can_copy(&recorded));
         let owner = Owner::Counters(link.rank);
         if let Some((_, counters)) = &direct {
@@ -33,7 +36,8 @@ impl OnStream<'_> {
     }
 
     pub(crate) fn await_counter(self, all: NotifyCounters, counter: u32, least: u64, stream: Stream) -> Result<()> {
-        Call::begin(self, stream)?.run(false, |call| call.await_counter(all, counter, least))
+        Call::begin(self, stream)?.run(false, |call| call.await_counter(all, counter, least))?;
+        self.stay_if_alone()
     }
 
     /// All ranks' counters are about to go. The streams have passed all calls.

@@ -2,15 +2,15 @@
 
 use super::host_job::HostJob;
 use super::{OnStream, Recorded, Streams};
-use crate::memory::{Area, Gpu, Pinned, SharedWords, Stream, WordStep, is_same_gpu};
+use crate::memory::{Gpu, Pinned, SharedWords, Stream, WordStep, is_same_gpu};
 use crate::protocol::Protocol;
 use crate::step::{Cause, Step};
 use crate::sync::NotifyCounters;
 use crate::sync::word::stream;
 use crate::thread_id::ThreadId;
-use crate::{Action, Error, Operation, Result, error};
+use crate::{Action, Error, Operation, Result, Tuning, error};
 use parking_lot::MutexGuard;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
@@ -32,13 +32,10 @@ struct Words {
 
 #[derive(Default)]
 pub(super) struct Timeline {
-    gpu: Option<Arc<dyn Gpu>>,
     words: BTreeMap<Owner, Words>,
     /// The same handle can name another stream on another thread.
     last_stream: Option<(Stream, ThreadId)>,
     has_helper: Option<bool>,
-    /// The mappings that streams use, each with the number of its last call.
-    areas: VecDeque<(u64, Area)>,
 }
 
 impl Timeline {
@@ -64,13 +61,11 @@ impl<'a> Call<'a> {
         let device = origin.inbox.exposure.device.as_ref();
         let gpu = device.ok_or_else(|| error!(Unsupported, "this process has no GPU"))?.gpu_of(stream)?;
         let streams = window.streams()?;
-        let mut timeline = origin.wait_for(Cause::Stream, None, || streams.timeline.try_lock());
-        if !is_same_gpu(timeline.gpu.get_or_insert_with(|| gpu.clone()), &gpu) {
+        let timeline = origin.wait_for(Cause::Stream, None, || streams.timeline.try_lock());
+        if !is_same_gpu(streams.gpu.get_or_init(|| gpu.clone()), &gpu) {
             return Err(error!(Argument, "the stream is of another GPU than the window's earlier streams"));
         }
-        while timeline.areas.front().is_some_and(|&(number, _)| number <= streams.passed()) {
-            timeline.areas.pop_front();
-        }
+
         let mut call = Self { window, streams, timeline, gpu, stream, outcome: Ok(()) };
         call.open(call.own(), || Ok(streams.words.clone()))?;
         Ok(call)
@@ -93,7 +88,7 @@ impl<'a> Call<'a> {
 
     /// Enqueues `steps` behind the window's earlier calls. Other ranks count on every
     /// step, so a failure to enqueue one ends the job.
-    pub fn run(mut self, is_put: bool, steps: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+    pub fn run(mut self, is_access: bool, steps: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         let earlier = self.streams.last_call.load(SeqCst);
         let enqueue = |call: &mut Self| {
             let place = Some((call.stream, ThreadId::current()));
@@ -106,8 +101,8 @@ impl<'a> Call<'a> {
         };
         enqueue(&mut self).map_err(Error::fatal)?;
         self.streams.last_call.store(earlier + 1, SeqCst);
-        if is_put {
-            self.streams.last_put.store(earlier + 1, SeqCst);
+        if is_access {
+            self.streams.last_access.store(earlier + 1, SeqCst);
         }
         self.outcome.and(self.streams.take_error())
     }
@@ -168,21 +163,20 @@ impl<'a> Call<'a> {
 
     /// Whether the stream itself can do an operation.
     pub fn can_copy(&self, recorded: &Recorded) -> bool {
-        let is_copy = recorded.job.as_ref().is_some_and(|(job, _)| job.is_copy_within(&self.gpu));
+        let is_copy = recorded.job.as_ref().is_some_and(|job| job.is_copy_within(&self.gpu));
         recorded.operation.range.is_empty() || is_copy && !recorded.operation.action.is_atomic()
     }
 
     /// Has the stream do the operations that it can, and returns the others with their targets.
     pub fn copy(&mut self, all: Vec<Recorded>) -> Result<Vec<(u32, Operation)>> {
         let (copies, others): (Vec<_>, Vec<_>) = all.into_iter().partition(|recorded| self.can_copy(recorded));
-        let (mut rectangles, number) = (Vec::new(), self.streams.last_call.load(SeqCst) + 1);
-        for (operation, (job, area)) in copies.into_iter().filter_map(|it| Some((it.operation, it.job?))) {
+        let mut rectangles = Vec::new();
+        for (operation, job) in copies.into_iter().filter_map(|it| Some((it.operation, it.job?))) {
             job.append_to(&mut rectangles);
             self.window.origin().count(Protocol::DeviceQueue, operation.range.len());
-            self.timeline.areas.extend(area.map(|area| (number, area)));
         }
         if !rectangles.is_empty() {
-            // SAFETY: the jobs are copies within this GPU. Their areas are kept, and the program keeps their buffers,
+            // SAFETY: the jobs are copies within this GPU. Their routes and the program keep their memory
             // until the stream has passed the call.
             unsafe { self.gpu.start(self.stream, Action::Put, &rectangles) }?;
         }
@@ -193,8 +187,12 @@ impl<'a> Call<'a> {
     pub fn on_host(&mut self, job: HostJob) -> Result<()> {
         let (origin, own) = (self.window.origin(), self.own());
         let may_have_helper = origin.is_threaded && self.address(own, stream::DONE).is_some();
-        let start_helper = || may_have_helper && origin.platform.wake_stream_helper();
+        // Allocating pinned memory may wait for the very stream that waits for the helper, so that is done now.
+        let has_stagings =
+            || Result::<Vec<_>>::from_iter((0..Tuning::STAGINGS_AT_ONCE).map(|_| self.gpu.staging())).is_ok();
+        let start_helper = || may_have_helper && origin.platform.wake_stream_helper() && has_stagings();
         if *self.timeline.has_helper.get_or_insert_with(start_helper) {
+            origin.wait(Cause::Stream, None, || self.streams.jobs.lock().len() < Tuning::MOST_HOST_JOBS);
             self.streams.jobs.lock().push_back(job);
             origin.platform.wake_stream_helper();
             self.count_up(own, stream::RELEASED)?;
