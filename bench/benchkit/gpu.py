@@ -58,5 +58,7 @@ def run(benchmark: Benchmark) -> None:
         run_trial(replace(trial, setting=over_ucx, cases=SENT), senders, PLACEMENT, table)
     puts = {f"put_{shape}": beside(table, f"put_{shape}", f"send_{shape}") for shape in SHAPES}
     copies = {case: beside(table, case, "copy_64m", OURS) for case in ("put_64m", "get_64m", "acc_64m")}
-    columns = {"send / ours": puts, "the driver's copy / ours": copies}
+    times = {case: f"{table.time(OURS, case) / 1000:,.1f}" for case in (*ONE_SIDED, *OURS_ALONE)}
+    columns = {"ours, us": times, "best peer / ours": {case: beside(table, case, case) for case in ONE_SIDED}}
+    columns |= {"send / ours": puts, "the driver's copy / ours": copies}
     print_columns(setting.name, columns | {"epoch / ours": {"stream_8k": beside(table, "stream_8k", "epoch_8k", OURS)}})

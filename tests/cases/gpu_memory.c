@@ -117,6 +117,8 @@ static void exchange_in(const struct window *w, void *base, size_t bytes)
 {
     struct memory exposed = {ON_DEVICE, base, malloc(bytes), bytes};
     CHECK(is_device_memory(base));
+    memset(exposed.model, 0, bytes);
+    verify_memory(&exposed, bytes);
     reset_memory(&exposed, bytes, 1);
     begin_epoch(w, FENCE, 1);
     add_long(w, right, 1, &(long){3}), exposed.model[1] += 3;

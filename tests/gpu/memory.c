@@ -72,6 +72,7 @@ static int allocate_new(void **address, size_t bytes, enum kind kind)
     LOCK;
     struct allocation *a = bytes > 80ul << 30 ? NULL : allocate(NULL, bytes, kind, -1);
     calls.pinned_allocations += kind == PINNED;
+    if (a && kind == DEVICE) memset(a->alias, 0xdb, GRAIN); /* new memory is not zero */
     return a ? *address = a->start, OK : NO_MEMORY;
 }
 
@@ -196,7 +197,7 @@ int cuMemsetD8_v2(void *address, unsigned char value, size_t bytes)
 {
     LOCK;
     struct allocation *a = find(address);
-    if (!a || a->start != address || a->bytes != bytes) return BAD_VALUE;
+    if (!a || a->start != address || a->bytes - bytes >= GRAIN) return BAD_VALUE;
     a->has_fill = true, a->fill = value;
     if (a->is_synchronous || are_all_fills_synchronous) finish_fill(a);
     return OK;

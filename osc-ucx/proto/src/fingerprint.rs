@@ -16,7 +16,8 @@ use std::path::{Path, PathBuf};
 use zerocopy::IntoBytes;
 
 /// Each protocol number with its fingerprint. A row never changes once it is committed.
-const PROTOCOLS: &[(u32, u64)] = &[(9, 0x0e21_3172_3876_e30c), (10, 0x5e71_0fee_ae8e_2aa7)];
+const PROTOCOLS: &[(u32, u64)] =
+    &[(9, 0x0e21_3172_3876_e30c), (10, 0x5e71_0fee_ae8e_2aa7), (11, 0x8d1a_a3b0_ab8c_70ae)];
 
 /// Every constant in these files and folders is part of a format. Paths are relative to `osc-ucx`.
 const CONSTANTS: [&str; 13] = [
@@ -91,7 +92,7 @@ fn samples() -> String {
     let word_calls = [Atomic::Add, Atomic::And, Atomic::Or, Atomic::Swap].map(|atomic| WordCall::new(1, atomic, 2));
     let encodings = (sample_records(), log, word_calls.as_bytes(), Arrival::new(5, Calls::FREE).0);
     let places = [2, 100, 5000].map(|ranks: u32| {
-        let counter = CounterLayout::new(ranks as usize).adapter_word(3, 1);
+        let counter = CounterLayout::new(ranks as usize, ranks as usize).adapter_word(3, 1);
         (State::words_with_peers(ranks as usize), Topology::apart(ranks).lock_groups.unguarded_bit(ranks - 1), counter)
     });
     let traits: Vec<_> = Traits::all().iter_names().map(|(name, flag)| (name, flag.bits())).collect();

@@ -96,7 +96,7 @@ impl DeviceQueue {
         self.note(work, outcome);
         let Some(batch) = work.batch.take_if(|_| work.locks.is_empty()) else { return false };
         // After an error, the staging holds no results.
-        let outcome = if work.error.is_none() { batch.finish() } else { Ok(drop(batch)) };
+        let outcome = Some(batch).filter(|_| work.error.is_none()).map_or(Ok(()), Batch::finish);
         self.note(work, outcome);
         work.areas.clear();
         self.finished.store(self.added.load(SeqCst), SeqCst);

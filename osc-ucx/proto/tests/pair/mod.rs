@@ -231,6 +231,10 @@ impl Waiter for Side {
 }
 
 impl Platform for Side {
+    fn has_helpers(&self) -> bool {
+        false
+    }
+
     fn neighbours(&self) -> &[u32] {
         std::slice::from_ref(&self.rank)
     }

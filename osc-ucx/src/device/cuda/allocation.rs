@@ -10,7 +10,7 @@ use std::sync::Arc;
 /// What `cuMemAlloc` aligns to.
 const ALIGNMENT: usize = 256;
 
-/// Allocates on the thread's GPU. Like CUDA's runtime, it takes the first one if the program has chosen none.
+/// Allocates zeros on the thread's GPU. Like CUDA's runtime, it takes the first one if the program has chosen none.
 pub fn allocate(bytes: usize, alignment: usize) -> Result<Area> {
     let refusal = |cause: Error| error!(NoMemory, "cannot allocate memory of the kind cuda:device: {cause}");
     let cuda = Cuda::load().ok_or_else(|| refusal(error!(Other, "NVIDIA's driver is not installed")))?;
@@ -33,7 +33,10 @@ impl Cuda {
             // What is left at the end of MPI belongs to windows that were never freed, and neighbours may have it open.
             self.on_drop(context, move |api| _ = (!ompi_host::is_finalized()).then(|| (api.free)(base)))
         };
+        // This marks the memory, so that the fill is complete when it returns.
         self.kind_at(base)?;
+        // SAFETY: the bytes are those of the allocation.
+        unsafe { (self.api.fill)(base, 0, room) }.check("cuMemsetD8")?;
         let start = base.next_multiple_of(alignment.max(1) as u64);
         // SAFETY: the bytes lie in the allocation, which lasts as long as its owner.
         Ok(unsafe { Area::new(start as _, bytes, Backing::Device, Some(Arc::new(owner))) })

@@ -166,6 +166,7 @@ functions! {
         exchange_capture_mode = "cuThreadExchangeStreamCaptureMode": fn(*mut c_int);
         allocate = "cuMemAlloc_v2": fn(*mut u64, usize);
         free = "cuMemFree_v2": fn(u64);
+        fill = "cuMemsetD8_v2": fn(u64, u8, usize);
         allocate_pinned = "cuMemAllocHost_v2": fn(*mut u64, usize);
         register = "cuMemHostRegister_v2": fn(u64, usize, c_uint);
         unregister = "cuMemHostUnregister": fn(u64);

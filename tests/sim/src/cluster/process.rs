@@ -160,7 +160,9 @@ impl Process {
 
     /// Lets time pass before it makes progress, so that the wait's condition is seen at once.
     pub(super) fn relax(&self, cluster: &Cluster, waiting: &mut Waiting) {
-        assert!(cluster.scheduler.running.get().is_some(), "a thread outside MPI waits");
+        // The helper of a stream may look once for an answer.
+        let is_look = waiting.turns == 0 && !self.stream_helpers.borrow().is_empty();
+        assert!(cluster.scheduler.running.get().is_some() || is_look, "a thread outside MPI waits");
         self.waits_for.set(Some((waiting.cause, waiting.rank)));
         pause(cluster.turn(waiting.turns));
         waiting.turns = if self.progress(cluster) { 0 } else { waiting.turns + 1 };

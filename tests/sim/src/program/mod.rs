@@ -59,6 +59,8 @@ impl Program {
             (machine.transport, machine.hosts) =
                 (Transport::Mixed, (0..machine.ranks().max(2)).map(|rank| rank % 2).collect());
         }
+        // An unlock waits for what other windows owe, and their targets may sleep where only their CPU reaches a device.
+        let most_windows = if machine.has_gpus && !machine.progress_thread { 1 } else { most_windows };
         let map = |_| Map { record_bytes: pick(rng, [8, 64, 2048, 2048, 20_000]), lanes, lane_bytes };
         let maps: Vec<_> = (0..1 + seed % most_windows).map(map).collect();
         let specs: Vec<_> = maps.iter().map(|map| spec(rng, map.bytes(), machine.has_gpus)).collect();
