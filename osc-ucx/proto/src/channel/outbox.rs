@@ -59,6 +59,14 @@ impl<C: ?Sized> Outbox<C> {
         wanted.load(Relaxed) <= self.done.load(Acquire) && !self.has_fault.load(Relaxed)
     }
 
+    /// Says whether it is settled both at [`Level::Remote`] and at [`Level::Results`].
+    #[inline(always)]
+    pub fn is_wholly_settled(&self) -> bool {
+        let (remote, local) = (self.remote.load(Relaxed), self.local.load(Relaxed));
+        let done = self.done.load(Acquire);
+        remote <= done && local <= done && !self.has_fault.load(Relaxed)
+    }
+
     /// Says whether anything is under way, even what is left to the target's own synchronisation.
     #[inline]
     pub fn is_busy(&self) -> bool {

@@ -1,7 +1,7 @@
 //! The [fast path](super::fast) of locks on a mapped target or under a lease, and of flushes that have nothing to wait for.
 
 use super::Fast;
-use crate::channel::Level;
+
 use crate::epoch::{Access, Attempt, Link, Mode};
 use crate::sync::{LockKind, State};
 use std::sync::atomic::{Ordering::*, fence};
@@ -22,10 +22,7 @@ impl Fast<'_> {
     #[inline(always)]
     fn is_idle(self, link: &Link) -> bool {
         (!self.0.targets.mode.is(Mode::LockEach) || link.access.is(Access::Shared))
-            && link
-                .outbox
-                .as_ref()
-                .is_some_and(|outbox| outbox.is_settled(Level::Remote) && outbox.is_settled(Level::Results))
+            && link.outbox.as_ref().is_some_and(|outbox| outbox.is_wholly_settled())
     }
 
     /// `MPI_Win_flush_all`, or `MPI_Win_flush_local_all` unless `is_remote`.
