@@ -152,7 +152,7 @@ TEST(no_gpu_gives_no_device_memory, .ranks = 2, .settings = "shm")
     void *base;
     MPI_Comm_dup(MPI_COMM_WORLD, &comm);
     MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
-    CHECK_TEXT(REFUSED(MPI_ERR_NO_MEM, MPI_Win_allocate(8, 1, info, comm, &base, &win)), "driver is not installed");
+    CHECK_TEXT(REFUSED(MPI_ERR_WIN, MPI_Win_allocate(8, 1, info, comm, &base, &win)), "driver is not installed");
     MPI_Comm_free(&comm), MPI_Info_free(&info);
 }
 

@@ -110,7 +110,7 @@ SETTINGS = {
         with_gpu("gpu-no-cache", ONE_HOST, UCX_MEMTYPE_CACHE="n"),
         with_gpu("gpu-two-hosts", TWO_HOSTS),
         # UCX would otherwise open the other host's device memory as a neighbour's.
-        with_gpu("gpu-rdma", TWO_HOSTS, UCX_TLS="^cuda_ipc", **mca(osc_ucx_route="rdma")),
+        with_gpu("gpu-rdma", TWO_HOSTS, UCX_SHM_DEVICES="memory", **mca(osc_ucx_route="rdma")),
         # The software adapter cannot reach device memory, and neither can a UCX without its CUDA transports.
         with_gpu("gpu-soft-nic", SOFT_NIC, UCX_TLS="tcp,sm,self"),
         replace(ONE_HOST, name="real-gpu", ranks=(2,), only=GPU_CASES, needs=("nvidia-smi", "-L"), by_default=False),

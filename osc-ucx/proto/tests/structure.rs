@@ -10,6 +10,7 @@ fn files_under(folder: &Path) -> Vec<PathBuf> {
     entries.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
 }
 
+/// They may `synchronize` with the GPU, whose work on the component's own stream depends on no other rank.
 #[test]
 fn no_layer_below_the_epochs_waits() {
     let waits = ["origin.run(", ".wait(", ".wait_for(", ".wait_as(", ".try_wait(", ".wait_inside(", "memory.atomic("];

@@ -236,7 +236,7 @@ pub const FAULTS: &[Fault] = faults! {
     "accumulates on the same bytes share a kernel" in "memory/device/batch.rs":
         "end <= target.span.start" => "end != 0";
     "results leave the staging before the GPU has filled it" in "memory/device/batch.rs":
-        "        self.wait()?;\n" => "";
+        "        self.synchronize()?;\n" => "";
     "a notification overtakes the GPU's earlier work" in "epoch/link.rs":
         "operation.counter.is_some() && self.uses_device()" => "false";
     "a notification overtakes its own copy" in "route/in_place.rs":

@@ -89,7 +89,7 @@ impl DeviceQueue {
             outcome = outcome.and(batch.start_accumulates(rank));
         }
         if !guards.is_empty() {
-            outcome = outcome.and(batch.wait());
+            outcome = outcome.and(batch.synchronize());
         }
         drop(guards);
         ranks.iter().for_each(|rank| drop(work.locks.remove(rank)));

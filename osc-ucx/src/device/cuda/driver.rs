@@ -145,7 +145,7 @@ impl Cuda {
         let gpu = self.gpu(found.map_or_else(|| self.known_context(), |(context, _)| Ok(context))?)?;
         let (_current, stream) = (gpu.enter()?, gpu.own_stream());
         // SAFETY: as the caller promises. The wait ends the use of the memory, also after an error.
-        unsafe { self.start_copies(&Rectangle::between(to, from), stream.handle()) }.and(gpu.wait(stream))
+        unsafe { self.start_copies(&Rectangle::between(to, from), stream.handle()) }.and(gpu.synchronize(stream))
     }
 }
 

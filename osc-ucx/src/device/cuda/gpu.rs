@@ -58,7 +58,7 @@ impl CudaGpu {
         let steps = [WordStep::Await { address, least: 0 }, WordStep::Store { address, value: 1 }];
         // SAFETY: the staging is pinned, and outlasts the wait.
         let started = steps.into_iter().try_for_each(|step| unsafe { self.start_on_words(self.stream, step) });
-        started.and(self.wait(self.stream)).map(|()| words[0].load(SeqCst) == 1)
+        started.and(self.synchronize(self.stream)).map(|()| words[0].load(SeqCst) == 1)
     }
 }
 
@@ -113,7 +113,7 @@ unsafe impl Gpu for CudaGpu {
         }
     }
 
-    fn wait(&self, stream: Stream) -> Result<()> {
+    fn synchronize(&self, stream: Stream) -> Result<()> {
         let _current = self.enter()?;
         // SAFETY: the stream is live.
         unsafe { (self.cuda.api.await_stream)(stream.handle()) }.check("cuStreamSynchronize")

@@ -205,7 +205,7 @@ unsafe impl Gpu for Card {
         Ok(())
     }
 
-    fn wait(&self, stream: Stream) -> Result<()> {
+    fn synchronize(&self, stream: Stream) -> Result<()> {
         let cluster = cluster();
         // Whatever else runs for this process meanwhile could block on a mutex that the caller holds.
         let is_alone = !cluster.machine.progress_thread && !cluster.process(self.rank).serves_rings.get();

@@ -117,7 +117,7 @@ impl Batch {
         self.start(Action::Put, &copies)
     }
 
-    /// Starts the accumulates on a rank. The caller holds its accumulate lock until the next [`Self::wait`] is over.
+    /// Starts the accumulates on a rank. The caller holds its accumulate lock until the next [`Self::synchronize`] is over.
     pub fn start_accumulates(&mut self, rank: u32) -> Result<()> {
         let stages = self.stages.remove(&rank).unwrap_or_default();
         stages.iter().try_for_each(|stage| self.start(stage.action, &stage.rectangles))
@@ -133,14 +133,14 @@ impl Batch {
         unsafe { self.gpu.start(self.gpu.own_stream(), action, rectangles) }
     }
 
-    pub fn wait(&mut self) -> Result<()> {
-        if std::mem::take(&mut self.is_running) { self.gpu.wait(self.gpu.own_stream()) } else { Ok(()) }
+    pub fn synchronize(&mut self) -> Result<()> {
+        if std::mem::take(&mut self.is_running) { self.gpu.synchronize(self.gpu.own_stream()) } else { Ok(()) }
     }
 
     /// Waits, and hands the results to the host. All work must have started.
     pub fn finish(mut self) -> Result<()> {
         assert!(self.copies.is_empty() && self.stages.is_empty(), "all work has started");
-        self.wait()?;
+        self.synchronize()?;
         // SAFETY: each goes from the staging, which the GPU has filled, to a checked operand.
         self.deliveries.iter().for_each(|copy| unsafe { copy.copy_on_host() });
         Ok(())
@@ -149,7 +149,7 @@ impl Batch {
 
 impl Drop for Batch {
     fn drop(&mut self) {
-        _ = self.wait();
+        _ = self.synchronize();
     }
 }
 

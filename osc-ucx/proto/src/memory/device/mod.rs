@@ -74,7 +74,7 @@ pub struct Pinned {
     pub registration: Box<dyn Any + Send + Sync>,
 }
 
-/// One GPU. Only [`Self::wait`] waits for it.
+/// One GPU. Only [`Self::synchronize`] waits for it.
 ///
 /// # Safety
 /// Work touches nothing but the memory that it is given, and has ended when a later wait for its stream returns.
@@ -94,7 +94,7 @@ pub unsafe trait Gpu: Send + Sync {
     /// the rows have its alignment.
     unsafe fn start(&self, stream: Stream, action: Action, rectangles: &[Rectangle]) -> Result<()>;
     /// Waits for all work of the stream.
-    fn wait(&self, stream: Stream) -> Result<()>;
+    fn synchronize(&self, stream: Stream) -> Result<()>;
     /// Whether that wait would return at once.
     fn is_idle(&self, stream: Stream) -> Result<bool>;
     /// Lets streams use words that start on a page of shared memory. None if they cannot.
