@@ -127,6 +127,8 @@ TEST(a_region_is_attached_anew_before_each_post, .flavors = DYNAMIC, ON_ONE_HOST
         }
         epoch_on_stream(&l, step, false);
     }
+    /* A thread gets its name only when it first runs. */
+    CHECK_EQ(DRIVER(cuStreamSynchronize)(l.stream), 0);
     CHECK(has_stream_thread());
     end_loop(&l, true);
 }
