@@ -82,7 +82,6 @@ pub(crate) struct Link {
     pub(super) last_owed: AtomicU64,
     /// This counts the target's posts that this rank has used, modulo two.
     pub(super) posts: AtomicU64,
-
     pub(super) early: Mutex<Early>,
 }
 
@@ -114,7 +113,6 @@ impl Link {
             has_inner_lock: AtomicBool::new(false),
             last_owed: AtomicU64::new(0),
             posts: AtomicU64::new(0),
-
             early: Mutex::default(),
         })
     }

@@ -42,10 +42,10 @@ states! {
     /// The mode is the window's access epoch. It is `Closed` while only single targets are locked.
     Mode {
         Start = 2,
- /// `MPI_Win_start` has had `MPIX_MODE_STREAM`.
- StartOnStream = 4,
- /// That epoch is closed, but its stream may not have got there. This keeps locks off the fast path.
- ClosedOnStream = 6,
+        /// `MPI_Win_start` has had `MPIX_MODE_STREAM`.
+        StartOnStream = 4,
+        /// That epoch is closed, but its stream may not have got there. This keeps locks off the fast path.
+        ClosedOnStream = 6,
         Fence = 2 | OPEN,
         /// `MPI_Win_lock_all` is open in a window without gates, where it locks each target by itself.
         LockEach = 4 | OPEN | PASSIVE,
@@ -65,8 +65,8 @@ states! {
         AwaitsPost = 4,
         /// The fast path has found the lease revoked, and has left its slot to the ordinary call that follows.
         BackingOut = 6,
- /// Operations are recorded until `MPIX_Win_complete_stream`.
- OnStream = 8,
+        /// Operations are recorded until `MPIX_Win_complete_stream`.
+        OnStream = 8,
         Shared = 2 | OPEN | PASSIVE,
         Exclusive = 4 | OPEN | PASSIVE,
         Unchecked = 6 | OPEN | PASSIVE,

@@ -21,7 +21,7 @@ impl Origin {
     }
 
     pub fn counter_layout(&self) -> CounterLayout {
-        let streams = if self.plan.has_device_memory() { self.platform.topology().seats() } else { 0 };
+        let streams = if self.plan.has_device_memory() { self.platform.topology().seats } else { 0 };
         CounterLayout::new(if self.puts_totals() { self.inbox.ranks as usize } else { 1 }, streams)
     }
 }

@@ -11,6 +11,8 @@ pub struct Topology {
     pub(crate) lock_groups: LockGroups,
     /// There are two ranks, and they share a host although each is a group of its own.
     is_pair_on_one_host: bool,
+    /// The most seats on any host.
+    pub(crate) seats: usize,
 }
 
 impl Topology {
@@ -29,7 +31,9 @@ impl Topology {
         ranks.sort_by_key(leader_of);
         let hosts = ranks.chunk_by(|one, other| leader_of(one) == leader_of(other));
         let hosts = Partition::new(count, hosts.flat_map(|host| host.chunks(HostWords::MOST_RANKS)));
-        Self { lock_groups: LockGroups::new(&hosts), hosts, is_pair_on_one_host: lowest_neighbours == [0, 0] }
+        let is_pair_on_one_host = lowest_neighbours == [0, 0];
+        let seats = if is_pair_on_one_host { 2 } else { hosts.groups().map(<[u32]>::len).max().unwrap_or(1) };
+        Self { lock_groups: LockGroups::new(&hosts), hosts, is_pair_on_one_host, seats }
     }
 
     /// The *seat* of `rank` is its number among the ranks of its host. None unless that is also the host of `own`.
@@ -39,11 +43,6 @@ impl Topology {
         }
         let place = self.hosts.place(rank);
         (place.group == self.hosts.place(own).group).then_some(place.index as usize)
-    }
-
-    /// The most seats on any host.
-    pub(crate) fn seats(&self) -> usize {
-        if self.is_pair_on_one_host { 2 } else { self.hosts.groups().map(<[u32]>::len).max().unwrap_or(1) }
     }
 
     /// Returns the topology of ranks that share no memory.

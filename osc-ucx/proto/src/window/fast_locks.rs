@@ -1,7 +1,6 @@
 //! The [fast path](super::fast) of locks on a mapped target or under a lease, and of flushes that have nothing to wait for.
 
 use super::Fast;
-
 use crate::epoch::{Access, Attempt, Link, Mode};
 use crate::sync::{LockKind, State};
 use std::sync::atomic::{Ordering::*, fence};

@@ -16,7 +16,7 @@ impl Window {
     pub fn set_counters(&self, count: i64, forget_old: impl FnOnce()) -> Result<()> {
         let (origin, barrier) = (&self.targets.origin, self.barrier());
         let layout = origin.counter_layout();
-        let own = self.targets.check_no_access_epoch().and_then(|()| self.on_stream().finish()).and_then(|()| {
+        let own = self.targets.check_no_access_epoch().and_then(|()| self.targets.finish_streams()).and_then(|()| {
             match u32::try_from(count) {
                 Ok(0) => Ok(Registration::default()),
                 Ok(count) => origin.platform.allocate_counters(count as usize * layout.stride()),
@@ -85,7 +85,7 @@ impl Window {
 
     /// `MPIX_Win_reset_notify_value`, which may be polled too.
     pub fn reset_counter(&self, counter: i32) -> Result<u64> {
-        self.on_stream().finish()?;
+        self.targets.finish_streams()?;
         self.serve_once(counter);
         if !self.targets.origin.is_threaded {
             return self.with_counter(counter, NotifyCounters::reset);

@@ -3,7 +3,6 @@
 use super::Window;
 use crate::epoch::{Admission, Link};
 use crate::memory::{Stream, is_within};
-
 use crate::{Action, Error, Operation, Result, error};
 use osc_data::Runs;
 

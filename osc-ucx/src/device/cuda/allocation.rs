@@ -1,7 +1,6 @@
 //! Device memory for `MPI_Win_allocate` and `MPI_Alloc_mem`.
 
 use super::driver::Cuda;
-
 use crate::device::maker::Maker;
 use osc_proto::memory::{Area, Backing};
 use osc_proto::{Error, Result, error};

@@ -85,7 +85,7 @@ impl Drop for Exported {
 impl Cuda {
     pub fn export(&'static self, address: u64, bytes: u64) -> Result<Exported> {
         let context = self.describe(address)?.1.ok_or_else(|| error!(Buffer, "the memory is on no device"))?;
-        let (_current, (base, size)) = (self.enter(context)?, self.range_in(context, address)?);
+        let (_current, (base, size)) = (self.enter(context)?, self.range_at(address)?);
         let mut exported = Exported { export: Box::new(Export::new_zeroed()), files: Vec::new() };
         let export = &mut *exported.export;
         (export.offset, export.allocated_bytes) = (address - base, size);
@@ -103,7 +103,7 @@ impl Cuda {
             } else {
                 (export.way, export.allocated_bytes) = (BY_CHUNKS, 0);
                 while base + exported.export.allocated_bytes < address + bytes {
-                    self.add_chunk(&mut exported, context, base)?;
+                    self.add_chunk(&mut exported, base)?;
                 }
             }
         }
@@ -111,10 +111,10 @@ impl Cuda {
         is_inside.then_some(exported).ok_or_else(|| error!(Size, "it spans allocations"))
     }
 
-    /// Adds the chunk that is mapped behind those from `base` on.
-    fn add_chunk(&'static self, exported: &mut Exported, context: api::Context, base: u64) -> Result<()> {
+    /// Adds the chunk that is mapped behind those from `base` on. Its context is current.
+    fn add_chunk(&self, exported: &mut Exported, base: u64) -> Result<()> {
         let (start, mut chunk) = (base + exported.export.allocated_bytes, 0);
-        let range = Some(self.range_in(context, start)?).filter(|&(first, size)| first == start && size != 0);
+        let range = Some(self.range_at(start)?).filter(|&(first, size)| first == start && size != 0);
         let (_, size) = range.ok_or_else(|| error!(Size, "its mappings do not follow each other"))?;
         exported.export.allocated_bytes += size;
         // SAFETY: the address is only a key, and the chunk is released once.
@@ -126,9 +126,9 @@ impl Cuda {
         }
     }
 
-    /// The start and the size of the allocation, or the mapping, at `address`.
-    fn range_in(&'static self, context: api::Context, address: u64) -> Result<(u64, u64)> {
-        let (_current, mut base, mut size) = (self.enter(context)?, 0, 0);
+    /// The start and the size of the allocation, or the mapping, at `address`. Its context is current.
+    fn range_at(&self, address: u64) -> Result<(u64, u64)> {
+        let (mut base, mut size) = (0, 0);
         // SAFETY: the address is only a key, and the rest are outputs.
         unsafe { (self.api.get_range)(&mut base, &mut size, address) }.check("cuMemGetAddressRange")?;
         Ok((base, size as u64))

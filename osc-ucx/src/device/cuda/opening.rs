@@ -3,7 +3,6 @@
 use super::api::{self, Access, Context};
 use super::driver::Cuda;
 use super::export::{BY_CHUNKS, BY_HANDLE, BY_POOL, Export, File};
-
 use osc_proto::{Result, error};
 use parking_lot::Mutex;
 use std::any::Any;

@@ -38,9 +38,7 @@ impl OnStream<'_> {
     pub fn start(self, ranks: &[u32]) -> Result<()> {
         let targets = self.0.targets;
         targets.check_no_access_epoch()?;
-        if self.origin().inbox.exposure.device.is_none() {
-            return Err(error!(Unsupported, "this process has no GPU"));
-        }
+        self.device()?;
         ranks.iter().try_for_each(|&rank| targets.link(rank).map(Link::note_device))?;
         self.streams()?;
         ranks.clone_into(&mut self.0.groups.access.lock().targets);

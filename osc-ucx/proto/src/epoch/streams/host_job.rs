@@ -89,6 +89,10 @@ impl<'a> OnStream<'a> {
         until(Cause::Stream, self.origin().rank(), || is_so().then_some(())).await;
     }
 
+    async fn await_drained(self, ranks: &[u32]) {
+        self.await_that(|| ranks.iter().all(|&rank| self.origin().wire().is_drained(rank))).await;
+    }
+
     pub(super) async fn perform(self, job: HostJob) -> Result<()> {
         let (targets, origin) = (self.0.targets, self.origin());
         match job {
@@ -99,13 +103,13 @@ impl<'a> OnStream<'a> {
             }
             HostJob::Post { far_origins } => {
                 far_origins.iter().try_for_each(|&rank| self.0.signal(rank, Signal::Post))?;
-                self.await_that(|| far_origins.iter().all(|&rank| origin.wire().is_drained(rank))).await;
+                self.await_drained(&far_origins).await;
             }
             HostJob::Access { operations, far_targets } => self.access(&operations, &far_targets).await?,
             HostJob::Wait { far_origins, completes } => {
                 self.await_that(|| origin.state().count(Signal::Complete, 0) >= completes).await;
                 // Replies to gets are sent from the window, which the stream is about to change.
-                self.await_that(|| far_origins.iter().all(|&rank| origin.wire().is_drained(rank))).await;
+                self.await_drained(&far_origins).await;
             }
             HostJob::Put { rank, operation } => targets.transfer(targets.link(rank)?, &operation).await?,
         }

@@ -15,11 +15,11 @@ mod timeline;
 pub use host_job::Helper;
 
 use super::active::Active;
-use crate::memory::{Gpu, Job, Registration, SharedWords};
+use crate::memory::{Device, Gpu, Job, Registration, SharedWords};
 use crate::route::Origin;
 use crate::step::Cause;
 use crate::sync::word::{self, stream};
-use crate::{Error, Operation, Result, Tuning};
+use crate::{Error, Operation, Result, Tuning, error};
 use host_job::HostJob;
 use parking_lot::Mutex;
 use std::collections::VecDeque;
@@ -56,7 +56,7 @@ pub(crate) struct Streams {
 impl Streams {
     fn new(origin: &Origin) -> Result<Self> {
         let memory =
-            origin.platform.allocate_counters(stream::POSTS + stream::PER_SEAT * origin.platform.topology().seats())?;
+            origin.platform.allocate_counters(stream::POSTS + stream::PER_SEAT * origin.platform.topology().seats)?;
         let (timeline, gpu, last_call, last_access, recorded, jobs, error) = Default::default();
         Ok(Self { timeline, gpu, words: memory.area.words(), memory, last_call, last_access, recorded, jobs, error })
     }
@@ -136,6 +136,10 @@ impl<'a> OnStream<'a> {
         &self.0.targets.origin
     }
 
+    fn device(self) -> Result<&'a dyn Device> {
+        self.origin().inbox.exposure.device.as_deref().ok_or_else(|| error!(Unsupported, "this process has no GPU"))
+    }
+
     fn streams(self) -> Result<&'a Streams> {
         let known = &self.0.targets.streams;
         if let Some(streams) = known.get() {
@@ -153,20 +157,15 @@ impl<'a> OnStream<'a> {
         origin.platform.topology().seat(rank, origin.rank()).filter(|_| origin.plan.shares_memory)
     }
 
-    /// Waits until the streams have passed all calls.
-    pub(crate) fn finish(self) -> Result<()> {
-        self.0.targets.finish_streams()
-    }
-
     /// Follows a call that waits for other ranks. They may need this rank's CPU first, while the program waits for its
     /// stream outside MPI. Without helper threads, the call therefore waits itself.
     fn stay_if_alone(self) -> Result<()> {
-        if self.origin().platform.has_helpers() { Ok(()) } else { self.finish() }
+        if self.origin().platform.has_helpers() { Ok(()) } else { self.0.targets.finish_streams() }
     }
 
-    /// Does the same as [`Self::finish`], and then lets go of other ranks' memory.
+    /// Waits until the streams have passed all calls, and then lets go of other ranks' memory.
     pub(crate) fn unpin(self) -> Result<()> {
-        let outcome = self.finish();
+        let outcome = self.0.targets.finish_streams();
         if let Some(streams) = self.0.targets.streams.get().filter(|it| it.passed() >= it.last_call.load(SeqCst)) {
             streams.recorded.lock().clear();
             *streams.timeline.lock() = Timeline::default();

@@ -58,8 +58,7 @@ pub(super) struct Call<'a> {
 impl<'a> Call<'a> {
     pub fn begin(window: OnStream<'a>, stream: Stream) -> Result<Self> {
         let origin = window.origin();
-        let device = origin.inbox.exposure.device.as_ref();
-        let gpu = device.ok_or_else(|| error!(Unsupported, "this process has no GPU"))?.gpu_of(stream)?;
+        let gpu = window.device()?.gpu_of(stream)?;
         let streams = window.streams()?;
         let timeline = origin.wait_for(Cause::Stream, None, || streams.timeline.try_lock());
         if !is_same_gpu(streams.gpu.get_or_init(|| gpu.clone()), &gpu) {
