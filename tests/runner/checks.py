@@ -57,6 +57,7 @@ def ompi_info_lists_the_parameters(setting: Setting) -> None:
         "huge_pages",
         "eager_locks",
         "rules",
+        "synchronous",
         "shared_memory",
         "cross_memory",
         "stall_seconds",

@@ -58,7 +58,7 @@ fn make_window(creation: &Creation, listener: Option<Arc<dyn Listener>>) -> Resu
         valgrind::expect_foreign_writes(base, creation.size);
     }
     // SAFETY: the module goes to the registry below.
-    let module = unsafe { Module::install(slots::table(listener.is_some()), window, listener) };
+    let module = unsafe { Module::install(slots::table, window, listener) };
     // SAFETY: the window is being made.
     unsafe { module.announce::<Module>(call) };
     reservation.complete(module);

@@ -67,9 +67,13 @@ unsafe extern "C" fn wait(win: MPI_Win, stream: usize) -> c_int {
 unsafe extern "C" fn put(win: MPI_Win, call: &Transfer, stream: usize) -> c_int {
     // SAFETY: the arguments are the call's.
     unsafe {
-        call.run(win, Verb::Put, ["MPIX_Put_notify_stream"; 2], &[("origin", call.origin)], |module, counter| {
-            decode::put_on_stream(module, call.origin, call.target, counter, Stream::new(stream))
-        })
+        call.run(
+            win,
+            Verb::PutOnStream,
+            ["MPIX_Put_notify_stream"; 2],
+            &[("origin", call.origin)],
+            |module, counter| decode::put_on_stream(module, call.origin, call.target, counter, Stream::new(stream)),
+        )
     }
 }
 

@@ -34,6 +34,8 @@ pub struct Module {
     served: ServedWindow,
     /// Some while the report is on.
     pub listener: Option<Arc<dyn Listener>>,
+    /// Its calls take the [observed slots](super::slots).
+    pub is_observed: bool,
     /// The pointer of its `Arc`. Unlike a reference to the module, it also covers the counts that lie before it.
     this: *const Self,
 }
@@ -44,11 +46,18 @@ unsafe impl Sync for Module {}
 unsafe impl Send for Module {}
 
 impl Module {
+    /// `table` gives the slots of a window that is observed, or is not.
+    ///
     /// # Safety
     /// The caller hands the result to the registry, which keeps it until the window is freed.
-    pub unsafe fn install(table: Table, served: ServedWindow, listener: Option<Arc<dyn Listener>>) -> Arc<Self> {
-        let module =
-            Arc::new_cyclic(|this| Self { table: UnsafeCell::new(table), served, listener, this: this.as_ptr() });
+    pub unsafe fn install(
+        table: impl FnOnce(bool) -> Table,
+        served: ServedWindow,
+        listener: Option<Arc<dyn Listener>>,
+    ) -> Arc<Self> {
+        let is_observed = listener.is_some() || served.session.settings.synchronous;
+        let table = UnsafeCell::new(table(is_observed));
+        let module = Arc::new_cyclic(|this| Self { table, served, listener, is_observed, this: this.as_ptr() });
         // SAFETY: the module starts with its table, and lives until its free.
         if let Err(cause) = unsafe { module.win.install_module(Arc::as_ptr(&module).cast_mut().cast()) } {
             // The other ranks already count on this window.

@@ -90,7 +90,7 @@ pub(super) unsafe fn enter(
     let target = if let Purpose::Transfer(transfer, _) = purpose { Some(transfer.target.rank) } else { None };
     let run = || module.enter(call, target, body);
     // SAFETY: so is the transfer.
-    let class = if module.listener.is_none() { run() } else { unsafe { observed(module, call, purpose, run) } };
+    let class = if module.is_observed { unsafe { observed(module, call, purpose, run) } } else { run() };
     if class != MPI_SUCCESS {
         module.win.call_error_handler(class);
     }
@@ -127,7 +127,7 @@ impl Transfer {
     #[inline(always)]
     unsafe fn try_fast(&self, win: MPI_Win, access: impl FnOnce(Word<'_>) -> bool) -> bool {
         // SAFETY: the handle is the call's.
-        let module = unsafe { module(win) }.filter(|module| module.listener.is_none() && self.has_request == 0);
+        let module = unsafe { module(win) }.filter(|module| !module.is_observed && self.has_request == 0);
         module.is_some_and(|module| {
             let rank = self.target.rank as u32;
             let word = plain::measure(module, self.origin, self.target)

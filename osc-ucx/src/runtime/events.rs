@@ -70,6 +70,8 @@ pub enum Call {
 #[derive(Clone, Copy)]
 pub enum Verb {
     Put,
+    /// A put that a GPU's stream does later.
+    PutOnStream,
     Get,
     Accumulate,
     /// A get-accumulate or a fetch-and-op. The operator is None if it is not a predefined one.

@@ -13,8 +13,9 @@ const ALL_ORDERINGS: &str = "rar,raw,war,waw";
 const DEFAULT_ALIGNMENT: usize = 64;
 const LARGEST_ALIGNMENT: usize = 1 << 30;
 
-const KEYS: [&CStr; 15] = [
+const KEYS: [&CStr; 16] = [
     c"osc_ucx_version",
+    c"osc_ucx_synchronous",
     c"osc_ucx_async_progress",
     c"osc_ucx_eager_locks",
     c"osc_ucx_huge_pages",
@@ -43,6 +44,8 @@ pub struct Hints {
     pub async_progress: Option<bool>,
     /// None gives huge pages only to memory that is resident.
     pub huge_pages: Option<bool>,
+    /// Only the MCA parameter sets this.
+    is_synchronous: bool,
     pub single_intrinsic: bool,
     pub is_noncontiguous: bool,
     pub alignment: usize,
@@ -65,6 +68,7 @@ impl Hints {
             eager_locks: settings.eager_locks,
             async_progress: settings.async_progress,
             huge_pages: settings.huge_pages,
+            is_synchronous: settings.synchronous,
             single_intrinsic: settings.acc_single_intrinsic,
             is_noncontiguous: false,
             alignment: DEFAULT_ALIGNMENT,
@@ -115,6 +119,7 @@ impl Hints {
         let truth = |truth| Cow::from(if truth { "true" } else { "false" });
         Some(match key {
             "osc_ucx_version" => VERSION.into(),
+            "osc_ucx_synchronous" => truth(self.is_synchronous),
             "no_locks" => truth(self.no_locks),
             "osc_ucx_eager_locks" => truth(self.eager_locks),
             "osc_ucx_async_progress" => truth(self.async_progress != Some(false)),

@@ -78,6 +78,8 @@ pub struct Settings {
     pub eager_locks: bool,
     /// What becomes of a call that MPI forbids.
     pub rules: Rules,
+    /// Whether every operation is complete at its origin and its target when its call returns.
+    pub synchronous: bool,
     /// Whether ranks of one host may reach each other through shared memory.
     pub shared_memory: bool,
     /// Whether they may use cross-memory attach: the kernel's copy between processes.
@@ -143,6 +145,7 @@ impl Settings {
             eager_locks: values.flag("eager_locks")?,
             rules: values
                 .choice("rules", [("auto", Rules::Auto), ("strict", Rules::Strict), ("tolerant", Rules::Tolerant)])?,
+            synchronous: values.flag("synchronous")?,
             shared_memory: values.flag("shared_memory")?,
             cross_memory: values.flag("cross_memory")?,
             verbose: values.number("verbose", 0)?,

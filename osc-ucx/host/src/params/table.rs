@@ -46,6 +46,9 @@ pub const OSC: &[Parameter] = &[
     parameter(c"rules", Kind::Text(c"auto"),
         c"A call that MPI forbids but that has one safe meaning gets its error (strict), is carried out with a \
           warning (tolerant), or is carried out unless the program has set an error handler (auto)"),
+    parameter(c"synchronous", Kind::Bool(false),
+        c"Complete every operation at its origin and its target before its call returns. It is slow, and shows whether \
+          a wrong result comes from a missing flush"),
     parameter(c"shared_memory", Kind::Bool(true),
         c"Reach ranks on the same host through shared memory, and not through UCX"),
     parameter(c"cross_memory", Kind::Bool(true),

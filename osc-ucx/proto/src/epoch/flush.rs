@@ -75,6 +75,13 @@ impl Flushes<'_> {
         outcome
     }
 
+    /// Completes the operations so far on `rank` at that target, in any kind of epoch. Those of an epoch on a stream are
+    /// left to the stream.
+    pub fn in_any_epoch(self, rank: u32) -> Result<()> {
+        let link = self.0.targets.links.get(rank).filter(|link| !link.access.is(Access::OnStream));
+        link.map_or(Ok(()), |link| self.0.targets.complete_at(link))
+    }
+
     /// Implements `MPI_Win_sync`.
     #[inline]
     pub fn sync(self) {

@@ -12,7 +12,7 @@ pub use memory::free;
 pub use observed::{observed, operation};
 pub use sync::ranks;
 
-/// The slots of a window that `is_observed` tell its listener of each call.
+/// The slots of a window that `is_observed` look at each call, and may complete it.
 pub fn table(is_observed: bool) -> Table {
     if ompi_host::has_large_counts() {
         Table { version_4: slots(is_observed) }

@@ -1,4 +1,5 @@
-//! The slots of a window that has a listener. Each runs the ordinary slot, and turns the call into [events].
+//! The slots of a window that has a listener, or is under `osc_ucx_synchronous`. Each runs the ordinary slot, completes
+//! its operation if that is asked for, and turns the call into [events].
 //!
 //! They are a table of their own, so that the ordinary slots pay nothing for them.
 //!
@@ -119,12 +120,27 @@ pub fn observed(
     module: &Module,
     name: &'static str,
     run: impl FnOnce() -> c_int,
-    describe: impl FnOnce() -> Call,
+    describe: impl Fn() -> Call,
 ) -> c_int {
-    let Some(listener) = module.listener.as_deref() else { return run() };
-    ompi_host::guard(|| {
-        observe(listener, name, run, |&class| if class == MPI_SUCCESS { describe() } else { Call::Failed })
+    let run = || match run() {
+        MPI_SUCCESS if module.session.settings.synchronous => complete(module, name, describe()),
+        class => class,
+    };
+    let describe = |&class: &c_int| if class == MPI_SUCCESS { describe() } else { Call::Failed };
+    ompi_host::guard(|| match module.listener.as_deref() {
+        Some(listener) => observe(listener, name, run, describe),
+        None => run(),
     })
+}
+
+/// Completes the operation of a call, if it has one, at its origin and its target.
+fn complete(module: &Module, name: &'static str, call: Call) -> c_int {
+    match call {
+        Call::Operation(Operation { verb, target, .. }) if !matches!(verb, Verb::PutOnStream) => {
+            module.enter(name, Some(target as c_int), |module| module.window.flushes().in_any_epoch(target))
+        }
+        _ => MPI_SUCCESS,
+    }
 }
 
 /// # Safety

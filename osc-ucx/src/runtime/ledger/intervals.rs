@@ -52,7 +52,9 @@ impl Intervals {
         let last_write = self.last_write.take();
         let (Interval::One(operation), true) = (interval, std::mem::take(&mut self.is_complete)) else { return };
         match operation.verb {
-            Verb::Put | Verb::Accumulate if operation.bytes <= TINY_BYTES => self.note_write(operation, last_write, ns),
+            Verb::Put | Verb::PutOnStream | Verb::Accumulate if operation.bytes <= TINY_BYTES => {
+                self.note_write(operation, last_write, ns)
+            }
             // A swap or a read of one word is a lock or a flag, and no counter.
             Verb::Fetch(Some(Op::NoOp | Op::Replace)) => {}
             Verb::Fetch(_) if operation.count == 1 => self.vote(operation, ns),
