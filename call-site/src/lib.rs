@@ -63,7 +63,12 @@ impl Site {
         is_python.then(python::current_line).flatten().map(Arc::new).or(found).unwrap_or_default()
     }
 
-    /// The call that returns to `address`.
+    /// The same for a call that is known to return to `address`. If the program itself made it, this walks no stack.
+    pub fn of_call_returning_to(address: usize) -> Arc<Self> {
+        if let Frame::Program(site) = Frame::at(address) { site } else { Self::of_this_call() }
+    }
+
+    /// The call that returns to `address`, which may be over by now.
     pub fn returning_to(address: usize) -> Arc<Self> {
         match Frame::at(address) {
             Frame::Library(site) | Frame::Program(site) => site,

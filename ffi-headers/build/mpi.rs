@@ -14,7 +14,7 @@ pub fn bindings() -> bindgen::Builder {
         .header_contents("host.h", "#include <mpi.h>\n")
         .clang_args(includes.iter().map(|directory| format!("-I{}", directory.display())))
         .default_macro_constant_type(bindgen::MacroTypeVariation::Signed)
-        .allowlist_function("PMPI_.*|OMPI_C_MPI_(COMM|TYPE)_NULL_COPY_FN")
+        .allowlist_function("PMPI_.*|OMPI_C_MPI_COMM_NULL_COPY_FN")
         .allowlist_var("(MPI|OMPI|ompi)_.*")
 }
 

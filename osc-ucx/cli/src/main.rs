@@ -3,6 +3,7 @@
 //! The crate is internal to osc-ucx: only the command line is meant to be used.
 #![deny(missing_docs)]
 
+mod check;
 mod doctor;
 mod install;
 mod ompi;
@@ -39,6 +40,7 @@ fn main() -> ExitCode {
 fn run(options: &Options) -> Result<ExitCode> {
     match &options.action {
         Action::Report(request) => report::run(request)?,
+        Action::Check(request) => return check::run(request),
         Action::Help => tool::say(include_str!("usage.txt").trim_end()),
         Action::Version => tool::say(format_args!("osc-ucx {VERSION}")),
         Action::Install => install::install(options)?,

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use lexopt::Arg::{Long, Short, Value};
 use lexopt::{Parser, ValueExt};
 
+use crate::check;
 use crate::report::Request;
 
 #[derive(Debug, Default, PartialEq)]
@@ -16,6 +17,7 @@ pub enum Action {
     Help,
     Version,
     Report(Request),
+    Check(check::Request),
     Install,
     Uninstall,
     Doctor,
@@ -114,6 +116,7 @@ fn action(parser: &mut Parser) -> Result<Action> {
         Some(Value(word)) => match word.string()?.as_str() {
             "help" => Action::Help,
             "report" => Request::parse(parser)?.map_or(Action::Help, Action::Report),
+            "check" => check::Request::parse(parser)?.map_or(Action::Help, Action::Check),
             "install" => Action::Install,
             "uninstall" => Action::Uninstall,
             "doctor" => Action::Doctor,

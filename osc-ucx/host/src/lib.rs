@@ -21,7 +21,7 @@ mod group;
 #[allow(unsafe_code)]
 pub mod info;
 #[allow(unsafe_code)]
-mod library;
+pub mod library;
 #[allow(unsafe_code)]
 pub mod memory_hooks;
 #[allow(unsafe_code)]

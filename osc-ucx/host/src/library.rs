@@ -10,30 +10,36 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 
 /// Calls a `PMPI_*` function of `libmpi`, with the signature that `mpi.h` gives it.
+///
+/// It links nothing, so the race checker can use it, and the datatype code, before a program has loaded its MPI.
+#[macro_export]
 macro_rules! pmpi {
     (@inferred $argument:expr) => { _ };
     ($name:ident($($argument:expr),* $(,)?)) => {{
         const NAME: &str = concat!(stringify!($name), "\0");
         static ADDRESS: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| $crate::library::required(NAME));
-        let declared: unsafe extern "C" fn($(pmpi!(@inferred $argument)),*) -> std::ffi::c_int =
-            ffi_headers::mpi::$name;
+        let declared = || {
+            let function: unsafe extern "C" fn($(pmpi!(@inferred $argument)),*) -> std::ffi::c_int =
+                ffi_headers::mpi::$name;
+            function
+        };
         $crate::library::retarget(declared, *ADDRESS)($($argument),*)
     }};
 }
 pub(crate) use pmpi;
 
-/// The function at `address`, with the type of `_declared`.
+/// The function at `address`, with the type of the one that `_declared` names.
 ///
 /// # Safety
 /// `F` is a function pointer, and the type of the function at `address`.
 #[inline(always)]
-pub(crate) unsafe fn retarget<F>(_declared: F, address: usize) -> F {
+pub unsafe fn retarget<F>(_declared: impl FnOnce() -> F, address: usize) -> F {
     // SAFETY: as the caller promises.
     unsafe { mem::transmute_copy(&address) }
 }
 
 /// The address of a function that every host has. `name` ends in a zero byte.
-pub(crate) fn required(name: &str) -> usize {
+pub fn required(name: &str) -> usize {
     let address = function(CStr::from_bytes_with_nul(name.as_bytes()).expect("the name has one zero byte"));
     assert!(!address.is_null(), "Open MPI lacks {name}");
     address as usize
@@ -48,13 +54,13 @@ pub(crate) fn function(name: &CStr) -> *mut c_void {
 }
 
 /// A symbol of the host, or null. The search covers this library's dependencies, so it finds a private libmpi.
-pub(crate) fn symbol(name: &CStr) -> *mut c_void {
+pub fn symbol(name: &CStr) -> *mut c_void {
     // SAFETY: `name` is a C string.
     unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) }
 }
 
 /// Whether the `PMPI_*` names are bound to the standard ABI. Any other has no ABI version, or a negative one.
-fn has_standard_abi() -> bool {
+pub fn has_standard_abi() -> bool {
     type GetVersion = unsafe extern "C" fn(*mut c_int, *mut c_int) -> c_int;
     let (mut major, mut minor) = (-1, -1);
     // SAFETY: this is the function's signature, a missing symbol becomes `None`, and it may be called at any time.

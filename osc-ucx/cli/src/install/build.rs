@@ -6,6 +6,7 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 
+use crate::check;
 use crate::ompi::OpenMpi;
 use crate::options::Options;
 use crate::tool;
@@ -19,6 +20,17 @@ pub fn component(options: &Options, ompi: &OpenMpi, ucx: &Ucx) -> Result<Vec<u8>
     };
     let cure = "install from a checkout or an archive, or set OSC_UCX_LIBRARY to a libosc_ucx.so";
     fs::read(&library).with_context(|| format!("{cure}: cannot read {}", library.display()))
+}
+
+/// The race checker's library. With a ready-made component, it is the one beside this command, if there is one.
+pub fn checker(options: &Options, ompi: &OpenMpi) -> Result<Option<Vec<u8>>> {
+    let (None, Some(source)) = (&options.library, &options.source) else {
+        return Ok(check::library().ok().map(fs::read).transpose()?);
+    };
+    let target = source.join("target");
+    let built = cargo(source, &target).args(["-p", "osc-check"]).env("OSC_UCX_WITH_OMPI", &ompi.prefix).status();
+    ensure!(built.context("cannot run cargo")?.success(), "the build of the race checker failed");
+    Ok(Some(fs::read(target.join("release/libosc_ucx_check.so"))?))
 }
 
 /// `scripts/install` holds the checkout's build lock meanwhile, since builds for different hosts write the same file.

@@ -42,6 +42,10 @@ pub fn install(options: &Options) -> Result<()> {
     let ucx = chosen.map_or_else(|| build::bundled_ucx(options), Ok)?;
     plan.add_ucx(&ucx, options.ucx == UcxChoice::Bundled)?;
     plan.add_product(&build::component(options, &ompi, &ucx)?)?;
+    match build::checker(options, &ompi)? {
+        Some(library) => plan.add_checker(library),
+        None => say("This command has no libosc_ucx_check.so beside it, so the install will lack `osc-ucx check`."),
+    }
     let about = ompi.title();
     say(format_args!("Installing {about}, with {ucx}"));
 

@@ -10,6 +10,7 @@ use super::environment;
 use super::file::Content;
 use super::manual;
 use super::site::{Files, STATE};
+use crate::check;
 use crate::ompi::{Loading, OpenMpi};
 use crate::ucx::Ucx;
 use crate::version::VERSION;
@@ -121,6 +122,12 @@ impl<'a> Plan<'a> {
             self.files.push((module, Content::text(self.modulefile())));
         }
         Ok(())
+    }
+
+    pub fn add_checker(&mut self, library: Vec<u8>) {
+        self.add_program(self.base.join(check::LIBRARY), library);
+        self.files
+            .push((self.base.join(check::SPECS), Content::text(include_str!("../../../check/check.specs").into())));
     }
 
     fn add_link(&mut self, path: PathBuf, target: impl Into<PathBuf>) {

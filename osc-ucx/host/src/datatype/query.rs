@@ -12,7 +12,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::family::Family;
 use super::{DatatypeError, named};
-use crate::library::{function, pmpi};
+use crate::library::{function, pmpi, symbol};
 use crate::object;
 
 /// A datatype handle that MPI would accept during `'a`, or a null one.
@@ -63,7 +63,6 @@ static LARGE_COUNT_CALLS: LazyLock<Option<(GetEnvelope, GetContents)>> = LazyLoc
         let envelope = transmute::<*mut c_void, Option<GetEnvelope>>(function(c"PMPI_Type_get_envelope_c"));
         envelope.zip(transmute::<*mut c_void, Option<GetContents>>(function(c"PMPI_Type_get_contents_c")))
     }
-    .filter(|_| crate::version::has_large_counts())
 });
 
 fn check(call: &'static str, code: c_int) -> Result<(), DatatypeError> {
@@ -98,7 +97,8 @@ impl Datatype<'_> {
 impl<'a> Type<'a> {
     #[inline]
     pub fn new(Datatype(handle, life): Datatype<'a>) -> Option<Self> {
-        (!handle.is_null() && handle != (&raw mut mpi::ompi_mpi_datatype_null).cast()).then_some(Self(handle, life))
+        static NULL: LazyLock<usize> = LazyLock::new(|| symbol(c"ompi_mpi_datatype_null").addr());
+        (!handle.is_null() && handle.addr() != *NULL).then_some(Self(handle, life))
     }
 
     pub fn size(self) -> Result<usize, DatatypeError> {
@@ -224,7 +224,18 @@ impl<'a> Type<'a> {
 
 /// An attribute key whose values a duplicate of the type does not inherit.
 pub fn create_key(delete: mpi::MPI_Type_delete_attr_function) -> Option<c_int> {
-    let copy_nothing = mpi::OMPI_C_MPI_TYPE_NULL_COPY_FN;
+    unsafe extern "C" fn copy_nothing(
+        _: MPI_Datatype,
+        _: c_int,
+        _: *mut c_void,
+        _: *mut c_void,
+        _: *mut c_void,
+        is_copied: *mut c_int,
+    ) -> c_int {
+        // SAFETY: MPI passes a place for the answer.
+        unsafe { is_copied.write(0) };
+        0
+    }
     let mut key = 0;
     // SAFETY: both callbacks have the signatures that MPI prescribes.
     (unsafe { pmpi!(PMPI_Type_create_keyval(Some(copy_nothing), delete, &mut key, null_mut())) } == 0).then_some(key)
