@@ -1,10 +1,13 @@
-/* Jobs with one planted problem each, and jobs with none. runner/reports.py judges what the report says of them. */
+/* Jobs with one planted problem each, and jobs with none. runner/reports.py judges what the report says of them,
+ * and finds the lines that it must name by their "site" comments. */
 #include "window.h"
 
 #include <osc_ucx_notify.h>
 #include <pthread.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdatomic.h>
+#include <unistd.h>
 
 #define WORDS 4096
 
@@ -64,6 +67,7 @@ TEST(tiny_notified_puts, .scripted = true)
     MPIX_Win_set_num_notify(w.win, MPI_INFO_NULL, 1);
     MPI_Win_lock_all(0, w.win);
     for (long round = 0; me == 0 && goes_on(round, 1024); round++) {
+        /* site: notified put */
         MPIX_Put_notify(&seven, 1, MPI_LONG, right, at(&w, right, 64 * round % WORDS), 1, MPI_LONG, 0, w.win);
         MPI_Win_flush(right, w.win);
     }
@@ -71,11 +75,151 @@ TEST(tiny_notified_puts, .scripted = true)
     close_window(&w);
 }
 
-/* Rank 0's longest call is the fence, in which it waits for rank 1. */
+/* Rank 0 fills rank 1's array word by word, while rank 1 polls a flag of its own. */
+TEST(consecutive_puts_and_a_polled_flag, .scripted = true)
+{
+    struct window w = open_planted("queue");
+    long seven = 7;
+    MPI_Win_lock_all(0, w.win);
+    for (long round = 0; me == 0 && goes_on(round, 1024); round++) {
+        /* site: consecutive put */
+        MPI_Put(&seven, 1, MPI_LONG, 1, sizeof(long) * (1 + round % (WORDS - 1)), 1, MPI_LONG, w.win);
+        MPI_Win_flush(1, w.win);
+    }
+    if (me == 0) fetch_long(&w, 1, 0, MPI_REPLACE, 1);
+    for (long round = 0; me == 1 && (round < 2000 || !fetch_long(&w, 1, 0, MPI_NO_OP, 0)); round++)
+        fetch_long(&w, 1, 0, MPI_NO_OP, 0);
+    MPI_Win_unlock_all(w.win);
+    close_window(&w);
+}
+
+TEST(tiny_gets, .scripted = true)
+{
+    struct window w = open_planted("distances");
+    long distance;
+    MPI_Request request;
+    MPI_Win_lock_all(0, w.win);
+    for (long round = 0; me == 0 && goes_on(round, 1024); round++) {
+        MPI_Aint place = sizeof(long) * (round * round % WORDS);
+        if (option("TEST_WITH_REQUESTS", 0)) {
+            /* site: rget */
+            MPI_Rget(&distance, 1, MPI_LONG, 1, place, 1, MPI_LONG, w.win, &request);
+            MPI_Wait(&request, MPI_STATUS_IGNORE);
+        } else {
+            /* site: get */
+            MPI_Get(&distance, 1, MPI_LONG, 1, place, 1, MPI_LONG, w.win);
+            MPI_Win_flush(1, w.win);
+        }
+    }
+    MPI_Win_unlock_all(w.win);
+    close_window(&w);
+}
+
+TEST(window_churn, .scripted = true)
+{
+    static long memory, result;
+    for (int round = 0; round < 2000; round++) {
+        MPI_Win win;
+        /* site: churn */
+        MPI_Win_create(&memory, sizeof memory, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &win);
+        MPI_Win_lock(MPI_LOCK_SHARED, me, 0, win);
+        MPI_Get(&result, 1, MPI_LONG, me, 0, 1, MPI_LONG, win);
+        MPI_Win_unlock(me, win);
+        MPI_Win_free(&win);
+    }
+}
+
+TEST(blocks_into_private_memory, .scripted = true)
+{
+    static long memory[WORDS], block[WORDS];
+    MPI_Win win;
+    double start = now();
+    /* site: private memory */
+    MPI_Win_create(memory, sizeof memory, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &win);
+    MPI_Win_set_name(win, "blocks");
+    deadline = now() + 0.2 + 3 * (now() - start);
+    MPI_Win_lock_all(0, win);
+    for (long round = 0; goes_on(round, 64); round++) {
+        MPI_Accumulate(block, WORDS, MPI_LONG, right, 0, WORDS, MPI_LONG, MPI_SUM, win);
+        MPI_Win_flush(right, win);
+    }
+    MPI_Win_unlock_all(win);
+    MPI_Win_free(&win);
+}
+
+/* Each rank makes 100 puts in a window that it never frees. */
+static void work_without_end(void)
+{
+    struct window w = OPEN_WINDOW(sizeof(long));
+    MPI_Win_lock_all(0, w.win);
+    for (long value = 0; value < 100; value++) store_long(&w, right, 0, value);
+    barrier();
+}
+
+/* Stays outside MPI until the file has both ranks' puts. */
+static void await_snapshots(void)
+{
+    for (int found = 0; found < 2; sleep_seconds(0.005)) {
+        static char text[1 << 16];
+        FILE *file = fopen(getenv("OMPI_MCA_osc_ucx_report_file"), "r");
+        CHECK(file);
+        text[fread(text, 1, sizeof text - 1, file)] = '\0';
+        fclose(file);
+        found = 0;
+        for (char *line = strtok(text, "\n"); line; line = strtok(NULL, "\n"))
+            found += strstr(line, "\"operations\":100,") != NULL;
+    }
+}
+
+TEST(ends_by_abort, .scripted = true)
+{
+    work_without_end();
+    await_snapshots();
+    if (me == 0) MPI_Abort(MPI_COMM_WORLD, 5);
+    pause();
+}
+
+static void on_termination(int number)
+{
+    static const char line[] = "the program's handler ran\n";
+    if (number == SIGTERM && write(STDOUT_FILENO, line, sizeof line - 1) > 0) raise(SIGKILL);
+}
+
+TEST(ends_by_signals, .scripted = true)
+{
+    signal(SIGTERM, on_termination);
+    work_without_end();
+    await_snapshots();
+    kill(getpid(), SIGTERM);
+    pause();
+}
+
+/* It waits for no snapshot, since the exit writes one. */
+TEST(ends_by_exit, .scripted = true)
+{
+    work_without_end();
+    exit(0);
+}
+
+/* Rank 0 waits for rank 1's lock, and then for longer in the fence. */
 TEST(late_for_a_fence, .scripted = true)
 {
+    double start = now();
     struct window w = open_planted("table");
-    if (me == 1) compute_until(deadline);
+    if (me == 1) MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 1, 0, w.win);
+    barrier();
+    if (me == 0) {
+        raise_signal("locking");
+        /* site: lock */
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 1, 0, w.win);
+    } else {
+        CHECK(await_signal("locking", 60));
+        sleep_seconds(0.05);
+    }
+    MPI_Win_unlock(1, w.win);
+    barrier();
+    if (me == 1) compute_until(now() + 0.3 + 3 * (now() - start));
+    /* site: fence */
     MPI_Win_fence(MPI_MODE_NOSUCCEED, w.win);
     close_window(&w);
 }
@@ -92,6 +236,7 @@ TEST(computing_target, .scripted = true)
     } else if (me == 0) {
         CHECK(await_signal("away", 60));
         raise_signal("asking");
+        /* site: late target */
         MPI_Win_lock(MPI_LOCK_SHARED, 1, 0, w.win);
         CHECK_EQ(load_long(&w, 1, 0), 0);
         MPI_Win_unlock(1, w.win);
@@ -120,7 +265,7 @@ TEST(target_that_shares_its_core, .scripted = true)
         CHECK_EQ(pthread_create(&thread, NULL, hog, NULL), 0);
     }
     MPI_Win_lock_all(0, w.win);
-    for (long round = 0; me == 0 && goes_on(round, 256); round++) CHECK_EQ(load_long(&w, 1, round % WORDS), 0);
+    for (long round = 0; me == 0 && goes_on(round, 256); round++) CHECK_EQ(load_long(&w, 1, 0), 0);
     MPI_Win_unlock_all(w.win);
     barrier();
     is_over = true;

@@ -2,7 +2,9 @@
 #include "window.h"
 
 #include <fcntl.h>
+#include <osc_ucx_notify.h>
 #include <pthread.h>
+#include <time.h>
 #include <unistd.h>
 
 #define STALLING .flavors = ALLOCATE, .settings = "shm tcp", .env = "OMPI_MCA_osc_ucx_stall_seconds=0.2"
@@ -63,6 +65,7 @@ static void close_logged(struct window *w)
 
 static void hold(const struct window *w, int type, int target)
 {
+    /* site: lock */
     MPI_Win_lock(type, target, 0, w->win);
     MPI_Win_flush(target, w->win);
 }
@@ -212,6 +215,94 @@ TEST(a_rank_that_cannot_answer_is_named, .flavors = ALLOCATE, .ranks = 2, .setti
     close_logged(&w);
 }
 
+/* Rank 1 stays outside MPI until rank 0 has said that it polls at `line` of this file. */
+static void await_polling(int line, const char *what)
+{
+    char expected[256];
+    snprintf(expected, sizeof expected, " s at stalls.c:%d on window 'under test', polling %s", line, what);
+    await_log(expected);
+}
+
+/* Reads the second word of `target` in one of several ways, each of which sets `line`. */
+#define AT_LINE(call) (*line = __LINE__, call)
+static long poll_once(const struct window *w, enum call call, int target, int *line)
+{
+    long found = -1, zero = 0;
+    MPI_Aint place = at(w, target, sizeof(long));
+    MPI_Request request = MPI_REQUEST_NULL;
+    if (call == GET) AT_LINE(MPI_Get(&found, 1, MPI_LONG, target, place, 1, MPI_LONG, w->win));
+    if (call == RGET) AT_LINE(MPI_Rget(&found, 1, MPI_LONG, target, place, 1, MPI_LONG, w->win, &request));
+    if (call == FETCH_AND_OP) AT_LINE(MPI_Fetch_and_op(NULL, &found, MPI_LONG, target, place, MPI_NO_OP, w->win));
+    if (call == COMPARE_AND_SWAP) AT_LINE(MPI_Compare_and_swap(&zero, &zero, &found, MPI_LONG, target, place, w->win));
+    if (call == RGET) MPI_Wait(&request, MPI_STATUS_IGNORE);
+    else MPI_Win_flush(target, w->win);
+    return found;
+}
+
+TEST(polling_one_word_is_a_stall, STALLING, .ranks = 2)
+{
+    const enum call calls[] = {FETCH_AND_OP, GET, RGET, COMPARE_AND_SWAP};
+    for (int i = 0; i < LENGTH(calls); i++) {
+        begin_log();
+        struct window w = OPEN_WINDOW(2 * sizeof(long));
+        int line, target = i != 0;
+        char what[128];
+        snprintf(what, sizeof what, "the word at displacement 8 of rank %d, which has been 0x0 in", target);
+        doing("%s", call_names[calls[i]]);
+        MPI_Win_lock_all(0, w.win);
+        poll_once(&w, calls[i], target, &line);
+        if (me == 1) await_polling(line, what), fetch_long(&w, target, 1, MPI_REPLACE, 1);
+        while (!poll_once(&w, calls[i], target, &line)) continue;
+        MPI_Win_unlock_all(w.win);
+        close_logged(&w);
+    }
+}
+
+TEST(polling_for_a_complete_is_a_stall, STALLING, .ranks = 2)
+{
+    struct window w = open_logged();
+    MPI_Group other = group_of(1, &right);
+    if (me == 0) MPI_Win_post(other, 0, w.win);
+    for (int is_over = me != 0; !is_over;) MPI_Win_test(w.win, &is_over);
+    if (me == 1) await_polling(__LINE__ - 1, "for MPI_Win_complete");
+    if (me == 1) MPI_Win_start(other, 0, w.win), MPI_Win_complete(w.win);
+    MPI_Group_free(&other);
+    close_logged(&w);
+}
+
+/* A program of the standard ABI has no notified access. */
+#ifndef MPI_ABI_VERSION
+TEST(polling_a_counter_is_a_stall, STALLING, .ranks = 2)
+{
+    struct window w = open_logged();
+    MPIX_Win_set_num_notify(w.win, MPI_INFO_NULL, 2);
+    MPI_Win_lock_all(0, w.win);
+    for (MPI_Count value = me; !value;) MPIX_Win_get_notify_value(w.win, 1, &value);
+    if (me == 1) await_polling(__LINE__ - 1, "its counter 1, which has been 0 in");
+    if (me == 1) MPIX_Put_notify(w.base, 1, MPI_LONG, 0, 0, 1, MPI_LONG, 1, w.win);
+    MPI_Win_unlock_all(w.win);
+    close_logged(&w);
+}
+#endif
+
+/* Each loop reads one word for longer than a stall lasts: one that changes, one between puts, and one between work. */
+TEST(a_loop_that_gets_on_is_no_stall, .flavors = ALLOCATE, .ranks = 1, .settings = "shm",
+     .env = "OMPI_MCA_osc_ucx_stall_seconds=0.05")
+{
+    struct window w = open_logged(), other = OPEN_WINDOW(sizeof(long));
+    MPI_Win_lock_all(0, w.win), MPI_Win_lock_all(0, other.win);
+    for (double end = now() + 0.15; now() < end;) fetch_long(&w, 0, 0, MPI_SUM, 1);
+    for (double end = now() + 0.15; now() < end;) store_long(&other, 0, 0, load_long(&w, 0, 0));
+    for (double end = now() + 0.15; now() < end; load_long(&w, 0, 0))
+        for (clock_t start = clock(); clock() - start < CLOCKS_PER_SEC / 2000;) continue;
+    MPI_Win_unlock_all(w.win), MPI_Win_unlock_all(other.win);
+    close_window(&other);
+    close_window(&w);
+    const char *text = read_log();
+    end_log();
+    if (strstr(text, "polling")) FAIL("%s", text);
+}
+
 /* The rest is for runner/stalls.py. */
 
 /* Rank 1 computes. Rank 3 shares its lock and waits for rank 0, but is not what keeps rank 0 from that lock. */
@@ -283,6 +374,42 @@ TEST(cycle_of_locks, .scripted = true)
     FAIL("two ranks hold an exclusive lock");
 }
 
+/* No thread ends this one. */
+TEST(unattended_cycle_of_locks, .scripted = true)
+{
+    struct window w = OPEN_WINDOW(sizeof(long));
+    hold(&w, MPI_LOCK_EXCLUSIVE, me);
+    barrier();
+    hold(&w, MPI_LOCK_EXCLUSIVE, right);
+    FAIL("two ranks hold an exclusive lock");
+}
+
+static void *unlock_after_deadlock(void *window)
+{
+    await_log("deadlock");
+    /* An abort would follow the line at once. */
+    sleep_seconds(0.1);
+    MPI_Win_unlock(0, ((struct window *)window)->win);
+    return NULL;
+}
+
+TEST(cycle_that_a_thread_ends, .scripted = true, .threads = true)
+{
+    pthread_t thread;
+    struct window first = open_logged(), second = OPEN_WINDOW(sizeof(long));
+    struct window *held = me == 0 ? &first : &second, *wanted = me == 0 ? &second : &first;
+    hold(held, MPI_LOCK_EXCLUSIVE, 0);
+    barrier();
+    if (me == 0) CHECK_EQ(pthread_create(&thread, NULL, unlock_after_deadlock, held), 0);
+    hold(wanted, MPI_LOCK_EXCLUSIVE, 0);
+    MPI_Win_unlock(0, wanted->win);
+    if (me == 0) pthread_join(thread, NULL);
+    else MPI_Win_unlock(0, held->win);
+    close_window(&second);
+    close_window(&first);
+    end_log();
+}
+
 /* Rank 2 takes its lock into a fence of another window, which rank 1 cannot reach. That window's ranks are reversed. */
 TEST(cycle_through_a_fence, .scripted = true)
 {
@@ -293,6 +420,7 @@ TEST(cycle_through_a_fence, .scripted = true)
     if (me == 2) hold(&w, MPI_LOCK_SHARED, 0);
     barrier();
     if (me == 1) hold(&w, MPI_LOCK_EXCLUSIVE, 0);
+    /* site: fence */
     MPI_Win_fence(0, halo.win);
     FAIL("the fence has ended without rank 1");
 }

@@ -1,4 +1,5 @@
 /* With osc_ucx_synchronous, an operation is complete on both sides when its call returns. */
+#include "device.h"
 #include "window.h"
 
 #include <osc_ucx_notify.h>
@@ -55,6 +56,24 @@ TEST(every_notified_call, SYNCHRONOUS)
     close_window(&w);
 }
 #endif
+
+TEST(device_memory, .flavors = CREATE, .ranks = 2, .settings = "gpu gpu-two-hosts",
+     .env = "OMPI_MCA_osc_ucx_synchronous=true")
+{
+    struct memory source = new_memory(ON_DEVICE, sizeof(long)), exposed = new_memory(ON_DEVICE, sizeof(long));
+    struct window w = window_over(&exposed, sizeof(long));
+    reset_memory(&source, sizeof(long), 1), reset_memory(&exposed, sizeof(long), 2);
+    long sent[2];
+    MPI_Allgather(source.model, 1, MPI_LONG, sent, 1, MPI_LONG, MPI_COMM_WORLD);
+    begin_epoch(&w, LOCK_ALL, 1);
+    put_long(&w, right, 0, source.address);
+    barrier();
+    exposed.model[0] = sent[left];
+    verify_memory(&exposed, sizeof(long));
+    end_epoch(&w, LOCK_ALL, 1);
+    close_window_over(&w, &exposed);
+    free_memory(&source);
+}
 
 TEST(an_info_key_does_not_turn_it_on, .flavors = ALLOCATE, .ranks = 2, .settings = "shm")
 {

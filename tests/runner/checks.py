@@ -61,6 +61,7 @@ def ompi_info_lists_the_parameters(setting: Setting) -> None:
         "shared_memory",
         "cross_memory",
         "stall_seconds",
+        "abort_on_deadlock",
         "summary",
         "report",
     ]:

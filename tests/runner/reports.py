@@ -2,12 +2,12 @@
 
 import json
 import re
-import subprocess
 from typing import Any, NamedTuple
 
 from .checks import check, require, run_case
-from .job import Outcome, scratch_directory
-from .settings import Setting
+from .job import Outcome, program, run_job, scratch_directory
+from .settings import Setting, mca
+from .sites import site
 
 
 class Report(NamedTuple):
@@ -16,10 +16,11 @@ class Report(NamedTuple):
     outcome: Outcome
 
 
-def report_on(setting: Setting, case: str, ranks: int, **parameters: object) -> Report:
+def report_on(setting: Setting, case: str, ranks: int, env: dict[str, str] | None = None, **parameters: object) -> Report:
     with scratch_directory() as scratch:
         path = scratch / "report.json"
-        outcome = run_case(setting, f"reports.{case}", ranks, osc_ucx_report_file=path, **parameters)
+        variables = mca(osc_ucx_report_file=path, **parameters) | (env or {})
+        outcome = run_job(setting, ranks, [program(), f"reports.{case}"], variables)
         require(outcome.status == 0 and outcome.reports("ok"), "the job failed", outcome)
         records = sorted(map(json.loads, path.read_text().splitlines()), key=lambda record: record["rank"])
     require([record["rank"] for record in records] == list(range(ranks)), "not one record a rank", outcome)
@@ -33,7 +34,7 @@ def require_first_advice(report: Report, pattern: str) -> None:
 
 @check("shm two-hosts")
 def report_names_a_hot_counter(setting: Setting) -> None:
-    where = "at displacement 24 of rank 0 in window 'tasks'"
+    where = "at displacement 24 of rank 0 in window 'tasks', called at window.c:[0-9]+"
     require_first_advice(report_on(setting, "hot_counter", 3), f"A hot counter: 3 ranks [^:]* {where}")
 
 
@@ -45,17 +46,64 @@ def report_names_tiny_puts(setting: Setting) -> None:
 
 @check("shm")
 def report_names_tiny_notified_puts(setting: Setting) -> None:
-    require_first_advice(report_on(setting, "tiny_notified_puts", 2), "Tiny strided puts with a flush each: 1 rank")
+    pattern = f"Tiny strided puts with a flush each: 1 rank [^:]* called at {site('reports.c', 'notified put')}"
+    require_first_advice(report_on(setting, "tiny_notified_puts", 2), pattern)
+
+
+@check("shm")
+def report_sees_past_a_polled_flag(setting: Setting) -> None:
+    report = report_on(setting, "consecutive_puts_and_a_polled_flag", 2)
+    require_first_advice(report, f"Tiny puts with a flush each: [^:]* called at {site('reports.c', 'consecutive put')}")
+    poller = report.records[1]
+    require([target["traffic"]["operations"] for target in poller["targets"]] == [1], "polls count", report.outcome)
+    require("polled words of their own memory" in report.text, "the polls are not noted", report.outcome)
+
+
+@check("tcp")
+def report_names_tiny_gets(setting: Setting) -> None:
+    for call, with_requests in (("get", "0"), ("rget", "1")):
+        report = report_on(setting, "tiny_gets", 2, {"TEST_WITH_REQUESTS": with_requests})
+        require_first_advice(report, f"Tiny gets with [^:]*: 1 rank [^:]* called at {site('reports.c', call)}")
+        require(report.records[0]["target_wait_ns"], "no wait is seen", report.outcome)
+
+
+@check("shm")
+def report_names_where_windows_are_made(setting: Setting) -> None:
+    report, place = report_on(setting, "window_churn", 2), site("reports.c", "churn")
+    require_first_advice(report, f"Windows are made and freed [^:]*: 2 ranks [^:]* 2,000 windows each, made at {place}")
+    windows = [(used["name"], used["made_at"], used["traffic"]["operations"]) for used in report.records[0]["windows"]]
+    require(windows == [(None, place, 2000)], f"the windows are not grouped: {windows}", report.outcome)
+
+
+@check("shm")
+def report_advises_shared_memory(setting: Setting) -> None:
+    where = f"in window 'blocks', made at {site('reports.c', 'private memory')}"
+    report = report_on(setting, "blocks_into_private_memory", 2)
+    require_first_advice(report, f"Memory that neighbours cannot map: [^:]* {where}. .* MPI_Alloc_mem")
+
+
+@check("shm")
+def report_outlives_a_job_that_is_cut_short(setting: Setting) -> None:
+    for ending, ranks in (("abort", 2), ("signals", 2), ("exit", 1)):
+        with scratch_directory() as scratch:
+            path = scratch / "report.json"
+            outcome = run_case(
+                setting, f"reports.ends_by_{ending}", ranks, osc_ucx_report_file=path, odls_base_sigkill_timeout=0
+            )
+            records = [json.loads(line) for line in path.read_text().splitlines()]
+        found = [(record["is_cut_short"], record["windows"][0]["traffic"]["operations"]) for record in records]
+        require(outcome.status and found == [(True, 100)] * ranks, f"after {ending}, the file has {found}", outcome)
+        require(ending != "signals" or "handler ran" in outcome.stdout, "the program's handler did not run", outcome)
 
 
 @check("shm")
 def report_finds_the_caller_of_the_longest_call(setting: Setting) -> None:
     report = report_on(setting, "late_for_a_fence", 2)
-    found = re.search(r"longest call took [^:]*: MPI_Win_fence on rank 0, called at '(.*)\+(0x\w+)'", report.text)
-    require(found, "the fence is not named", report.outcome)
-    assert found
-    place = subprocess.run(["addr2line", "-f", "-e", *found.groups()], capture_output=True, text=True, check=True)
-    require("late_for_a_fence" in place.stdout, f"the caller is {place.stdout}", report.outcome)
+    place = site("reports.c", "fence")
+    require(f"MPI_Win_fence on rank 0, called at {place}." in report.text, "the fence is not named", report.outcome)
+    require(report.records[0]["sync_site"] == place, "the wait has another site", report.outcome)
+    lock_site = report.records[0]["windows"][0]["lock_site"]
+    require(lock_site == site("reports.c", "lock"), f"the lock's site is {lock_site}", report.outcome)
 
 
 @check("shm")
@@ -69,6 +117,7 @@ def report_tells_mapped_regions_from_the_ring(setting: Setting) -> None:
 def report_names_a_computing_target(setting: Setting) -> None:
     report = report_on(setting, "computing_target", 2, osc_ucx_async_progress="false")
     require_first_advice(report, "A target computes with progress off: [^:]* for rank 1, .* osc_ucx_async_progress true")
+    require(f"in the call at {site('reports.c', 'late target')}" in report.text, "no site", report.outcome)
 
 
 @check("tcp", slow=True)

@@ -4,6 +4,7 @@ from .cases import all_cases
 from .checks import check, require, require_quiet_success, run_case
 from .job import program, run_job
 from .settings import Setting, mca
+from .sites import site
 
 
 def require_deadlock(setting: Setting, case: str, ranks: int, report: list[str]) -> None:
@@ -15,7 +16,8 @@ def require_deadlock(setting: Setting, case: str, ranks: int, report: list[str])
 @check("shm two-hosts")
 def a_cycle_of_locks_is_a_deadlock(setting: Setting) -> None:
     steps = [
-        f"rank {rank} waits on window 'under test' for the lock of rank {(rank + 2) % 3}, held by rank {(rank + 1) % 3}"
+        f"rank {rank} waits at {site('stalls.c', 'lock')} on window 'under test' "
+        f"for the lock of rank {(rank + 2) % 3}, held by rank {(rank + 1) % 3}"
         for rank in range(3)
     ]
     require_deadlock(setting, "cycle_of_locks", 3, ["deadlock of ranks 0-2 of the job:", *steps])
@@ -25,10 +27,19 @@ def a_cycle_of_locks_is_a_deadlock(setting: Setting) -> None:
 def a_cycle_across_windows_is_a_deadlock(setting: Setting) -> None:
     report = [
         "deadlock of ranks 1-2 of the job:",
-        "rank 1 waits on window 'under test' for the lock of rank 0, held by rank 2",
-        "rank 2 waits on window 'halo' for MPI_Win_fence from rank 1",
+        f"rank 1 waits at {site('stalls.c', 'lock')} on window 'under test' for the lock of rank 0, held by rank 2",
+        f"rank 2 waits at {site('stalls.c', 'fence')} on window 'halo' for MPI_Win_fence from rank 1",
     ]
     require_deadlock(setting, "cycle_through_a_fence", 4, report)
+
+
+@check("shm")
+def only_a_final_deadlock_can_end_the_job(setting: Setting) -> None:
+    variables = mca(osc_ucx_stall_seconds=0.2, osc_ucx_abort_on_deadlock="true", odls_base_sigkill_timeout=0)
+    outcome = run_job(setting, 2, [program(), "stalls.unattended_cycle_of_locks"], variables, seconds=30)
+    require(outcome.status and "deadlock of ranks 0-1 of the job:" in outcome.stderr, "the job did not end", outcome)
+    require(f" s at {site('stalls.c', 'lock')} on window" in outcome.stderr, "no stall line has the site", outcome)
+    require_quiet_success(run_job(setting, 2, [program(), "stalls.cycle_that_a_thread_ends"], variables))
 
 
 @check("two-hosts", slow=True)
@@ -49,5 +60,6 @@ def stalls_of_many_ranks_take_few_lines(setting: Setting) -> None:
     lines = outcome.unexpected_output()
     require(outcome.status == 0 and len(lines) == 1, "not one line", outcome)
     require(lines[0].endswith("MPI_Win_fence from rank 5; so are ranks 1-4, 6-19"), "the ranks are wrong", outcome)
-    outcome = run_case(setting, "stalls.cycle_of_locks", 20, osc_ucx_stall_seconds=2, odls_base_sigkill_timeout=0)
-    require(outcome.stdout.count("deadlock of ranks 0-19 of the job:") == 1, "not one deadlock", outcome)
+    # Each rank waits for the second before it, so an even number would make two cycles.
+    outcome = run_case(setting, "stalls.cycle_of_locks", 19, osc_ucx_stall_seconds=2, odls_base_sigkill_timeout=0)
+    require(outcome.stdout.count("deadlock of ranks 0-18 of the job:") == 1, "not one deadlock", outcome)

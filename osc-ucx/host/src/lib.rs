@@ -10,8 +10,6 @@
 #![deny(missing_docs)]
 
 #[allow(unsafe_code)]
-mod caller;
-#[allow(unsafe_code)]
 mod comm;
 #[allow(unsafe_code)]
 pub mod component;
@@ -44,7 +42,6 @@ mod version;
 #[allow(unsafe_code)]
 mod win;
 
-pub use caller::Caller;
 pub use comm::{Comm, CommError};
 pub use group::{GroupError, Groups, Ranks};
 pub use info::Info;

@@ -16,8 +16,12 @@ use std::path::{Path, PathBuf};
 use zerocopy::IntoBytes;
 
 /// Each protocol number with its fingerprint. A row never changes once it is committed.
-const PROTOCOLS: &[(u32, u64)] =
-    &[(9, 0x0e21_3172_3876_e30c), (10, 0x5e71_0fee_ae8e_2aa7), (11, 0x8d1a_a3b0_ab8c_70ae)];
+const PROTOCOLS: &[(u32, u64)] = &[
+    (9, 0x0e21_3172_3876_e30c),
+    (10, 0x5e71_0fee_ae8e_2aa7),
+    (11, 0x8d1a_a3b0_ab8c_70ae),
+    (12, 0xb5c4_84d7_7ee5_8721),
+];
 
 /// Every constant in these files and folders is part of a format. Paths are relative to `osc-ucx`.
 const CONSTANTS: [&str; 13] = [

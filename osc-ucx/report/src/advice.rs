@@ -4,17 +4,19 @@
 //! needs evidence of its cause: a pattern in the calls, the target's own word that it was away, or a wait that is longer
 //! than any rank's lack of a CPU explains.
 
-use crate::record::{LoneWrites, Record};
+use crate::record::{Record, Traffic, WindowUse};
 use crate::run::Run;
-use crate::units::{bytes, count, quoted, ranks, share, time, window};
+use crate::units::{bytes, count, printable, ranks, share, time};
 use std::collections::BTreeMap;
 
 /// A cause that takes less of the time of the ranks that suffer from it is not worth a change.
-const NOTABLE_SHARE: f64 = 0.1;
+pub const NOTABLE_SHARE: f64 = 0.1;
 /// Shorter waits, in all, are no evidence.
-const NOTABLE_NS: f64 = 50e6;
+pub const NOTABLE_NS: f64 = 50e6;
 /// Nor are fewer calls a pattern.
-const NOTABLE_CALLS: u64 = 1000;
+pub const NOTABLE_CALLS: u64 = 1000;
+/// A program that makes fewer windows at one site may well need each.
+const NOTABLE_WINDOWS: u64 = 100;
 
 struct Advice {
     /// What its cause has cost all ranks together.
@@ -29,10 +31,16 @@ struct Cost {
     calls: u64,
     ns: f64,
     span_ns: f64,
+    /// What it has cost at each site.
+    sites: BTreeMap<String, u64>,
 }
 
 impl Cost {
-    fn add(&mut self, record: &Record, calls: u64, ns: u64) {
+    fn add(&mut self, record: &Record, calls: u64, ns: u64, site: Option<&String>) {
+        if let Some(site) = site {
+            let at_site = self.sites.entry(printable(site)).or_default();
+            *at_site = at_site.saturating_add(ns);
+        }
         self.ranks += 1;
         self.calls = self.calls.saturating_add(calls);
         self.ns += ns as f64;
@@ -42,6 +50,12 @@ impl Cost {
     /// Whether it matters, even if each rank has lost `excused_ns` for another reason.
     fn is_notable(&self, excused_ns: f64) -> bool {
         self.ns - excused_ns * self.ranks as f64 >= NOTABLE_SHARE * self.span_ns
+    }
+
+    /// The costliest site after the words that introduce it, or nothing if none is known.
+    fn site(&self, introduction: &str) -> String {
+        let costliest = self.sites.iter().max_by_key(|&(_, ns)| ns);
+        costliest.map_or(String::new(), |(site, _)| format!(", {introduction} {site}"))
     }
 
     fn share(&self) -> String {
@@ -55,7 +69,15 @@ pub fn advice(run: &Run) -> Vec<String> {
         return Vec::new();
     }
     let no_cpu_ns = run.spread(|record| record.no_cpu_ns).most;
-    let found = [hot_counter(run), lone_writes(run), contended_lock(run, no_cpu_ns), uneven_load(run, no_cpu_ns)];
+    let found = [
+        hot_counter(run),
+        lone_writes(run),
+        lone_reads(run),
+        window_churn(run),
+        private_memory(run),
+        contended_lock(run, no_cpu_ns),
+        uneven_load(run, no_cpu_ns),
+    ];
     let mut found: Vec<_> = found.into_iter().flatten().collect();
     found.sort_by(|a, b| b.cost_ns.total_cmp(&a.cost_ns));
     // A target that is away makes every other cause look costly.
@@ -73,23 +95,24 @@ fn absent_target(run: &Run) -> Option<String> {
         for target in &record.targets {
             let late_ns = target.late_ns.min(run.records.get(&target.rank).map_or(0, |target| target.away_ns));
             if late_ns != 0 {
-                blame.entry(target.rank).or_default().add(record, 0, late_ns);
+                blame.entry(target.rank).or_default().add(record, 0, late_ns, None);
                 lost_ns = lost_ns.saturating_add(late_ns);
             }
         }
         if lost_ns as f64 >= NOTABLE_NS.max(NOTABLE_SHARE * record.span_ns as f64) {
-            origins.add(record, 0, lost_ns);
+            origins.add(record, 0, lost_ns, record.late_site.as_ref());
         }
     }
     let others = blame.len().checked_sub(1).filter(|_| origins.ranks != 0)?;
     let (target, _) = costliest(blame)?;
     let others = if others == 0 { String::new() } else { format!(", and for {others} more like it") };
     Some(format!(
-        "A target computes with progress off: {} waited {} for rank {target}, which was outside MPI for {}{others}. \
-         Turn on the progress thread: --mca osc_ucx_async_progress true, and no info key against it.",
+        "A target computes with progress off: {} waited {} for rank {target}, which was outside MPI for \
+         {}{others}{}. Turn on the progress thread: --mca osc_ucx_async_progress true, and no info key against it.",
         ranks(origins.ranks),
         origins.share(),
         time(run.records.get(&target)?.away_ns as f64),
+        origins.site("mostly in the call at"),
     ))
 }
 
@@ -97,49 +120,130 @@ fn hot_counter(run: &Run) -> Option<Advice> {
     let mut words = BTreeMap::<_, Cost>::new();
     for (record, used) in run.window_uses() {
         if let Some(counter) = used.counter {
-            let word = (used.name.as_deref(), counter.target, counter.displacement);
-            words.entry(word).or_default().add(record, counter.fetches, counter.ns);
+            let word = (used.label(), counter.target, counter.displacement);
+            words.entry(word).or_default().add(record, counter.fetches, counter.ns, used.counter_site.as_ref());
         }
     }
     words.retain(|_, cost| cost.ranks > 1 && cost.calls >= NOTABLE_CALLS && cost.is_notable(0.0));
     let ((name, target, displacement), cost) = costliest(words)?;
     let words = format!(
         "A hot counter: {} spent {} on {} atomic fetches of one word, at displacement {displacement} of rank {target} \
-         in window {}. Take more work with each fetch, or spread the counter over several ranks.",
+         in window {name}{}. Take more work with each fetch, or spread the counter over several ranks.",
         ranks(cost.ranks),
         cost.share(),
         count(cost.calls),
-        window(name),
+        cost.site("called at"),
     );
     Some(Advice { cost_ns: cost.ns, words })
 }
 
-fn lone_writes(run: &Run) -> Option<Advice> {
-    let (mut cost, mut all, mut by_window) = (Cost::default(), LoneWrites::default(), BTreeMap::<_, Cost>::new());
-    for record in run.active() {
-        let mut own = LoneWrites::default();
-        record.windows.iter().for_each(|used| own += used.lone_writes);
-        if own.traffic.operations >= NOTABLE_CALLS && own.ns as f64 >= NOTABLE_SHARE * record.span_ns as f64 {
-            cost.add(record, own.traffic.operations, own.ns);
-            all += own;
-            for used in &record.windows {
-                by_window.entry(used.name.as_deref()).or_default().add(record, 0, used.lone_writes.ns);
+/// The small operations of one kind that were completed one by one, on the ranks that had many.
+struct Lone {
+    cost: Cost,
+    /// Such as "2 ranks spent 90% of their time on 5,000".
+    spent: String,
+    /// Such as "of 8 B on average, each completed by itself, mostly in window 'grid', called at a.c:7".
+    details: String,
+    ranks: Vec<u32>,
+}
+
+impl Lone {
+    /// `part` gives such operations of a window, their time and their site.
+    fn find(run: &Run, part: fn(&WindowUse) -> (Traffic, u64, Option<&String>)) -> Option<Self> {
+        let (mut cost, mut all, mut by_window) = (Cost::default(), Traffic::default(), BTreeMap::<_, Cost>::new());
+        let mut sufferers = Vec::new();
+        for record in run.active() {
+            let (mut own, mut own_ns) = (Traffic::default(), 0u64);
+            for (traffic, ns, _) in record.windows.iter().map(part) {
+                own += traffic;
+                own_ns = own_ns.saturating_add(ns);
+            }
+            if own.operations >= NOTABLE_CALLS && own_ns as f64 >= NOTABLE_SHARE * record.span_ns as f64 {
+                cost.add(record, own.operations, own_ns, None);
+                all += own;
+                sufferers.push(record.rank);
+                for used in &record.windows {
+                    let (_, ns, site) = part(used);
+                    by_window.entry(used.label()).or_default().add(record, 0, ns, site);
+                }
             }
         }
+        let (name, in_window) = costliest(by_window)?;
+        let spent = format!("{} spent {} on {}", ranks(cost.ranks), cost.share(), count(cost.calls));
+        let details = format!(
+            "of {} on average, each completed by itself, mostly in window {name}{}",
+            bytes(all.bytes as f64 / cost.calls as f64),
+            in_window.site("called at"),
+        );
+        Some(Self { cost, spent, details, ranks: sufferers })
     }
-    let (name, _) = costliest(by_window)?;
-    let (kind, cure) = match all.strided > cost.calls / 2 {
+}
+
+fn lone_writes(run: &Run) -> Option<Advice> {
+    let Lone { cost, spent, details, ranks } =
+        Lone::find(run, |used| (used.lone_writes.traffic, used.lone_writes.ns, used.lone_writes_site.as_ref()))?;
+    let windows = ranks.iter().flat_map(|rank| &run.records[rank].windows);
+    let strided = windows.map(|used| used.lone_writes.strided).fold(0, u64::saturating_add);
+    let (kind, cure) = match strided > cost.calls / 2 {
         true => ("strided ", "Describe the data with one datatype, or issue many and flush once"),
         false => ("", "Issue many and flush once"),
     };
+    let words = format!("Tiny {kind}puts with a flush each: {spent} puts or accumulates {details}. {cure}.");
+    Some(Advice { cost_ns: cost.ns, words })
+}
+
+fn lone_reads(run: &Run) -> Option<Advice> {
+    let Lone { cost, spent, details, .. } =
+        Lone::find(run, |used| (used.lone_reads.traffic, used.lone_reads.ns, used.lone_reads_site.as_ref()))?;
     let words = format!(
-        "Tiny {kind}puts with a flush each: {} spent {} on {} puts or accumulates of {} on average, each completed by \
-         itself, mostly in window {}. {cure}.",
+        "Tiny gets with a round trip each: {spent} gets {details}. Issue many, and then flush or wait once, or get \
+         larger blocks."
+    );
+    Some(Advice { cost_ns: cost.ns, words })
+}
+
+/// Both calls are collective, so what a rank spends beyond the quickest is only its wait for a late one.
+fn window_churn(run: &Run) -> Option<Advice> {
+    let mut sites = BTreeMap::<_, Vec<_>>::new();
+    for (record, churn) in run.active().filter_map(|record| Some((record, record.churn.as_ref()?))) {
+        if churn.windows >= NOTABLE_WINDOWS {
+            sites.entry(&churn.made_at).or_default().push((record, churn));
+        }
+    }
+    let costs = sites.into_iter().map(|(site, makers)| {
+        let least_ns = makers.iter().map(|(_, churn)| churn.ns).min().unwrap_or(0);
+        let mut cost = Cost::default();
+        makers.iter().for_each(|(record, churn)| cost.add(record, churn.windows, least_ns, None));
+        (site, cost)
+    });
+    let (site, cost) = costliest(costs.filter(|(_, cost)| cost.is_notable(0.0)))?;
+    let words = format!(
+        "Windows are made and freed all the time: {} spent {} on {} windows each, made at {}. Make one window and \
+         keep it, or attach the memory to a dynamic window.",
         ranks(cost.ranks),
         cost.share(),
-        count(cost.calls),
-        bytes(all.traffic.bytes as f64 / cost.calls as f64),
-        window(name),
+        count(cost.calls / cost.ranks),
+        printable(site),
+    );
+    Some(Advice { cost_ns: cost.ns, words })
+}
+
+fn private_memory(run: &Run) -> Option<Advice> {
+    let mut windows = BTreeMap::<_, Cost>::new();
+    for (record, used) in run.window_uses().filter(|(_, used)| used.ring_ns != 0) {
+        // The label of a window without a name has the site already.
+        let site = used.made_at.as_ref().filter(|_| used.name.is_some());
+        windows.entry(used.label()).or_default().add(record, 0, used.ring_ns, site);
+    }
+    windows.retain(|_, cost| cost.ns >= NOTABLE_NS && cost.is_notable(0.0));
+    let (name, cost) = costliest(windows)?;
+    let words = format!(
+        "Memory that neighbours cannot map: {} spent {} on the ring route in window {name}{}. Use MPI_Win_allocate, or \
+         take the memory from MPI_Alloc_mem with the info key mpool_hints set to mpool=osc_ucx. Ranks of one host then \
+         reach it by loads and stores.",
+        ranks(cost.ranks),
+        cost.share(),
+        cost.site("made at"),
     );
     Some(Advice { cost_ns: cost.ns, words })
 }
@@ -148,17 +252,17 @@ fn contended_lock(run: &Run, no_cpu_ns: f64) -> Option<Advice> {
     let mut locks = BTreeMap::<_, Cost>::new();
     for (record, used) in run.window_uses() {
         if let Some(lock) = used.lock {
-            locks.entry((used.name.as_deref(), lock.target)).or_default().add(record, 0, lock.wait_ns);
+            locks.entry((used.label(), lock.target)).or_default().add(record, 0, lock.wait_ns, used.lock_site.as_ref());
         }
     }
     locks.retain(|_, cost| cost.ns >= NOTABLE_NS && cost.is_notable(no_cpu_ns));
     let ((name, target), cost) = costliest(locks)?;
     let words = format!(
-        "A contended lock: {} waited {} for the lock of rank {target} in window {}. Hold it for less long, or use \
-         shared locks and atomic operations.",
+        "A contended lock: {} waited {} for the lock of rank {target} in window {name}{}. Hold it for less long, or \
+         use shared locks and atomic operations.",
         ranks(cost.ranks),
         cost.share(),
-        window(name),
+        cost.site("mostly in the call at"),
     );
     Some(Advice { cost_ns: cost.ns, words })
 }
@@ -169,46 +273,15 @@ fn uneven_load(run: &Run, no_cpu_ns: f64) -> Option<Advice> {
     let slowest = members.clone().min_by_key(|record| record.sync_wait_ns)?;
     let mut cost = Cost::default();
     for record in members.filter(|record| record.rank != slowest.rank) {
-        cost.add(record, 0, record.sync_wait_ns - slowest.sync_wait_ns);
+        cost.add(record, 0, record.sync_wait_ns - slowest.sync_wait_ns, record.sync_site.as_ref());
     }
     let words = format!(
-        "Uneven load: {} waited {} longer in fences, posts and completes than rank {}, which waited least. Move work \
-         away from it.",
+        "Uneven load: {} waited {} longer in fences, posts and completes than rank {}, which waited least{}. Move \
+         work away from that rank.",
         ranks(cost.ranks),
         cost.share(),
         slowest.rank,
+        cost.site("mostly in the call at"),
     );
     (cost.ns >= NOTABLE_NS && cost.is_notable(no_cpu_ns)).then_some(Advice { cost_ns: cost.ns, words })
-}
-
-/// What a reader must know to judge the figures.
-pub fn notes(run: &Run) -> Vec<String> {
-    const MOST_LINES_NAMED: usize = 3;
-    let named = run.unread_lines.iter().take(MOST_LINES_NAMED);
-    let mut notes: Vec<_> = named.map(|line| format!("Could not read {line}.")).collect();
-    if run.unread_lines.len() > MOST_LINES_NAMED {
-        notes.push(format!("In all, {} lines could not be read.", run.unread_lines.len()));
-    }
-    if !run.is_detailed() {
-        notes.push("These are summaries. For windows, targets and advice, run with --mca osc_ucx_report true.".into());
-    } else if let Some((number, first)) = run.missing() {
-        notes.push(format!("No record from {}, the first of which is rank {first}.", ranks(number)));
-    }
-    let (no_cpu_ns, span_ns) = (run.total(|record| record.no_cpu_ns), run.total(|record| record.span_ns));
-    if no_cpu_ns >= NOTABLE_NS.max(NOTABLE_SHARE * span_ns) {
-        notes.push(format!(
-            "Ranks were ready to run but had no CPU for {} of their time, which lengthens every wait. They share cores \
-             with each other, with threads or with other programs.",
-            share(no_cpu_ns, span_ns)
-        ));
-    }
-    notes.extend(longest_call(run));
-    notes
-}
-
-fn longest_call(run: &Run) -> Option<String> {
-    let calls = run.active().filter_map(|record| Some((record.rank, record.longest_call.as_ref()?)));
-    let (rank, call) = calls.max_by_key(|(_, call)| call.ns).filter(|(_, call)| call.ns as f64 >= NOTABLE_NS)?;
-    let place = call.caller.as_deref().map_or(String::new(), |caller| format!(", called at {}", quoted(caller)));
-    Some(format!("The longest call took {}: {} on rank {rank}{place}.", time(call.ns as f64), call.name.escape_debug()))
 }

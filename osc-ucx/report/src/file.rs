@@ -3,9 +3,10 @@
 //! No rank waits for another to get there, so one that has failed or has no window holds nobody up. Each numbers its
 //! line, one higher than the last of its job, and so the last rank knows that it is the last.
 
-use crate::reading::{job_of, parse};
+use crate::reading::{is_final_record, parse};
 use crate::record::Record;
 use crate::run::Run;
+use crate::snapshot::Snapshot;
 use serde::Serialize;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, BufRead, BufReader, Seek, Write};
@@ -26,23 +27,36 @@ struct Line<'a> {
     arrival: usize,
 }
 
-/// Adds a record to the file. Returns how many records of its job are now there.
-pub fn append(path: &Path, record: &Record) -> io::Result<usize> {
-    let mut file = File::options().read(true).append(true).create(true).open(path)?;
-    if !file.metadata()?.is_file() {
-        return Err(io::Error::other("it is not a regular file"));
-    }
+/// Adds a rank's final record to the file, and removes its `snapshot`. Returns how many of its job are now there.
+pub fn append(path: &Path, record: &Record, snapshot: Option<&Snapshot>) -> io::Result<usize> {
+    let file = open(path)?;
     lock(&file, std::thread::sleep)?;
+    let earlier = last_arrival(&tail(&file)?, &record.job).map_or_else(|| count(&file, &record.job), Ok)?;
+    // In a container, each run may get the same name.
+    let arrival = 1 + earlier.checked_rem(record.ranks as usize).unwrap_or(earlier);
+    add_line(&file, &(serde_json::to_string(&Line { record, arrival })? + "\n"))?;
+    snapshot.map_or(Ok(()), |snapshot| snapshot.erase(path))?;
+    Ok(arrival)
+}
+
+pub(crate) fn open(path: &Path) -> io::Result<File> {
+    let file = File::options().read(true).append(true).create(true).open(path)?;
+    if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("it is not a regular file")) }
+}
+
+fn tail(file: &File) -> io::Result<Vec<u8>> {
     let length = file.metadata()?.len();
     let mut tail = vec![0; length.min(TAIL_BYTES) as usize];
     file.read_exact_at(&mut tail, length.saturating_sub(TAIL_BYTES))?;
-    let earlier = last_arrival(&tail, &record.job).map_or_else(|| count(&file, &record.job), Ok)?;
-    // In a container, each run may get the same name.
-    let arrival = 1 + earlier.checked_rem(record.ranks as usize).unwrap_or(earlier);
+    Ok(tail)
+}
+
+/// Returns where the line starts.
+pub(crate) fn add_line(mut file: &File, line: &str) -> io::Result<u64> {
     // A rank that was killed may have left half a line.
-    let start = if tail.last().is_none_or(|&last| last == b'\n') { "" } else { "\n" };
-    file.write_all(format!("{start}{}\n", serde_json::to_string(&Line { record, arrival })?).as_bytes())?;
-    Ok(arrival)
+    let start = if tail(file)?.last().is_none_or(|&last| last == b'\n') { "" } else { "\n" };
+    file.write_all(format!("{start}{line}").as_bytes())?;
+    Ok(file.stream_position()? - line.len() as u64)
 }
 
 /// Without the lock the record is still written, but two ranks may take the same number.
@@ -66,8 +80,9 @@ fn last_arrival(tail: &[u8], job: &str) -> Option<usize> {
 
 fn count(mut file: &File, job: &str) -> io::Result<usize> {
     file.rewind()?;
-    let is_of_job = |line: &[u8]| job_of(line).as_deref() == Some(job);
-    BufReader::new(file).split(b'\n').try_fold(0, |records, line| Ok(records + usize::from(is_of_job(&line?))))
+    BufReader::new(file)
+        .split(b'\n')
+        .try_fold(0, |records, line| Ok(records + usize::from(is_final_record(&line?, job))))
 }
 
 /// The run of `job` in a file that ranks have written, or else the one that wrote last.

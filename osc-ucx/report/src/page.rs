@@ -1,6 +1,7 @@
 //! The report as one HTML page, which loads nothing and has no script.
 
-use crate::advice::{advice, notes};
+use crate::advice::advice;
+use crate::notes::notes;
 use crate::picture::{bars, matrix};
 use crate::run::Run;
 use crate::tables::{Table, tables, title};

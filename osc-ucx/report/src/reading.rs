@@ -14,9 +14,16 @@ struct Label {
     job: String,
     #[serde(rename = "rank")]
     _rank: u32,
+    #[serde(default)]
+    is_cut_short: bool,
 }
 
-pub(crate) fn job_of(object: &[u8]) -> Option<String> {
+/// Whether this is the record that a rank of `job` has written at finalize.
+pub(crate) fn is_final_record(object: &[u8], job: &str) -> bool {
+    serde_json::from_slice::<Label>(object).is_ok_and(|label| label.job == job && !label.is_cut_short)
+}
+
+fn job_of(object: &[u8]) -> Option<String> {
     serde_json::from_slice::<Label>(object).ok().map(|label| label.job)
 }
 
@@ -26,12 +33,12 @@ pub(crate) fn job_of(object: &[u8]) -> Option<String> {
 pub fn parse(text: &str, job: Option<&str>) -> io::Result<Run> {
     let last_job = || objects(text).filter_map(|(_, object)| job_of(object.ok()?.as_bytes())).last();
     let job = job.map(String::from).or_else(last_job).unwrap_or_default();
-    let (mut records, mut unread) = (BTreeMap::new(), Vec::new());
+    let (mut records, mut unread) = (BTreeMap::<_, Record>::new(), Vec::new());
     for (line, object) in objects(text) {
         match object.and_then(record) {
             Ok(record) if record.job == job => {
-                // A rank's second line starts another run.
-                if records.contains_key(&record.rank) {
+                // A rank's second line starts another run, unless the first is a snapshot, which it replaces.
+                if records.get(&record.rank).is_some_and(|first| !first.is_cut_short) {
                     records.clear();
                 }
                 records.insert(record.rank, record);

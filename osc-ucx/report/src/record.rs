@@ -1,5 +1,8 @@
 //! What one rank says of itself: one line of JSON. A field that a line lacks is zero, and an unknown one is ignored.
+//!
+//! A *site* is a place in the program: `FILE:LINE`, or `FILE+ADDRESS` without line tables. Most are sampled.
 
+use crate::units::{printable, quoted};
 use serde::{Deserialize, Serialize};
 use std::ops::AddAssign;
 
@@ -24,6 +27,8 @@ pub struct Record {
     pub rank: u32,
     /// How many ranks the job has. Zero if that is unknown.
     pub ranks: u32,
+    /// This is a snapshot: the rank had not finalized MPI when it wrote this.
+    pub is_cut_short: bool,
     /// From the start of its first window to the end of its last. Zero if it made none.
     pub span_ns: u64,
     /// The part of that in which it was ready to run, but had no CPU.
@@ -32,7 +37,7 @@ pub struct Record {
     pub away_ns: u64,
     /// The time spent making and freeing windows.
     pub windows_ns: u64,
-    /// The time in all other one-sided calls, summed over threads.
+    /// The time in all other one-sided calls and in waits for their requests, summed over threads.
     pub calls_ns: u64,
     /// The part of that spent waiting for locks.
     pub lock_wait_ns: u64,
@@ -40,11 +45,19 @@ pub struct Record {
     pub target_wait_ns: u64,
     /// The part spent waiting for other ranks to fence, post or complete.
     pub sync_wait_ns: u64,
+    /// The site at which it waited longest for those.
+    pub sync_site: Option<String>,
+    /// The site at which it waited longest for targets that were [late](TargetUse::late_ns).
+    pub late_site: Option<String>,
+    /// The site whose windows took longest to make and free.
+    pub churn: Option<Churn>,
+    /// How often it read the same word of its own memory again. No [`Traffic`] counts these.
+    pub own_polls: u64,
     /// Its calls for fence and for post, start, complete and wait.
     pub syncs: u64,
     /// Its operations, by [`ROUTES`] and [`size_class`].
     pub by_route_and_size: [[Traffic; SIZES]; ROUTES.len()],
-    /// Its windows. Those of one name count as one.
+    /// Its windows. Those of one [label](WindowUse::label) count as one.
     pub windows: Vec<WindowUse>,
     /// The ranks that it has reached.
     pub targets: Vec<TargetUse>,
@@ -60,9 +73,21 @@ pub struct Record {
 pub struct LongestCall {
     /// Such as `MPI_Win_fence`.
     pub name: String,
-    /// Where the program made it, as `FILE+ADDRESS`. None if the stack does not tell.
+    /// Its site.
     pub caller: Option<String>,
     /// How long it took.
+    pub ns: u64,
+}
+
+/// The windows that a rank has made at one site, and freed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Churn {
+    /// The site.
+    pub made_at: String,
+    /// Their number.
+    pub windows: u64,
+    /// The time spent making and freeing them, apart from the first.
     pub ns: u64,
 }
 
@@ -76,22 +101,36 @@ pub struct Traffic {
     pub bytes: u64,
 }
 
-/// What a rank did with the windows of one name.
+/// What a rank did with the windows of one label.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct WindowUse {
-    /// None for the windows that were too many to list.
+    /// The name that the program has given them, if any.
     pub name: Option<String>,
+    /// The site at which they were made. The windows that were too many to list have neither this nor a name.
+    pub made_at: Option<String>,
     /// Its operations there.
     pub traffic: Traffic,
     /// The time in calls on them.
     pub calls_ns: u64,
+    /// The part of that spent on the ring route, if the windows lie over memory that the program has given.
+    pub ring_ns: u64,
     /// Its small writes that were completed one by one.
     pub lone_writes: LoneWrites,
+    /// Their main site.
+    pub lone_writes_site: Option<String>,
+    /// Its small reads that were completed one by one.
+    pub lone_reads: LoneReads,
+    /// Their main site.
+    pub lone_reads_site: Option<String>,
     /// The word that it spent most time on with fetching operations.
     pub counter: Option<HotCounter>,
+    /// The main site of such operations.
+    pub counter_site: Option<String>,
     /// The window lock that it waited for longest.
     pub lock: Option<Lock>,
+    /// The site at which it waited longest for window locks.
+    pub lock_site: Option<String>,
 }
 
 /// Small puts and accumulates, each with a flush or an unlock to itself.
@@ -100,8 +139,18 @@ pub struct WindowUse {
 pub struct LoneWrites {
     /// Their number and size.
     pub traffic: Traffic,
-    /// Those that had gaps at the target, or were as far from the last as that was from the one before.
+    /// Those that had gaps at the target, or left the same gap to the last as that did to the one before.
     pub strided: u64,
+    /// The time in them and in their completion.
+    pub ns: u64,
+}
+
+/// Small gets from targets that are not mapped, each with a flush, an unlock or a wait to itself.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct LoneReads {
+    /// Their number and size.
+    pub traffic: Traffic,
     /// The time in them and in their completion.
     pub ns: u64,
 }
@@ -162,6 +211,13 @@ impl AddAssign for LoneWrites {
     }
 }
 
+impl AddAssign for LoneReads {
+    fn add_assign(&mut self, other: Self) {
+        self.traffic += other.traffic;
+        self.ns = self.ns.saturating_add(other.ns);
+    }
+}
+
 impl AddAssign for TargetUse {
     fn add_assign(&mut self, other: Self) {
         self.traffic += other.traffic;
@@ -171,8 +227,40 @@ impl AddAssign for TargetUse {
 }
 
 impl WindowUse {
-    /// Adds another window of the same rank. Of two different counters or locks, the costlier stays.
+    /// What the report calls these windows: their name, or else where they were made.
+    pub fn label(&self) -> String {
+        match (&self.name, &self.made_at) {
+            (Some(name), _) => quoted(name),
+            (None, Some(site)) => format!("made at {}", printable(site)),
+            (None, None) => "(all others)".into(),
+        }
+    }
+
+    /// Adds another window of the same rank. Of two different counters, locks or sites, the costlier stays.
     pub fn absorb(&mut self, other: &Self) {
+        let counter_ns = |used: &Self| used.counter.map_or(0, |counter| counter.ns);
+        let lock_ns = |used: &Self| used.lock.map_or(0, |lock| lock.wait_ns);
+        let sites = [
+            ([counter_ns(self), counter_ns(other)], &other.counter_site),
+            ([lock_ns(self), lock_ns(other)], &other.lock_site),
+            ([self.lone_writes.ns, other.lone_writes.ns], &other.lone_writes_site),
+            ([self.lone_reads.ns, other.lone_reads.ns], &other.lone_reads_site),
+            ([self.ring_ns, other.ring_ns], &other.made_at),
+        ];
+        let own_sites = [
+            &mut self.counter_site,
+            &mut self.lock_site,
+            &mut self.lone_writes_site,
+            &mut self.lone_reads_site,
+            &mut self.made_at,
+        ];
+        for (own, ([own_ns, others_ns], others)) in own_sites.into_iter().zip(sites) {
+            if others.is_some() && (own.is_none() || others_ns > own_ns) {
+                own.clone_from(others);
+            }
+        }
+        self.ring_ns = self.ring_ns.saturating_add(other.ring_ns);
+        self.lone_reads += other.lone_reads;
         self.traffic += other.traffic;
         self.calls_ns = self.calls_ns.saturating_add(other.calls_ns);
         self.lone_writes += other.lone_writes;

@@ -2,7 +2,7 @@
 
 use crate::record::{ROUTES, Record, SIZE_LIMITS, SIZES, Traffic, WindowUse};
 use crate::run::Run;
-use crate::units::{bytes, count, ranks, share, time, window};
+use crate::units::{bytes, count, ranks, share, time};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
@@ -30,7 +30,9 @@ pub fn title(run: &Run) -> String {
         return format!("No window was served by osc-ucx, in a job of {}", ranks(all));
     }
     let some = if active == all { String::new() } else { format!(", {} with windows", count(active)) };
-    format!("One-sided communication of {}{some}, over {}", ranks(all), time(run.spread(|record| record.span_ns).most))
+    let span = time(run.spread(|record| record.span_ns).most);
+    let ending = if run.records.values().any(|record| record.is_cut_short) { ", cut short" } else { "" };
+    format!("One-sided communication of {}{some}, over {span}{ending}", ranks(all))
 }
 
 /// Those that have any rows. Lists of windows and of targets have at most `most_rows`.
@@ -62,13 +64,13 @@ fn times(run: &Run) -> Table {
 
 fn windows(run: &Run, most_rows: usize) -> Table {
     let mut by_name = BTreeMap::<_, WindowUse>::new();
-    run.window_uses().for_each(|(_, used)| by_name.entry(used.name.as_deref()).or_default().absorb(used));
+    run.window_uses().for_each(|(_, used)| by_name.entry(used.label()).or_default().absorb(used));
     let mut windows: Vec<_> = by_name.into_iter().filter(|(_, used)| used.calls_ns != 0).collect();
     windows.sort_by_key(|(_, used)| Reverse(used.calls_ns));
     let (span_ns, ranks) = (run.total(|record| record.span_ns), run.active().count() as f64);
     let rows = windows.into_iter().take(most_rows).map(|(name, WindowUse { traffic, calls_ns, .. })| {
         let (ns, moved) = (calls_ns as f64, bytes(traffic.bytes as f64));
-        [window(name), share(ns, span_ns), time(ns / ranks), count(traffic.operations), moved]
+        [name, share(ns, span_ns), time(ns / ranks), count(traffic.operations), moved]
     });
     table(["busiest windows", "share", "mean time", "operations", "data"], rows)
 }

@@ -1,6 +1,7 @@
 //! The report as text, of about a screen for any number of ranks.
 
-use crate::advice::{advice, notes};
+use crate::advice::advice;
+use crate::notes::notes;
 use crate::run::Run;
 use crate::tables::{Table, tables, title};
 

@@ -35,14 +35,14 @@ pub fn ranks(number: u64) -> String {
     format!("{} {}", count(number), if number == 1 { "rank" } else { "ranks" })
 }
 
-/// A window's name in quotes. It is the program's text, and must not steer a terminal.
-pub fn quoted(name: &str) -> String {
-    let shown = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
-    format!("'{}'", name.chars().map(shown).collect::<String>())
+/// A name or a site is the program's text, and must not steer a terminal.
+pub fn printable(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() }).collect()
 }
 
-pub fn window(name: Option<&str>) -> String {
-    name.map_or("(all others)".into(), quoted)
+/// A window's name in quotes.
+pub fn quoted(name: &str) -> String {
+    format!("'{}'", printable(name))
 }
 
 #[test]

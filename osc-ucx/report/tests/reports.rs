@@ -1,7 +1,7 @@
 //! The report of made-up jobs: its advice, its size, its page, and the file in which the ranks meet.
 
-use osc_report::record::{HotCounter, Lock, LoneWrites, LongestCall, TargetUse, Traffic, WindowUse};
-use osc_report::{Record, Run, append, page, read, text};
+use osc_report::record::{Churn, HotCounter, Lock, LoneWrites, LongestCall, TargetUse, Traffic, WindowUse};
+use osc_report::{Record, Run, Snapshot, append, page, parse, read, text};
 use std::fs;
 
 const SECOND: u64 = 1_000_000_000;
@@ -80,7 +80,7 @@ fn the_longest_call_is_named_if_it_is_long() {
             record.longest_call = Some(LongestCall { name, caller, ns: u64::from(record.rank) * ns_per_rank });
         }))
     };
-    assert!(report(SECOND).contains("took 2.00 s: MPI_Win_fence on rank 2, called at './a+0x12'."));
+    assert!(report(SECOND).contains("took 2.00 s: MPI_Win_fence on rank 2, called at ./a+0x12."));
     assert!(!report(1000).contains("longest call"));
 }
 
@@ -140,7 +140,7 @@ fn one_rank_of_each_job_is_the_last() {
     let arrivals = std::thread::scope(|scope| {
         let arrive = |job: &'static str| -> Vec<_> {
             let record = move |number| Record { job: job.into(), ..rank(number, 16) };
-            (0..16).map(|number| scope.spawn(move || append(path, &record(number)).unwrap())).collect()
+            (0..16).map(|number| scope.spawn(move || append(path, &record(number), None).unwrap())).collect()
         };
         [arrive("first"), arrive("second")]
             .map(|threads| threads.into_iter().map(|thread| thread.join().unwrap()))
@@ -157,10 +157,10 @@ fn one_rank_of_each_job_is_the_last() {
 fn the_last_run_is_read_without_its_failed_ranks() {
     let directory = tempfile::tempdir().unwrap();
     let path = &directory.path().join("run.json");
-    append(path, &Record { job: "earlier".into(), ..rank(1, 2) }).unwrap();
-    append(path, &rank(0, 4)).unwrap();
+    append(path, &Record { job: "earlier".into(), ..rank(1, 2) }, None).unwrap();
+    append(path, &rank(0, 4), None).unwrap();
     fs::write(path, fs::read_to_string(path).unwrap() + r#"{"rank":1,"ra"#).unwrap();
-    assert_eq!(append(path, &rank(3, 4)).unwrap(), 2);
+    assert_eq!(append(path, &rank(3, 4), None).unwrap(), 2);
     assert!(text(&read(path, None).unwrap()).contains("No record from 2 ranks, the first of which is rank 1."));
 }
 
@@ -168,6 +168,80 @@ fn the_last_run_is_read_without_its_failed_ranks() {
 fn a_run_may_have_the_name_of_the_last() {
     let directory = tempfile::tempdir().unwrap();
     let path = &directory.path().join("run.json");
-    assert_eq!([0, 1, 1].map(|number| append(path, &rank(number, 2)).unwrap()), [1, 2, 1]);
+    assert_eq!([0, 1, 1].map(|number| append(path, &rank(number, 2), None).unwrap()), [1, 2, 1]);
     assert!(text(&read(path, None).unwrap()).contains("No record from 1 rank, the first of which is rank 0."));
+}
+
+#[test]
+fn making_windows_is_blamed_only_for_what_the_quickest_rank_spends() {
+    let churn = |windows, ns| Some(Churn { made_at: "a.c:7".into(), windows, ns });
+    assert_eq!(advice(|record| record.churn = churn(500, 2 * SECOND)), ["Windows are made and freed all the time"]);
+    assert!(advice(|record| record.churn = churn(5, 2 * SECOND)).is_empty());
+    assert!(advice(|record| record.churn = churn(500, if record.rank == 0 { 1000 } else { 8 * SECOND })).is_empty());
+}
+
+#[test]
+fn shared_memory_is_advised_only_if_the_ring_takes_time() {
+    assert_eq!(advice(|record| record.windows[0].ring_ns = 2 * SECOND), ["Memory that neighbours cannot map"]);
+    assert!(advice(|record| record.windows[0].ring_ns = SECOND / 2).is_empty());
+}
+
+#[test]
+fn a_snapshot_stays_one_line_until_the_final_record_replaces_it() {
+    let directory = tempfile::tempdir().unwrap();
+    let path = &directory.path().join("run.json");
+    let lines = || fs::read_to_string(path).unwrap().lines().count();
+    let mut snapshots = [Snapshot::default(), Snapshot::default()];
+    for targets in 0..200 {
+        for (number, snapshot) in (0..).zip(&mut snapshots) {
+            let targets = vec![TargetUse::default(); targets];
+            snapshot.save(path, &Record { is_cut_short: true, targets, ..rank(number, 2) }).unwrap();
+        }
+        assert_eq!(lines(), 2);
+    }
+    assert!(fs::metadata(path).unwrap().len() < 200_000);
+    assert_eq!(append(path, &rank(1, 2), Some(&snapshots[1])).unwrap(), 1);
+    let report = text(&read(path, None).unwrap());
+    assert!(report.contains("10.0 s, cut short") && report.contains("1 rank had not finalized"), "{report}");
+    assert_eq!(append(path, &rank(0, 2), Some(&snapshots[0])).unwrap(), 2);
+    assert_eq!((lines(), text(&read(path, None).unwrap())), (2, text(&job(2, |_| ()))));
+}
+
+#[test]
+fn a_snapshot_overwrites_nothing_in_a_file_that_was_replaced() {
+    let directory = tempfile::tempdir().unwrap();
+    let path = &directory.path().join("run.json");
+    let (mut snapshot, record) = (Snapshot::default(), Record { is_cut_short: true, ..rank(0, 1) });
+    snapshot.save(path, &record).unwrap();
+    fs::remove_file(path).unwrap();
+    snapshot.save(path, &record).unwrap();
+    assert!(text(&read(path, None).unwrap()).contains("cut short"));
+    let other = "x".repeat(10_000) + "\n";
+    fs::write(path, &other).unwrap();
+    snapshot.save(path, &record).unwrap();
+    assert!(fs::read_to_string(path).unwrap().starts_with(&other));
+}
+
+/// The file has the fields that records had before they named any site.
+#[test]
+fn a_file_of_the_first_format_opens_whole() {
+    fn assert_kept(old: &serde_json::Value, new: &serde_json::Value) {
+        match old {
+            serde_json::Value::Object(fields) => {
+                let kept = fields.iter().filter(|(name, _)| *name != "arrival");
+                kept.for_each(|(name, field)| assert_kept(field, &new[name]));
+            }
+            serde_json::Value::Array(items) => (0..items.len()).for_each(|at| assert_kept(&items[at], &new[at])),
+            _ => assert_eq!(old, new),
+        }
+    }
+    let file = include_str!("first-format.json");
+    for line in file.lines() {
+        let record: Record = serde_json::from_str(line).unwrap();
+        assert_kept(&serde_json::from_str(line).unwrap(), &serde_json::to_value(record).unwrap());
+    }
+    let report = text(&parse(file, None).unwrap());
+    assert!(report.starts_with("One-sided communication of 2 ranks, over") && report.contains("'queue'"), "{report}");
+    assert!(report.contains("puts with a flush each") && !report.contains("Could not"), "{report}");
+    assert!(!report.contains("cut short"), "{report}");
 }

@@ -52,6 +52,7 @@ unsafe fn run(
         move |module| {
             // SAFETY: `request` is null or the call's output.
             let request = unsafe { request.as_mut() }.ok_or_else(|| error!(Argument, "the request is null"))?;
+            module.window.flushes().check_may_request(rank as u32)?;
             in_full(module)?;
             *request = start_request(module, rank)?;
             Ok(())

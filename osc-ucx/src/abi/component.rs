@@ -5,7 +5,7 @@ use super::{memory_pool, slots};
 use crate::os::valgrind;
 use crate::runtime::errors::error_class;
 use crate::runtime::events::{Call, Listener, observe};
-use crate::runtime::{self, progress, report, summary};
+use crate::runtime::{self, polling, progress, report, summary};
 use crate::window::{Created, call_name, create, forget_spare_info, steps_aside};
 use ompi_host::component::{Component, Creation, Flavor};
 use std::ffi::{c_int, c_void};
@@ -20,9 +20,10 @@ unsafe impl Component for OscUcx {
     }
 
     fn init() {
+        // The report's progress callback times the component's, so it must come first.
+        report::start();
         progress::register();
         memory_pool::install();
-        report::start();
     }
 
     fn steps_aside(creation: &Creation, next_bidder: impl FnOnce() -> Option<String>) -> bool {
@@ -32,8 +33,10 @@ unsafe impl Component for OscUcx {
     fn select(creation: &Creation) -> Result<*mut c_void, c_int> {
         let Some(listener) = report::listener(creation.win) else { return make_window(creation, None) };
         let make = || make_window(creation, Some(listener.clone()));
-        let created = Call::Create { ranks: creation.comm.size() as u32 };
-        observe(&*listener, call_name(creation.flavor), make, |base| base.map_or(Call::Failed, |_| created))
+        let has_program_memory = matches!(creation.flavor, Flavor::Create | Flavor::Dynamic);
+        let created = Call::Create { ranks: creation.comm.size() as u32, has_program_memory };
+        let base = observe(&*listener, call_name(creation.flavor), make, |base| base.map_or(Call::Failed, |_| created));
+        base.inspect(|_| report::keep_snapshots())
     }
 
     fn finalize() {
@@ -62,6 +65,8 @@ fn make_window(creation: &Creation, listener: Option<Arc<dyn Listener>>) -> Resu
     // SAFETY: the window is being made.
     unsafe { module.announce::<Module>(call) };
     reservation.complete(module);
+    // A look that has begun would miss the calls on this window.
+    polling::end_look();
     Ok(base as *mut c_void)
 }
 

@@ -19,6 +19,7 @@ use std::cell::UnsafeCell;
 use std::ffi::{c_int, c_void};
 use std::ops::Deref;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 /// The function table, in the form that this host reads.
 #[repr(C)]
@@ -27,6 +28,11 @@ pub union Table {
     pub version_4: ompi_osc_base_module_4_t,
 }
 
+/// Both forms consist of this many pointers.
+const TABLE_WORDS: usize = size_of::<Table>() / size_of::<usize>();
+
+const _: () = assert!(size_of::<ompi_osc_base_module_3_t>() == size_of::<ompi_osc_base_module_4_t>());
+
 #[repr(C)]
 pub struct Module {
     /// First, where Open MPI expects it. osc/monitoring overwrites it.
@@ -34,30 +40,42 @@ pub struct Module {
     served: ServedWindow,
     /// Some while the report is on.
     pub listener: Option<Arc<dyn Listener>>,
-    /// Its calls take the [observed slots](super::slots).
-    pub is_observed: bool,
+    /// Its calls take the observed slots now.
+    is_observed: AtomicBool,
+    is_always_observed: bool,
+    /// Gives the slots of a window that is observed, or is not.
+    slots: fn(bool) -> Table,
     /// The pointer of its `Arc`. Unlike a reference to the module, it also covers the counts that lie before it.
     this: *const Self,
 }
 
-// SAFETY: only Open MPI touches the table, `this` serves only to clone an `Arc`, and the rest is `Sync`.
+// SAFETY: this library changes the table only atomically, `this` serves only to clone an `Arc`, and the rest is `Sync`.
 unsafe impl Sync for Module {}
 // SAFETY: as for `Sync`.
 unsafe impl Send for Module {}
 
 impl Module {
-    /// `table` gives the slots of a window that is observed, or is not.
+    /// `slots` gives the slots of a window that is observed, or is not.
     ///
     /// # Safety
     /// The caller hands the result to the registry, which keeps it until the window is freed.
     pub unsafe fn install(
-        table: impl FnOnce(bool) -> Table,
+        slots: fn(bool) -> Table,
         served: ServedWindow,
         listener: Option<Arc<dyn Listener>>,
     ) -> Arc<Self> {
-        let is_observed = listener.is_some() || served.session.settings.synchronous;
-        let table = UnsafeCell::new(table(is_observed));
-        let module = Arc::new_cyclic(|this| Self { table, served, listener, is_observed, this: this.as_ptr() });
+        let is_always_observed = listener.is_some() || served.session.settings.synchronous;
+        let table = UnsafeCell::new(slots(is_always_observed));
+        let is_observed = AtomicBool::new(is_always_observed);
+        let module = Arc::new_cyclic(|this| Self {
+            table,
+            served,
+            listener,
+            is_observed,
+            is_always_observed,
+            slots,
+            this: this.as_ptr(),
+        });
         // SAFETY: the module starts with its table, and lives until its free.
         if let Err(cause) = unsafe { module.win.install_module(Arc::as_ptr(&module).cast_mut().cast()) } {
             // The other ranks already count on this window.
@@ -84,10 +102,15 @@ impl Module {
         // SAFETY: every component's module starts with a table, whose free slot is the same in all versions.
         unsafe {
             let table = Win::module_of_any(win)?.cast::<Table>().as_ptr();
-            let is_ours =
-                (&raw const (*table).version_3.osc_free).cast::<usize>().read() == free || registry::holds(win);
+            let is_ours = AtomicUsize::from_ptr((&raw mut (*table).version_3.osc_free).cast()).load(Relaxed) == free
+                || registry::holds(win);
             is_ours.then(|| Self::of(win))
         }
+    }
+
+    #[inline(always)]
+    pub fn is_observed(&self) -> bool {
+        self.is_observed.load(Relaxed)
     }
 
     /// Another owner of the module. Upgrading a `Weak` would cost each request a compare-and-swap loop.
@@ -138,6 +161,24 @@ impl Registered for Module {
 
     fn listener(&self) -> Option<&dyn Listener> {
         self.listener.as_deref()
+    }
+
+    fn set_observed(&self, is_observed: bool) {
+        if self.is_always_observed {
+            return;
+        }
+        let tables = [!is_observed, is_observed].map(self.slots);
+        // SAFETY: a table is all pointers. Open MPI loads one slot for each call, and either function can serve it.
+        let (slots, [old, new]) = unsafe {
+            let words = std::mem::transmute::<[Table; 2], [[usize; TABLE_WORDS]; 2]>(tables);
+            (&*self.table.get().cast::<[AtomicUsize; TABLE_WORDS]>(), words)
+        };
+        // A slot that osc/monitoring has taken stays with it, and then the window's calls cannot all be seen.
+        let mut are_all_own = true;
+        for (slot, (old, new)) in slots.iter().zip(old.into_iter().zip(new)).filter(|(_, (old, new))| old != new) {
+            are_all_own &= slot.compare_exchange(old, new, Relaxed, Relaxed).is_ok();
+        }
+        self.is_observed.store(is_observed && are_all_own, Relaxed);
     }
 }
 

@@ -6,8 +6,9 @@
 use super::calls::start_request;
 use super::decode::{Side, Target};
 use super::module::Module;
-use super::{plain, slots};
-use crate::runtime::events::{Call, Verb};
+use super::plain;
+use super::slots::{self, Form};
+use crate::runtime::events::{Call, Polled, Verb};
 use crate::runtime::thresholds;
 use ffi_headers::mpi::{self, MPI_Datatype, MPI_Op, MPI_Request, MPI_SUCCESS, MPI_Win};
 use ompi_host::datatype::{self, Datatype};
@@ -90,7 +91,7 @@ pub(super) unsafe fn enter(
     let target = if let Purpose::Transfer(transfer, _) = purpose { Some(transfer.target.rank) } else { None };
     let run = || module.enter(call, target, body);
     // SAFETY: so is the transfer.
-    let class = if module.is_observed { unsafe { observed(module, call, purpose, run) } } else { run() };
+    let class = if module.is_observed() { unsafe { observed(module, call, purpose, run) } } else { run() };
     if class != MPI_SUCCESS {
         module.win.call_error_handler(class);
     }
@@ -100,8 +101,16 @@ pub(super) unsafe fn enter(
 #[cold]
 unsafe fn observed(module: &Module, call: &'static str, purpose: Purpose, run: impl FnOnce() -> c_int) -> c_int {
     slots::observed(module, call, run, || match purpose {
-        // SAFETY: the arguments are those of the call, which has succeeded.
-        Purpose::Transfer(transfer, verb) => unsafe { slots::operation(module.win.raw(), verb, transfer.target) },
+        Purpose::Transfer(transfer, verb) => {
+            let result = match verb {
+                Verb::Get => Some(transfer.origin),
+                Verb::Fetch(_) => Some(transfer.result),
+                _ => None,
+            };
+            let form = if transfer.has_request == 0 { Form::Plain } else { Form::Request };
+            // SAFETY: the arguments are those of the call, which has succeeded.
+            unsafe { slots::operation(module.win.raw(), verb, transfer.target, result, form) }
+        }
         Purpose::Other(other) => other,
     })
 }
@@ -127,7 +136,7 @@ impl Transfer {
     #[inline(always)]
     unsafe fn try_fast(&self, win: MPI_Win, access: impl FnOnce(Word<'_>) -> bool) -> bool {
         // SAFETY: the handle is the call's.
-        let module = unsafe { module(win) }.filter(|module| !module.is_observed && self.has_request == 0);
+        let module = unsafe { module(win) }.filter(|module| !module.is_observed() && self.has_request == 0);
         module.is_some_and(|module| {
             let rank = self.target.rank as u32;
             let word = plain::measure(module, self.origin, self.target)
@@ -155,6 +164,9 @@ impl Transfer {
                 check_data("target", count, datatype)?;
                 if displacement < 0 && !module.window.plan().is_dynamic() {
                     return Err(error!(Displacement, "the displacement is {displacement}"));
+                }
+                if has_request {
+                    module.window.flushes().check_may_request(rank as u32)?;
                 }
                 if rank != mpi::MPI_PROC_NULL {
                     issue(module, Some(self.counter as u32))?;
@@ -248,7 +260,7 @@ unsafe extern "C" fn get_num(win: MPI_Win, rank: c_int, count: Option<&mut c_int
 unsafe extern "C" fn get_value(win: MPI_Win, counter: c_int, value: Option<&mut i64>) -> c_int {
     // SAFETY: the handle is the call's.
     unsafe {
-        enter(win, "MPIX_Win_get_notify_value", Purpose::Other(Call::Counters), |module| {
+        enter(win, "MPIX_Win_get_notify_value", Purpose::Other(Call::Poll(Polled::Counter(counter))), |module| {
             let value = output("value", value)?;
             module.window.poll_counter(counter).map(|found| *value = found as i64)
         })

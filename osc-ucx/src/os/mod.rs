@@ -11,6 +11,6 @@ pub mod valgrind;
 
 pub use run_queue::RunQueue;
 pub use sys::{
-    at_exit, can_start_thread, hash, now, online_cores, random_id, shorten_time_slice, thread_local_bytes,
-    without_signals,
+    at_exit, can_start_thread, hash, now, online_cores, random_id, shorten_time_slice, thread_cpu_ns,
+    thread_local_bytes, without_signals,
 };

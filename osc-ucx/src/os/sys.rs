@@ -10,6 +10,12 @@ pub fn now() -> u64 {
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
+/// The nanoseconds for which this thread has run. Unlike [`now`], it takes a system call.
+pub fn thread_cpu_ns() -> u64 {
+    let time = rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime);
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
 /// Unlike the affinity mask, this does not shrink when ranks are bound.
 pub fn online_cores() -> usize {
     // SAFETY: sysconf takes no pointer.

@@ -1,11 +1,10 @@
 //! The stream of events on a window: every `MPI_` and `MPIX_` call, and what happens inside those calls.
 //!
-//! A window has a listener from its creation or never. Without one it has the ordinary slots, which know nothing of
+//! A window has a listener from its creation or never. The ordinary slots know nothing of
 //! events, so the stream costs nothing while it is off.
 
 use super::roster::Process;
 use crate::os::now;
-use ompi_host::Caller;
 use osc_data::Op;
 use osc_proto::policy::RouteKind;
 use osc_proto::transport::Cause;
@@ -25,7 +24,9 @@ pub enum Event<'a> {
     Connected { rank: u32, process: Process, route: RouteKind, needs_cpu: bool },
     /// A wait has ended. It has a rank if it was for a single known one.
     Waited { cause: Cause, rank: Option<u32>, ns: u64 },
-    /// A call is about to return to the program.
+    /// A request on this target is complete. That may be found in any MPI call.
+    RequestDone { rank: u32 },
+    /// A call is about to return to the program. No lock is held, so the listener may ask for its `call_site::Site`.
     Returned(&'a Returned),
 }
 
@@ -37,18 +38,11 @@ pub struct Returned {
     pub span: Option<Range<u64>>,
 }
 
-impl Returned {
-    /// Where the program has made the call. It is looked for only when a listener asks, because that is slow.
-    pub fn caller(&self) -> Option<Caller> {
-        Caller::find()
-    }
-}
-
 /// What a call has done.
 #[derive(Clone, Copy)]
 pub enum Call {
-    /// It has made the window.
-    Create { ranks: u32 },
+    /// It has made the window, over memory that the program gives or over its own.
+    Create { ranks: u32, has_program_memory: bool },
     /// It has freed the window.
     Free,
     /// It has issued an operation, with or without a request or a notification.
@@ -57,14 +51,29 @@ pub enum Call {
     Lock,
     /// It has completed operations: a flush or an unlock.
     Completion,
-    /// It is a fence, or one of post, start, complete and wait.
+    /// It is a fence, or one of post, start, complete and wait, or a test that has ended the epoch.
     ActiveSync,
-    /// It has set up, read or awaited the counters of notified access.
+    /// It has set up, reset or awaited the counters of notified access.
     Counters,
-    /// It has only looked at the window or changed its memory, as a test or an attach does.
+    /// It has read a counter, or is a test that has not ended the epoch.
+    Poll(Polled),
+    /// It has only looked at the window or changed its memory, as a sync or an attach does.
     Local,
     /// It has returned an error.
     Failed,
+}
+
+/// What a program can look at again and again.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Polled {
+    Word {
+        target: u32,
+        displacement: i64,
+    },
+    /// One of its own counters of notified access.
+    Counter(i32),
+    /// Whether its exposure epoch has ended.
+    Exposure,
 }
 
 #[derive(Clone, Copy)]
@@ -85,9 +94,14 @@ pub struct Operation {
     pub verb: Verb,
     pub target: u32,
     pub displacement: i64,
+    /// The bytes of one displacement.
+    pub unit: u64,
     pub count: usize,
     pub bytes: u64,
     pub has_gaps: bool,
+    pub has_request: bool,
+    /// The address of its result, if that is one block of at most 8 bytes in host memory.
+    pub fetches_word_to: Option<usize>,
     /// Whether it lies in a region of a dynamic window that is mapped here, whatever the route to its target.
     pub is_in_mapped_region: bool,
 }

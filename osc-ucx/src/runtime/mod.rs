@@ -14,6 +14,7 @@ pub mod requests;
 pub mod roster;
 mod session;
 mod shutdown;
+mod snapshots;
 pub mod spelling;
 mod stall;
 pub mod summary;
@@ -22,4 +23,5 @@ mod waiter;
 
 pub use session::Session;
 pub use shutdown::{end_session, release_window};
+pub use stall::polling;
 pub use waiter::WindowWaiter;

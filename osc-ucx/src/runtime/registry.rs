@@ -24,6 +24,8 @@ pub trait Registered: Send + Sync {
     fn wire(&self) -> &GroupWire;
     fn roster(&self) -> &dyn Roster;
     fn listener(&self) -> Option<&dyn Listener>;
+    /// Gives it the observed slots for a while, or takes them back. A window that always has them keeps them.
+    fn set_observed(&self, is_observed: bool);
 }
 
 struct Slot {

@@ -1,7 +1,10 @@
 //! The requests of Rput, Rget and their kin that are not complete yet.
 
 use super::errors::fail;
+use super::events::Event;
 use super::registry::Registered;
+use super::{Session, polling};
+use crate::os::now;
 use ffi_headers::mpi::MPI_Request;
 use ompi_host::Request;
 use osc_proto::Tuning;
@@ -10,7 +13,7 @@ use parking_lot::Mutex;
 use std::cell::Cell;
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::*};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::*};
 
 struct Pending {
     owner: Arc<dyn Registered>,
@@ -34,15 +37,32 @@ static ARRIVALS: Mutex<Vec<Pending>> = Mutex::new(Vec::new());
 static ANY_PENDING: AtomicBool = AtomicBool::new(false);
 static ANY_ARRIVAL: AtomicBool = AtomicBool::new(false);
 
+/// A loop of requests and `MPI_Wait` reads no clock otherwise, and so would never be [looked at](polling).
+const REQUESTS_PER_CLOCK: u32 = 64;
+
 thread_local!(static IS_POLLING: Cell<bool> = const { Cell::new(false) });
+/// How many requests have started. Threads may lose each other's counts.
+static STARTED: AtomicU32 = AtomicU32::new(0);
 
 pub fn start(owner: Arc<dyn Registered>, completion: Completion) -> MPI_Request {
+    let started = STARTED.load(Relaxed).wrapping_add(1);
+    STARTED.store(started, Relaxed);
+    if started.is_multiple_of(REQUESTS_PER_CLOCK) {
+        look_for_polling();
+    }
     let request = Request::start();
     let handle = request.handle();
     let mut arrivals = ARRIVALS.lock();
     arrivals.push(Pending { owner, completion, request });
     ANY_ARRIVAL.store(true, Release);
     handle
+}
+
+#[cold]
+fn look_for_polling() {
+    if let Some(stall_ns) = Session::current().and_then(|session| session.stall_ns()) {
+        polling::look_if_due(now(), stall_ns);
+    }
 }
 
 #[inline]
@@ -114,6 +134,9 @@ fn complete_in_order(lane: &mut Lane) -> usize {
             Err(error) => fail(first.owner.win(), "a request", None, error),
             Ok(false) => break,
         };
+        if let Some(listener) = first.owner.listener() {
+            listener.hear(Event::RequestDone { rank: first.completion.rank() });
+        }
         lane.pop_front().into_iter().for_each(|done| done.request.complete(class));
     }
     before - lane.len()

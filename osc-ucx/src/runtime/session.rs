@@ -93,6 +93,11 @@ impl Session {
         }
     }
 
+    /// `osc_ucx_stall_seconds`, unless that is off.
+    pub fn stall_ns(&self) -> Option<u64> {
+        self.settings.stall.map(|stall| u64::try_from(stall.as_nanos()).unwrap_or(u64::MAX))
+    }
+
     pub fn arena(&self) -> Result<&'static Arena> {
         Arena::open(self.settings.backing_directory.as_deref())
     }

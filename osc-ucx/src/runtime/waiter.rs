@@ -33,7 +33,6 @@ pub struct WindowWaiter {
 impl WindowWaiter {
     pub fn new(win: Win, id: u32, session: &Session, is_crowded: bool) -> Self {
         let settings = &session.settings;
-        let stall_ns = settings.stall.map(|stall| u64::try_from(stall.as_nanos()).unwrap_or(u64::MAX));
         let turns_per_host_progress = u64::from(settings.progress_iterations).next_multiple_of(Tuning::TURNS_PER_LOOK);
         Self {
             win,
@@ -42,7 +41,7 @@ impl WindowWaiter {
             is_reported: settings.report_file.is_some(),
             turns_per_host_progress,
             spin_ns: session.settings.tuning.spin_ns,
-            stall_ns,
+            stall_ns: session.stall_ns(),
             next_drive: AtomicU64::new(0),
         }
     }
@@ -131,6 +130,9 @@ impl Waiter for WindowWaiter {
         if start >= self.next_drive.load(Relaxed) && !kept::is_issuing() {
             progress::drive();
             self.next_drive.store(now() + Tuning::HOST_PROGRESS_PAUSE_NS, Relaxed);
+            if let Some(stall_ns) = self.stall_ns {
+                stall::polling::look_if_due(start, stall_ns);
+            }
         }
         let is_needed = uses_ucx() || arena_with_rings().is_some() || self.is_crowded;
         let most = if is_needed { Tuning::CALLS_PER_POLL_WHEN_NEEDED } else { Tuning::CALLS_PER_POLL };

@@ -6,7 +6,7 @@ use osc_proto::{Result, error};
 
 /// The last number goes up with every change to what ranks send each other or share. The test in osc-proto's
 /// `fingerprint.rs` fails if a format changes and the number does not.
-const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), ", protocol 11");
+const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), ", protocol 12");
 
 /// This size never changes, because a collective needs equal sizes on all ranks, whatever they run.
 const GREETING_BYTES: usize = 72;

@@ -88,6 +88,8 @@ pub struct Settings {
     pub verbose: u32,
     /// How long one wait lasts before it is reported; `None` for never.
     pub stall: Option<Duration>,
+    /// Whether a deadlock that nothing could end aborts the job.
+    pub abort_on_deadlock: bool,
     /// The form of the summary. It is `Text` if only a file is given.
     pub summary: Summary,
     /// Where the summary is appended, instead of standard error.
@@ -150,6 +152,7 @@ impl Settings {
             cross_memory: values.flag("cross_memory")?,
             verbose: values.number("verbose", 0)?,
             stall: Some(values.seconds("stall_seconds")?).filter(|stall| !stall.is_zero()),
+            abort_on_deadlock: values.flag("abort_on_deadlock")?,
             summary: if summary_file.is_some() && !values.is_given("summary") { Summary::Text } else { summary },
             summary_file,
             report_file: values.path("report_file").filter(|_| is_reported),

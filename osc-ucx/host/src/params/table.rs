@@ -54,7 +54,10 @@ pub const OSC: &[Parameter] = &[
     parameter(c"cross_memory", Kind::Bool(true),
         c"Use cross-memory attach for created and dynamic windows on the same host"),
     parameter(c"stall_seconds", Kind::Text(c"300"),
-        c"Report what a rank waits for after this many seconds in one wait; 0 turns the report off"),
+        c"Report what a rank waits for after this many seconds in one wait, or of polling one word; 0 turns the \
+          report off"),
+    parameter(c"abort_on_deadlock", Kind::Bool(false),
+        c"End the job when stall reports have proven a deadlock that no other thread could end"),
     parameter(c"summary", Kind::Text(c"none"),
         c"Print each rank's counters at finalize: none, text or json"),
     parameter(c"summary_file", Kind::Text(c""),

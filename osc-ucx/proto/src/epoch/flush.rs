@@ -88,6 +88,17 @@ impl Flushes<'_> {
         self.0.sync();
     }
 
+    /// Refuses a request on `rank` that nothing could complete. Call it before the operation is issued.
+    #[inline(always)]
+    pub fn check_may_request(self, rank: u32) -> Result<()> {
+        let targets = self.0.targets;
+        let is_recorded = || targets.links.get(rank).is_some_and(|link| link.access.is(Access::OnStream));
+        if targets.mode.is(Mode::StartOnStream) && is_recorded() {
+            return Err(error!(Sync, "an operation of an epoch on a stream cannot have a request"));
+        }
+        Ok(())
+    }
+
     /// Returns what a request for the operations issued so far must wait for, or None if they have left and are
     /// complete locally.
     #[inline]
@@ -99,23 +110,17 @@ impl Flushes<'_> {
         }
         let mut mark = link.mark(&self.0.targets.origin, Level::Request)?;
         if link.uses_device() {
-            self.mark_job(link, &mut mark)?;
+            self.mark_job(&mut mark);
         }
         self.note_completion(link, Level::Request, mark.as_ref().map_or(0, |mark| mark.batch));
         Ok(mark.map(|mark| Completion { rank, mark }))
     }
 
     #[cold]
-    fn mark_job(self, link: &Link, mark: &mut Option<Mark>) -> Result<()> {
-        let targets = self.0.targets;
-        if let Some(streams) = targets.streams.get().filter(|_| link.access.is(Access::OnStream)) {
-            streams.forget_last_call();
-            return Err(error!(Sync, "an operation of an epoch on a stream cannot have a request"));
-        }
-        if let Some(job) = targets.origin.unfinished_job() {
+    fn mark_job(self, mark: &mut Option<Mark>) {
+        if let Some(job) = self.0.targets.origin.unfinished_job() {
             mark.get_or_insert_default().job = job;
         }
-        Ok(())
     }
 
     #[inline]

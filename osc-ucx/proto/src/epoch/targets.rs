@@ -182,6 +182,10 @@ impl Targets {
         on_streams.and(self.finish_jobs())
     }
 
+    pub fn has_streams(&self) -> bool {
+        self.streams.get().is_some()
+    }
+
     /// Waits until the streams have done their puts and their access epochs.
     #[cold]
     pub fn finish_stream_accesses(&self) -> Result<()> {

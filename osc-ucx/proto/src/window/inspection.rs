@@ -19,6 +19,16 @@ impl Window {
         self.targets.links.get(target).is_some_and(|link| link.route.has_mapped_region(addresses))
     }
 
+    /// The bytes of one displacement of a `target` that this rank has reached.
+    pub fn displacement_unit(&self, target: u32) -> Option<u64> {
+        self.targets.links.get(target).map(|link| link.unit)
+    }
+
+    /// Whether the window has had stream calls, which a GPU or a helper thread may yet carry out.
+    pub fn has_stream_calls(&self) -> bool {
+        self.targets.has_streams()
+    }
+
     /// The requests for this rank's lock that came by message. None while another thread serves messages.
     pub fn grants(&self) -> Option<Grants> {
         self.targets.origin.inbox.grants()

@@ -27,7 +27,7 @@ impl Count for usize {
 }
 
 #[inline(always)]
-fn side<C: Count>(address: *const c_void, count: C, datatype: MPI_Datatype) -> Side {
+pub fn side<C: Count>(address: *const c_void, count: C, datatype: MPI_Datatype) -> Side {
     Side { address, count: count.widen(), datatype }
 }
 

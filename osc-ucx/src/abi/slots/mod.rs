@@ -9,7 +9,7 @@ use super::module::Table;
 use ffi_headers::mca::ompi_osc_base_module_t;
 
 pub use memory::free;
-pub use observed::{observed, operation};
+pub use observed::{Form, observed, operation};
 pub use sync::ranks;
 
 /// The slots of a window that `is_observed` look at each call, and may complete it.

@@ -10,7 +10,7 @@ pub const MAX_RINGS: usize = 1024;
 /// The bits of all rings take this many words.
 pub(super) const GROUPS: usize = MAX_RINGS / 64;
 pub const HEADER_BYTES: usize = 8 * (NOTICE + NOTICE_WORDS);
-pub const NOTICE_WORDS: usize = 14;
+pub const NOTICE_WORDS: usize = 22;
 
 const BELL: usize = 0;
 const HEARTBEAT: usize = 16;

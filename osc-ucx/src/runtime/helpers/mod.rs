@@ -21,9 +21,9 @@ use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock, Once};
 use std::time::Duration;
-use thread::Thread;
 
 pub use progress::{note_events, note_poll};
+pub(super) use thread::Thread;
 
 /// The unfinished work of all windows.
 pub static WORKLIST: LazyLock<Worklist> = LazyLock::new(|| Worklist::new(alarm));

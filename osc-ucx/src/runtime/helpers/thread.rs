@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 const STACK_BYTES: usize = 2 << 20;
 
 /// Dropping it stops it.
-pub(super) struct Thread {
+pub struct Thread {
     stops: Arc<AtomicBool>,
     /// Ends any sleep but a park.
     interrupt: Box<dyn Fn() + Send>,

@@ -7,7 +7,6 @@ use crate::os::{RunQueue, now};
 use crate::runtime::helpers;
 use osc_proto::Tuning;
 use std::cell::{Cell, LazyCell};
-use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 /// Nobody can wait for a rank that has no window.
@@ -22,20 +21,14 @@ thread_local! {
     static NO_CPU_NS: Cell<Option<u64>> = const { Cell::new(None) };
 }
 
-pub fn start() {
-    ompi_host::progress::register(on_progress);
+/// The time away so far.
+pub fn away_ns() -> u64 {
+    AWAY_NS.load(Relaxed)
 }
 
-/// Returns the time away.
-pub fn stop() -> u64 {
-    ompi_host::progress::unregister(on_progress);
+pub fn reset() {
     set_exposed(false);
-    AWAY_NS.swap(0, Relaxed)
-}
-
-extern "C" fn on_progress() -> c_int {
-    ompi_host::guard(|| enter(now()));
-    0
+    AWAY_NS.store(0, Relaxed);
 }
 
 /// The rank is inside MPI.

@@ -1,65 +1,58 @@
-//! What the report notes of one window's [events](super::events). Its size grows with the targets that it reaches.
+//! The listener that turns one window's [events](super::events) into entries for the report.
 
 pub(super) mod absence;
+mod entries;
 mod intervals;
+mod request_waits;
+mod sampler;
 pub(super) mod totals;
 
-use crate::runtime::events::{Call, Event, Listener, Operation, Returned};
-use crate::runtime::roster::Process;
-use intervals::Intervals;
+use crate::os::now;
+use crate::runtime::events::{Call, Event, Listener, Returned};
+use call_site::Site;
+use entries::{Entries, Making};
 use ompi_host::Win;
-use osc_proto::Tuning;
-use osc_proto::policy::RouteKind;
-use osc_proto::transport::Cause;
-use osc_report::Record;
-use osc_report::record::{HotCounter, Lock, TargetUse, Traffic, WindowUse, size_class};
 use parking_lot::Mutex;
-use std::collections::BTreeMap;
+use std::ffi::c_int;
+use std::sync::Arc;
 
-struct Target {
-    /// False for a process of another job.
-    is_in_job: bool,
-    route: RouteKind,
-    /// Whether its answers need it inside MPI, or a helper thread.
-    needs_cpu: bool,
-    used: TargetUse,
-    lock_wait_ns: u64,
-}
-
-#[derive(Default)]
-struct Entries {
-    /// The times and the sizes. The rest is filled in at the end.
-    record: Record,
-    name: String,
-    calls: u64,
-    intervals: Intervals,
-    /// By their ranks in the window.
-    targets: BTreeMap<u32, Target>,
-    /// The free's waits count as its own time.
-    is_closing: bool,
+/// A callback for Open MPI's progress, by which the ledgers see the MPI calls that are not one-sided.
+pub extern "C" fn on_progress() -> c_int {
+    ompi_host::guard(|| {
+        let now = now();
+        absence::enter(now);
+        request_waits::turn(now);
+    });
+    0
 }
 
 pub struct Ledger {
     win: Win,
-    entries: Mutex<Entries>,
+    /// The totals share these while the window lives, for their snapshots.
+    entries: Arc<Mutex<Entries>>,
 }
 
 impl Listener for Ledger {
     fn hear(&self, event: Event<'_>) {
         match event {
-            Event::Entered(now) => absence::enter(now),
+            Event::Entered(now) => {
+                absence::enter(now);
+                request_waits::set_in_call(true);
+            }
             Event::Freeing => {
                 let mut entries = self.entries.lock();
                 entries.name = self.win.name();
                 entries.is_closing = true;
             }
             Event::Connected { rank, process, route, needs_cpu } => {
-                let is_in_job = process.job == Process::own().job;
-                let used = TargetUse { rank: process.rank, ..Default::default() };
-                let target = Target { is_in_job, route, needs_cpu, used, lock_wait_ns: 0 };
-                self.entries.lock().targets.entry(rank).or_insert(target);
+                self.entries.lock().connect(rank, process, route, needs_cpu);
             }
-            Event::Waited { cause, rank, ns } => self.note_wait(cause, rank, ns),
+            Event::Waited { cause, rank, ns } => self.entries.lock().note_wait(cause, rank, ns),
+            Event::RequestDone { rank } => {
+                if let Some(ns) = request_waits::take() {
+                    self.entries.lock().note_request_wait(rank, ns);
+                }
+            }
             Event::Returned(returned) => self.note_return(returned),
         }
     }
@@ -67,106 +60,55 @@ impl Listener for Ledger {
 
 impl Ledger {
     pub fn new(win: Win) -> Self {
-        Self { win, entries: Mutex::default() }
+        Self { win, entries: Arc::default() }
     }
 
     fn note_return(&self, returned: &Returned) {
+        request_waits::set_in_call(false);
         let span = returned.span.clone().inspect(|span| absence::leave(span.end)).unwrap_or_default();
+        let ns = span.end - span.start;
         match returned.call {
-            Call::Create { ranks } => {
-                totals::window_made(span.start, ranks);
+            Call::Create { ranks, has_program_memory } => {
+                let making = Making { site: Site::of_this_call(), ns, name: self.win.name(), has_program_memory };
+                self.entries.lock().making = making;
+                totals::window_made(&self.entries, ns, ranks);
                 absence::set_exposed(true);
             }
-            Call::Free => absence::set_exposed(totals::window_freed(span.start)),
+            Call::Free => {
+                let is_any_left = totals::window_freed(&self.entries.lock().making, ns);
+                absence::set_exposed(is_any_left);
+            }
             call => {
-                self.note_call(call, span.end - span.start);
-                totals::note_if_longest(returned, span.end - span.start);
+                self.note_call(call, ns);
+                totals::note_if_longest(returned.name, ns);
             }
         }
     }
 
     fn note_call(&self, call: Call, ns: u64) {
-        let entries = &mut *self.entries.lock();
-        entries.record.calls_ns += ns;
-        match call {
-            Call::Operation(operation) => entries.note_operation(operation, ns),
-            Call::Completion => entries.intervals.complete(ns),
-            Call::ActiveSync => {
-                entries.record.syncs += 1;
-                entries.intervals.end();
-            }
-            // The call may have been the free, or the creation, after which the window has no name to read.
-            Call::Failed => return entries.is_closing = false,
-            _ => {}
+        let mut entries = self.entries.lock();
+        let sample = entries.note_call(call, ns);
+        // The call may have been the free, or the creation, after which the window has no name to read.
+        if matches!(call, Call::Failed) {
+            entries.is_closing = false;
+            return;
         }
         entries.calls += 1;
         // The name of a window that is never freed cannot be read at the end.
         if entries.calls.is_power_of_two() {
             entries.name = self.win.name();
         }
-    }
-
-    fn note_wait(&self, cause: Cause, rank: Option<u32>, ns: u64) {
-        let Entries { record, targets, is_closing: false, .. } = &mut *self.entries.lock() else { return };
-        match cause {
-            Cause::Lock | Cause::AccumulateLock => record.lock_wait_ns += ns,
-            Cause::Completion | Cause::Credit | Cause::RegionLog | Cause::Send => record.target_wait_ns += ns,
-            // The rank of such a wait may only pass on the lateness of another.
-            Cause::Post | Cause::Complete | Cause::Fence | Cause::Free => return record.sync_wait_ns += ns,
-            Cause::SetCounters | Cause::Notification(..) | Cause::Stream | Cause::Closes => {
-                return record.sync_wait_ns += ns;
-            }
+        // In Python, finding a site takes the interpreter's lock.
+        drop(entries);
+        if let Some(sample) = sample {
+            let site = Site::of_this_call();
+            self.entries.lock().place(sample, site);
         }
-        let Some(target) = rank.and_then(|rank| targets.get_mut(&rank)) else { return };
-        target.used.wait_ns += ns;
-        if cause == Cause::Lock {
-            target.lock_wait_ns += ns;
-        }
-        // On a ring, locks are taken without the target.
-        let is_for_answer = cause != Cause::AccumulateLock && (cause != Cause::Lock || target.route != RouteKind::Ring);
-        if target.needs_cpu && is_for_answer && ns > Tuning::LATE_NS {
-            target.used.late_ns += ns;
-        }
-    }
-}
-
-impl Entries {
-    #[inline]
-    fn note_operation(&mut self, operation: Operation, ns: u64) {
-        let Some(target) = self.targets.get_mut(&operation.target) else { return };
-        let route = match target.route {
-            _ if operation.is_in_mapped_region => 0,
-            RouteKind::Own | RouteKind::Mapped => 0,
-            RouteKind::Ring => 1,
-            RouteKind::Message => 2,
-            RouteKind::Rdma => 3,
-        };
-        let traffic = Traffic { operations: 1, bytes: operation.bytes };
-        self.record.by_route_and_size[route][size_class(operation.bytes)] += traffic;
-        target.used.traffic += traffic;
-        self.intervals.issue(operation, ns);
     }
 }
 
 impl Drop for Ledger {
     fn drop(&mut self) {
-        let Entries { mut record, name, mut intervals, mut targets, calls: 1.., .. } =
-            std::mem::take(self.entries.get_mut())
-        else {
-            return;
-        };
-        let (lone_writes, counter) = intervals.findings();
-        targets.retain(|_, target| target.is_in_job);
-        let counter =
-            counter.and_then(|found| Some(HotCounter { target: targets.get(&found.target)?.used.rank, ..found }));
-        let locks = targets.values().map(|target| Lock { target: target.used.rank, wait_ns: target.lock_wait_ns });
-        let lock = locks.filter(|lock| lock.wait_ns != 0).max_by_key(|lock| lock.wait_ns);
-        let mut traffic = Traffic::default();
-        record.by_route_and_size.as_flattened().iter().for_each(|&class| traffic += class);
-        let used = WindowUse { name: Some(name), traffic, calls_ns: record.calls_ns, lone_writes, counter, lock };
-        // A route is also opened for the signals of a fence or a free.
-        let is_used = |used: &TargetUse| used.traffic.operations != 0 || used.wait_ns != 0;
-        record.targets = targets.into_values().map(|target| target.used).filter(is_used).collect();
-        totals::add(&record, used);
+        totals::window_ended(&self.entries);
     }
 }

@@ -9,15 +9,20 @@
 //! | Find the ranks that keep this one waiting | [`census`] |
 //! | Show the wait, and one such rank that is stalled too | [`notice`] |
 //! | Follow the notices, until they end or come back | [`cycle`] |
+//!
+//! A program that waits in a loop of its own is in no wait for long. [`polling`] finds those.
 
 mod census;
 mod cycle;
 pub mod inquiry;
 mod notice;
+pub mod polling;
 mod subject;
 mod words;
 
+use super::Session;
 use super::registry::{self, Registered};
+use call_site::Site;
 use census::{Census, subject_of};
 use inquiry::Inquiry;
 use notice::{Edge, Notice};
@@ -57,6 +62,8 @@ struct Watch {
     /// When the wait began, which also names it.
     since: u64,
     stall_ns: u64,
+    /// Where the program has made the call that waits.
+    site: String,
     /// How long the wait will have lasted at its next line.
     line_due: u64,
     next_step: u64,
@@ -76,6 +83,7 @@ impl Watch {
         watch.since = since;
         watch.stall_ns = stall_ns;
         watch.line_due = stall_ns;
+        watch.site = Site::of_this_call().short();
         watch
     }
 
@@ -101,14 +109,18 @@ impl Watch {
             && let Some(cycle) = ready!(cycle::find(&mut self.inquiry, window, own))
         {
             self.has_told_deadlock = true;
-            ompi_host::report(words::deadlock(cycle));
+            let is_final = cycle.iter().all(|(_, notice)| notice.is_threaded == 0);
+            ompi_host::report(words::deadlock(cycle, is_final));
+            if is_final && Session::current().is_some_and(|session| session.settings.abort_on_deadlock) {
+                ompi_host::abort("nothing can end this deadlock, and osc_ucx_abort_on_deadlock is set");
+            }
         }
         Poll::Ready(())
     }
 
     fn count(&mut self, window: &dyn Registered, waiting: &Waiting, waited: u64) -> Poll<()> {
         let subject = ready!(subject_of(&mut self.inquiry, window, waiting));
-        let mut notice = Notice::new(self.since, window, waiting.cause, &subject);
+        let mut notice = Notice::new(self.since, window, waiting.cause, &subject, &self.site);
         // The first review only shows the wait, so that ranks with the same wait can leave the census to one of them.
         if let Some(last) = &self.notice {
             let census = ready!(Census::take(&mut self.inquiry, window, &subject, last.speaker));
@@ -118,7 +130,8 @@ impl Watch {
                 // Each line comes twice as late as the one before.
                 self.line_due = waited.saturating_mul(2);
                 if census.speaker == window.window().rank() {
-                    ompi_host::report(words::stall(&window.win().name(), waiting, waited, &subject, &census));
+                    let start = words::opening(waited, &self.site, &window.win().name());
+                    ompi_host::report(format_args!("{start}, {}", words::wait(waiting, &subject, &census)));
                 }
             }
         }

@@ -2,7 +2,7 @@
 
 use super::subject::Subject;
 use crate::os::shm::{Arena, NOTICE_WORDS, Neighbour};
-use crate::runtime::registry::Registered;
+use crate::runtime::registry::{self, Registered};
 use crate::runtime::roster::Process;
 use osc_proto::sync::EpochStatus;
 use osc_proto::transport::Cause;
@@ -43,15 +43,18 @@ pub struct Notice {
     pub lock_owner: u32,
     /// The lowest rank that is known to have the same wait, and so reports it.
     pub speaker: u32,
+    /// Another thread, or a GPU's stream, could still make a call for it.
     pub is_threaded: u32,
     name: [u8; 64],
+    /// Where the program has made the call that waits.
+    site: [u8; 64],
 }
 
 /// Of several stalled threads, the first has it.
 static OWN: Mutex<Option<Notice>> = Mutex::new(None);
 
 impl Notice {
-    pub fn new(since: u64, window: &dyn Registered, cause: Cause, subject: &Subject) -> Self {
+    pub fn new(since: u64, window: &dyn Registered, cause: Cause, subject: &Subject, site: &str) -> Self {
         let (rank, roster, mut notice) = (window.window().rank(), window.roster(), Self::new_zeroed());
         (notice.kind, notice.subject) = match *subject {
             Subject::Lock(target) => (kind::LOCK, target),
@@ -65,17 +68,25 @@ impl Notice {
         }
         let (name, room) = (window.win().name(), notice.name.len() - 1);
         notice.name.iter_mut().zip(name.bytes().take(room)).for_each(|(to, byte)| *to = byte);
+        // A long site loses its start, since the line is at its end.
+        let excess = site.len().saturating_sub(notice.site.len() - 1);
+        notice.site.iter_mut().zip(site.bytes().skip(excess)).for_each(|(to, byte)| *to = byte);
+        let has_streams = || registry::windows().iter().any(|window| window.window().has_stream_calls());
         Self {
             since,
             window: roster.window_id(rank),
             speaker: rank,
-            is_threaded: ompi_host::uses_threads().into(),
+            is_threaded: (ompi_host::uses_threads() || has_streams()).into(),
             ..notice
         }
     }
 
     pub fn window_name(&self) -> String {
         CStr::from_bytes_until_nul(&self.name).unwrap_or_default().to_string_lossy().into()
+    }
+
+    pub fn site(&self) -> String {
+        CStr::from_bytes_until_nul(&self.site).unwrap_or_default().to_string_lossy().into()
     }
 
     pub fn own() -> Self {

@@ -3,21 +3,37 @@
 use super::census::Census;
 use super::notice::{Notice, kind};
 use super::subject::Subject;
+use crate::runtime::events::Polled;
 use crate::runtime::roster::Process;
 use osc_proto::sync::EpochStatus;
 use osc_proto::transport::{Cause, Waiting};
-use osc_report::quoted;
+use osc_report::{printable, quoted};
 use std::collections::BTreeSet;
 
 /// No line names more runs of ranks, or more steps of a cycle.
 const MOST_ITEMS: usize = 12;
 
-pub fn stall(window: &str, waiting: &Waiting, waited: u64, subject: &Subject, census: &Census) -> String {
+/// How each line starts.
+pub fn opening(waited: u64, site: &str, window: &str) -> String {
     // Integer arithmetic cannot trigger the program's floating-point traps.
     let tenths = (waited + 50_000_000) / 100_000_000;
-    let seconds = format!("{}.{}", tenths / 10, tenths % 10);
-    let what = awaited(waiting, subject, census);
-    let mut line = format!("stalled for {seconds} s on window {}, waiting for {what}", quoted(window));
+    format!("stalled for {}.{} s at {} on window {}", tenths / 10, tenths % 10, printable(site), quoted(window))
+}
+
+pub fn poll(polled: Polled, value: u64, reads: u64) -> String {
+    match polled {
+        Polled::Word { target, displacement } => format!(
+            "polling the word at displacement {displacement} of rank {target}, which has been {value:#x} in {reads} reads"
+        ),
+        Polled::Counter(counter) => format!("polling its counter {counter}, which has been {value} in {reads} reads"),
+        Polled::Exposure => {
+            format!("polling for MPI_Win_complete, which has not come in {reads} calls of MPI_Win_test")
+        }
+    }
+}
+
+pub fn wait(waiting: &Waiting, subject: &Subject, census: &Census) -> String {
+    let mut line = format!("waiting for {}", awaited(waiting, subject, census));
     if !census.fellows.is_empty() {
         line += &format!("; so {}", with_verb(&census.fellows, ["is", "are"], false));
     }
@@ -66,12 +82,11 @@ fn awaited(waiting: &Waiting, subject: &Subject, census: &Census) -> String {
 }
 
 /// Ranks here are the job's, since the windows may differ.
-pub fn deadlock(mut cycle: Vec<(Process, Notice)>) -> String {
+pub fn deadlock(mut cycle: Vec<(Process, Notice)>, is_final: bool) -> String {
     let lowest = (0..cycle.len()).min_by_key(|&index| cycle[index].0.rank).unwrap_or(0);
     cycle.rotate_left(lowest);
-    let is_threaded = cycle.iter().any(|(_, notice)| notice.is_threaded != 0);
     let members = ranks(&cycle.iter().map(|(process, _)| process.rank).collect());
-    let proviso = if is_threaded { ", unless another of their threads ends it" } else { "" };
+    let proviso = if is_final { "" } else { ", unless another of their threads ends it" };
     let mut steps: Vec<_> = cycle.iter().take(MOST_ITEMS).map(|(process, notice)| step(*process, notice)).collect();
     steps.extend((cycle.len() > MOST_ITEMS).then(|| format!("and so on, for {} more", cycle.len() - MOST_ITEMS)));
     format!("deadlock of {members} of the job{proviso}:\n    {}", steps.join("\n    "))
@@ -89,7 +104,8 @@ fn step(process: Process, notice: &Notice) -> String {
         kind::POST => format!("MPI_Win_post from rank {next}"),
         _ => format!("MPI_Win_complete from rank {next}"),
     };
-    format!("rank {} waits on window {} for {what}", process.rank, quoted(&notice.window_name()))
+    let (site, window) = (printable(&notice.site()), quoted(&notice.window_name()));
+    format!("rank {} waits at {site} on window {window} for {what}", process.rank)
 }
 
 fn with_verb(set: &BTreeSet<u32>, [one, many]: [&str; 2], is_verb_last: bool) -> String {
@@ -124,12 +140,12 @@ fn any_set_of_ranks_fits_a_line() {
 #[test]
 fn a_silent_owner_is_named_beside_the_holders() {
     let census = Census { blockers: [2].into(), silent: [1, 3].into(), ..Census::default() };
-    let line = stall("w", &Waiting::new(Cause::Lock, Some(1)), 0, &Subject::Lock(1), &census);
+    let line = wait(&Waiting::new(Cause::Lock, Some(1)), &Subject::Lock(1), &census);
     assert!(line.contains("held shared by rank 2; rank 1 does not answer"), "{line}");
 }
 
 #[test]
 fn a_name_cannot_steer_the_terminal() {
-    let line = stall("a\n\x1b[2J", &Waiting::new(Cause::Send, Some(1)), 0, &Subject::Other, &Census::default());
-    assert!(line.contains(r"on window 'a\n\u{1b}[2J', "), "{line}");
+    let line = opening(0, "\rb.c:1", "a\n\x1b[2J");
+    assert!(line.contains(r"at \rb.c:1 on window 'a\n\u{1b}[2J'"), "{line}");
 }

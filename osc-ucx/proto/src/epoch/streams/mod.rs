@@ -103,13 +103,6 @@ impl Streams {
     pub fn has_accesses(&self) -> bool {
         self.passed() < self.last_access.load(SeqCst)
     }
-
-    /// Takes back what the last call has recorded. A get-accumulate can record the end of its range first.
-    pub fn forget_last_call(&self) {
-        let mut recorded = self.recorded.lock();
-        recorded.pop();
-        recorded.pop_if(|earlier| earlier.operation.range.start != 0);
-    }
 }
 
 impl Drop for Streams {
