@@ -7,7 +7,7 @@ import subprocess
 import time
 from dataclasses import replace
 
-from . import habits, reports, scale, stalls, valgrind  # noqa: F401 (they register their checks)
+from . import habits, races, reports, scale, stalls, valgrind  # noqa: F401 (they register their checks)
 from .cases import all_cases, run_cases
 from .checks import CHECKS, Check, CheckFailed
 from .job import ROOT, is_possible

@@ -32,7 +32,7 @@ HOST_SETTINGS = f"{HOST_SAMPLE_SETTINGS} -s two-hosts -s gpu-no-cache -s gpu-two
 ABI_CASES = r"large_counts|datatypes|requests\.every|windows\.info|counters\.every_call|notify\.a_counter"
 HOST_CASES = (
     rf"{ABI_CASES}|host|windows|reductions|mpi_memory|registration|errors\.user|routes\.put_and_get|gpu|device"
-    r"|fabric\.(puts_keep|a_target_inside|small_windows)|notify\.(without|beside|under)|job\.(ompi_info|stock)"
+    r"|fabric\.(puts_keep|a_target_inside|small_windows)|notify\.(without|beside|under)|job\.(ompi_info|stock|races_are_found_with_no)"
 )
 
 
@@ -52,10 +52,10 @@ def parse_arguments() -> argparse.Namespace:
 def build(steps: Steps, args: argparse.Namespace) -> None:
     """The library is built once, as it is released, since the instruction budgets need that."""
     if "OSC_UCX_COMMAND" not in os.environ and (args.all or args.full):
-        steps.alone("cargo build --quiet --release -p osc-cli")
+        steps.alone("cargo build --quiet --release -p osc-cli -p osc-check")
     elif "OSC_UCX_COMMAND" not in os.environ:
         # The crates' tests need the unoptimised command anyway, and the optimised one would take another minute.
-        steps.alone("cargo build --quiet --workspace --bins")
+        steps.alone("cargo build --quiet --workspace")
         os.environ["OSC_UCX_COMMAND"] = str(ROOT / "target/debug/osc-ucx")
     crates = "-p common-ucx" if args.short else "--workspace"
     # The last command lists no test, but builds them all.

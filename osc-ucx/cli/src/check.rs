@@ -16,13 +16,13 @@ use osc_race::Suppressions;
 use osc_race::launch::{FINISHED, FOUND, STARTED, STATUS_VARIABLE, SUPPRESSIONS_VARIABLE, WRAPPED};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGKILL, SIGTERM, SIGUSR1, SIGUSR2};
 
-use crate::install::shell_word;
 use crate::tool;
 
 /// The checker's files, under the base of an install or an archive.
 pub const LIBRARY: &str = "lib/libosc_ucx_check.so";
 pub const SPECS: &str = "share/osc-ucx/check.specs";
 
+const SYNCHRONOUS: &str = "OMPI_MCA_osc_ucx_synchronous";
 const STATUS_FOUND: u8 = 66;
 const STATUS_UNCHECKED: u8 = 67;
 /// The kernel takes no longer variable.
@@ -76,7 +76,7 @@ pub fn library() -> Result<PathBuf> {
 fn cflags() -> Result<Vec<String>> {
     let specs = format!("-specs={}", own_file(SPECS, "../../osc-ucx/check/check.specs")?.display());
     let passed = "-Wp,-fsanitize=thread,-fno-builtin-memcpy,-fno-builtin-memmove,-fno-builtin-memset";
-    Ok(["-g", &specs, passed, "-Wno-unused-command-line-argument", "-Wno-tsan"].map(String::from).into())
+    Ok(["-g", &specs, passed, "-Wno-unused-command-line-argument"].map(String::from).into())
 }
 
 fn libs() -> Result<Vec<String>> {
@@ -86,11 +86,17 @@ fn libs() -> Result<Vec<String>> {
     Ok(vec![library.display().to_string(), format!("-Wl,-rpath,{directory}"), format!("-Wl{wraps}")])
 }
 
+/// As pkg-config does it, so that usual paths work in `$(...)`, and all others in a makefile.
+fn escaped(flag: &str) -> String {
+    let is_plain = |c: char| c.is_alphanumeric() || "-_=,./+:@%".contains(c);
+    flag.chars().flat_map(|c| (!is_plain(c)).then_some('\\').into_iter().chain([c])).collect()
+}
+
 pub fn run(request: &Request) -> Result<ExitCode> {
     let Some((program, arguments)) = request.program.split_first() else {
         let flags = [request.wants_cflags.then(cflags), request.wants_libs.then(libs)].into_iter().flatten();
         let flags = flags.collect::<Result<Vec<_>>>()?.concat();
-        tool::say(flags.iter().map(|flag| shell_word(flag)).collect::<Vec<_>>().join(" "));
+        tool::say(flags.iter().map(|flag| escaped(flag)).collect::<Vec<_>>().join(" "));
         return Ok(ExitCode::SUCCESS);
     };
     let rules = request.suppressions.iter().map(|file| rules_in(file)).collect::<Result<Vec<_>>>()?.join("\n");
@@ -105,6 +111,8 @@ pub fn run(request: &Request) -> Result<ExitCode> {
     let mut command = Command::new(if is_only_here { here.as_os_str() } else { program });
     command.args(arguments).env(SUPPRESSIONS_VARIABLE, rules);
     command.env(STATUS_VARIABLE, format!("/proc/{}/fd/{}", process::id(), marks.as_raw_fd()));
+    // A result that is there when its call returns can be watched for changes. A racy program also runs to its end so.
+    command.env(SYNCHRONOUS, env::var_os(SYNCHRONOUS).unwrap_or("true".into()));
     preload(&mut command, &library()?);
     // Launchers signal the whole process group, so the program gets these too, and its end is awaited.
     for signal in [SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2] {

@@ -77,17 +77,12 @@ pub(crate) fn own_file() -> Option<PathBuf> {
 
 /// The loaded file that holds `address`.
 pub(crate) fn file_of(address: *const c_void) -> Option<PathBuf> {
-    loaded_file(address).map(|(file, _)| file)
-}
-
-/// As [`file_of`], with the address at which the file starts.
-pub(crate) fn loaded_file(address: *const c_void) -> Option<(PathBuf, *const c_void)> {
     let mut found = MaybeUninit::<libc::Dl_info>::zeroed();
     // SAFETY: any address may be asked about. The name stays null, or becomes a C string.
     unsafe {
         libc::dladdr(address, found.as_mut_ptr());
-        let libc::Dl_info { dli_fname: name, dli_fbase: start, .. } = found.assume_init();
-        (!name.is_null()).then(|| (OsStr::from_bytes(CStr::from_ptr(name).to_bytes()).into(), start.cast_const()))
+        let name = found.assume_init().dli_fname;
+        (!name.is_null()).then(|| OsStr::from_bytes(CStr::from_ptr(name).to_bytes()).into())
     }
 }
 

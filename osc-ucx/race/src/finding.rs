@@ -51,7 +51,8 @@ pub struct Findings {
     pub new_limits: Vec<Limit>,
     limits: FxHashSet<Limit>,
     pairs: FxHashSet<u64>,
-    places: FxHashSet<Arc<Site>>,
+    /// The operations whose buffers are in a finding.
+    buffers: FxHashSet<Arc<Site>>,
 }
 
 impl Findings {
@@ -68,9 +69,10 @@ impl Findings {
         }
         let finding = Finding { fault, parties, owner, bytes };
         // A change says less than the access that has made it, where that is known.
-        let is_explained = fault == Fault::Changed && self.places.contains(finding.sites()[0]);
+        let is_explained = fault == Fault::Changed && self.buffers.contains(finding.sites()[0]);
         if !is_explained && self.pairs.insert(finding.identity()) {
-            self.places.extend(finding.parties.iter().map(|party| party.source.site.clone()));
+            self.buffers
+                .extend(finding.sides().filter(|(_, side)| side.is_buffer).map(|(source, _)| source.site.clone()));
             self.new.push(finding);
         }
     }
