@@ -1,5 +1,6 @@
 //! The checker of this rank, from `MPI_Init` to `MPI_Finalize`, and how it serves the others.
 
+use std::ops::{Deref, DerefMut};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Mutex, MutexGuard, OnceLock};
@@ -17,7 +18,7 @@ use crate::news::{self, News};
 const MOST_THREADS: u32 = 16;
 /// Accesses reach their owners after about this time, so that a job that hangs or is killed has told its findings.
 const SENDING_PERIOD: Duration = Duration::from_millis(20);
-const CALLS_BETWEEN_SERVICES: u32 = 64;
+const CALLS_BETWEEN_SERVICES: u32 = 256;
 const PATIENCE_AT_START: Duration = Duration::from_secs(60);
 
 static CHECKER: OnceLock<Checker> = OnceLock::new();
@@ -38,9 +39,38 @@ pub struct Checker {
     /// Locked before the tracker, so that accesses leave in the order in which they are taken from that.
     mailbox: Mutex<Mailbox>,
     news: News,
+    is_urgent: AtomicBool,
+    has_unfinished: AtomicBool,
     calls: AtomicU32,
     last_sending: Mutex<Instant>,
     is_closing: AtomicBool,
+}
+
+/// The locked tracker. It leaves a copy of the two facts that most calls need, so that those take no lock.
+pub struct Locked<'a> {
+    tracker: MutexGuard<'a, Tracker>,
+    checker: &'a Checker,
+}
+
+impl Deref for Locked<'_> {
+    type Target = Tracker;
+
+    fn deref(&self) -> &Tracker {
+        &self.tracker
+    }
+}
+
+impl DerefMut for Locked<'_> {
+    fn deref_mut(&mut self) -> &mut Tracker {
+        &mut self.tracker
+    }
+}
+
+impl Drop for Locked<'_> {
+    fn drop(&mut self) {
+        self.checker.is_urgent.store(self.tracker.is_urgent(), Relaxed);
+        self.checker.has_unfinished.store(self.tracker.has_unfinished(), Relaxed);
+    }
 }
 
 impl Checker {
@@ -75,6 +105,8 @@ impl Checker {
             tracker: tracker.into(),
             mailbox: Mailbox::new(comm).into(),
             news: News::new(),
+            is_urgent: false.into(),
+            has_unfinished: false.into(),
             calls: 0.into(),
             last_sending: began.into(),
             is_closing: false.into(),
@@ -88,8 +120,13 @@ impl Checker {
         IS_RUNNING.store(false, Release);
     }
 
-    pub fn tracker(&self) -> MutexGuard<'_, Tracker> {
-        self.tracker.lock().expect("a panic ends the process")
+    pub fn tracker(&self) -> Locked<'_> {
+        Locked { tracker: self.tracker.lock().expect("a panic ends the process"), checker: self }
+    }
+
+    /// Whether a local flush changes nothing. Libraries such as ARMCI flush all their windows all the time.
+    pub fn is_settled(&self) -> bool {
+        !self.follows_threads && !self.has_unfinished.load(Relaxed)
     }
 
     pub fn mailbox(&self) -> MutexGuard<'_, Mailbox> {
@@ -101,7 +138,7 @@ impl Checker {
         // A count that threads lose now and then does no harm, and needs no locked instruction.
         let calls = self.calls.load(Relaxed).wrapping_add(1);
         self.calls.store(calls, Relaxed);
-        if calls.is_multiple_of(CALLS_BETWEEN_SERVICES) || self.tracker().is_urgent() {
+        if calls.is_multiple_of(CALLS_BETWEEN_SERVICES) || self.is_urgent.load(Relaxed) {
             self.serve(thread);
         }
     }

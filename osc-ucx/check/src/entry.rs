@@ -52,7 +52,7 @@ macro_rules! displaced {
     }};
 }
 
-/// This takes no lock, since `free` and `pthread_mutex_lock` come here.
+/// This takes no lock, since `free` comes here.
 #[inline(always)]
 pub fn remembered(known: &AtomicUsize, name: &str, find: fn(&CStr) -> usize) -> usize {
     if known.load(Relaxed) == 0 {

@@ -30,6 +30,8 @@ mod mail;
 #[allow(unsafe_code)]
 mod mpi;
 mod news;
+#[allow(unsafe_code)]
+mod own_log;
 mod pages;
 mod team;
 mod thread;

@@ -7,11 +7,12 @@ use std::ops::Range;
 
 use crate::pages;
 
-const ENTRIES: usize = 2048;
+const ENTRIES: usize = 4096;
 const FEWEST_TO_MERGE: usize = 4096;
 
 /// The address of an instruction, with what it does in the top bits.
 #[derive(Clone, Copy, Default, Eq, Hash, Ord, PartialEq, PartialOrd)]
+#[repr(transparent)]
 pub struct Instruction(usize);
 
 impl Instruction {
@@ -32,12 +33,13 @@ impl Instruction {
 
     #[inline(always)]
     fn index(self) -> usize {
-        // A call takes four bytes or more. One call of `memcpy` loads and stores.
-        ((self.0 >> 2) ^ (self.0 >> 53)) % ENTRIES
+        // One call of `memcpy` loads and stores, and the byte after a return address is never another.
+        (self.0 + (self.0 >> 63)) % ENTRIES
     }
 }
 
 #[derive(Default)]
+#[repr(align(32))]
 struct Entry {
     instruction: Cell<Instruction>,
     start: Cell<u64>,
@@ -67,12 +69,22 @@ impl Log {
     #[inline(always)]
     pub fn extend(&self, instruction: Instruction, start: u64, end: u64) -> bool {
         let entry = &self.entries[instruction.index()];
-        let touches = entry.instruction.get() == instruction && start <= entry.end.get() && end >= entry.start.get();
-        if touches {
-            entry.start.set(entry.start.get().min(start));
-            entry.end.set(entry.end.get().max(end));
+        if entry.instruction.get() != instruction {
+            return false;
         }
-        touches
+        if start < entry.start.get() {
+            if end < entry.start.get() {
+                return false;
+            }
+            entry.start.set(start);
+        }
+        if end > entry.end.get() {
+            if start > entry.end.get() {
+                return false;
+            }
+            entry.end.set(end);
+        }
+        true
     }
 
     /// Starts a new range.

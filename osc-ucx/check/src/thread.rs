@@ -9,7 +9,8 @@ use osc_race::{Blocks, Kind, Limit, Slot, Thread, Threads, Touch, hash_of};
 use rustc_hash::FxHashSet;
 
 use crate::checker::Checker;
-use crate::log::{Instruction, Log};
+use crate::log::Instruction;
+use crate::own_log::{self, OwnLog};
 
 /// Whether two threads may be running, for hooks that take no lock.
 static ARE_SEVERAL: AtomicBool = AtomicBool::new(false);
@@ -51,7 +52,7 @@ pub struct State {
     lane: Cell<Option<Thread>>,
     /// Where the thread's parent has left its clock, and where it will look for this one's.
     family: Cell<Option<[Point; 2]>>,
-    log: OnceCell<Box<Log>>,
+    log: OnceCell<OwnLog>,
     /// The flags' slot, if the thread's last call was `MPI_Win_sync`.
     synced: Cell<Option<Slot>>,
     /// The loads that have been followed by `MPI_Win_sync`.
@@ -144,7 +145,7 @@ impl Drop for State {
 pub const UNKNOWN_END: Point = Point(0);
 
 impl State {
-    /// The threads of MPI and of other libraries take mutexes too, which would only hide races.
+    /// The threads of MPI and of other libraries wait for conditions too, which would only hide races.
     fn is_of_program(&self) -> bool {
         self.log.get().is_some() || self.family.get().is_some() || self.lane.get().is_some()
     }
@@ -164,15 +165,16 @@ pub fn are_several() -> bool {
 #[inline(always)]
 pub fn access(instruction: Instruction, start: u64, size: u64) {
     let end = start.wrapping_add(size);
-    if STATE.try_with(|state| state.log.get().is_some_and(|log| log.extend(instruction, start, end))) == Ok(false) {
+    if !own_log::extend(instruction, start, end) {
         begin_range(instruction, start, end);
     }
 }
 
+/// `extern "C"` cannot unwind, so the fast path can end in a jump here, and needs no stack frame.
 #[inline(never)]
-fn begin_range(instruction: Instruction, start: u64, end: u64) {
+extern "C" fn begin_range(instruction: Instruction, start: u64, end: u64) {
     if let Some(_inside) = Inside::enter() {
-        _ = STATE.try_with(|state| state.log.get_or_init(Log::new).begin(instruction, start..end));
+        _ = STATE.try_with(|state| state.log.get_or_init(OwnLog::new).begin(instruction, start..end));
     }
 }
 

@@ -76,7 +76,7 @@ pub fn library() -> Result<PathBuf> {
 fn cflags() -> Result<Vec<String>> {
     let specs = format!("-specs={}", own_file(SPECS, "../../osc-ucx/check/check.specs")?.display());
     let passed = "-Wp,-fsanitize=thread,-fno-builtin-memcpy,-fno-builtin-memmove,-fno-builtin-memset";
-    Ok(["-g", &specs, passed, "-Wno-unused-command-line-argument"].map(String::from).into())
+    Ok(["-g", "-fno-plt", &specs, passed, "-Wno-unused-command-line-argument"].map(String::from).into())
 }
 
 fn libs() -> Result<Vec<String>> {

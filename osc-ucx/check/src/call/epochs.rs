@@ -27,6 +27,9 @@ impl Call {
 
     /// `rank` is `None` for all targets.
     pub fn flush(&self, win: Win, rank: Option<c_int>, level: Level, call: impl FnOnce() -> c_int) -> c_int {
+        if level == Level::Local && self.checker.is_settled() {
+            return call();
+        }
         self.after(win, call, |window| {
             if let Some(targets) = rank.map_or(Some(Targets::All), |rank| window.target(rank).map(Targets::One)) {
                 self.complete(window.id, targets, level);

@@ -13,9 +13,9 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use call_site::Site;
-use osc_race::{Batch, Clock, Limit, Slot, Thread, Tracker};
+use osc_race::{Batch, Clock, Limit, Slot, Thread};
 
-use crate::checker::Checker;
+use crate::checker::{Checker, Locked};
 use crate::communicator::Communicator;
 use crate::mail::{Channel, Mail, Mailbox};
 use crate::mpi::Comm;
@@ -51,7 +51,7 @@ impl Call {
         Some(code)
     }
 
-    fn tracker(&self) -> MutexGuard<'_, Tracker> {
+    fn tracker(&self) -> Locked<'_> {
         self.checker.tracker()
     }
 

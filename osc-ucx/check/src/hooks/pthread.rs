@@ -1,4 +1,7 @@
 //! POSIX threads, on which those of C++ rest too.
+//!
+//! Locks are followed only where the linker hands over the program's own calls. Libraries take theirs even inside
+//! `malloc`, where the checker cannot run. The rest is also called by the C++ library, so it is displaced everywhere.
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
@@ -66,7 +69,7 @@ fn taken(object: usize, code: c_int) -> c_int {
 /// Rows of calls that take an object, and of calls that give it up.
 macro_rules! locks {
     ($($take:ident($($argument:ident),*))*; $($give_up:ident)*) => {
-        hooks! { "", entry::in_libc;
+        hooks! { "__wrap_", entry::in_libc;
             $($take(object: usize $(, $argument: usize)*) -> c_int = |take| taken(object, take(object $(, $argument)*));)*
             $($give_up(object: usize) -> c_int = |give_up| {
                 release(Point::of(object));
@@ -107,17 +110,20 @@ hooks! { "", entry::in_libc;
         }
         code
     };
+    pthread_cond_wait(condition: usize, mutex: usize) -> c_int = |wait| waiting(mutex, || wait(condition, mutex));
+    pthread_cond_timedwait(condition: usize, mutex: usize, limit: usize) -> c_int = |wait| waiting(mutex, || wait(condition, mutex, limit));
+    pthread_cond_clockwait(condition: usize, mutex: usize, clock: c_int, limit: usize) -> c_int = |wait| {
+        waiting(mutex, || wait(condition, mutex, clock, limit))
+    };
+}
+
+hooks! { "__wrap_", entry::in_libc;
     pthread_once(control: usize, initialise: Initialiser) -> c_int = |once| {
         if !thread::are_several() {
             return once(control, initialise);
         }
         ONCE.set(Some((control, initialise)));
         taken(control, once(control, run_once))
-    };
-    pthread_cond_wait(condition: usize, mutex: usize) -> c_int = |wait| waiting(mutex, || wait(condition, mutex));
-    pthread_cond_timedwait(condition: usize, mutex: usize, limit: usize) -> c_int = |wait| waiting(mutex, || wait(condition, mutex, limit));
-    pthread_cond_clockwait(condition: usize, mutex: usize, clock: c_int, limit: usize) -> c_int = |wait| {
-        waiting(mutex, || wait(condition, mutex, clock, limit))
     };
     pthread_barrier_init(barrier: usize, attributes: usize, count: c_uint) -> c_int = |init| {
         BARRIERS.lock().expect("a panic ends the process").insert(barrier, (count.max(1).into(), 0));

@@ -51,6 +51,8 @@ pub struct Tracker {
     /// Counts operations, uses of window memory and hand-overs of the clock. It shows what else a lock epoch has done.
     deeds: u64,
     operations: u64,
+    /// How many of them are not complete at the origin.
+    unfinished: usize,
     findings: Findings,
 }
 
@@ -72,6 +74,7 @@ impl Tracker {
             polled: FxHashSet::default(),
             deeds: 0,
             operations: 0,
+            unfinished: 0,
             findings: Findings::default(),
         }
     }
@@ -89,6 +92,11 @@ impl Tracker {
     /// What there is to tell the user. Nothing is returned twice.
     pub fn take_news(&mut self) -> (Vec<Finding>, Vec<Limit>) {
         (std::mem::take(&mut self.findings.new), std::mem::take(&mut self.findings.new_limits))
+    }
+
+    /// Whether a local flush has any operation to complete.
+    pub fn has_unfinished(&self) -> bool {
+        self.unfinished > 0
     }
 
     /// How many operations this rank has made.

@@ -294,6 +294,7 @@ impl Tracker {
                 let open = self.open_buffers.of(buffer.kind);
                 buffer.blocks.iter().for_each(|block| _ = open.get_or_insert(block, *tag, || source.clone()));
             }
+            self.unfinished += 1;
             let notified = notified.filter(|_| !kind.writes());
             self.windows.get_mut(&id)?.at_origin.insert(key, AtOrigin { start, buffers, reading, notified, polls });
         }
@@ -330,6 +331,7 @@ impl Tracker {
         let is_meant =
             |start: &Moment| level == Level::Epoch || matches!(targets, Targets::Request(_)) || now.knows(start.own);
         let operations = targets.take(&mut window.at_origin, |open| is_meant(&open.start));
+        self.unfinished -= operations.len();
         let mut accesses = Vec::new();
         if level != Level::Local {
             accesses = targets.take(&mut window.at_target, |open| is_meant(&open.start));
