@@ -101,3 +101,15 @@ PASSIVE_KIND(a_window_is_sent_while_it_is_put_into)
     if (rank == 1) MPI_Send(cells, 2, MPI_LONG, 2, 0, MPI_COMM_WORLD); // race sent
     if (rank == 2) MPI_Recv(copy, 2, MPI_LONG, 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
 }
+
+PASSIVE_KIND(a_receive_is_still_open_during_a_put)
+{
+    long buffer[2] = {0};
+    MPI_Request request;
+    MPI_Irecv(buffer, 2, MPI_LONG, rank, 0, MPI_COMM_WORLD, &request); // race open_receive
+    MPI_Send(ones, 2, MPI_LONG, rank, 0, MPI_COMM_WORLD);
+    if (is_mended) MPI_Wait(&request, MPI_STATUS_IGNORE);
+    PUT(buffer, 0, 2 * rank); // race open_receive
+    MPI_Win_flush(0, win);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+}

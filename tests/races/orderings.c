@@ -41,13 +41,25 @@ PASSIVE_KIND(a_reduction_to_the_wrong_root)
     if (rank == 2) GET(got, 1, 0); // race reduction
 }
 
+PASSIVE_KIND(an_exchange_with_other_neighbours)
+{
+    MPI_Comm line;
+    long heard[2];
+    MPI_Cart_create(MPI_COMM_WORLD, 1, (int[]){3}, (int[]){is_mended}, 0, &line);
+    if (rank == 0) PUT(ones, 1, 0); // race neighbours
+    MPI_Win_flush_all(win);
+    MPI_Neighbor_allgather(ones, 1, MPI_LONG, heard, 1, MPI_LONG, line);
+    if (rank == 2) GET(got, 1, 0); // race neighbours
+    MPI_Comm_free(&line);
+}
+
 PASSIVE_KIND(a_nonblocking_barrier_that_is_not_over)
 {
     MPI_Request request;
     if (rank == 0) PUT(ones, 1, 0); // race ibarrier
     MPI_Win_flush_all(win);
     MPI_Ibarrier(MPI_COMM_WORLD, &request);
-    if (is_mended) MPI_Wait(&request, MPI_STATUS_IGNORE);
+    for (int is_over = !is_mended; !is_over;) MPI_Test(&request, &is_over, MPI_STATUS_IGNORE);
     if (rank == 2) GET(got, 1, 0); // race ibarrier
     MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
@@ -73,7 +85,13 @@ PASSIVE_KIND(a_message_on_the_other_communicator)
 {
     MPI_Comm comms[2] = {MPI_COMM_WORLD};
     MPI_Request request;
-    MPI_Comm_dup(MPI_COMM_WORLD, &comms[1]);
+    MPI_Comm_idup(MPI_COMM_WORLD, &comms[1], &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    /* A receive that was given up must not put the later ones out of step. */
+    MPI_Irecv(NULL, 0, MPI_INT, 0, 0, comms[1], &request);
+    MPI_Cancel(&request);
+    MPI_Request_free(&request);
+    barrier();
     if (rank == 0) {
         MPI_Isend(NULL, 0, MPI_INT, 2, 0, comms[0], &request);
         PUT(ones, 1, 0); // race communicator

@@ -133,3 +133,14 @@ PASSIVE_KIND(an_atomic_flag_before_the_flush)
         sink = got[0]; // race atomic flags
     }
 }
+
+/* Each thread has its own buffer and cells, and any of their flushes may complete another's put. */
+PASSIVE_KIND(threads_flush_side_by_side)
+{
+#pragma omp parallel num_threads(2)
+    for (long step = 0, source[2]; step < 500; step++) {
+        source[0] = source[1] = step;
+        PUT(source, 0, 4 * rank + (is_mended ? 2 * omp_get_thread_num() : 0)); // race side_by_side twice
+        MPI_Win_flush(0, win);
+    }
+}

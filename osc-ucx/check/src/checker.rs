@@ -94,7 +94,10 @@ impl Checker {
         };
         ompi_host::datatype::init();
         let (comm, rank) = (world.duplicate(), world.rank());
-        let tracker = Tracker::new(rank, comm.size(), if follows_threads { MOST_THREADS } else { 1 });
+        let mut tracker = Tracker::new(rank, comm.size(), if follows_threads { MOST_THREADS } else { 1 });
+        if crate::mpi::has_large_vector_calls() {
+            tracker.admit(Limit::LargeVectors);
+        }
         CHECKER.get_or_init(|| Self {
             rank,
             job: world.group(),
@@ -126,7 +129,7 @@ impl Checker {
 
     /// Whether a local flush changes nothing. Libraries such as ARMCI flush all their windows all the time.
     pub fn is_settled(&self) -> bool {
-        !self.follows_threads && !self.has_unfinished.load(Relaxed)
+        !self.follows_threads && !self.is_threaded && !self.has_unfinished.load(Relaxed)
     }
 
     pub fn mailbox(&self) -> MutexGuard<'_, Mailbox> {

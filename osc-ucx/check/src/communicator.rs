@@ -14,6 +14,7 @@ pub struct Communicator {
     /// The job's number of each rank that it sends to. It is empty if some belong to another job.
     pub peers: Vec<u32>,
     pub is_inter: bool,
+    copies: AtomicU64,
 }
 
 /// A number that no other call returns, on any rank.
@@ -25,10 +26,10 @@ pub fn unique_number(rank: u32) -> u64 {
 impl Communicator {
     fn describe(comm: Comm, job: Group) -> Self {
         let Some((own, remote)) = comm.groups_in(job) else {
-            return Self { id: 0, peers: Vec::new(), is_inter: false };
+            return Self { id: 0, peers: Vec::new(), is_inter: false, copies: 0.into() };
         };
         let id = remote.iter().fold(hash_of(&own), |id, remote| id.wrapping_add(hash_of(remote)));
-        Self { id, is_inter: remote.is_some(), peers: remote.unwrap_or(own) }
+        Self { id, is_inter: remote.is_some(), peers: remote.unwrap_or(own), copies: 0.into() }
     }
 
     pub fn of(comm: Comm, job: Group) -> Arc<Self> {
@@ -52,6 +53,15 @@ impl Communicator {
             [new.id] = comm.gather([unique_number(rank)])[0];
         }
         comm.keep(Arc::new(new));
+    }
+
+    /// All ranks start their copies in the same order, so they agree on this without a word.
+    pub fn number_for_copy(&self) -> u64 {
+        hash_of((self.id, self.copies.fetch_add(1, Relaxed)))
+    }
+
+    pub fn adopt(comm: Comm, job: Group, id: u64) {
+        comm.keep(Arc::new(Self { id, ..Self::describe(comm, job) }));
     }
 
     /// The job's number of a rank, unless that is a wildcard, `MPI_PROC_NULL` or wrong.

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use libc::iovec;
 use osc_race::Blocks;
@@ -17,6 +18,8 @@ static PROCESS: LazyLock<libc::pid_t> = LazyLock::new(|| std::process::id() as _
 
 unsafe extern "C" {
     static __libc_stack_end: u64;
+    /// The end of the main heap. `sbrk(0)` would tell too, but under UCX's hooks it can undo another thread's `malloc`.
+    static __curbrk: AtomicU64;
 }
 
 /// Whether a buffer that MPI has accepted is a static variable, in the main heap, or in a live frame of the first thread.
@@ -25,8 +28,8 @@ fn stays_readable(span: Range<u64>) -> bool {
     let frame = (&raw const span).addr() as u64;
     // SAFETY: these only read values of the C library.
     let (program, heap_end, stack_end) =
-        unsafe { (libc::getauxval(libc::AT_PHDR), libc::sbrk(0) as u64, __libc_stack_end) };
-    let lies_in = |start: u64, end: u64, most| start <= span.start && span.end <= end && end - start < most;
+        unsafe { (libc::getauxval(libc::AT_PHDR), __curbrk.load(Relaxed), __libc_stack_end) };
+    let lies_in = |start: u64, end: u64, most| start <= span.start && span.end <= end && end.wrapping_sub(start) < most;
     lies_in(frame, stack_end, NEAR_STACK) || lies_in(program, heap_end, NEAR_PROGRAM)
 }
 

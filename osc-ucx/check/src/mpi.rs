@@ -43,6 +43,11 @@ pub fn is_open_mpi() -> bool {
     Comm::world().0 != 0 && !ompi_host::library::has_standard_abi()
 }
 
+/// Whether MPI has the calls whose counts are arrays of large counts.
+pub fn has_large_vector_calls() -> bool {
+    !symbol(c"PMPI_Allgatherv_c").is_null()
+}
+
 pub fn is_threaded() -> bool {
     // SAFETY: MPI has started.
     answer(|level| unsafe { pmpi!(PMPI_Query_thread(level)) }) == ffi::MPI_THREAD_MULTIPLE as c_int
@@ -120,6 +125,8 @@ pub enum Flow {
     ToRoot(c_int),
     /// From each rank to those above it.
     Prefix,
+    /// Along the edges of the communicator's topology.
+    Neighbours,
 }
 
 /// A nonblocking call, with the memory that it uses. Dropping it before its end leaks that.
@@ -218,15 +225,38 @@ impl Comm {
         all
     }
 
-    /// Starts to combine words along `flow`. A rank to which nothing flows gets its own.
+    /// How many ranks send to this one in a neighbourhood collective, if it has a topology.
+    pub fn neighbours(self) -> Option<usize> {
+        let comm = self.raw();
+        // SAFETY: see the module.
+        let count = unsafe {
+            match answer(|kind| pmpi!(PMPI_Topo_test(comm, kind))) {
+                ffi::MPI_CART => 2 * answer(|dimensions| pmpi!(PMPI_Cartdim_get(comm, dimensions))),
+                ffi::MPI_GRAPH => answer(|count| pmpi!(PMPI_Graph_neighbors_count(comm, self.rank() as c_int, count))),
+                ffi::MPI_DIST_GRAPH => {
+                    answer(|count| pmpi!(PMPI_Dist_graph_neighbors_count(comm, count, &mut 0, &mut 0)))
+                }
+                _ => return None,
+            }
+        };
+        Some(count as usize)
+    }
+
+    /// Starts to combine words along `flow`. A rank to which nothing flows gets its own. Those of neighbours come one after
+    /// the other.
     pub fn combine(self, words: Vec<u64>, op: Op, flow: Flow) -> InFlight<u64> {
         let (count, word, op, comm) = (words.len() as c_int, Type::word().raw(), op.raw(), self.raw());
-        // SAFETY: both vectors have `count` words, and live until the request is complete.
-        InFlight::start(words.clone(), words, |own, result, request| unsafe {
+        let copies = if let Flow::Neighbours = flow { self.neighbours().unwrap_or(0).max(1) } else { 1 };
+        let room = words.repeat(copies);
+        // SAFETY: the vectors have `count` words for each rank that they stand for, and live until the request is complete.
+        InFlight::start(words, room, |own, result, request| unsafe {
             match flow {
                 Flow::AllToAll => pmpi!(PMPI_Iallreduce(own, result, count, word, op, comm, request)),
                 Flow::FromRoot(root) => pmpi!(PMPI_Ibcast(result, count, word, root, comm, request)),
                 Flow::ToRoot(root) => pmpi!(PMPI_Ireduce(own, result, count, word, op, root, comm, request)),
+                Flow::Neighbours => {
+                    pmpi!(PMPI_Ineighbor_allgather(own, count, word, result, count, word, comm, request))
+                }
                 Flow::Prefix => pmpi!(PMPI_Iscan(own, result, count, word, op, comm, request)),
             }
         })
@@ -326,6 +356,13 @@ fn new_key() -> c_int {
 impl Request {
     fn null() -> Self {
         predefined!(Request, c"ompi_request_null")
+    }
+
+    pub fn is_cancelled(self) -> bool {
+        let mut status = Status::default();
+        // SAFETY: see the module.
+        let is_over = answer(|flag| unsafe { pmpi!(PMPI_Request_get_status(self.raw(), flag, &mut status)) }) != 0;
+        is_over && status._cancelled != 0
     }
 
     /// Open MPI returns one and the same handle for all that is complete at once. This makes one that can be told apart.

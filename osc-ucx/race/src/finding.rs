@@ -129,6 +129,9 @@ impl Finding {
         match (self.fault, epoch) {
             (Fault::Changed, _) => write!(out, "{completion}, before the buffer is changed"),
             (Fault::Freed, _) => write!(out, "{completion}, before the buffer is freed"),
+            (Fault::Incomplete, _) if first.side.is_none() => {
+                write!(out, "the wait for {}, between the two", first.call)
+            }
             (Fault::Incomplete, _) if first.rank == second.rank => write!(out, "{completion}, between the two"),
             (Fault::Incomplete, _) => {
                 write!(out, "{completion}, before rank {} lets rank {} go on", first.rank, second.rank)
@@ -207,6 +210,8 @@ pub enum Limit {
     MissingClock,
     UnknownRequest,
     ManyTasks,
+    SharedWindow,
+    LargeVectors,
 }
 
 impl fmt::Display for Limit {
@@ -229,6 +234,12 @@ impl fmt::Display for Limit {
             }
             Self::UnknownRequest => {
                 "the order given by persistent collectives and partitioned messages. Findings may be false"
+            }
+            Self::SharedWindow => {
+                "loads against stores of other ranks in shared windows, where no operation is involved"
+            }
+            Self::LargeVectors => {
+                "the order given by MPI_Allgatherv_c and the other collectives with arrays of large counts"
             }
             Self::ManyTasks => "the order among threads, since the program has too many kinds of OpenMP task",
         })

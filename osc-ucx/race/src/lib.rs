@@ -34,4 +34,6 @@ pub use finding::{Finding, Limit};
 pub use slot::Slot;
 pub use suppression::Suppressions;
 pub use threads::{Thread, Threads};
-pub use tracker::{Buffer, Completed, Issued, Level, Lock, Member, Operation, OperationId, Targets, Touch, Tracker};
+pub use tracker::{
+    Buffer, Completed, Issued, Level, Lock, Member, Operation, OperationId, Reservation, Targets, Touch, Tracker,
+};

@@ -1,9 +1,9 @@
 //! Collective calls. One of the checker's own goes ahead of each, and carries clocks the way that its data flows.
 
-use osc_race::Clock;
+use osc_race::{Clock, Kind};
 
 use super::Call;
-use super::memory::{Memory, Owner};
+use super::memory::{Memory, Reserved};
 use crate::communicator::Communicator;
 use crate::mpi::{Comm, Flow, InFlight, Op};
 
@@ -16,7 +16,17 @@ pub struct Collective {
 
 pub struct Started {
     clocks: InFlight<u64>,
-    writes: Vec<(Memory, Option<Owner>)>,
+    heard: Option<Vec<u64>>,
+    width: usize,
+    writes: Vec<(Memory, Option<Reserved>)>,
+}
+
+impl Started {
+    /// Whether the clocks are here.
+    pub fn is_over(&mut self) -> bool {
+        self.heard = self.heard.take().or_else(|| self.clocks.test());
+        self.heard.is_some()
+    }
 }
 
 impl Call {
@@ -31,19 +41,23 @@ impl Call {
         let (flow, Collective { reads, writes }) = match flow {
             _ if communicator.is_inter => (Flow::AllToAll, Collective::default()),
             Flow::FromRoot(root) | Flow::ToRoot(root) if communicator.peer(root).is_none() => return None,
+            Flow::Neighbours if comm.neighbours().is_none() => return None,
             _ => (flow, buffers(comm.rank() as i32, communicator.peers.len())),
         };
         reads.iter().for_each(|memory| self.reads(memory));
-        let writes = writes.into_iter().map(|memory| (self.will_write(&memory), memory));
-        let writes = writes.map(|(owner, memory)| (memory, owner)).collect();
+        let writes = writes.into_iter().map(|memory| (self.reserve(&memory, Kind::Store), memory));
+        let writes = writes.map(|(reserved, memory)| (memory, reserved)).collect();
         // A program often looks at its results after a collective, and may end on what it sees.
         self.checker.send_accesses();
-        Some(Started { clocks: comm.combine(self.hand_over().0, Op::max(), flow), writes })
+        let Clock(own) = self.hand_over();
+        Some(Started { width: own.len(), clocks: comm.combine(own, Op::max(), flow), heard: None, writes })
     }
 
-    pub fn finish_collective(&self, Started { clocks, writes }: Started) {
-        self.learn(&Clock(self.checker.wait_for(self.thread, clocks)));
-        writes.into_iter().for_each(|(memory, owner)| self.has_written(&memory, usize::MAX, owner));
+    pub fn finish_collective(&self, mut started: Started) {
+        self.wait(|| started.is_over().then_some(()));
+        let Started { heard, width, writes, .. } = started;
+        heard.unwrap_or_default().chunks(width).for_each(|clock| self.learn(&Clock(clock.into())));
+        writes.into_iter().for_each(|(memory, reserved)| self.has_written(&memory, usize::MAX, self.release(reserved)));
     }
 
     /// The program has made a communicator.
@@ -52,6 +66,11 @@ impl Call {
             Communicator::introduce(comm, self.checker.job, self.checker.rank);
             self.synchronise(comm);
         }
+    }
+
+    /// The program has begun to duplicate a communicator. Returns the number that the copy is to have.
+    pub fn begin_duplicate(&self, comm: Comm) -> Option<u64> {
+        self.communicator(comm).map(|original| original.number_for_copy())
     }
 
     /// Orders all that the ranks have done so far before all that they do from now on.

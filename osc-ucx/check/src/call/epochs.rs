@@ -106,8 +106,8 @@ impl Call {
             let posts: Vec<_> = targets
                 .map(|(target, post)| (target, post.unwrap_or_else(|| self.await_post(window, target))))
                 .collect();
-            let (writes, completed) = self.tracker().complete_start(self.thread, window.id, &posts);
-            self.conclude(completed);
+            let writes = self.tracker().complete_start(self.thread, window.id, &posts);
+            self.complete(window.id, Targets::All, Level::Epoch);
             let clock = self.hand_over();
             for ((target, _), writes) in posts.iter().zip(writes) {
                 let mail = Mail::Clock(Channel::Complete { window: window.id }, clock.clone(), writes);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use call_site::Site;
 use osc_data::Layout;
-use osc_race::{Blocks, Kind, Touch};
+use osc_race::{Blocks, Kind, Reservation, Touch};
 
 use super::Call;
 use crate::mpi::Type;
@@ -80,6 +80,12 @@ pub struct Owner {
     site: Arc<Site>,
 }
 
+#[derive(Clone)]
+pub struct Reserved {
+    reservation: Reservation,
+    owner: Owner,
+}
+
 impl Call {
     fn watches(&self, memory: &Memory) -> bool {
         let span = memory.span();
@@ -102,11 +108,18 @@ impl Call {
         }
     }
 
-    /// This call may write a buffer at any time until it is complete.
-    pub(super) fn will_write(&self, memory: &Memory) -> Option<Owner> {
-        let owner = self.watches(memory).then(|| self.owner())?;
-        let touch = self.touch(memory, usize::MAX, Kind::Store, owner.clone());
-        self.tracker().reserve(touch);
+    /// This nonblocking call may load from a buffer, or store to it, at any time until it is released.
+    pub(super) fn reserve(&self, memory: &Memory, kind: Kind) -> Option<Reserved> {
+        let has_windows = self.tracker().has_windows();
+        let owner = has_windows.then(|| self.owner())?;
+        let touch = self.touch(memory, usize::MAX, kind, owner.clone());
+        Some(Reserved { reservation: self.tracker().reserve(touch), owner })
+    }
+
+    /// Returns the call that had reserved the buffer.
+    pub(super) fn release(&self, reserved: Option<Reserved>) -> Option<Owner> {
+        let Reserved { reservation, owner } = reserved?;
+        self.tracker().release(reservation);
         Some(owner)
     }
 

@@ -1,15 +1,16 @@
 //! One-sided operations, and their notifications.
 
 use std::ffi::c_int;
+use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 
-use osc_race::{Blocks, Buffer, Completed, Kind, Level, Limit, Operation, Targets};
+use osc_race::{Blocks, Buffer, Kind, Level, Limit, Operation, Targets};
 use smallvec::SmallVec;
 
-use super::Call;
 use super::memory::Data;
 use super::requests::Active;
 use super::windows::Window;
+use super::{Call, lock};
 use crate::digest::digest;
 use crate::mail::{Counter, Mail};
 use crate::mpi::{MPI_SUCCESS, Op, Type, Win};
@@ -125,13 +126,14 @@ impl Call {
 
     /// This call has completed operations.
     pub(super) fn complete(&self, window: u64, targets: Targets, level: Level) {
-        let completed = self.tracker().complete(self.thread, window, targets, level);
-        self.conclude(completed);
-    }
-
-    pub(super) fn conclude(&self, mut completed: Completed) {
+        // One thread's flush can complete another's operation. That thread must not go on before all of this is done.
+        static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+        let alone = self.checker.is_threaded.then(|| lock(&ONE_AT_A_TIME));
+        let mut completed = self.tracker().complete(self.thread, window, targets, level);
         self.learn_slots(&completed.slots);
-        if completed.keep_changed(digest) {
+        let has_changes = completed.keep_changed(digest);
+        drop(alone);
+        if has_changes {
             let site = self.site();
             self.tracker().report_changes(completed, self.name, site);
         }

@@ -68,6 +68,9 @@ impl Call {
         let label = format!("the window made at {}", self.site().short());
         self.tracker().open_window(id, label, window.members.clone(), own, is_shared);
         self.add_memory(id, own, part);
+        if is_shared && self.checker.follows_threads {
+            self.tracker().admit(Limit::SharedWindow);
+        }
         for target in (0..window.members.len() as u32).filter(|&target| is_shared && target != own) {
             self.add_memory(id, target, win.shared_part(target));
         }

@@ -97,18 +97,18 @@ collectives! {
 
 /// Collectives whose buffers are not followed, by their arguments before the communicator.
 macro_rules! orderings {
-    ($($blocking:ident, $nonblocking:ident ($($argument:ident),*);)*) => {
-        collectives! { $($blocking, $nonblocking($($argument: usize),*) = Flow::AllToAll, |_, _| Collective::default();)* }
+    ($($blocking:ident, $nonblocking:ident ($($argument:ident),*) = $flow:ident;)*) => {
+        collectives! { $($blocking, $nonblocking($($argument: usize),*) = Flow::$flow, |_, _| Collective::default();)* }
     };
 }
 
 orderings! {
-    Alltoallw, Ialltoallw(a, b, c, d, e, f, g, h);
-    Neighbor_allgather, Ineighbor_allgather(a, b, c, d, e, f);
-    Neighbor_allgatherv, Ineighbor_allgatherv(a, b, c, d, e, f, g);
-    Neighbor_alltoall, Ineighbor_alltoall(a, b, c, d, e, f);
-    Neighbor_alltoallv, Ineighbor_alltoallv(a, b, c, d, e, f, g, h);
-    Neighbor_alltoallw, Ineighbor_alltoallw(a, b, c, d, e, f, g, h);
+    Alltoallw, Ialltoallw(a, b, c, d, e, f, g, h) = AllToAll;
+    Neighbor_allgather, Ineighbor_allgather(a, b, c, d, e, f) = Neighbours;
+    Neighbor_allgatherv, Ineighbor_allgatherv(a, b, c, d, e, f, g) = Neighbours;
+    Neighbor_alltoall, Ineighbor_alltoall(a, b, c, d, e, f) = Neighbours;
+    Neighbor_alltoallv, Ineighbor_alltoallv(a, b, c, d, e, f, g, h) = Neighbours;
+    Neighbor_alltoallw, Ineighbor_alltoallw(a, b, c, d, e, f, g, h) = Neighbours;
 }
 
 /// Calls that make a communicator, by their arguments before it.
@@ -131,4 +131,11 @@ constructors! {
     Graph_create(a, b, c, d, e);
     Dist_graph_create(a, b, c, d, e, f, g, h);
     Dist_graph_create_adjacent(a, b, c, d, e, f, g, h, i);
+}
+
+mpi_calls! {
+    Comm_idup(comm: Comm, new: *mut Comm, request: *mut Request) = |call, forward| {
+        let (id, code) = (call.begin_duplicate(comm), forward());
+        follow(call, request, (code, id.zip(new.as_ref()).map(|(id, &comm)| Active::Duplicate { comm, id })))
+    };
 }

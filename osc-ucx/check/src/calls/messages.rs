@@ -25,7 +25,7 @@ unsafe fn receive(
     run: impl FnOnce(*mut Status) -> (c_int, bool),
 ) -> c_int {
     let Some(receive) = call.receive(data, source, tag, comm) else { return run(status).0 };
-    let receive = call.start_receive(receive);
+    let receive = call.start_receive(receive, false);
     let mut has_come = false;
     // SAFETY: the status is the call's.
     let (code, status) = unsafe {
@@ -38,7 +38,7 @@ unsafe fn receive(
     if has_come {
         call.finish_receive(receive, &status)
     } else {
-        receive.withdraw()
+        call.withdraw(receive)
     }
     code
 }
@@ -60,15 +60,18 @@ fn post_receive(
     (data, source, tag, comm): Wanted,
     forward: impl FnOnce() -> c_int,
 ) -> (c_int, Option<Active>) {
-    let receive = call.receive(data, source, tag, comm).map(|receive| call.start_receive(receive));
+    let receive = call.receive(data, source, tag, comm).map(|receive| call.start_receive(receive, true));
     let code = forward();
-    receive.iter().filter(|_| code != MPI_SUCCESS).for_each(|receive| receive.withdraw());
+    if code != MPI_SUCCESS {
+        receive.into_iter().for_each(|receive| call.withdraw(receive));
+        return (code, None);
+    }
     (code, receive.map(Active::Receive))
 }
 
-/// Sends the clock of a message. Returns its receiver.
-fn send(call: &Call, data: Data, rank: c_int, tag: c_int, comm: Comm) -> Option<u32> {
-    call.send(data, rank, tag, comm).inspect(|send| call.start_send(send)).map(|send| send.receiver())
+/// The sending half of a call that also receives.
+fn send(call: &Call, data: Data, rank: c_int, tag: c_int, comm: Comm) {
+    call.send(data, rank, tag, comm, false).and_then(|send| call.start_send(&send, false));
 }
 
 /// Defines the blocking, nonblocking and persistent calls of a mode.
@@ -76,18 +79,19 @@ macro_rules! sends {
     ($($blocking:ident, $nonblocking:ident, $persistent:ident, is_synchronous: $is_synchronous:literal;)*) => {$(
         mpi_calls! {
             $blocking + c (from: usize, count: Count, datatype: Type, rank: c_int, tag: c_int, comm: Comm) = |call, forward| {
-                let receiver = send(call, Data::new(from, count, datatype), rank, tag, comm).filter(|_| $is_synchronous);
-                then(forward(), || _ = receiver.inspect(|&receiver| call.finish_synchronous_send(receiver)))
+                let send = call.send(Data::new(from, count, datatype), rank, tag, comm, $is_synchronous);
+                let sending = send.and_then(|send| call.start_send(&send, false));
+                then(forward(), || sending.into_iter().for_each(|sending| call.finish_send(sending)))
             };
             $nonblocking + c (from: usize, count: Count, datatype: Type, rank: c_int, tag: c_int, comm: Comm, request: *mut Request) = |call, forward| {
-                let receiver = send(call, Data::new(from, count, datatype), rank, tag, comm).filter(|_| $is_synchronous);
-                follow(call, request, (forward(), receiver.map(|receiver| Active::SynchronousSend { receiver })))
+                let send = call.send(Data::new(from, count, datatype), rank, tag, comm, $is_synchronous);
+                let sending = send.and_then(|send| call.start_send(&send, true));
+                follow(call, request, (forward(), sending.map(Active::Send)))
             };
             $persistent + c (from: usize, count: Count, datatype: Type, rank: c_int, tag: c_int, comm: Comm, request: *mut Request) = |call, forward| {
                 then(forward(), || {
-                    let send = call.send(Data::new(from, count, datatype), rank, tag, comm);
-                    let send = send.map(|send| Persistent::Send { send, is_synchronous: $is_synchronous });
-                    call.follow_persistent(*request, send.unwrap_or(Persistent::Nothing));
+                    let send = call.send(Data::new(from, count, datatype), rank, tag, comm, $is_synchronous);
+                    call.follow_persistent(*request, send.map_or(Persistent::Nothing, Persistent::Send));
                 })
             };
         }

@@ -64,7 +64,13 @@ unsafe fn complete(
         let mut own_statuses = vec![Status::default(); if statuses.is_null() { handles.len().max(1) } else { 0 }];
         let statuses = if statuses.is_null() { own_statuses.as_mut_ptr() } else { statuses };
         let (mut own_flag, mut code) = (0, MPI_SUCCESS);
-        call.completing(&handles, || {
+        call.completing(&handles, |are_clocks_here| {
+            if let (Which::One | Which::All, Some(flag)) = (which, flag.and_then(|flag| flag.as_mut()))
+                && !are_clocks_here()
+            {
+                *flag = 0;
+                return Vec::new();
+            }
             let completed = call.wait(|| {
                 let completed;
                 (code, completed) = test(which, size, requests, flag.unwrap_or(&mut own_flag), statuses);
@@ -117,7 +123,7 @@ mpi_calls! {
     Request_get_status(request: Request, flag: *mut c_int, status: *mut Status) = |call, _forward, get_status| {
         let (mut own, mut code) = (Status::default(), MPI_SUCCESS);
         let status = if status.is_null() { &raw mut own } else { status };
-        call.completing(&[request], || {
+        call.completing(&[request], |_| {
             code = get_status(request, flag, status);
             if code == MPI_SUCCESS && *flag != 0 { vec![(0, *status)] } else { Vec::new() }
         });

@@ -89,10 +89,14 @@ macro_rules! atomics {
                 // SAFETY: the arguments are the call's.
                 unsafe { run(place, order, true, caller, |old| (old == expected).then_some(new)) }
             }
-            unsafe extern "C" fn try_swap(place: *mut $word, expected: &mut $word, new: $word, order: c_int, _: c_int, caller: Caller) -> c_int {
+            unsafe extern "C" fn try_swap(place: *mut $word, expected: *mut $word, new: $word, order: c_int, _: c_int, caller: Caller) -> c_int {
                 // SAFETY: the arguments are the call's.
-                let old = unsafe { swap_if(place, *expected, new, order, order, caller) };
-                (std::mem::replace(expected, old) == old).into()
+                unsafe { let wanted = expected.read();
+                let old = swap_if(place, wanted, new, order, order, caller);
+                // After a success, `expected` may lie in what has just been handed to another thread.
+                let is_swapped = old == wanted;
+                if !is_swapped { expected.write(old); }
+                is_swapped.into() }
             }
             export!("__tsan_atomic", $bits, "_load" => load);
             export!("__tsan_atomic", $bits, "_compare_exchange_val" => swap_if);

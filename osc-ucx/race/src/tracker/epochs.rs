@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use smallvec::SmallVec;
 
 use super::Tracker;
-use super::operations::{Completed, Level, Targets};
+use super::operations::Targets;
 use crate::access::Guard;
 use crate::batch::Batch;
 use crate::clock::{Clock, Stamp};
@@ -171,8 +171,8 @@ impl Tracker {
         }
     }
 
-    /// Ends that epoch, given the clock of each target's post. Returns for each the writes, which only its wait will end.
-    pub fn complete_start(&mut self, thread: Thread, id: u64, posts: &[(u32, Clock)]) -> (Vec<Batch>, Completed) {
+    /// Ends that epoch at its targets, given the clock of each target's post. Returns for each the writes, which only its wait will end.
+    pub fn complete_start(&mut self, thread: Thread, id: u64, posts: &[(u32, Clock)]) -> Vec<Batch> {
         let mut batches = Vec::new();
         for (target, post) in posts {
             let Some(window) = self.windows.get_mut(&id) else { break };
@@ -189,12 +189,12 @@ impl Tracker {
             }
             batches.push(writes);
         }
-        let completed = self.complete(thread, id, Targets::All, Level::Epoch);
+
         posts.iter().for_each(|(_, post)| self.threads.learn(thread, post));
         if let Some(window) = self.windows.get_mut(&id) {
             window.is_started = false;
         }
-        (batches, completed)
+        batches
     }
 
     /// The wait for the origins is over, and each has sent its clock and its writes.

@@ -33,6 +33,14 @@ pub struct Touch {
     pub is_poll: bool,
 }
 
+/// The buffer of a nonblocking message or collective.
+#[derive(Clone)]
+pub struct Reservation {
+    kind: Kind,
+    blocks: Blocks,
+    tag: u64,
+}
+
 impl Tracker {
     /// Whether an access within `span` may matter.
     pub fn watches(&self, span: &Range<u64>) -> bool {
@@ -59,10 +67,25 @@ impl Tracker {
         self.place(thread, Access { source, kind, blocks, start, end });
     }
 
-    /// A receive has been given this buffer, and will write it later.
-    pub fn reserve(&mut self, Touch { call, site, kind, blocks, .. }: Touch) {
+    /// A nonblocking call that is not one-sided may use this buffer at any time, until it is released.
+    pub fn reserve(&mut self, Touch { call, site, kind, blocks, .. }: Touch) -> Reservation {
         let source = Arc::new(self.local_source(call, site));
         self.compare_with_open_buffers(Fault::Incomplete, &source, kind, &blocks);
+        self.deeds += 1;
+        let open = self.open_buffers.of(kind);
+        blocks.iter().for_each(|block| _ = open.get_or_insert(block, self.deeds, || source.clone()));
+        Reservation { kind, blocks, tag: self.deeds }
+    }
+
+    /// That call is complete.
+    pub fn release(&mut self, Reservation { kind, blocks, tag }: Reservation) {
+        let open = self.open_buffers.of(kind);
+        blocks.iter().for_each(|block| _ = open.remove(block, tag));
+    }
+
+    /// Whether this rank has a window.
+    pub fn has_windows(&self) -> bool {
+        !self.windows.is_empty()
     }
 
     /// Memory is being freed. `site` is needed only if it [has an open buffer](Self::has_open_buffer).

@@ -21,7 +21,7 @@ use crate::intervals::{ByKind, Intervals};
 use crate::threads::Threads;
 pub use epochs::Lock;
 use memory::Region;
-pub use memory::Touch;
+pub use memory::{Reservation, Touch};
 pub use operations::{Buffer, Completed, Issued, Level, Operation, OperationId, Targets};
 pub use window::Member;
 use window::Window;
@@ -37,7 +37,7 @@ pub struct Tracker {
     partners: BTreeSet<u32>,
     /// The window memory that this rank can load from, tagged with its window.
     regions: Intervals<Region>,
-    /// The buffers of operations that are not complete, tagged with a serial number.
+    /// The buffers of calls that are not complete, tagged with a serial number.
     open_buffers: ByKind<Arc<Source>>,
     /// Accesses to this rank's windows.
     exposed: History,
