@@ -55,7 +55,7 @@ build_portable() {
         export BINDGEN_EXTRA_CLANG_ARGS="--sysroot=${debian_tree@Q}"
         cached "portable/ucx-$1" old_ucx "$debian_tree"
         export OSC_UCX_WITH_OMPI=$debian_tree/usr/lib/$1-linux-gnu/openmpi OSC_UCX_WITH_UCX=$cached
-        cargo_build --target "$triple" -p osc-ucx -p osc-cli
+        cargo_build --target "$triple" -p osc-ucx -p osc-cli -p osc-check
     )
     library=$target/$triple/release/libosc_ucx.so command=$target/$triple/release/osc-ucx
 }

@@ -71,12 +71,18 @@ pub fn library() -> Result<PathBuf> {
     own_file(LIBRARY, "libosc_ucx_check.so")
 }
 
-/// Only the compiler proper gets `-fsanitize=thread`, since its driver would also link the sanitizer's own library.
-/// GCC and gfortran take it from the specs, and Clang as an option of the preprocessor. Each ignores the other's way.
+/// One set of flags serves all three compilers, since each ignores or drops those of the others.
+///
+/// Only the compiler proper gets `-fsanitize=thread`, as its driver would also link the sanitizer's own library. GCC and
+/// gfortran take it from the specs, and Clang as an option of the preprocessor. Clang's sanitizer overlooks the elements of
+/// arrays on the stack, so there loads and stores come from its coverage hooks.
 fn cflags() -> Result<Vec<String>> {
+    const FLAGS: &str = "-g -fno-plt -Wno-unused-command-line-argument \
+        -Wp,-fsanitize=thread,-fno-builtin-memcpy,-fno-builtin-memmove,-fno-builtin-memset \
+        -Xclang -fsanitize-coverage-type=1 -Xclang -fsanitize-coverage-trace-loads -Xclang -fsanitize-coverage-trace-stores \
+        -Xclang -mllvm -Xclang -tsan-instrument-memory-accesses=0";
     let specs = format!("-specs={}", own_file(SPECS, "../../osc-ucx/check/check.specs")?.display());
-    let passed = "-Wp,-fsanitize=thread,-fno-builtin-memcpy,-fno-builtin-memmove,-fno-builtin-memset";
-    Ok(["-g", "-fno-plt", &specs, passed, "-Wno-unused-command-line-argument"].map(String::from).into())
+    Ok([&*specs].into_iter().chain(FLAGS.split_whitespace()).map(String::from).collect())
 }
 
 fn libs() -> Result<Vec<String>> {

@@ -1,4 +1,4 @@
-//! The calls that `-fsanitize=thread` puts before loads and stores, and library functions that load and store.
+//! The calls that the compiler puts before loads and stores, and library functions that load and store.
 
 use std::ffi::{c_int, c_void};
 use std::mem::transmute;
@@ -33,6 +33,8 @@ macro_rules! sizes {
     ($($size:literal)*) => {$(
         export!("__tsan_read", $size => sized::<false, $size>);
         export!("__tsan_write", $size => sized::<true, $size>);
+        export!("__sanitizer_cov_load", $size => sized::<false, $size>);
+        export!("__sanitizer_cov_store", $size => sized::<true, $size>);
         export!("__tsan_unaligned_read", $size => sized::<false, $size>);
         export!("__tsan_unaligned_write", $size => sized::<true, $size>);
     )*};
