@@ -13,6 +13,7 @@ from .host import HERE, HOST, ROOT, WORK
 UNPACKED = WORK / "unpacked"
 COMMAND = UNPACKED / "bin/osc-ucx"
 LIBRARY = UNPACKED / "lib/libosc_ucx.so"
+CHECKER = UNPACKED / "lib/libosc_ucx_check.so"
 # This program prints who has served its window.
 SERVED = WORK / "served"
 # This is a library, but no component.
@@ -27,6 +28,9 @@ def prepare() -> None:
         copy.parent.mkdir(parents=True)
         # Each install computes the checksums of both files, so their size counts.
         run("strip", "--strip-debug", "-o", copy, os.environ[original]).succeeds()
+    checker = Path(os.environ["OSC_UCX_COMMAND"]).with_name(CHECKER.name)
+    if checker.exists():
+        run("strip", "--strip-debug", "-o", CHECKER, checker).succeeds()
     shutil.copy(ROOT / "packaging/archive/install", UNPACKED)
     compile_program(HERE / "served.c", SERVED)
     compile_library("int not_a_component;", BROKEN)

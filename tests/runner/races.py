@@ -56,7 +56,7 @@ def run_checked(setting: Setting, command: Sequence[str], ranks: int = 3) -> Out
 
 
 def marked_pairs(sources: Sequence[Path], has_flags: bool) -> list[Pair]:
-    places = defaultdict(list)
+    places: dict[tuple[Path, str], list[str]] = defaultdict(list)
     for source in sources:
         for number, line in enumerate(source.read_text().splitlines(), 1):
             mark = re.search(r"(?://|!|#) race (\w+) ?(\w*)$", line)
@@ -100,6 +100,7 @@ def races_are_found_with_no_rebuild(setting: Setting) -> None:
         r"accumulates of different types on .*\n.*\n.* applies MPI_SUM to them as 8-byte",
         r"accumulates with different operations on",
         r"misaligned accumulates on",
+        r"not checked: whether the target loads what the operation at \S+loads\.c:\d+ .* a local flush",
         r"buffer freed too early: bytes 0\.\.16 of a buffer of MPI_Put",
         r"buffer changed too early: bytes 0\.\.16 of a buffer of MPI_Get",
     ]:
@@ -110,6 +111,8 @@ def races_are_found_with_no_rebuild(setting: Setting) -> None:
 def races_are_found_with_the_flags_of_gcc(setting: Setting) -> None:
     outcome = require_kinds(setting, "gcc", has_flags=True)
     require(re.search(r"not checked: the load at \S+loads\.c:\d+ .* polling", outcome.stderr), "polls go unsaid", outcome)
+    advice = r"local_flush\)\n.*\n +missing: MPI_Win_flush or an unlock .*, before rank 0 lets rank 2 go on"
+    require(re.search(advice, outcome.stderr), "the local flush is not named as the fault", outcome)
 
 
 @check("shm two-hosts")

@@ -3,10 +3,6 @@
 //! It defines the `MPI_` and `PMPI_` names of the calls that it follows, since Fortran's bindings call only the second.
 //! It links no MPI, so it may be loaded into a shell, or into Python before mpi4py has chosen one.
 //!
-//! ```text
-//! entry, mpi, pages < digest, board, mail, news, communicator < checker < thread < call < calls, hooks
-//! ```
-//!
 //! No MPI call is made, and no Python lock taken, while the tracker is locked. So any thread may lock it at any time.
 #![deny(missing_docs)]
 

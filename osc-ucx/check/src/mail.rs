@@ -85,11 +85,14 @@ impl Notifications {
     }
 }
 
+/// What is under way, in its order, for each other rank and tag.
+type Queues<T> = BTreeMap<(u32, c_int), VecDeque<T>>;
+
 pub struct Mailbox {
     comm: Comm,
-    /// By the other rank and the tag.
-    leaving: BTreeMap<(u32, c_int), VecDeque<(InFlight<u8>, usize)>>,
-    arriving: BTreeMap<(u32, c_int), VecDeque<InFlight<u8>>>,
+    /// Each with its size.
+    leaving: Queues<(InFlight<u8>, usize)>,
+    arriving: Queues<InFlight<u8>>,
     bytes_in_flight: usize,
     /// How many messages have gone to each rank.
     pub sent: Vec<u64>,

@@ -65,6 +65,13 @@ impl Moment {
         clock
     }
 
+    /// Leaves in `floor` only what this moment knows too.
+    pub(crate) fn lower(&self, floor: &mut Clock) {
+        let own = floor.0[self.own.lane as usize].min(self.own.time);
+        floor.meet(&self.heard);
+        floor.raise(Stamp { time: own, ..self.own });
+    }
+
     pub(crate) fn tick(&mut self) -> Stamp {
         self.own.time += 1;
         self.own

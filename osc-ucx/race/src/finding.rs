@@ -172,6 +172,9 @@ impl fmt::Display for Finding {
             write!(out, "\n    rank {}: {} {deed} at {}", source.rank, source.call, source.site)?;
         }
         out.write_str("\n    missing: ")?;
+        if are_accumulates {
+            out.write_str("the same elements and operation in both, or else ")?;
+        }
         self.write_missing(out)?;
         write!(out, "\n    suppression: {} & {}", first.source.site.short(), second.source.site.short())
     }
@@ -202,6 +205,7 @@ pub enum Limit {
     Overflow,
     SharedLanes,
     Poll(Arc<Site>),
+    LocalCompletion(Arc<Site>),
     UnreadableBuffer,
     ResultBuffers,
     Datatype,
@@ -220,7 +224,14 @@ impl fmt::Display for Limit {
             Self::Overflow => "some accesses, since ranks went on for too long without synchronising or calling MPI",
             Self::SharedLanes => "the order among some threads, since a rank has more than 16",
             Self::Poll(site) => return write!(out, "the load at {site}, which is taken for the polling of a flag"),
-            Self::UnreadableBuffer => "changes to buffers that the CPU cannot read, such as a GPU's",
+            Self::LocalCompletion(site) => {
+                return write!(
+                    out,
+                    "whether the target loads what the operation at {site} writes. It is complete only at its origin when \
+                     that enters a collective: a local flush or a request is no MPI_Win_flush"
+                );
+            }
+Self::UnreadableBuffer => "changes to buffers that the CPU cannot read, such as a GPU's",
             Self::ResultBuffers => {
                 "changes to the buffers of gets and fetches, since osc_ucx_synchronous is not in effect"
             }

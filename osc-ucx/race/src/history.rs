@@ -79,7 +79,7 @@ impl History {
                 let old = timed(first_not_before);
                 let mut parties = [Party::new(&series.source, other_kind), Party::new(&access.source, kind)];
                 let is_issued_first = |one: Timed, other| one.source.side.is_some() && one.starts_before(other);
-                let is_new_first = is_issued_first(new, old) && !old.starts_before(new);
+                let is_new_first = is_issued_first(new, old) && !is_issued_first(old, new);
                 if is_new_first {
                     parties.reverse();
                 }

@@ -113,7 +113,7 @@ impl Threads {
     pub(crate) fn floor(&self, caller: Thread) -> Clock {
         let mut floor = self.clock(caller);
         for lane in self.lanes.iter().filter(|lane| lane.users > 0 && self.are_several()) {
-            floor.meet(&lane.now.clock());
+            lane.now.lower(&mut floor);
         }
         floor
     }

@@ -47,6 +47,9 @@ impl Call {
         reads.iter().for_each(|memory| self.reads(memory));
         let writes = writes.into_iter().map(|memory| (self.reserve(&memory, Kind::Store), memory));
         let writes = writes.map(|(reserved, memory)| (memory, reserved)).collect();
+        if !self.checker.follows_threads {
+            self.tracker().doubt_local_completions();
+        }
         // A program often looks at its results after a collective, and may end on what it sees.
         self.checker.send_accesses();
         let Clock(own) = self.hand_over();

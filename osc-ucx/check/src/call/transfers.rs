@@ -38,9 +38,12 @@ pub struct Transfer {
     pub counter: Option<c_int>,
 }
 
+/// The operation of an accumulate, the sources and the result.
+type Parts = (Option<osc_data::Op>, [Option<Data>; 2], Option<Data>);
+
 impl Action {
-    /// The operation of an accumulate, the sources and the result. `None` if MPI will refuse the operation.
-    fn parts(self) -> Option<(Option<osc_data::Op>, [Option<Data>; 2], Option<Data>)> {
+    /// `None` if MPI will refuse the operation.
+    fn parts(self) -> Option<Parts> {
         Some(match self {
             Self::Put(source) => (None, [Some(source), None], None),
             Self::Get(result) => (None, [None; 2], Some(result)),

@@ -1,7 +1,7 @@
 //! One-sided operations, from their call to their completion.
 
 use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use call_site::Site;
@@ -11,7 +11,7 @@ use super::Tracker;
 use super::window::Window;
 use crate::access::{Access, Blocks, Epoch, Kind, Side, Source, hash_of};
 use crate::clock::{Clock, Moment, Stamp};
-use crate::finding::{Fault, Party};
+use crate::finding::{Fault, Limit, Party};
 use crate::slot::{Slot, Subject};
 use crate::threads::Thread;
 
@@ -78,6 +78,12 @@ pub struct AtOrigin {
     /// The end of such an access, if a notification has given it one.
     notified: Option<Stamp>,
     polls: SmallVec<[Slot; 2]>,
+}
+
+impl AtOrigin {
+    pub fn spans(&self) -> impl Iterator<Item = Range<u64>> {
+        self.buffers.iter().map(|open| open.buffer.blocks.span())
+    }
 }
 
 /// An access to a target that has no end yet.
@@ -255,7 +261,8 @@ impl Tracker {
         let Operation { kind, blocks, buffers, has_request, notifies, .. } = operation;
 
         let own_id = has_request.then_some(OperationId { target, fingerprint: 0, copy: self.operations + 1 });
-        let fingerprint = hash_of((&source, kind, &blocks, start.own.lane));
+        let origin = hash_of((&source.site, &source.call, start.own.lane));
+        let fingerprint = hash_of((origin, &source, kind, &blocks));
         // Only a read ends with the request.
         let at_target = own_id.filter(|_| !kind.writes()).or_else(|| free_copy(&window.at_target, target, fingerprint));
         let access = AtTarget { source, kind, blocks, start: start.clone() };
@@ -272,7 +279,11 @@ impl Tracker {
             reading = Some(at_target).filter(|_| !kind.writes() && epoch != Epoch::Start);
         }
 
-        let fingerprint = buffers.iter().fold(fingerprint, |hash, buffer| hash_of((hash, &buffer.blocks)));
+        // At the origin, puts from one buffer are equal wherever they go.
+        let is_only_sent = kind.writes() && polls.is_empty();
+        let fingerprint = buffers
+            .iter()
+            .fold(if is_only_sent { origin } else { fingerprint }, |hash, buffer| hash_of((hash, &buffer.blocks)));
         let at_origin = own_id.or_else(|| free_copy(&window.at_origin, target, fingerprint));
         if let Some(word) = word.filter(|_| !polls.is_empty()) {
             self.note_poll(word);
@@ -389,6 +400,15 @@ impl Tracker {
         if is_whole && buffer.digest.is_some() {
             completed.buffers.push(open);
         }
+    }
+
+    /// A collective begins in a program whose loads are unseen. It may be meant to publish a write that it cannot.
+    pub fn doubt_local_completions(&mut self) {
+        let completed_locally = self.windows.values().filter(|window| window.at_origin.is_empty());
+        let sites: Vec<_> = completed_locally
+            .filter_map(|window| Some(window.at_target.values().next()?.source.site.clone()))
+            .collect();
+        sites.into_iter().for_each(|site| self.admit(Limit::LocalCompletion(site)));
     }
 
     /// `call` has completed operations whose buffers have changed since they began.

@@ -67,10 +67,13 @@ impl Tracker {
     /// A clock that every access of this rank knows, unless it is complete by now.
     pub fn floor(&self, caller: Thread) -> Clock {
         let mut floor = self.threads.floor(caller);
+        let is_exposed = |span| self.regions.overlapping(span).next().is_some();
         for window in self.windows.values() {
-            let at_origin = window.at_origin.values().map(|open| &open.start);
+            let at_origin =
+                window.at_origin.values().filter(|open| self.threads.are_several() || open.spans().any(is_exposed));
+            let at_origin = at_origin.map(|open| &open.start);
             let starts = window.at_target.values().map(|open| &open.start).chain(at_origin).chain(&window.posted);
-            starts.for_each(|start| floor.meet(&start.clock()));
+            starts.for_each(|start| start.lower(&mut floor));
         }
         floor
     }

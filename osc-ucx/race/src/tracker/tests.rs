@@ -6,6 +6,7 @@ use call_site::Site;
 
 use super::*;
 use crate::access::Kind;
+use crate::clock::Clock;
 use crate::threads::Thread;
 
 const WINDOW: u64 = 7;
@@ -25,6 +26,12 @@ impl Job {
     }
 
     fn put(&mut self, rank: usize, line: u32, address: u64) {
+        self.issue(rank, line, address, false);
+    }
+
+    /// Returns the clock of the notification.
+    fn issue(&mut self, rank: usize, line: u32, address: u64, notifies: bool) -> Option<Clock> {
+        let source = Buffer { address: 16, blocks: (16..32).into(), kind: Kind::Read, digest: None };
         let operation = Operation {
             window: WINDOW,
             call: "MPI_Put",
@@ -32,12 +39,12 @@ impl Job {
             target: 0,
             kind: Kind::Write,
             blocks: (address..address + 16).into(),
-            buffers: Default::default(),
+            buffers: [source].into_iter().collect(),
             has_request: false,
-            notifies: false,
+            notifies,
         };
         let (start, _) = self.0[rank].begin(Thread::default(), &operation);
-        self.0[rank].issue(operation, start);
+        self.0[rank].issue(operation, start)?.notification
     }
 
     fn flush(&mut self, rank: usize) {
@@ -134,4 +141,17 @@ fn equal_operations_of_one_epoch_take_no_more_memory() {
     assert_eq!((window.at_origin.len(), window.at_target.len()), (2, 2));
     job.flush(1);
     assert_eq!(job.raced_lines(), [[1, 1]]);
+}
+
+#[test]
+fn notified_puts_that_are_never_flushed_take_no_more_memory() {
+    let mut job = Job::new();
+    for step in 0..30_000 {
+        let notification = job.issue(1, 1, 0x1000 + step * 16, true).unwrap();
+        job.0[0].threads.learn(Thread::default(), &notification);
+        job.tell(0, 1);
+        job.tell(0, 2);
+        job.serve();
+        assert!(job.0[0].exposed.len() < 5000 && job.0[1].unfinished <= 2);
+    }
 }
