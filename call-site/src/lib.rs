@@ -37,8 +37,9 @@ impl Site {
     /// Where the program made the call that this thread is in.
     ///
     /// That is the innermost frame outside Open MPI and osc-ucx. If it lies in a library without line tables, such as a
-    /// coarray runtime, it is the first one above that has a line. Walking the stack takes a microsecond or two, and the
-    /// first look at a file reads its line tables. In Python this takes the interpreter's lock, so hold no lock of your own.
+    /// coarray runtime, it is the first one above that has a line. Walking the stack takes a microsecond or two, and
+    /// the first look at a file reads its line tables. In Python this takes the interpreter's lock, so hold no lock of
+    /// your own.
     pub fn of_this_call() -> Arc<Self> {
         let (mut found, mut depth, mut is_python) = (None, 0, false);
         backtrace::trace(|frame| {

@@ -110,7 +110,9 @@ def races_are_found_with_no_rebuild(setting: Setting) -> None:
 @check("two-hosts shm")
 def races_are_found_with_the_flags_of_gcc(setting: Setting) -> None:
     outcome = require_kinds(setting, "gcc", has_flags=True)
-    require(re.search(r"not checked: the load at \S+loads\.c:\d+ .* polling", outcome.stderr), "polls go unsaid", outcome)
+    require(
+        re.search(r"not checked: the load at \S+loads\.c:\d+ .* polling", outcome.stderr), "polls go unsaid", outcome
+    )
     advice = r"local_flush\)\n.*\n +missing: MPI_Win_flush or an unlock .*, before rank 0 lets rank 2 go on"
     require(re.search(advice, outcome.stderr), "the local flush is not named as the fault", outcome)
 
@@ -141,13 +143,17 @@ def races_can_be_suppressed(setting: Setting) -> None:
     first, *others = marked_pairs([KINDS / "buffers.c"], has_flags=False)
     with scratch_directory() as scratch:
         files = {name: scratch / name for name in ("some", "rest", "bad")}
-        files["some"].write_text(f"# known\r\nraces/o*.c\r\na_flag_is_polled_by_loads\r\n{first[1]} & {first[0]}\r\n", encoding="utf-16")
+        files["some"].write_text(
+            f"# known\r\nraces/o*.c\r\na_flag_is_polled_by_loads\r\n{first[1]} & {first[0]}\r\n", encoding="utf-16"
+        )
         files["rest"].write_text("buffers.c")
         files["bad"].write_text("buffers.c\nbuffers.c:twelve\n")
         outcome = run_checked(setting, [f"--suppress={files['some']}", program])
         require(outcome.status == FOUND and found_pairs(outcome) == others, "the wrong ones were left", outcome)
         outcome = run_checked(setting, ["--suppress", str(files["some"]), "--suppress", str(files["rest"]), program])
-        require(outcome.status == 0 and re.search(r"0 findings .*, and \d+ suppressed", outcome.stderr), "some", outcome)
+        require(
+            outcome.status == 0 and re.search(r"0 findings .*, and \d+ suppressed", outcome.stderr), "some", outcome
+        )
         outcome = run_checked(setting, [f"--suppress={files['bad']}", program], ranks=1)
         require(outcome.status == 1 and "bad: line 2: 'buffers.c:twelve'" in outcome.stderr, "a bad rule", outcome)
 

@@ -28,10 +28,11 @@ pub struct Board {
 impl Board {
     /// Collective. The window is freed only by [`close`](Self::close).
     pub fn new(comm: Comm, width: usize) -> Self {
-        let slots = (SLOT_WORDS / width).clamp(16, 4096) - 1;
+        let slots = (SLOT_WORDS / width).clamp(16, 4096);
         let words = CLAIMS + (1 + slots) * width;
         let (win, base) = Win::allocate(comm, words);
-        // SAFETY: the memory has so many words, and no rank uses it before the gather. MPI's accumulates change it word by word.
+        // SAFETY: the memory has so many words, and no rank uses it before the gather. MPI's accumulates change it word
+        // by word.
         let own = unsafe {
             base.write_bytes(0, words);
             pmpi!(PMPI_Win_set_name(win.raw(), c"osc-ucx check".as_ptr()));
@@ -57,7 +58,7 @@ impl Board {
     }
 
     fn place(&self, slot: &Slot) -> usize {
-        CLAIMS + (1 + slot.key as usize % self.slots) * self.width
+        CLAIMS + (1 + slot.index(self.slots)) * self.width
     }
 
     /// Joins `clock` into the slots. That is done on return.

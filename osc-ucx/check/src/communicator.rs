@@ -9,7 +9,8 @@ use osc_race::hash_of;
 use crate::mpi::{Comm, Group};
 
 pub struct Communicator {
-    /// The same on all its ranks. Communicators of one group share it, unless they were made by a call that is followed.
+    /// The same on all its ranks. Communicators of one group share it, unless they were made by a call that is
+    /// followed.
     pub id: u64,
     /// The job's number of each rank that it sends to. It is empty if some belong to another job.
     pub peers: Vec<u32>,

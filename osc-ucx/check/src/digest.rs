@@ -22,8 +22,8 @@ unsafe extern "C" {
     static __curbrk: AtomicU64;
 }
 
-/// Whether a buffer that MPI has accepted is a static variable, in the main heap, or in a live frame of the first thread.
-/// Such memory is the host's, and stays mapped unless it is freed, which the checker sees.
+/// Whether a buffer that MPI has accepted is a static variable, in the main heap, or in a live frame of the first
+/// thread. Such memory is the host's, and stays mapped unless it is freed, which the checker sees.
 fn stays_readable(span: Range<u64>) -> bool {
     let frame = (&raw const span).addr() as u64;
     // SAFETY: these only read values of the C library.
@@ -33,7 +33,8 @@ fn stays_readable(span: Range<u64>) -> bool {
     lies_in(frame, stack_end, NEAR_STACK) || lies_in(program, heap_end, NEAR_PROGRAM)
 }
 
-/// `None` if the memory cannot be read. Other memory is read by the kernel, since it may be a GPU's, or unmapped by now.
+/// `None` if the memory cannot be read. Other memory is read by the kernel, since it may be a GPU's, or unmapped by
+/// now.
 pub fn digest(blocks: &Blocks) -> Option<u64> {
     let is_direct = stays_readable(blocks.span());
     let pieces = blocks.iter().flat_map(|block| {

@@ -104,8 +104,8 @@ impl Log {
         }
     }
 
-    /// Empties the log, and returns its ranges, sorted by instruction. With `keeps_all` that includes the latest range of
-    /// each instruction in any memory, which another thread may still make a buffer of.
+    /// Empties the log, and returns its ranges, sorted by instruction. With `keeps_all` that includes the latest range
+    /// of each instruction in any memory, which another thread may still make a buffer of.
     pub fn take(&self, keeps_all: bool) -> Vec<(Instruction, Range<u64>)> {
         let mut rest = self.rest.borrow_mut();
         let mut ranges = std::mem::take(&mut rest.ranges);

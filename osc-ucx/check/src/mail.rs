@@ -73,7 +73,8 @@ impl Notifications {
         }
     }
 
-    /// The new clocks among the first `total`, once those are here. A wait vouches for no later one, even if that has come.
+    /// The new clocks among the first `total`, once those are here. A wait vouches for no later one, even if that has
+    /// come.
     pub fn cover(&mut self, total: u64) -> Option<Vec<Clock>> {
         let mut clocks = Vec::new();
         while self.covered < total && self.arrived >= total {

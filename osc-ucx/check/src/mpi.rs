@@ -28,7 +28,8 @@ macro_rules! handles {
     )*};
 }
 
-handles!(Comm: ffi::MPI_Comm, Group: ffi::MPI_Group, Op: ffi::MPI_Op, Request: ffi::MPI_Request, Type: ffi::MPI_Datatype, Win: ffi::MPI_Win);
+handles!(Comm: ffi::MPI_Comm, Group: ffi::MPI_Group, Op: ffi::MPI_Op, Request: ffi::MPI_Request,
+    Type: ffi::MPI_Datatype, Win: ffi::MPI_Win);
 
 /// A predefined handle, which in Open MPI is the address of a global.
 macro_rules! predefined {
@@ -242,13 +243,14 @@ impl Comm {
         Some(count as usize)
     }
 
-    /// Starts to combine words along `flow`. A rank to which nothing flows gets its own. Those of neighbours come one after
-    /// the other.
+    /// Starts to combine words along `flow`. A rank to which nothing flows gets its own. Those of neighbours come one
+    /// after the other.
     pub fn combine(self, words: Vec<u64>, op: Op, flow: Flow) -> InFlight<u64> {
         let (count, word, op, comm) = (words.len() as c_int, Type::word().raw(), op.raw(), self.raw());
         let copies = if let Flow::Neighbours = flow { self.neighbours().unwrap_or(0).max(1) } else { 1 };
         let room = words.repeat(copies);
-        // SAFETY: the vectors have `count` words for each rank that they stand for, and live until the request is complete.
+        // SAFETY: the vectors have `count` words for each rank that they stand for, and live until the request is
+        // complete.
         InFlight::start(words, room, |own, result, request| unsafe {
             match flow {
                 Flow::AllToAll => pmpi!(PMPI_Iallreduce(own, result, count, word, op, comm, request)),
@@ -308,7 +310,8 @@ impl Comm {
         }
     }
 
-    /// The value is dropped when the communicator is freed. That of `MPI_COMM_SELF` is the first step of `MPI_Finalize`.
+    /// The value is dropped when the communicator is freed. That of `MPI_COMM_SELF` is the first step of
+    /// `MPI_Finalize`.
     pub fn keep(self, value: Attribute) {
         // SAFETY: the key's delete callback frees the box.
         unsafe { pmpi!(PMPI_Comm_set_attr(self.raw(), *KEY, Box::into_raw(Box::new(value)).cast())) };
@@ -365,7 +368,8 @@ impl Request {
         is_over && status._cancelled != 0
     }
 
-    /// Open MPI returns one and the same handle for all that is complete at once. This makes one that can be told apart.
+    /// Open MPI returns one and the same handle for all that is complete at once. This makes one that can be told
+    /// apart.
     pub fn make_distinct(&mut self) {
         extern "C" fn query(_: *mut c_void, _: *mut Status) -> c_int {
             MPI_SUCCESS

@@ -1,4 +1,5 @@
-//! Tells the user what has been found, once in the whole job, and tells the `osc-ucx check` command how far the rank got.
+//! Tells the user what has been found, once in the whole job, and tells the `osc-ucx check` command how far the rank
+//! got.
 
 use std::fmt::Display;
 use std::fs::OpenOptions;

@@ -1,7 +1,8 @@
 //! Each thread's [`Log`], found in two instructions.
 //!
-//! Every load and store of the program needs it. A library's `thread_local!` would cost each a call into the loader. This
-//! library is loaded when the program starts, so it can have a variable at a fixed distance from the thread pointer.
+//! Every load and store of the program needs it. A library's `thread_local!` would cost each a call into the loader.
+//! This library is loaded when the program starts, so it can have a variable at a fixed distance from the thread
+//! pointer.
 
 use std::arch::{asm, global_asm};
 use std::ops::Deref;

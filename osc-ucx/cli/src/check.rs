@@ -73,13 +73,14 @@ pub fn library() -> Result<PathBuf> {
 
 /// One set of flags serves all three compilers, since each ignores or drops those of the others.
 ///
-/// Only the compiler proper gets `-fsanitize=thread`, as its driver would also link the sanitizer's own library. GCC and
-/// gfortran take it from the specs, and Clang as an option of the preprocessor. Clang's sanitizer overlooks the elements of
-/// arrays on the stack, so there loads and stores come from its coverage hooks.
+/// Only the compiler proper gets `-fsanitize=thread`, as its driver would also link the sanitizer's own library. GCC
+/// and gfortran take it from the specs, and Clang as an option of the preprocessor. Clang's sanitizer overlooks the
+/// elements of arrays on the stack, so there loads and stores come from its coverage hooks.
 fn cflags() -> Result<Vec<String>> {
     const FLAGS: &str = "-g -fno-plt -Wno-unused-command-line-argument \
         -Wp,-fsanitize=thread,-fno-builtin-memcpy,-fno-builtin-memmove,-fno-builtin-memset \
-        -Xclang -fsanitize-coverage-type=1 -Xclang -fsanitize-coverage-trace-loads -Xclang -fsanitize-coverage-trace-stores \
+        -Xclang -fsanitize-coverage-type=1 -Xclang -fsanitize-coverage-trace-loads -Xclang
+            -fsanitize-coverage-trace-stores \
         -Xclang -mllvm -Xclang -tsan-instrument-memory-accesses=0";
     let specs = format!("-specs={}", own_file(SPECS, "../../osc-ucx/check/check.specs")?.display());
     Ok([&*specs].into_iter().chain(FLAGS.split_whitespace()).map(String::from).collect())

@@ -23,7 +23,8 @@ pub const WRAPPED: &str = "memcpy memmove memset __memcpy_chk __memmove_chk __me
     GOMP_parallel_loop_guided GOMP_parallel_loop_runtime GOMP_parallel_loop_nonmonotonic_dynamic \
     GOMP_parallel_loop_nonmonotonic_guided GOMP_parallel_loop_nonmonotonic_runtime \
     GOMP_parallel_loop_maybe_nonmonotonic_runtime GOMP_sections_start GOMP_sections_next GOMP_sections_end \
-    GOMP_sections_end_cancel GOMP_barrier GOMP_barrier_cancel GOMP_loop_end GOMP_loop_end_cancel GOMP_single_copy_start \
+    GOMP_sections_end_cancel GOMP_barrier GOMP_barrier_cancel GOMP_loop_end GOMP_loop_end_cancel
+        GOMP_single_copy_start \
     GOMP_single_copy_end GOMP_critical_start GOMP_critical_end GOMP_critical_name_start GOMP_critical_name_end \
     GOMP_atomic_start GOMP_atomic_end GOMP_ordered_start GOMP_ordered_end GOMP_doacross_post GOMP_doacross_wait \
     GOMP_task GOMP_taskloop GOMP_taskloop_ull GOMP_taskwait GOMP_taskwait_depend GOMP_taskgroup_end \

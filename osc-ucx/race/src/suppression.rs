@@ -5,7 +5,8 @@ use std::str::FromStr;
 use call_site::Site;
 use wildmatch::WildMatch;
 
-/// Rules, one on each line: `PLACE`, or `PLACE & PLACE`. A place is `FILE:LINE`, `FILE` or a function, and may hold `*`.
+/// Rules, one on each line: `PLACE`, or `PLACE & PLACE`. A place is `FILE:LINE`, `FILE` or a function, and may hold
+/// `*`.
 #[derive(Debug, Default)]
 pub struct Suppressions(Vec<[WildMatch; 2]>);
 

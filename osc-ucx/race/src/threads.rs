@@ -109,7 +109,8 @@ impl Threads {
         self.notifications
     }
 
-    /// What every thread knows that may still start an access. A resting thread of a team wakes with its parent's clock.
+    /// What every thread knows that may still start an access. A resting thread of a team wakes with its parent's
+    /// clock.
     pub(crate) fn floor(&self, caller: Thread) -> Clock {
         let mut floor = self.clock(caller);
         for lane in self.lanes.iter().filter(|lane| lane.users > 0 && self.are_several()) {

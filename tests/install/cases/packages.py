@@ -2,6 +2,7 @@
 
 import platform
 import shutil
+import shutil
 from pathlib import Path
 
 from ..commands import Result, needs, run, source, write
@@ -23,6 +24,7 @@ def test_archive_installs_without_rust_and_can_be_deleted() -> None:
 def package_calling(function: str, architecture: str, *linker_options: str) -> Result:
     """Makes a portable archive of a library that calls this function of glibc."""
     compile_library(f"int {function}(void); int call(void) {{ return {function}(); }}", "small.so", *linker_options)
+    shutil.copy("small.so", "libosc_ucx_check.so")
     script = ROOT / "scripts/package"
     return run(script, f"--portable={architecture}", "dist", OSC_UCX_LIBRARY="small.so", OSC_UCX_COMMAND="small.so")
 

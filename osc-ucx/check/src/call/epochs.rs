@@ -46,7 +46,8 @@ impl Call {
         })
     }
 
-    /// The next holder must find this rank's clock, so that is left before the unlock, once a flush has completed the epoch.
+    /// The next holder must find this rank's clock, so that is left before the unlock, once a flush has completed the
+    /// epoch.
     pub fn unlock(&self, win: Win, rank: Option<c_int>, call: impl FnOnce() -> c_int) -> c_int {
         let target = rank.map(|rank| rank as u32);
         let Some(window) = self.window(win).filter(|window| self.tracker().holds(window.id, target)) else {

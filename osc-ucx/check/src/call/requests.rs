@@ -77,7 +77,8 @@ impl Call {
     }
 
     /// Runs a call that may complete requests. That returns the index and the status of each that it has completed.
-    /// It can ask whether the checker's own part of all collectives among them is over, since a test must not wait for that.
+    /// It can ask whether the checker's own part of all collectives among them is over, since a test must not wait for
+    /// that.
     ///
     /// The requests are out of the table meanwhile, since MPI may give a completed one's handle to another thread.
     pub fn completing(

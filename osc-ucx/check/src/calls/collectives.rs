@@ -38,7 +38,8 @@ fn only(is_root: bool, ranks: usize) -> usize {
     if is_root { ranks } else { 0 }
 }
 
-/// Defines the blocking and the nonblocking call. A row has the flow, and the buffers by the caller's rank and the size.
+/// Defines the blocking and the nonblocking call. A row has the flow, and the buffers by the caller's rank and the
+/// size.
 macro_rules! collectives {
     ($($blocking:ident, $nonblocking:ident $(+ $large:ident)? ($($argument:ident: $type:ty),*) =
         $flow:expr, |$rank:pat_param, $size:pat_param| $buffers:expr;)*) => {$(
@@ -70,28 +71,35 @@ collectives! {
         |_, _| uses(parts(from, n, t, 1), parts(to, n, t, 1));
     Exscan, Iexscan + c (from: usize, to: usize, n: Count, t: Type, op: Op) = Flow::Prefix,
         |rank, _| uses(parts(from, n, t, 1), parts(to, n, t, only(rank > 0, 1)));
-    Reduce_scatter_block, Ireduce_scatter_block + c (from: usize, to: usize, n: Count, t: Type, op: Op) = Flow::AllToAll,
+    Reduce_scatter_block, Ireduce_scatter_block + c (from: usize, to: usize, n: Count, t: Type, op: Op) =
+        Flow::AllToAll,
         |_, size| uses(parts(from, n, t, size), parts(to, n, t, 1));
-    Reduce_scatter, Ireduce_scatter(from: usize, to: usize, counts: Counts, t: Type, op: Op) = Flow::AllToAll, |rank, size| {
+    Reduce_scatter, Ireduce_scatter(from: usize, to: usize, counts: Counts, t: Type, op: Op) =
+        Flow::AllToAll, |rank, size| {
         let counts = array(counts, size);
         let all: i64 = counts.iter().map(|&count| i64::from(count)).sum();
         uses(parts(from, all, t, 1), counts.get(rank as usize).and_then(|&own| parts(to, own, t, 1)))
     };
-    Gather, Igather + c (from: usize, n: Count, t: Type, to: usize, m: Count, u: Type, root: c_int) = Flow::ToRoot(root),
+    Gather, Igather + c (from: usize, n: Count, t: Type, to: usize, m: Count, u: Type, root: c_int) =
+        Flow::ToRoot(root),
         |rank, size| uses(parts(from, n, t, 1), parts(to, m, u, only(rank == root, size)));
-    Scatter, Iscatter + c (from: usize, n: Count, t: Type, to: usize, m: Count, u: Type, root: c_int) = Flow::FromRoot(root),
+    Scatter, Iscatter + c (from: usize, n: Count, t: Type, to: usize, m: Count, u: Type, root: c_int) =
+        Flow::FromRoot(root),
         |rank, size| uses(parts(from, n, t, only(rank == root, size)), parts(to, m, u, 1));
     Allgather, Iallgather + c (from: usize, n: Count, t: Type, to: usize, m: Count, u: Type) = Flow::AllToAll,
         |_, size| uses(parts(from, n, t, 1), parts(to, m, u, size));
     Alltoall, Ialltoall + c (from: usize, n: Count, t: Type, to: usize, m: Count, u: Type) = Flow::AllToAll,
         |_, size| uses(parts(from, n, t, size), parts(to, m, u, size));
-    Gatherv, Igatherv(from: usize, n: c_int, t: Type, to: usize, m: Counts, at: Counts, u: Type, root: c_int) = Flow::ToRoot(root),
+    Gatherv, Igatherv(from: usize, n: c_int, t: Type, to: usize, m: Counts, at: Counts, u: Type, root: c_int) =
+        Flow::ToRoot(root),
         |rank, size| uses(parts(from, n, t, 1), varying(to, m, at, u, only(rank == root, size)));
-    Scatterv, Iscatterv(from: usize, n: Counts, at: Counts, t: Type, to: usize, m: c_int, u: Type, root: c_int) = Flow::FromRoot(root),
+    Scatterv, Iscatterv(from: usize, n: Counts, at: Counts, t: Type, to: usize, m: c_int, u: Type, root: c_int) =
+        Flow::FromRoot(root),
         |rank, size| uses(varying(from, n, at, t, only(rank == root, size)), parts(to, m, u, 1));
     Allgatherv, Iallgatherv(from: usize, n: c_int, t: Type, to: usize, m: Counts, at: Counts, u: Type) = Flow::AllToAll,
         |_, size| uses(parts(from, n, t, 1), varying(to, m, at, u, size));
-    Alltoallv, Ialltoallv(from: usize, n: Counts, start: Counts, t: Type, to: usize, m: Counts, at: Counts, u: Type) = Flow::AllToAll,
+    Alltoallv, Ialltoallv(from: usize, n: Counts, start: Counts, t: Type, to: usize, m: Counts, at: Counts, u: Type) =
+        Flow::AllToAll,
         |_, size| uses(varying(from, n, start, t, size), varying(to, m, at, u, size));
 }
 
@@ -114,7 +122,8 @@ orderings! {
 /// Calls that make a communicator, by their arguments before it.
 macro_rules! constructors {
     ($($name:ident($($argument:ident),*);)*) => {
-        mpi_calls! { $($name($($argument: usize,)* new: *mut Comm) = |call, forward| then(forward(), || call.introduce(*new));)* }
+        mpi_calls! { $($name($($argument: usize,)* new: *mut Comm) =
+            |call, forward| then(forward(), || call.introduce(*new));)* }
     };
 }
 

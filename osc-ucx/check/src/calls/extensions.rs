@@ -76,10 +76,12 @@ const NOT_SERVED: c_int = -1;
 
 table! { osc_ucx_notify_1:
     serves(win: Win) -> c_int, else 0;
-    put(win: Win, it: &Arguments) -> c_int, else NOT_SERVED, it.name(["MPIX_Put_notify", "MPIX_Rput_notify"]) => |call, forward| {
+    put(win: Win, it: &Arguments) -> c_int, else NOT_SERVED, it.name(["MPIX_Put_notify",
+        "MPIX_Rput_notify"]) => |call, forward| {
         it.run(call, win, Action::Put(it.origin), forward)
     };
-    get(win: Win, it: &Arguments) -> c_int, else NOT_SERVED, it.name(["MPIX_Get_notify", "MPIX_Rget_notify"]) => |call, forward| {
+    get(win: Win, it: &Arguments) -> c_int, else NOT_SERVED, it.name(["MPIX_Get_notify",
+        "MPIX_Rget_notify"]) => |call, forward| {
         it.run(call, win, Action::Get(it.origin), forward)
     };
     accumulate(win: Win, it: &Arguments) -> c_int, else NOT_SERVED,
@@ -94,20 +96,25 @@ table! { osc_ucx_notify_1:
         then(forward(), || call.set_counters(win))
     };
     get_num(win: Win, rank: c_int, count: usize) -> c_int, else NOT_SERVED;
-    get_value(win: Win, number: c_int, value: *mut i64) -> c_int, else NOT_SERVED, "MPIX_Win_get_notify_value" => |call, forward| {
+    get_value(win: Win, number: c_int, value: *mut i64) -> c_int, else NOT_SERVED,
+        "MPIX_Win_get_notify_value" => |call, forward| {
         let before = call.counter_total(win, number, 0);
-        then(forward(), || _ = before.inspect(|&(counter, reset)| call.cover_notifications(counter, reset + *value as u64)))
+        then(forward(), || _ = before.inspect(|&(counter, reset)| call.cover_notifications(counter,
+            reset + *value as u64)))
     };
-    reset_value(win: Win, number: c_int, value: *mut i64) -> c_int, else NOT_SERVED, "MPIX_Win_reset_notify_value" => |call, forward| {
+    reset_value(win: Win, number: c_int, value: *mut i64) -> c_int, else NOT_SERVED,
+        "MPIX_Win_reset_notify_value" => |call, forward| {
         then(forward(), || call.note_reset(win, number, *value))
     };
-    wait_value(win: Win, number: c_int, value: i64) -> c_int, else NOT_SERVED, "MPIX_Win_wait_notify_value" => |call, forward| {
+    wait_value(win: Win, number: c_int, value: i64) -> c_int, else NOT_SERVED,
+        "MPIX_Win_wait_notify_value" => |call, forward| {
         let awaited = call.counter_total(win, number, value);
         then(forward(), || _ = awaited.inspect(|&(counter, total)| call.cover_notifications(counter, total)))
     };
     threshold(win: Win, number: c_int, value: i64, request: *mut Request) -> c_int, else NOT_SERVED,
         "MPIX_Win_notify_threshold" => |call, forward| {
-        let awaited = call.counter_total(win, number, value).map(|(counter, total)| Active::Threshold { counter, total });
+        let awaited = call.counter_total(win, number, value).map(|(counter, total)| Active::Threshold { counter,
+            total });
         follow(call, request, (forward(), awaited))
     };
 }
@@ -118,11 +125,16 @@ fn on_stream(call: &Call, win: Win, forward: impl FnOnce() -> c_int) -> c_int {
 }
 
 table! { osc_ucx_gpu_1:
-    post(win: Win, group: Group, stream: usize) -> c_int, else NOT_SERVED, "MPIX_Win_post_stream" => |call, forward| on_stream(call, win, forward);
-    start(win: Win, group: Group) -> c_int, else NOT_SERVED, "MPI_Win_start" => |call, forward| on_stream(call, win, forward);
-    complete(win: Win, stream: usize) -> c_int, else NOT_SERVED, "MPIX_Win_complete_stream" => |call, forward| on_stream(call, win, forward);
-    wait(win: Win, stream: usize) -> c_int, else NOT_SERVED, "MPIX_Win_wait_stream" => |call, forward| on_stream(call, win, forward);
-    put(win: Win, it: usize, stream: usize) -> c_int, else NOT_SERVED, "MPIX_Put_notify_stream" => |call, forward| on_stream(call, win, forward);
+    post(win: Win, group: Group, stream: usize) -> c_int, else NOT_SERVED,
+        "MPIX_Win_post_stream" => |call, forward| on_stream(call, win, forward);
+    start(win: Win, group: Group) -> c_int, else NOT_SERVED,
+        "MPI_Win_start" => |call, forward| on_stream(call, win, forward);
+    complete(win: Win, stream: usize) -> c_int, else NOT_SERVED,
+        "MPIX_Win_complete_stream" => |call, forward| on_stream(call, win, forward);
+    wait(win: Win, stream: usize) -> c_int, else NOT_SERVED,
+        "MPIX_Win_wait_stream" => |call, forward| on_stream(call, win, forward);
+    put(win: Win, it: usize, stream: usize) -> c_int, else NOT_SERVED,
+        "MPIX_Put_notify_stream" => |call, forward| on_stream(call, win, forward);
     wait_value(win: Win, number: c_int, value: i64, stream: usize) -> c_int, else NOT_SERVED,
         "MPIX_Win_wait_notify_stream" => |call, forward| on_stream(call, win, forward);
     pool_hint(info: usize) -> usize, else 0;

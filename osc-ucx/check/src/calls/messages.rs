@@ -78,17 +78,20 @@ fn send(call: &Call, data: Data, rank: c_int, tag: c_int, comm: Comm) {
 macro_rules! sends {
     ($($blocking:ident, $nonblocking:ident, $persistent:ident, is_synchronous: $is_synchronous:literal;)*) => {$(
         mpi_calls! {
-            $blocking + c (from: usize, count: Count, datatype: Type, rank: c_int, tag: c_int, comm: Comm) = |call, forward| {
+            $blocking + c (from: usize, count: Count, datatype: Type, rank: c_int, tag: c_int, comm: Comm) =
+                |call, forward| {
                 let send = call.send(Data::new(from, count, datatype), rank, tag, comm, $is_synchronous);
                 let sending = send.and_then(|send| call.start_send(&send, false));
                 then(forward(), || sending.into_iter().for_each(|sending| call.finish_send(sending)))
             };
-            $nonblocking + c (from: usize, count: Count, datatype: Type, rank: c_int, tag: c_int, comm: Comm, request: *mut Request) = |call, forward| {
+            $nonblocking + c (from: usize, count: Count, datatype: Type, rank: c_int, tag: c_int, comm: Comm,
+                request: *mut Request) = |call, forward| {
                 let send = call.send(Data::new(from, count, datatype), rank, tag, comm, $is_synchronous);
                 let sending = send.and_then(|send| call.start_send(&send, true));
                 follow(call, request, (forward(), sending.map(Active::Send)))
             };
-            $persistent + c (from: usize, count: Count, datatype: Type, rank: c_int, tag: c_int, comm: Comm, request: *mut Request) = |call, forward| {
+            $persistent + c (from: usize, count: Count, datatype: Type, rank: c_int, tag: c_int, comm: Comm,
+                request: *mut Request) = |call, forward| {
                 then(forward(), || {
                     let send = call.send(Data::new(from, count, datatype), rank, tag, comm, $is_synchronous);
                     call.follow_persistent(*request, send.map_or(Persistent::Nothing, Persistent::Send));
@@ -106,16 +109,19 @@ sends! {
 }
 
 mpi_calls! {
-    Recv + c (to: usize, count: Count, datatype: Type, source: c_int, tag: c_int, comm: Comm, status: *mut Status) = |call, _forward, recv| {
+    Recv + c (to: usize, count: Count, datatype: Type, source: c_int, tag: c_int, comm: Comm, status: *mut Status) =
+        |call, _forward, recv| {
         receive(call, (Some(Data::new(to, count, datatype)), source, tag, comm), status, |status| {
             await_message(call, source, tag, comm);
             outcome(recv(to, count, datatype, source, tag, comm, status))
         })
     };
-    Irecv + c (to: usize, count: Count, datatype: Type, source: c_int, tag: c_int, comm: Comm, request: *mut Request) = |call, forward| {
+    Irecv + c (to: usize, count: Count, datatype: Type, source: c_int, tag: c_int, comm: Comm,
+        request: *mut Request) = |call, forward| {
         follow(call, request, post_receive(call, (Some(Data::new(to, count, datatype)), source, tag, comm), forward))
     };
-    Recv_init + c (to: usize, count: Count, datatype: Type, source: c_int, tag: c_int, comm: Comm, request: *mut Request) = |call, forward| {
+    Recv_init + c (to: usize, count: Count, datatype: Type, source: c_int, tag: c_int, comm: Comm,
+        request: *mut Request) = |call, forward| {
         then(forward(), || {
             let receive = call.receive(Some(Data::new(to, count, datatype)), source, tag, comm);
             call.follow_persistent(*request, receive.map_or(Persistent::Nothing, Persistent::Receive));
@@ -129,19 +135,22 @@ mpi_calls! {
             outcome(sendrecv(from, n, t, rank, mark, to, m, u, source, tag, comm, status))
         })
     };
-    Sendrecv_replace + c (buffer: usize, n: Count, t: Type, rank: c_int, mark: c_int, source: c_int, tag: c_int, comm: Comm,
+    Sendrecv_replace + c (buffer: usize, n: Count, t: Type, rank: c_int, mark: c_int, source: c_int, tag: c_int,
+        comm: Comm,
         status: *mut Status) = |call, _forward, sendrecv| {
         send(call, Data::new(buffer, n, t), rank, mark, comm);
         receive(call, (Some(Data::new(buffer, n, t)), source, tag, comm), status, |status| {
             outcome(sendrecv(buffer, n, t, rank, mark, source, tag, comm, status))
         })
     };
-    Isendrecv + c (from: usize, n: Count, t: Type, rank: c_int, mark: c_int, to: usize, m: Count, u: Type, source: c_int,
+    Isendrecv + c (from: usize, n: Count, t: Type, rank: c_int, mark: c_int, to: usize, m: Count, u: Type,
+        source: c_int,
         tag: c_int, comm: Comm, request: *mut Request) = |call, forward| {
         send(call, Data::new(from, n, t), rank, mark, comm);
         follow(call, request, post_receive(call, (Some(Data::new(to, m, u)), source, tag, comm), forward))
     };
-    Isendrecv_replace + c (buffer: usize, n: Count, t: Type, rank: c_int, mark: c_int, source: c_int, tag: c_int, comm: Comm,
+    Isendrecv_replace + c (buffer: usize, n: Count, t: Type, rank: c_int, mark: c_int, source: c_int, tag: c_int,
+        comm: Comm,
         request: *mut Request) = |call, forward| {
         send(call, Data::new(buffer, n, t), rank, mark, comm);
         follow(call, request, post_receive(call, (Some(Data::new(buffer, n, t)), source, tag, comm), forward))
@@ -164,7 +173,8 @@ mpi_calls! {
             outcome(probe(source, tag, comm, message, status))
         })
     };
-    Improbe(source: c_int, tag: c_int, comm: Comm, has_come: *mut c_int, message: usize, status: *mut Status) = |call, _forward, probe| {
+    Improbe(source: c_int, tag: c_int, comm: Comm, has_come: *mut c_int, message: usize, status: *mut Status) =
+        |call, _forward, probe| {
         receive(call, (None, source, tag, comm), status, |status| {
             let code = probe(source, tag, comm, has_come, message, status);
             (code, code == MPI_SUCCESS && *has_come != 0)

@@ -3,8 +3,8 @@
 //! The safety condition of each is that its arguments are as MPI prescribes. A place for an answer is read only after
 //! the call has succeeded.
 
-/// Defines `MPI_name` and `PMPI_name` for each row. Where the name is followed by `+ c`, it also defines the large-count
-/// forms, in which the types `Count` and `Unit` are 64 bits wide.
+/// Defines `MPI_name` and `PMPI_name` for each row. Where the name is followed by `+ c`, it also defines the
+/// large-count forms, in which the types `Count` and `Unit` are 64 bits wide.
 ///
 /// A row's body gets the `Call`, a closure that makes the program's call, and the displaced function itself.
 macro_rules! mpi_calls {
@@ -35,7 +35,8 @@ macro_rules! mpi_calls {
                     let $forward = || displaced($($argument),*);
                     $(let $displaced = displaced;)?
                     let name = concat!("MPI_", stringify!($name));
-                    $crate::call::Call::run(name, caller.address(), |$call| $body).unwrap_or_else(|| displaced($($argument),*))
+                    $crate::call::Call::run(name, caller.address(),
+                        |$call| $body).unwrap_or_else(|| displaced($($argument),*))
                 }
             }
             export!($prefix, stringify!($name), $suffix => entry);

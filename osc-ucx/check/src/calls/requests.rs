@@ -98,7 +98,8 @@ unsafe fn start(call: &Call, size: c_int, requests: *mut Request, forward: impl 
 }
 
 mpi_calls! {
-    Wait(request: *mut Request, status: *mut Status) = |call, _forward| complete(call, Which::One, 1, request, None, status);
+    Wait(request: *mut Request, status: *mut Status) =
+        |call, _forward| complete(call, Which::One, 1, request, None, status);
     Test(request: *mut Request, flag: *mut c_int, status: *mut Status) = |call, _forward| {
         complete(call, Which::One, 1, request, Some(flag), status)
     };
@@ -111,13 +112,16 @@ mpi_calls! {
     Waitany(size: c_int, requests: *mut Request, index: *mut c_int, status: *mut Status) = |call, _forward| {
         complete(call, Which::Any { index }, size, requests, None, status)
     };
-    Testany(size: c_int, requests: *mut Request, index: *mut c_int, flag: *mut c_int, status: *mut Status) = |call, _forward| {
+    Testany(size: c_int, requests: *mut Request, index: *mut c_int, flag: *mut c_int, status: *mut Status) =
+        |call, _forward| {
         complete(call, Which::Any { index }, size, requests, Some(flag), status)
     };
-    Waitsome(size: c_int, requests: *mut Request, count: *mut c_int, indices: *mut c_int, statuses: *mut Status) = |call, _forward| {
+    Waitsome(size: c_int, requests: *mut Request, count: *mut c_int, indices: *mut c_int, statuses: *mut Status) =
+        |call, _forward| {
         complete(call, Which::Some { count, indices }, size, requests, None, statuses)
     };
-    Testsome(size: c_int, requests: *mut Request, count: *mut c_int, indices: *mut c_int, statuses: *mut Status) = |call, _forward| {
+    Testsome(size: c_int, requests: *mut Request, count: *mut c_int, indices: *mut c_int, statuses: *mut Status) =
+        |call, _forward| {
         complete(call, Which::Some { count, indices }, size, requests, Some(std::ptr::null_mut()), statuses)
     };
     Request_get_status(request: Request, flag: *mut c_int, status: *mut Status) = |call, _forward, get_status| {

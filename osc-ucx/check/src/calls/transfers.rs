@@ -34,7 +34,8 @@ operations! {
         transfer(Action::Put(Data::new(from, n, t)), rank, at, count, datatype, win);
     Get, Rget(to: usize, n: Count, t: Type, rank: c_int, at: i64, count: Count, datatype: Type, win: Win) =
         transfer(Action::Get(Data::new(to, n, t)), rank, at, count, datatype, win);
-    Accumulate, Raccumulate(from: usize, n: Count, t: Type, rank: c_int, at: i64, count: Count, datatype: Type, op: Op, win: Win) =
+    Accumulate, Raccumulate(from: usize, n: Count, t: Type, rank: c_int, at: i64, count: Count, datatype: Type,
+        op: Op, win: Win) =
         transfer(Action::Accumulate(Data::new(from, n, t), op), rank, at, count, datatype, win);
     Get_accumulate, Rget_accumulate(from: usize, n: Count, t: Type, to: usize, m: Count, u: Type, rank: c_int, at: i64,
         count: Count, datatype: Type, op: Op, win: Win) = {
@@ -48,7 +49,8 @@ mpi_calls! {
         let [source, result] = [from, to].map(|address| Data::new(address, 1, datatype));
         call.transfer(transfer(Action::GetAccumulate { source, result, op }, rank, at, 1, datatype, win), forward).0
     };
-    Compare_and_swap(new: usize, expected: usize, to: usize, datatype: Type, rank: c_int, at: i64, win: Win) = |call, forward| {
+    Compare_and_swap(new: usize, expected: usize, to: usize, datatype: Type, rank: c_int, at: i64, win: Win) =
+        |call, forward| {
         let [new, expected, result] = [new, expected, to].map(|address| Data::new(address, 1, datatype));
         call.transfer(transfer(Action::CompareAndSwap { new, expected, result }, rank, at, 1, datatype, win), forward).0
     };

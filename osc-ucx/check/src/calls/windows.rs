@@ -21,11 +21,13 @@ mpi_calls! {
         call.synchronise(comm);
         then(forward(), || call.open_window(*win, comm, base..base.saturating_add(size), unit as u64, false))
     };
-    Win_allocate + c (size: u64, unit: Count, info: usize, comm: Comm, base: *mut u64, win: *mut Win) = |call, forward| {
+    Win_allocate + c (size: u64, unit: Count, info: usize, comm: Comm, base: *mut u64, win: *mut Win) =
+        |call, forward| {
         call.synchronise(comm);
         then(forward(), || call.open_window(*win, comm, *base..*base + size, unit as u64, false))
     };
-    Win_allocate_shared + c (size: u64, unit: Count, info: usize, comm: Comm, base: *mut u64, win: *mut Win) = |call, forward| {
+    Win_allocate_shared + c (size: u64, unit: Count, info: usize, comm: Comm, base: *mut u64, win: *mut Win) =
+        |call, forward| {
         call.synchronise(comm);
         then(forward(), || call.open_window(*win, comm, *base..*base + size, unit as u64, true))
     };
@@ -33,7 +35,8 @@ mpi_calls! {
         call.synchronise(comm);
         then(forward(), || call.open_window(*win, comm, 0..0, 1, false))
     };
-    Win_attach(win: Win, base: u64, size: u64) = |call, forward| then(forward(), || call.attach(win, base..base.saturating_add(size)));
+    Win_attach(win: Win, base: u64, size: u64) =
+        |call, forward| then(forward(), || call.attach(win, base..base.saturating_add(size)));
     Win_detach(win: Win, base: u64) = |call, forward| then(forward(), || call.detach(win, base));
     Win_set_name(win: Win, name: *const c_char) = |call, forward| {
         then(forward(), || call.name_window(win, &CStr::from_ptr(name).to_string_lossy()))
@@ -53,12 +56,14 @@ mpi_calls! {
     Win_start(group: Group, assertions: c_int, win: Win) = |call, forward| call.start(win, group, forward);
     Win_complete(win: Win) = |call, forward| call.complete_start(win, forward);
     Win_wait(win: Win) = |call, forward| then(forward(), || call.end_exposure(win));
-    Win_test(win: Win, is_over: *mut c_int) = |call, forward| then(forward(), || if *is_over != 0 { call.end_exposure(win) });
+    Win_test(win: Win, is_over: *mut c_int) =
+        |call, forward| then(forward(), || if *is_over != 0 { call.end_exposure(win) });
 
     Win_lock(kind: c_int, rank: c_int, assertions: c_int, win: Win) = |call, forward| {
         call.lock(win, Some(rank), kind_of(kind == MPI_LOCK_EXCLUSIVE, assertions), forward)
     };
-    Win_lock_all(assertions: c_int, win: Win) = |call, forward| call.lock(win, None, kind_of(false, assertions), forward);
+    Win_lock_all(assertions: c_int, win: Win) =
+        |call, forward| call.lock(win, None, kind_of(false, assertions), forward);
     Win_unlock(rank: c_int, win: Win) = |call, forward| call.unlock(win, Some(rank), forward);
     Win_unlock_all(win: Win) = |call, forward| call.unlock(win, None, forward);
     Win_flush(rank: c_int, win: Win) = |call, forward| call.flush(win, Some(rank), Level::Remote, forward);

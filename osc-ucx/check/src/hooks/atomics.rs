@@ -85,11 +85,13 @@ macro_rules! atomics {
                 // SAFETY: the arguments are the call's.
                 unsafe { run(place, order, false, caller, |_| None) }
             }
-            unsafe extern "C" fn swap_if(place: *mut $word, expected: $word, new: $word, order: c_int, _: c_int, caller: Caller) -> $word {
+            unsafe extern "C" fn swap_if(place: *mut $word, expected: $word, new: $word, order: c_int, _: c_int,
+                caller: Caller) -> $word {
                 // SAFETY: the arguments are the call's.
                 unsafe { run(place, order, true, caller, |old| (old == expected).then_some(new)) }
             }
-            unsafe extern "C" fn try_swap(place: *mut $word, expected: *mut $word, new: $word, order: c_int, _: c_int, caller: Caller) -> c_int {
+            unsafe extern "C" fn try_swap(place: *mut $word, expected: *mut $word, new: $word, order: c_int, _: c_int,
+                caller: Caller) -> c_int {
                 // SAFETY: the arguments are the call's.
                 unsafe { let wanted = expected.read();
                 let old = swap_if(place, wanted, new, order, order, caller);

@@ -121,7 +121,8 @@ fn task(body: Body, has_dependences: bool) -> Body {
 
 /// Rows of calls that only order threads: what to do before the call, and after it, given its result.
 macro_rules! orderings {
-    ($($($name:ident)+: $arguments:tt = $before:expr, $after:expr;)*) => {$($(orderings!(@one $name $arguments $before, $after);)+)*};
+    ($($($name:ident)+: $arguments:tt = $before:expr,
+        $after:expr;)*) => {$($(orderings!(@one $name $arguments $before, $after);)+)*};
     (@one $name:ident ($($argument:ident),*) $before:expr, $after:expr) => {
         hooks! { "__wrap_", in_runtime;
             $name($($argument: usize),*) -> usize = |displaced| {
@@ -169,7 +170,8 @@ macro_rules! regions {
 
 regions! {
     GOMP_parallel: (threads, flags);
-    GOMP_parallel_loop_static GOMP_parallel_loop_dynamic GOMP_parallel_loop_guided GOMP_parallel_loop_nonmonotonic_dynamic
+    GOMP_parallel_loop_static GOMP_parallel_loop_dynamic GOMP_parallel_loop_guided
+        GOMP_parallel_loop_nonmonotonic_dynamic
         GOMP_parallel_loop_nonmonotonic_guided: (threads, first, end, step, chunk, flags);
     GOMP_parallel_loop_runtime GOMP_parallel_loop_nonmonotonic_runtime GOMP_parallel_loop_maybe_nonmonotonic_runtime:
         (threads, first, end, step, flags);
@@ -194,7 +196,8 @@ hooks! { "__wrap_", in_runtime;
     GOMP_parallel_reductions(body: Body, data: *mut c_void, threads: c_uint, flags: c_uint) -> c_uint = |start| {
         parallel(body, data, *data.cast(), None, |body, data| start(body, data, threads, flags))
     };
-    GOMP_parallel_sections(body: Body, data: *mut c_void, threads: c_uint, count: c_uint, flags: c_uint) -> () = |start| {
+    GOMP_parallel_sections(body: Body, data: *mut c_void, threads: c_uint, count: c_uint, flags: c_uint) -> () =
+        |start| {
         parallel(body, data, 0, Some(count), |body, data| start(body, data, threads, count, flags))
     };
     GOMP_sections_start(count: c_uint) -> c_uint = |start| {
@@ -205,6 +208,7 @@ hooks! { "__wrap_", in_runtime;
     GOMP_sections_next() -> c_uint = |next| next_section().unwrap_or_else(|| next());
     GOMP_task(body: Body, data: usize, copy: usize, size: usize, alignment: usize, is_deferred: usize, flags: usize,
         dependences: usize, priority: usize, event: usize) -> () = |start| {
-        start(task(body, dependences != 0), data, copy, size, alignment, is_deferred, flags, dependences, priority, event)
+        start(task(body, dependences != 0), data, copy, size, alignment, is_deferred, flags, dependences, priority,
+            event)
     };
 }

@@ -2,11 +2,13 @@
 //!
 //! The safety condition of each is that its arguments are as the function that it stands for prescribes.
 
-/// Defines functions under `$prefix` and their names. A row's body gets the displaced function, which `$find` looks for.
+/// Defines functions under `$prefix` and their names. A row's body gets the displaced function, which `$find` looks
+/// for.
 ///
 /// They may unwind, since a thread can be cancelled in one, and C++ can throw through it.
 macro_rules! hooks {
-    ($prefix:literal, $find:path; $($name:ident($($argument:ident: $type:ty),*) -> $result:ty = |$displaced:ident| $body:expr;)*) => {$(
+    ($prefix:literal, $find:path; $($name:ident($($argument:ident: $type:ty),*) -> $result:ty =
+        |$displaced:ident| $body:expr;)*) => {$(
         const _: () = {
             #[unsafe(export_name = concat!($prefix, stringify!($name)))]
             #[allow(clippy::too_many_arguments, clippy::macro_metavars_in_unsafe)]

@@ -47,7 +47,8 @@ unsafe extern "C" fn initialise(look_up: LookUp) -> c_int {
         (27, mutex_acquired as _),
         (29, super::atomics::note_fence as _),
     ];
-    // SAFETY: the standard gives this function's signature, and those of the callbacks, which ignore their last arguments.
+    // SAFETY: the standard gives this function's signature, and those of the callbacks, which ignore their last
+    // arguments.
     unsafe {
         let set =
             transmute::<usize, unsafe extern "C" fn(c_int, *const ()) -> c_int>(look_up(c"ompt_set_callback".as_ptr()));

@@ -70,7 +70,8 @@ fn taken(object: usize, code: c_int) -> c_int {
 macro_rules! locks {
     ($($take:ident($($argument:ident),*))*; $($give_up:ident)*) => {
         hooks! { "__wrap_", entry::in_libc;
-            $($take(object: usize $(, $argument: usize)*) -> c_int = |take| taken(object, take(object $(, $argument)*));)*
+            $($take(object: usize $(, $argument: usize)*) -> c_int =
+                |take| taken(object, take(object $(, $argument)*));)*
             $($give_up(object: usize) -> c_int = |give_up| {
                 release(Point::of(object));
                 give_up(object)
@@ -111,7 +112,8 @@ hooks! { "", entry::in_libc;
         code
     };
     pthread_cond_wait(condition: usize, mutex: usize) -> c_int = |wait| waiting(mutex, || wait(condition, mutex));
-    pthread_cond_timedwait(condition: usize, mutex: usize, limit: usize) -> c_int = |wait| waiting(mutex, || wait(condition, mutex, limit));
+    pthread_cond_timedwait(condition: usize, mutex: usize, limit: usize) -> c_int =
+        |wait| waiting(mutex, || wait(condition, mutex, limit));
     pthread_cond_clockwait(condition: usize, mutex: usize, clock: c_int, limit: usize) -> c_int = |wait| {
         waiting(mutex, || wait(condition, mutex, clock, limit))
     };

@@ -149,7 +149,8 @@ impl Tracker {
         slots
     }
 
-    /// The slots that `MPI_Win_sync` learns: that of the rank's own flags, and in a shared window one that it also raises.
+    /// The slots that `MPI_Win_sync` learns: that of the rank's own flags, and in a shared window one that it also
+    /// raises.
     pub fn sync_slots(&self, id: u64) -> Option<(Slot, Option<Slot>)> {
         let window = self.windows.get(&id)?;
         let shared = window.is_shared.then(|| Subject::SharedMemory.slot(id, window.members[0].rank));
@@ -171,7 +172,8 @@ impl Tracker {
         }
     }
 
-    /// Ends that epoch at its targets, given the clock of each target's post. Returns for each the writes, which only its wait will end.
+    /// Ends that epoch at its targets, given the clock of each target's post. Returns for each the writes, which only
+    /// its wait will end.
     pub fn complete_start(&mut self, thread: Thread, id: u64, posts: &[(u32, Clock)]) -> Vec<Batch> {
         let mut batches = Vec::new();
         for (target, post) in posts {

@@ -87,7 +87,8 @@ impl Tracker {
         }
     }
 
-    /// A window has been freed, after its operations were completed. Its history stays, for accesses that are on their way.
+    /// A window has been freed, after its operations were completed. Its history stays, for accesses that are on their
+    /// way.
     pub fn close_window(&mut self, id: u64) {
         for range in self.windows.remove(&id).iter().flat_map(|window| window.memory.values()) {
             self.regions.remove(range, id);
