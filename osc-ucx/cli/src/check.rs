@@ -79,9 +79,8 @@ pub fn library() -> Result<PathBuf> {
 fn cflags() -> Result<Vec<String>> {
     const FLAGS: &str = "-g -fno-plt -Wno-unused-command-line-argument \
         -Wp,-fsanitize=thread,-fno-builtin-memcpy,-fno-builtin-memmove,-fno-builtin-memset \
-        -Xclang -fsanitize-coverage-type=1 -Xclang -fsanitize-coverage-trace-loads -Xclang
-            -fsanitize-coverage-trace-stores \
-        -Xclang -mllvm -Xclang -tsan-instrument-memory-accesses=0";
+        -Xclang -fsanitize-coverage-type=1 -Xclang -fsanitize-coverage-trace-loads \
+        -Xclang -fsanitize-coverage-trace-stores -Xclang -mllvm -Xclang -tsan-instrument-memory-accesses=0";
     let specs = format!("-specs={}", own_file(SPECS, "../../osc-ucx/check/check.specs")?.display());
     Ok([&*specs].into_iter().chain(FLAGS.split_whitespace()).map(String::from).collect())
 }

@@ -227,9 +227,8 @@ impl fmt::Display for Limit {
             Self::LocalCompletion(site) => {
                 return write!(
                     out,
-                    "whether the target loads what the operation at {site} writes. It is complete only at its origin
-                        when \
-                     that enters a collective: a local flush or a request is no MPI_Win_flush"
+                    "whether the target loads what the operation at {site} writes. It is complete only at its \
+                     origin when that enters a collective: a local flush or a request is no MPI_Win_flush"
                 );
             }
             Self::UnreadableBuffer => "changes to buffers that the CPU cannot read, such as a GPU's",

@@ -2,7 +2,6 @@
 
 import platform
 import shutil
-import shutil
 from pathlib import Path
 
 from ..commands import Result, needs, run, source, write

@@ -76,12 +76,12 @@ const NOT_SERVED: c_int = -1;
 
 table! { osc_ucx_notify_1:
     serves(win: Win) -> c_int, else 0;
-    put(win: Win, it: &Arguments) -> c_int, else NOT_SERVED, it.name(["MPIX_Put_notify",
-        "MPIX_Rput_notify"]) => |call, forward| {
+    put(win: Win, it: &Arguments) -> c_int, else NOT_SERVED,
+        it.name(["MPIX_Put_notify", "MPIX_Rput_notify"]) => |call, forward| {
         it.run(call, win, Action::Put(it.origin), forward)
     };
-    get(win: Win, it: &Arguments) -> c_int, else NOT_SERVED, it.name(["MPIX_Get_notify",
-        "MPIX_Rget_notify"]) => |call, forward| {
+    get(win: Win, it: &Arguments) -> c_int, else NOT_SERVED,
+        it.name(["MPIX_Get_notify", "MPIX_Rget_notify"]) => |call, forward| {
         it.run(call, win, Action::Get(it.origin), forward)
     };
     accumulate(win: Win, it: &Arguments) -> c_int, else NOT_SERVED,
@@ -99,8 +99,8 @@ table! { osc_ucx_notify_1:
     get_value(win: Win, number: c_int, value: *mut i64) -> c_int, else NOT_SERVED,
         "MPIX_Win_get_notify_value" => |call, forward| {
         let before = call.counter_total(win, number, 0);
-        then(forward(), || _ = before.inspect(|&(counter, reset)| call.cover_notifications(counter,
-            reset + *value as u64)))
+        let cover = |(counter, reset)| call.cover_notifications(counter, reset + *value as u64);
+        then(forward(), || before.into_iter().for_each(cover))
     };
     reset_value(win: Win, number: c_int, value: *mut i64) -> c_int, else NOT_SERVED,
         "MPIX_Win_reset_notify_value" => |call, forward| {
@@ -113,9 +113,8 @@ table! { osc_ucx_notify_1:
     };
     threshold(win: Win, number: c_int, value: i64, request: *mut Request) -> c_int, else NOT_SERVED,
         "MPIX_Win_notify_threshold" => |call, forward| {
-        let awaited = call.counter_total(win, number, value).map(|(counter, total)| Active::Threshold { counter,
-            total });
-        follow(call, request, (forward(), awaited))
+        let awaited = call.counter_total(win, number, value);
+        follow(call, request, (forward(), awaited.map(|(counter, total)| Active::Threshold { counter, total })))
     };
 }
 

@@ -136,22 +136,19 @@ mpi_calls! {
         })
     };
     Sendrecv_replace + c (buffer: usize, n: Count, t: Type, rank: c_int, mark: c_int, source: c_int, tag: c_int,
-        comm: Comm,
-        status: *mut Status) = |call, _forward, sendrecv| {
+        comm: Comm, status: *mut Status) = |call, _forward, sendrecv| {
         send(call, Data::new(buffer, n, t), rank, mark, comm);
         receive(call, (Some(Data::new(buffer, n, t)), source, tag, comm), status, |status| {
             outcome(sendrecv(buffer, n, t, rank, mark, source, tag, comm, status))
         })
     };
     Isendrecv + c (from: usize, n: Count, t: Type, rank: c_int, mark: c_int, to: usize, m: Count, u: Type,
-        source: c_int,
-        tag: c_int, comm: Comm, request: *mut Request) = |call, forward| {
+        source: c_int, tag: c_int, comm: Comm, request: *mut Request) = |call, forward| {
         send(call, Data::new(from, n, t), rank, mark, comm);
         follow(call, request, post_receive(call, (Some(Data::new(to, m, u)), source, tag, comm), forward))
     };
     Isendrecv_replace + c (buffer: usize, n: Count, t: Type, rank: c_int, mark: c_int, source: c_int, tag: c_int,
-        comm: Comm,
-        request: *mut Request) = |call, forward| {
+        comm: Comm, request: *mut Request) = |call, forward| {
         send(call, Data::new(buffer, n, t), rank, mark, comm);
         follow(call, request, post_receive(call, (Some(Data::new(buffer, n, t)), source, tag, comm), forward))
     };
