@@ -10,9 +10,9 @@ use crate::object::Object;
 
 /// The files of Open MPI, its bindings and components, and of osc-ucx start so.
 const MPI_FILES: [&str; 6] = ["libmpi.", "libmpi_", "libopen-", "libmca_", "mca_", "libosc_ucx"];
-/// Source that is compiled into a program but is not its own: osc-ucx's headers, and the system's and Rust's libraries.
-const FOREIGN_SOURCE: [&str; 5] =
-    ["/osc_ucx_notify.", "/osc_ucx_gpu.", "/usr/include/", "/rustc/", "/.cargo/registry/"];
+/// Source that is compiled into a program but is not its own: osc-ucx's bindings, and the system's and Rust's libraries.
+const FOREIGN_SOURCE: [&str; 6] =
+    ["/osc_ucx_notify.", "/osc_ucx_gpu.", "/osc_ucx_mpix.", "/usr/include/", "/rustc/", "/.cargo/registry/"];
 
 #[derive(Clone)]
 pub enum Frame {

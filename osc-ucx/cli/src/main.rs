@@ -45,6 +45,7 @@ fn run(options: &Options) -> Result<ExitCode> {
         Action::Version => tool::say(format_args!("osc-ucx {VERSION}")),
         Action::Install => install::install(options)?,
         Action::Uninstall => install::uninstall(options)?,
+        Action::Files(base) => install::write_files(base, options)?,
         Action::Query => query::run(options.ompi.as_deref())?,
         Action::Doctor => return doctor::run(options),
         Action::Rank(libmpi, None) if env::var_os(probe::gpu::VARIABLE).is_some() => probe::gpu::run(libmpi)?,

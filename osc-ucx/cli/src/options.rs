@@ -22,6 +22,7 @@ pub enum Action {
     Uninstall,
     Doctor,
     Query,
+    Files(PathBuf),
     /// One rank of a probe, given the libmpi to load and, across hosts, its task.
     Rank(PathBuf, Option<String>),
 }
@@ -87,7 +88,9 @@ impl Options {
                 }
                 Long("cluster") if is_doctor => _ = options.cluster.get_or_insert_default(),
                 Long("stress") if is_doctor => options.cluster.get_or_insert_default().stress = stress(&mut parser)?,
-                _ if is_doctor || options.action == Action::Query => bail!(argument.unexpected()),
+                _ if is_doctor || matches!(options.action, Action::Query | Action::Files(_)) => {
+                    bail!(argument.unexpected())
+                }
                 Long("with-ucx") => {
                     options.ucx = match with_value(&mut parser, "ucx")?.as_deref() {
                         None => UcxChoice::Find,
@@ -121,6 +124,11 @@ fn action(parser: &mut Parser) -> Result<Action> {
             "uninstall" => Action::Uninstall,
             "doctor" => Action::Doctor,
             "query" => Action::Query,
+            "files" => match parser.next()? {
+                Some(Short('h') | Long("help")) => Action::Help,
+                Some(Value(base)) if !base.is_empty() => Action::Files(base.into()),
+                _ => bail!("files needs a directory"),
+            },
             "rank" => Action::Rank(parser.value()?.into(), value(parser)),
             other => bail!("unknown command '{other}'"),
         },

@@ -13,10 +13,16 @@ use crate::tool;
 use crate::ucx::Ucx;
 
 pub fn component(options: &Options, ompi: &OpenMpi, ucx: &Ucx) -> Result<Vec<u8>> {
-    let library = match (&options.library, &options.source) {
-        (Some(library), _) => library.clone(),
-        (None, Some(source)) => return build_component(source, ompi, ucx),
-        (None, None) => env::current_exe()?.with_file_name("../lib/libosc_ucx.so"),
+    match (&options.library, &options.source) {
+        (None, Some(source)) => build_component(source, ompi, ucx),
+        _ => ready_made_component(options),
+    }
+}
+
+pub fn ready_made_component(options: &Options) -> Result<Vec<u8>> {
+    let library = match &options.library {
+        Some(library) => library.clone(),
+        None => env::current_exe()?.with_file_name("../lib/libosc_ucx.so"),
     };
     let cure = "install from a checkout or an archive, or set OSC_UCX_LIBRARY to a libosc_ucx.so";
     fs::read(&library).with_context(|| format!("{cure}: cannot read {}", library.display()))

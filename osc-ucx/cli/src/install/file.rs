@@ -17,6 +17,10 @@ impl Content {
         Self::File { bytes: text.into(), mode: 0o644 }
     }
 
+    pub fn program(bytes: Vec<u8>) -> Self {
+        Self::File { bytes, mode: 0o755 }
+    }
+
     pub fn read(path: &Path) -> io::Result<Self> {
         let metadata = path.symlink_metadata()?;
         if metadata.is_symlink() {

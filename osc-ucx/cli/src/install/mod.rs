@@ -6,6 +6,7 @@ mod environment;
 mod file;
 mod manual;
 mod plan;
+mod portable;
 mod quoting;
 mod self_test;
 mod site;
@@ -20,6 +21,7 @@ use crate::options::{Options, UcxChoice};
 use crate::tool::{defer_signals, say};
 use crate::ucx::{self, Ucx};
 use plan::Plan;
+pub use portable::write as write_files;
 pub use quoting::shell_word;
 pub use site::{SAVED, Site};
 

@@ -1,16 +1,14 @@
 //! Which files an install consists of.
 
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
 use anyhow::{Result, ensure};
 
 use super::agent::START_RANK;
-use super::environment;
 use super::file::Content;
-use super::manual;
+use super::portable;
 use super::site::{Files, STATE};
-use crate::check;
 use crate::ompi::{Loading, OpenMpi};
 use crate::ucx::Ucx;
 use crate::version::VERSION;
@@ -22,14 +20,6 @@ const OWN_UCX: &str = "osc-ucx/ucx";
 /// The same for libmpi.
 const OWN_MPI: &str = "osc-ucx/mpi";
 pub const PRELOAD: &str = "osc-ucx/preload";
-/// What programs that use the `MPIX_` calls are built with.
-const INCLUDES: [(&str, &str); 3] = [
-    ("osc_ucx_gpu.h", include_str!("../../../include/osc_ucx_gpu.h")),
-    ("osc_ucx_notify.h", include_str!("../../../include/osc_ucx_notify.h")),
-    ("osc_ucx_notify.f90", include_str!("../../../include/osc_ucx_notify.f90")),
-];
-/// The checkout's, which lies beside those files.
-const PACKAGE: &str = include_str!("../../../include/osc-ucx.pc");
 
 pub struct Plan<'a> {
     pub ompi: &'a OpenMpi,
@@ -84,15 +74,7 @@ impl<'a> Plan<'a> {
     }
 
     pub fn add_product(&mut self, library: &[u8]) -> Result<()> {
-        self.add_program(self.base.join("bin/osc-ucx"), fs::read(env::current_exe()?)?);
-        for (page, text) in manual::pages() {
-            self.files.push((self.base.join(manual::DIRECTORY).join(page), Content::text(text)));
-        }
-        for (name, text) in INCLUDES {
-            self.files.push((self.base.join("include").join(name), Content::text(text.into())));
-        }
-        let package = PACKAGE.replacen("${pcfiledir}", "${pcfiledir}/../../include", 1);
-        self.files.push((self.base.join(environment::PKG_CONFIG).join("osc-ucx.pc"), Content::text(package)));
+        self.files.extend(portable::product(&self.base)?);
         let ompi = self.ompi;
         // Only there is the component loaded into processes that have no libmpi yet.
         if (ompi.major >= 6 || ompi.loading == Loading::Preload) && ompi.prefix != Path::new("/usr") {
@@ -125,9 +107,7 @@ impl<'a> Plan<'a> {
     }
 
     pub fn add_checker(&mut self, library: Vec<u8>) {
-        self.add_program(self.base.join(check::LIBRARY), library);
-        self.files
-            .push((self.base.join(check::SPECS), Content::text(include_str!("../../../check/check.specs").into())));
+        self.files.extend(portable::checker(&self.base, library));
     }
 
     fn add_link(&mut self, path: PathBuf, target: impl Into<PathBuf>) {
@@ -135,11 +115,6 @@ impl<'a> Plan<'a> {
     }
 
     fn add_program(&mut self, path: PathBuf, bytes: Vec<u8>) {
-        self.files.push((path, Content::File { bytes, mode: 0o755 }));
+        self.files.push((path, Content::program(bytes)));
     }
-}
-
-#[test]
-fn the_pkg_config_file_has_the_version() {
-    assert!(PACKAGE.contains(&format!("\nVersion: {VERSION}\n")));
 }
