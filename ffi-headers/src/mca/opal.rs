@@ -70,7 +70,16 @@ pub struct opal_class_t {
 /// The start of a framework.
 #[repr(C)]
 pub struct mca_base_framework_t {
-    _settings: [usize; 10],
+    _names: [usize; 3],
+    /// The framework's own step of registration, which comes after its selection is read.
+    pub framework_register: Option<extern "C" fn(flags: c_int) -> c_int>,
+    _open_and_close: [usize; 2],
+    _flags: c_int,
+    /// Not zero while it is registered.
+    pub framework_refcnt: c_int,
+    /// The built-in components, up to a null.
+    pub framework_static_components: *mut *mut c_void,
+    _selection_and_output: [usize; 2],
     /// Where the `opal_list_t` of the open components starts.
     pub framework_components: [u8; 0],
 }

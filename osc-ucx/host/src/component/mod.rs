@@ -6,6 +6,8 @@
 #[allow(unsafe_code)]
 mod displaced;
 #[allow(unsafe_code)]
+mod joining;
+#[allow(unsafe_code)]
 mod preload;
 #[allow(unsafe_code)]
 mod presence;
@@ -22,6 +24,8 @@ use ffi_headers::mca::{self, OMPI_ERR_NOT_AVAILABLE, OMPI_SUCCESS, opal_info_t};
 use ffi_headers::mpi::{self, MPI_Comm, MPI_Win};
 
 use crate::{Comm, Info, Version, Win, comm, guard, params, report, version};
+#[doc(hidden)]
+pub use joining::join;
 pub use osc_proto::policy::Flavor;
 pub use rivals::FabricRival;
 pub use selection::is_named;
@@ -116,6 +120,17 @@ macro_rules! export_component {
             $crate::component::Osc::new::<$component>($crate::component::OWN_NAME);
         #[unsafe(no_mangle)]
         static mca_hook_ucxrs_component: $crate::component::Hook = $crate::component::Hook::new();
+
+        /// For a process that loads this library by itself. Returns null, or why the component cannot serve.
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn osc_ucx_join() -> *const std::ffi::c_char {
+            use $crate::component::{OWN_NAME, Osc};
+            // The exported ones could be bound to the stock component, or to an install's.
+            static COMPONENTS: [Osc; 2] = [Osc::new::<$component>(c"ucx"), Osc::new::<$component>(OWN_NAME)];
+            // SAFETY: the caller is the thread that will start MPI.
+            let reason = $crate::guard(|| unsafe { $crate::component::join(&COMPONENTS) }).err();
+            reason.map_or(std::ptr::null(), |reason| std::ffi::CString::new(reason).unwrap_or_default().into_raw())
+        }
     };
 }
 

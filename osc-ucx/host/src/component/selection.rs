@@ -70,10 +70,35 @@ pub(super) fn restore_environment() {
 
 /// The selection with `ucxrs` added, if its `ucx` means this component too.
 fn with_own_name(selection: &str, file: Option<&str>) -> Option<String> {
-    // A distribution's exclusion is meant for the stock component: whoever loads an install wants this one.
-    let is_for_stock =
-        selection.starts_with('^') && file.is_some_and(|file| file.ends_with("/openmpi-mca-params.conf"));
-    (lists(selection, "ucx") && !lists(selection, "ucxrs") && !is_for_stock).then(|| format!("{selection},ucxrs"))
+    let means_ours = lists(selection, "ucx") && !is_distributions_exclusion(selection, file);
+    (means_ours && !lists(selection, "ucxrs")).then(|| format!("{selection},ucxrs"))
+}
+
+/// Such an exclusion is meant for the stock component: whoever loads an install wants this one.
+fn is_distributions_exclusion(selection: &str, file: Option<&str>) -> bool {
+    selection.starts_with('^') && file.is_some_and(|file| file.ends_with("/openmpi-mca-params.conf"))
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Name {
+    /// `ucx`
+    Stock,
+    /// `ucxrs`
+    Own,
+}
+
+/// The name by which the `osc` parameter lets a built-in copy of this component in, if there is one.
+pub(super) fn name_to_join_by() -> Option<Name> {
+    selection_of("osc").map_or(Some(Name::Stock), |setting| name_for(&setting.text, setting.file.as_deref()))
+}
+
+fn name_for(selection: &str, file: Option<&str>) -> Option<Name> {
+    match (selection.starts_with('^'), lists(selection, "ucx"), lists(selection, "ucxrs")) {
+        (true, _, true) => None,
+        (true, true, false) => is_distributions_exclusion(selection, file).then_some(Name::Own),
+        (false, _, true) => Some(Name::Own),
+        (_, _, false) => Some(Name::Stock),
+    }
 }
 
 fn lists(selection: &str, component: &str) -> bool {
@@ -110,4 +135,12 @@ fn only_a_distributions_exclusion_spares_this_component() {
     assert_eq!(with_own_name("^ucx", user).as_deref(), Some("^ucx,ucxrs"));
     assert_eq!(with_own_name("sm,ucx", system).as_deref(), Some("sm,ucx,ucxrs"));
     assert_eq!(["sm", "ucx,ucxrs", "^pt2pt"].map(|selection| with_own_name(selection, None)), [None, None, None]);
+}
+
+#[test]
+fn a_built_in_copy_takes_the_name_that_the_selection_allows() {
+    assert_eq!(name_for("^ucx,pt2pt", Some("/etc/openmpi/openmpi-mca-params.conf")), Some(Name::Own));
+    assert_eq!(["^ucx", "^ucxrs"].map(|selection| name_for(selection, None)), [None; 2]);
+    assert_eq!(["ucx", "", "^sm"].map(|selection| name_for(selection, None)), [Some(Name::Stock); 3]);
+    assert_eq!(name_for("sm,ucxrs", None), Some(Name::Own));
 }

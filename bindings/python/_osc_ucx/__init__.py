@@ -1,0 +1,30 @@
+"""Loads the component when a program imports mpi4py.MPI. Every Python process imports this, so it imports nothing."""
+
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+
+
+class Finder:
+    """Finds no module itself."""
+
+    @classmethod
+    def find_spec(
+        cls, name: str, path: "Sequence[str] | None" = None, target: "ModuleType | None" = None
+    ) -> "ModuleSpec | None":
+        if name != "mpi4py.MPI":
+            return None
+        others = (finder for finder in sys.meta_path if finder is not cls and hasattr(finder, "find_spec"))
+        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
+        if spec and spec.origin:
+            from .loading import serve
+
+            serve(spec.origin)
+        return spec
+
+
+sys.meta_path.insert(0, Finder)
