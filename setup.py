@@ -4,7 +4,7 @@ OSC_UCX_LIBRARY and OSC_UCX_COMMAND name a component and a command that are buil
 """
 
 import os
-import shutil
+
 import subprocess
 import tomllib
 from pathlib import Path
@@ -28,21 +28,22 @@ def built_products() -> tuple[str, str]:
     return str(built / "osc-ucx"), str(built / "libosc_ucx.so")
 
 
-class BuildWithHook(build_py):  # type: ignore[misc,unused-ignore]
+class BuildWithHook(build_py):  # type: ignore[misc]
     def run(self) -> None:
         super().run()
         Path(self.build_lib, "osc_ucx.pth").write_text("import _osc_ucx\n")
 
 
-class InstallWithProducts(install):  # type: ignore[misc,unused-ignore]
+class InstallWithProducts(install):  # type: ignore[misc]
     def run(self) -> None:
         super().run()
         command, library = built_products()
         base = Path(self.install_data)
         subprocess.run([command, "files", base], env=os.environ | {"OSC_UCX_LIBRARY": library}, check=True)
-        if strip := shutil.which(os.environ.get("STRIP", "strip")):
-            subprocess.run([strip, "--strip-debug", base / "bin/osc-ucx", *base.glob("lib/libosc_ucx*.so")], check=True)
-        (base / "share/osc-ucx/python").write_text("These files belong to the Python package, which loads the component.\n")
+        subprocess.run(["strip", "--strip-debug", base / "bin/osc-ucx", *base.glob("lib/libosc_ucx*.so")], check=True)
+        (base / "share/osc-ucx/python").write_text(
+            "These files belong to the Python package, which loads the component.\n"
+        )
 
 
 TARGET.mkdir(exist_ok=True)

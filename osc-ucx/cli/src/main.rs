@@ -9,6 +9,7 @@ mod install;
 mod ompi;
 mod options;
 mod probe;
+mod python;
 mod query;
 mod report;
 mod tool;

@@ -88,6 +88,9 @@ impl Doctor<'_> {
 
     fn why_loaded(&self) -> String {
         match self.ompi.loading {
+            _ if crate::python::component().is_some() => {
+                "the Python package loads it into programs that use mpi4py".into()
+            }
             Loading::Replace | Loading::Beside => {
                 format!("it is the first {} in the component path", self.ompi.component_file())
             }

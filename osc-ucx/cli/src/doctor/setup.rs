@@ -49,6 +49,7 @@ impl Setup {
             (SELECTION, "ucx"),
             (LONG_COMPONENT_PATH, &path),
             ("OMPI_MCA_hook", "^ucxrs"),
+            (crate::python::SWITCH, "off"),
             // Without these it declines every transport but InfiniBand's.
             ("OMPI_MCA_opal_common_ucx_tls", "any"),
             ("OMPI_MCA_opal_common_ucx_devices", "any"),

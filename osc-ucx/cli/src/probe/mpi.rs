@@ -61,6 +61,18 @@ pub struct Barrier<'a> {
     request: Handle,
 }
 
+/// Loads the component as the Python package does, so that a probe gets what a Python program gets.
+unsafe fn join(libmpi: &Path, component: &Path) -> Result<()> {
+    // SAFETY: the files are UCX and this project's library, whose function has this signature. Both stay loaded.
+    unsafe {
+        std::mem::forget(Library::new(libmpi.with_file_name("libucp.so.0")));
+        let library = Box::leak(Box::new(Library::new(component)?));
+        let reason = library.get::<unsafe extern "C" fn() -> *const std::ffi::c_char>(b"osc_ucx_join")?();
+        anyhow::ensure!(reason.is_null(), "{}", CStr::from_ptr(reason).to_string_lossy());
+    }
+    Ok(())
+}
+
 impl Mpi {
     pub fn init(libmpi: &Path) -> Result<Self> {
         // SAFETY: the file is Open MPI's library, a predefined handle is the address of a symbol, and the arguments
@@ -80,6 +92,9 @@ impl Mpi {
                 rank: 0,
                 ranks: 0,
             };
+            if let Some(component) = crate::python::component() {
+                join(libmpi, &component)?;
+            }
             let (mut rank, mut ranks): (c_int, c_int) = (0, 0);
             call!(mpi, "MPI_Init", null_mut::<c_int>(), null_mut::<c_void>());
             call!(mpi, "MPI_Comm_set_errhandler", mpi.alone, mpi.errors_return);
