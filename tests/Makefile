@@ -7,7 +7,7 @@ SYSTEM_HEADERS := $(addprefix -isystem ,$(shell $(MPICC) --showme:incdirs))
 # Open MPI 6 deprecates MPI_Info_get, whose successor Open MPI 4 lacks.
 FLAGS := -std=gnu11 -O2 -g -Wall -Wextra -Werror -Wno-deprecated-declarations -pthread $(SYSTEM_HEADERS)
 RPATH := $(foreach directory,$(shell $(MPICC) --showme:libdirs),-Wl,-rpath,$(directory))
-OBJECTS := $(patsubst %.c,$(OUT)/%.o,$(sort $(wildcard support/*.c cases/*.c)))
+OBJECTS := $(patsubst %.c,$(OUT)/%.o,$(sort $(wildcard support/*.c cases/*.c))) $(OUT)/osc_ucx_mpix.o
 SHIMS := $(patsubst shims/%.c,$(OUT)/%.so,$(wildcard shims/*.c))
 
 all: $(OUT)/rma-tests $(SHIMS)
@@ -19,6 +19,10 @@ $(OUT)/rma-tests: $(OBJECTS)
 $(OUT)/%.o: %.c $(wildcard support/*.h gpu/*.h ../osc-ucx/include/*.h)
 	mkdir -p $(@D)
 	$(MPICC) $(FLAGS) -D_GNU_SOURCE -Isupport -I../osc-ucx/include -c -o $@ $<
+
+$(OUT)/osc_ucx_mpix.o: ../osc-ucx/mpix/osc_ucx_mpix.c
+	mkdir -p $(@D)
+	$(MPICC) $(FLAGS) -c -o $@ $<
 
 $(OUT)/%.so: shims/%.c
 	mkdir -p $(@D)

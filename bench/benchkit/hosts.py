@@ -89,12 +89,15 @@ class Host:
 
     def build(self, source: Path, flags: Sequence[str] = ()) -> Path:
         """Compiles once for each text of the source and its headers."""
-        inputs = b"".join(file.read_bytes() for file in (source, *sorted(source.parent.glob("*.h"))))
+        sources = [source]
+        if "osc-ucx/include/" in source.read_text():
+            sources, flags = [source, ROOT / "osc-ucx/mpix/osc_ucx_mpix.c"], (*flags, "-ldl")
+        inputs = b"".join(file.read_bytes() for file in (*sources, *sorted(source.parent.glob("*.h"))))
         binary = self.work / f"{source.stem}-{hashlib.sha256(inputs + repr(flags).encode()).hexdigest()[:8]}"
         if not binary.exists():
             partial = binary.with_suffix(f".{os.getpid()}")
             rpath = f"-Wl,-rpath,{self.prefix}/lib"
-            output_of(self.tool("mpicc"), "-O2", "-Wall", "-Wextra", source, "-o", partial, rpath, *flags)
+            output_of(self.tool("mpicc"), "-O2", "-Wall", "-Wextra", *sources, "-o", partial, rpath, *flags)
             partial.replace(binary)
         return binary
 

@@ -138,7 +138,7 @@ def lowest(rounds: Sequence[Profile]) -> Profile:
 
 def profiles_of(ours: Contender, plan: Plan) -> dict[Case, Profile]:
     """Only the origin runs under valgrind."""
-    binary = ours.host.build(PROGRAMS / "fast_paths.c", ("-ldl",))
+    binary = ours.host.build(PROGRAMS / "fast_paths.c")
     cases = [str(word) for case in plan.cases for word in (case.name, case.rounds, case.calls)]
     program, rank = [str(binary), plan.flavor, plan.thread_level, *cases], ["-n", "1", "env", *plan.variables]
     with tempfile.TemporaryDirectory() as directory:

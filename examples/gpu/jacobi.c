@@ -1,7 +1,7 @@
 /* Jacobi iteration on GPUs, twice: in the usual way, where the host waits for the GPU before each halo exchange, and
  * with the exchange on the stream, where the host only enqueues. Both must give the same bits.
  *
- *     mpicc -O2 $(pkg-config --cflags osc-ucx) jacobi.c -o jacobi -l:libcuda.so.1 -ldl
+ *     mpicc -O2 jacobi.c $(pkg-config --cflags --libs osc-ucx) -o jacobi -l:libcuda.so.1
  *     mpirun -n 2 ./jacobi relax.ptx [SIDE [STEPS]]
  *
  * Each rank has SIDE rows of SIDE cells, between two halo rows. It calls only CUDA's driver, so it needs no toolkit. */

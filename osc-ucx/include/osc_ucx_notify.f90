@@ -1,6 +1,6 @@
 ! Notified access for osc-ucx, for programs that use mpi_f08. osc_ucx_notify.h says what each call does.
 !
-! Compile this file with the program, since each compiler has its own format for modules. It needs no library of osc-ucx.
+! Compile this file with the program, since each compiler has its own format for modules. Link libosc_ucx_mpix.
 module osc_ucx_notify
   use, intrinsic :: iso_c_binding
   use, intrinsic :: iso_fortran_env, only: error_unit
@@ -14,69 +14,6 @@ module osc_ucx_notify
   public :: MPIX_Rput_notify, MPIX_Rget_notify, MPIX_Raccumulate_notify, MPIX_Rget_accumulate_notify
 
   integer, parameter, public :: MPIX_ERR_RMA_NOTIFICATION = MPI_ERR_ARG
-
-  ! The component's table of functions, and their arguments, as in the C header.
-  integer, parameter :: SERVES = 1, PUT = 2, GET = 3, ACCUMULATE = 4, GET_ACCUMULATE = 5, SET_NUM = 6, GET_NUM = 7, &
-                        GET_VALUE = 8, RESET_VALUE = 9, WAIT_VALUE = 10, THRESHOLD = 11, NOT_SERVED = -1
-  type, bind(C) :: c_table
-    type(c_funptr) :: functions(THRESHOLD)
-  end type
-  type(c_table), pointer :: table => null()
-
-  type, bind(C) :: c_buffer
-    type(c_ptr) :: address = c_null_ptr
-    integer(c_int64_t) :: count = 0
-    type(c_ptr) :: datatype = c_null_ptr
-  end type
-
-  type, bind(C) :: c_transfer
-    type(c_buffer) :: origin, result
-    integer(c_int) :: rank
-    integer(c_int64_t) :: displacement, count
-    type(c_ptr) :: datatype, op
-    integer(c_int) :: counter, has_request
-    type(c_ptr) :: request
-  end type
-
-  type :: buffer
-    type(c_buffer) :: c
-    logical :: is_one_block
-  end type
-
-  abstract interface
-    integer(c_int) function on_window(win) bind(C)
-      import
-      type(c_ptr), value :: win
-    end function
-    integer(c_int) function on_transfer(win, transfer) bind(C)
-      import
-      type(c_ptr), value :: win
-      type(c_transfer), intent(in) :: transfer
-    end function
-    integer(c_int) function on_number(win, number) bind(C)
-      import
-      type(c_ptr), value :: win
-      integer(c_int), value :: number
-    end function
-    integer(c_int) function with_output(win, number, output) bind(C)
-      import
-      type(c_ptr), value :: win, output
-      integer(c_int), value :: number
-    end function
-    integer(c_int) function with_value(win, number, least) bind(C)
-      import
-      type(c_ptr), value :: win
-      integer(c_int), value :: number
-      integer(c_int64_t), value :: least
-    end function
-    integer(c_int) function with_request(win, number, least, request) bind(C)
-      import
-      type(c_ptr), value :: win
-      integer(c_int), value :: number
-      integer(c_int64_t), value :: least
-      type(c_ptr), intent(inout) :: request
-    end function
-  end interface
 
   ! Each is written out: gfortran forgets VALUE in a procedure that is declared by an abstract interface.
   interface
@@ -96,53 +33,139 @@ module osc_ucx_notify
       import
       type(c_ptr), value :: handle
     end function
-    ! A null handle searches the whole program.
-    type(c_ptr) function dlsym(handle, name) bind(C)
+    type(c_ptr) function info_to_c(handle) bind(C, name='PMPI_Info_f2c')
       import
-      type(c_ptr), value :: handle
-      character(kind=c_char), intent(in) :: name(*)
+      integer(c_int), value :: handle
+    end function
+    integer(c_int) function c_win_notify_supported(win, flag) bind(C, name='MPIX_Win_notify_supported')
+      import
+      type(c_ptr), value :: win
+      integer(c_int), intent(out) :: flag
+    end function
+    integer(c_int) function c_win_set_num_notify(win, info, number) bind(C, name='MPIX_Win_set_num_notify')
+      import
+      type(c_ptr), value :: win, info
+      integer(c_int), value :: number
+    end function
+    integer(c_int) function c_win_get_num_notify(win, rank, number) bind(C, name='MPIX_Win_get_num_notify')
+      import
+      type(c_ptr), value :: win
+      integer(c_int), value :: rank
+      integer(c_int), intent(out) :: number
+    end function
+    integer(c_int) function c_win_get_notify_value(win, counter, value) bind(C, name='MPIX_Win_get_notify_value')
+      import
+      type(c_ptr), value :: win
+      integer(c_int), value :: counter
+      integer(c_int64_t), intent(out) :: value
+    end function
+    integer(c_int) function c_win_reset_notify_value(win, counter, value) bind(C, name='MPIX_Win_reset_notify_value')
+      import
+      type(c_ptr), value :: win
+      integer(c_int), value :: counter
+      integer(c_int64_t), intent(out) :: value
+    end function
+    integer(c_int) function c_win_wait_notify_value(win, counter, value) bind(C, name='MPIX_Win_wait_notify_value')
+      import
+      type(c_ptr), value :: win
+      integer(c_int), value :: counter
+      integer(c_int64_t), value :: value
+    end function
+    integer(c_int) function c_win_notify_threshold(win, counter, value, request) &
+        bind(C, name='MPIX_Win_notify_threshold')
+      import
+      type(c_ptr), value :: win
+      integer(c_int), value :: counter
+      integer(c_int64_t), value :: value
+      type(c_ptr), intent(out) :: request
+    end function
+    integer(c_int) function c_put_notify(origin, origin_count, origin_type, rank, disp, count, datatype, counter, &
+        win) bind(C, name='MPIX_Put_notify')
+      import
+      type(c_ptr), value :: origin, origin_type, datatype, win
+      integer(c_int), value :: rank, counter
+      integer(c_int64_t), value :: origin_count, count
+      integer(c_intptr_t), value :: disp
+    end function
+    integer(c_int) function c_get_notify(origin, origin_count, origin_type, rank, disp, count, datatype, counter, &
+        win) bind(C, name='MPIX_Get_notify')
+      import
+      type(c_ptr), value :: origin, origin_type, datatype, win
+      integer(c_int), value :: rank, counter
+      integer(c_int64_t), value :: origin_count, count
+      integer(c_intptr_t), value :: disp
+    end function
+    integer(c_int) function c_accumulate_notify(origin, origin_count, origin_type, rank, disp, count, datatype, op, &
+        counter, win) bind(C, name='MPIX_Accumulate_notify')
+      import
+      type(c_ptr), value :: origin, origin_type, datatype, op, win
+      integer(c_int), value :: rank, counter
+      integer(c_int64_t), value :: origin_count, count
+      integer(c_intptr_t), value :: disp
+    end function
+    integer(c_int) function c_get_accumulate_notify(origin, origin_count, origin_type, result, result_count, &
+        result_type, rank, disp, count, datatype, op, counter, win) bind(C, name='MPIX_Get_accumulate_notify')
+      import
+      type(c_ptr), value :: origin, origin_type, result, result_type, datatype, op, win
+      integer(c_int), value :: rank, counter
+      integer(c_int64_t), value :: origin_count, result_count, count
+      integer(c_intptr_t), value :: disp
+    end function
+    integer(c_int) function c_rput_notify(origin, origin_count, origin_type, rank, disp, count, datatype, counter, &
+        win, request) bind(C, name='MPIX_Rput_notify')
+      import
+      type(c_ptr), value :: origin, origin_type, datatype, win
+      integer(c_int), value :: rank, counter
+      integer(c_int64_t), value :: origin_count, count
+      integer(c_intptr_t), value :: disp
+      type(c_ptr), intent(out) :: request
+    end function
+    integer(c_int) function c_rget_notify(origin, origin_count, origin_type, rank, disp, count, datatype, counter, &
+        win, request) bind(C, name='MPIX_Rget_notify')
+      import
+      type(c_ptr), value :: origin, origin_type, datatype, win
+      integer(c_int), value :: rank, counter
+      integer(c_int64_t), value :: origin_count, count
+      integer(c_intptr_t), value :: disp
+      type(c_ptr), intent(out) :: request
+    end function
+    integer(c_int) function c_raccumulate_notify(origin, origin_count, origin_type, rank, disp, count, datatype, op, &
+        counter, win, request) bind(C, name='MPIX_Raccumulate_notify')
+      import
+      type(c_ptr), value :: origin, origin_type, datatype, op, win
+      integer(c_int), value :: rank, counter
+      integer(c_int64_t), value :: origin_count, count
+      integer(c_intptr_t), value :: disp
+      type(c_ptr), intent(out) :: request
+    end function
+    integer(c_int) function c_rget_accumulate_notify(origin, origin_count, origin_type, result, result_count, &
+        result_type, rank, disp, count, datatype, op, counter, win, request) &
+        bind(C, name='MPIX_Rget_accumulate_notify')
+      import
+      type(c_ptr), value :: origin, origin_type, result, result_type, datatype, op, win
+      integer(c_int), value :: rank, counter
+      integer(c_int64_t), value :: origin_count, result_count, count
+      integer(c_intptr_t), value :: disp
+      type(c_ptr), intent(out) :: request
     end function
   end interface
 
 contains
 
-  ! The component stays once MPI_Init has loaded it, so threads that race here find the same table.
-  logical function is_loaded()
-    type(c_ptr) :: found
-    if (.not. associated(table)) then
-      found = dlsym(c_null_ptr, 'osc_ucx_notify_1' // c_null_char)
-      if (c_associated(found)) call c_f_pointer(found, table)
-    end if
-    is_loaded = associated(table)
-  end function
-
-  subroutine refuse(name, win, class, why, ierror)
-    character(*), intent(in) :: name, why
-    type(MPI_Win), intent(in) :: win
-    integer, intent(in) :: class
-    integer, optional, intent(out) :: ierror
-    write (error_unit, '(4a)') 'osc-ucx: ', name, ': ', why
-    if (class /= MPI_ERR_WIN) then
-      call MPI_Win_call_errhandler(win, class)
-    else
-      call MPI_Comm_call_errhandler(merge(MPI_COMM_WORLD, MPI_COMM_SELF, MPI_VERSION < 4), class)
-    end if
-    if (present(ierror)) ierror = class
-  end subroutine
-
-  subroutine conclude(name, win, code, ierror)
-    character(*), intent(in) :: name
-    type(MPI_Win), intent(in) :: win
+  subroutine conclude(code, ierror)
     integer(c_int), intent(in) :: code
     integer, optional, intent(out) :: ierror
-    if (code >= 0) then
-      if (present(ierror)) ierror = code
-    else if (.not. c_associated(win_to_c(win%MPI_VAL)) .or. win%MPI_VAL == MPI_WIN_NULL%MPI_VAL) then
-      call refuse(name, win, MPI_ERR_WIN, 'the window is null', ierror)
-    else
-      call refuse(name, win, MPI_ERR_UNSUPPORTED_OPERATION, &
-                  'osc-ucx does not serve this window, so it has no notified access', ierror)
-    end if
+    if (present(ierror)) ierror = code
+  end subroutine
+
+  subroutine conclude_with_request(code, started, request, ierror)
+    integer(c_int), intent(in) :: code
+    type(c_ptr), intent(in) :: started
+    type(MPI_Request), intent(out) :: request
+    integer, optional, intent(out) :: ierror
+    request = MPI_REQUEST_NULL
+    if (code == MPI_SUCCESS) request%MPI_VAL = request_from_c(started)
+    call conclude(code, ierror)
   end subroutine
 
   type(c_ptr) function address_of(data)
@@ -150,76 +173,32 @@ contains
     address_of = c_loc(data)
   end function
 
-  type(buffer) function buffer_of(data, count, datatype)
+  ! Fortran's MPI_BOTTOM is a variable, and that of C is null.
+  type(c_ptr) function buffer_of(data)
     type(*), dimension(..), asynchronous, target, intent(in) :: data
-    integer, intent(in) :: count
-    type(MPI_Datatype), intent(in) :: datatype
-    buffer_of = buffer(c_buffer(c_null_ptr, count, type_to_c(datatype%MPI_VAL)), size(data) <= 1 .or. is_contiguous(data))
-    if (.not. buffer_of%is_one_block .or. size(data) == 0) return
-    if (.not. c_associated(address_of(data), address_of(MPI_BOTTOM))) buffer_of%c%address = address_of(data)
+    buffer_of = c_null_ptr
+    if (size(data) == 0) return
+    if (.not. c_associated(address_of(data), address_of(MPI_BOTTOM))) buffer_of = address_of(data)
   end function
 
-  subroutine move(name, slot, win, origin, rank, displacement, count, datatype, counter, ierror, op, result, request)
+  integer(c_int) function check_block(name, data, win) result(code)
     character(*), intent(in) :: name
-    integer, intent(in) :: slot, rank, count, counter
+    type(*), dimension(..), asynchronous, target, intent(in) :: data
     type(MPI_Win), intent(in) :: win
-    type(buffer), intent(in) :: origin
-    integer(MPI_ADDRESS_KIND), intent(in) :: displacement
-    type(MPI_Datatype), intent(in) :: datatype
-    integer, optional, intent(out) :: ierror
-    type(MPI_Op), optional, intent(in) :: op
-    type(buffer), optional, intent(in) :: result
-    type(MPI_Request), optional, intent(out) :: request
-    procedure(on_transfer), pointer :: run
-    type(c_transfer) :: arguments
-    type(c_ptr), target, volatile :: started
-    integer(c_int) :: code
-    logical :: are_blocks
-    arguments = c_transfer(origin%c, c_buffer(), rank, displacement, count, type_to_c(datatype%MPI_VAL), c_null_ptr, &
-                           counter, merge(1, 0, present(request)), c_loc(started))
-    are_blocks = origin%is_one_block
-    if (present(op)) arguments%op = op_to_c(op%MPI_VAL)
-    if (present(result)) arguments%result = result%c
-    if (present(result)) are_blocks = are_blocks .and. result%is_one_block
-    if (present(request)) request = MPI_REQUEST_NULL
-    if (.not. are_blocks) then
-      call refuse(name, win, MPI_ERR_BUFFER, 'an array section has gaps: describe them with a datatype', ierror)
-      return
-    end if
-    code = NOT_SERVED
-    if (is_loaded()) then
-      call c_f_procpointer(table%functions(slot), run)
-      code = run(win_to_c(win%MPI_VAL), arguments)
-    end if
-    if (present(request) .and. code == MPI_SUCCESS) request%MPI_VAL = request_from_c(started)
-    call conclude(name, win, code, ierror)
-  end subroutine
-
-  subroutine ask(name, slot, win, number, output, ierror)
-    character(*), intent(in) :: name
-    integer, intent(in) :: slot, number
-    type(MPI_Win), intent(in) :: win
-    type(c_ptr), value :: output
-    integer, optional, intent(out) :: ierror
-    procedure(with_output), pointer :: run
-    integer(c_int) :: code
-    code = NOT_SERVED
-    if (is_loaded()) then
-      call c_f_procpointer(table%functions(slot), run)
-      code = run(win_to_c(win%MPI_VAL), number, output)
-    end if
-    call conclude(name, win, code, ierror)
-  end subroutine
+    code = MPI_SUCCESS
+    if (size(data) <= 1 .or. is_contiguous(data)) return
+    code = MPI_ERR_BUFFER
+    write (error_unit, '(3a)') 'osc-ucx: ', name, ': an array section has gaps: describe them with a datatype'
+    call MPI_Win_call_errhandler(win, code)
+  end function
 
   subroutine MPIX_Win_notify_supported(win, flag, ierror)
     type(MPI_Win), intent(in) :: win
     logical, intent(out) :: flag
     integer, optional, intent(out) :: ierror
-    procedure(on_window), pointer :: run
-    flag = is_loaded()
-    if (flag) call c_f_procpointer(table%functions(SERVES), run)
-    if (flag) flag = run(win_to_c(win%MPI_VAL)) /= 0
-    call conclude('MPIX_Win_notify_supported', win, merge(NOT_SERVED, MPI_SUCCESS, win == MPI_WIN_NULL), ierror)
+    integer(c_int) :: found
+    call conclude(c_win_notify_supported(win_to_c(win%MPI_VAL), found), ierror)
+    flag = found /= 0
   end subroutine
 
   subroutine MPIX_Win_set_num_notify(win, info, num_notifications, ierror)
@@ -227,40 +206,31 @@ contains
     type(MPI_Info), intent(in) :: info
     integer, intent(in) :: num_notifications
     integer, optional, intent(out) :: ierror
-    procedure(on_number), pointer :: run
-    integer(c_int) :: code
-    associate (has_no_effect => info)
-    end associate
-    code = NOT_SERVED
-    if (is_loaded()) then
-      call c_f_procpointer(table%functions(SET_NUM), run)
-      code = run(win_to_c(win%MPI_VAL), num_notifications)
-    end if
-    call conclude('MPIX_Win_set_num_notify', win, code, ierror)
+    call conclude(c_win_set_num_notify(win_to_c(win%MPI_VAL), info_to_c(info%MPI_VAL), num_notifications), ierror)
   end subroutine
 
   subroutine MPIX_Win_get_num_notify(win, target_rank, num_notifications, ierror)
     type(MPI_Win), intent(in) :: win
     integer, intent(in) :: target_rank
-    integer(c_int), target, intent(out) :: num_notifications
+    integer(c_int), intent(out) :: num_notifications
     integer, optional, intent(out) :: ierror
-    call ask('MPIX_Win_get_num_notify', GET_NUM, win, target_rank, c_loc(num_notifications), ierror)
+    call conclude(c_win_get_num_notify(win_to_c(win%MPI_VAL), target_rank, num_notifications), ierror)
   end subroutine
 
   subroutine MPIX_Win_get_notify_value(win, notification_idx, value, ierror)
     type(MPI_Win), intent(in) :: win
     integer, intent(in) :: notification_idx
-    integer(MPI_COUNT_KIND), target, intent(out) :: value
+    integer(MPI_COUNT_KIND), intent(out) :: value
     integer, optional, intent(out) :: ierror
-    call ask('MPIX_Win_get_notify_value', GET_VALUE, win, notification_idx, c_loc(value), ierror)
+    call conclude(c_win_get_notify_value(win_to_c(win%MPI_VAL), notification_idx, value), ierror)
   end subroutine
 
   subroutine MPIX_Win_reset_notify_value(win, notification_idx, value, ierror)
     type(MPI_Win), intent(in) :: win
     integer, intent(in) :: notification_idx
-    integer(MPI_COUNT_KIND), target, intent(out) :: value
+    integer(MPI_COUNT_KIND), intent(out) :: value
     integer, optional, intent(out) :: ierror
-    call ask('MPIX_Win_reset_notify_value', RESET_VALUE, win, notification_idx, c_loc(value), ierror)
+    call conclude(c_win_reset_notify_value(win_to_c(win%MPI_VAL), notification_idx, value), ierror)
   end subroutine
 
   subroutine MPIX_Win_wait_notify_value(win, notification_idx, value, ierror)
@@ -268,14 +238,7 @@ contains
     integer, intent(in) :: notification_idx
     integer(MPI_COUNT_KIND), intent(in) :: value
     integer, optional, intent(out) :: ierror
-    procedure(with_value), pointer :: run
-    integer(c_int) :: code
-    code = NOT_SERVED
-    if (is_loaded()) then
-      call c_f_procpointer(table%functions(WAIT_VALUE), run)
-      code = run(win_to_c(win%MPI_VAL), notification_idx, value)
-    end if
-    call conclude('MPIX_Win_wait_notify_value', win, code, ierror)
+    call conclude(c_win_wait_notify_value(win_to_c(win%MPI_VAL), notification_idx, value), ierror)
   end subroutine
 
   subroutine MPIX_Win_notify_threshold(win, notification_idx, value, request, ierror)
@@ -284,17 +247,10 @@ contains
     integer(MPI_COUNT_KIND), intent(in) :: value
     type(MPI_Request), intent(out) :: request
     integer, optional, intent(out) :: ierror
-    procedure(with_request), pointer :: run
     type(c_ptr) :: started
     integer(c_int) :: code
-    code = NOT_SERVED
-    request = MPI_REQUEST_NULL
-    if (is_loaded()) then
-      call c_f_procpointer(table%functions(THRESHOLD), run)
-      code = run(win_to_c(win%MPI_VAL), notification_idx, value, started)
-    end if
-    if (code == MPI_SUCCESS) request%MPI_VAL = request_from_c(started)
-    call conclude('MPIX_Win_notify_threshold', win, code, ierror)
+    code = c_win_notify_threshold(win_to_c(win%MPI_VAL), notification_idx, value, started)
+    call conclude_with_request(code, started, request, ierror)
   end subroutine
 
   subroutine MPIX_Put_notify(origin_addr, origin_count, origin_datatype, target_rank, target_disp, target_count, &
@@ -305,8 +261,12 @@ contains
     integer(MPI_ADDRESS_KIND), intent(in) :: target_disp
     type(MPI_Win), intent(in) :: win
     integer, optional, intent(out) :: ierror
-    call move('MPIX_Put_notify', PUT, win, buffer_of(origin_addr, origin_count, origin_datatype), target_rank, &
-        target_disp, target_count, target_datatype, notification_idx, ierror)
+    integer(c_int) :: code
+    code = check_block('MPIX_Put_notify', origin_addr, win)
+    if (code == MPI_SUCCESS) code = c_put_notify(buffer_of(origin_addr), int(origin_count, c_int64_t), &
+        type_to_c(origin_datatype%MPI_VAL), target_rank, target_disp, int(target_count, c_int64_t), &
+        type_to_c(target_datatype%MPI_VAL), notification_idx, win_to_c(win%MPI_VAL))
+    call conclude(code, ierror)
   end subroutine
 
   subroutine MPIX_Get_notify(origin_addr, origin_count, origin_datatype, target_rank, target_disp, target_count, &
@@ -317,8 +277,12 @@ contains
     integer(MPI_ADDRESS_KIND), intent(in) :: target_disp
     type(MPI_Win), intent(in) :: win
     integer, optional, intent(out) :: ierror
-    call move('MPIX_Get_notify', GET, win, buffer_of(origin_addr, origin_count, origin_datatype), target_rank, &
-        target_disp, target_count, target_datatype, notification_idx, ierror)
+    integer(c_int) :: code
+    code = check_block('MPIX_Get_notify', origin_addr, win)
+    if (code == MPI_SUCCESS) code = c_get_notify(buffer_of(origin_addr), int(origin_count, c_int64_t), &
+        type_to_c(origin_datatype%MPI_VAL), target_rank, target_disp, int(target_count, c_int64_t), &
+        type_to_c(target_datatype%MPI_VAL), notification_idx, win_to_c(win%MPI_VAL))
+    call conclude(code, ierror)
   end subroutine
 
   subroutine MPIX_Accumulate_notify(origin_addr, origin_count, origin_datatype, target_rank, target_disp, &
@@ -330,8 +294,12 @@ contains
     type(MPI_Op), intent(in) :: op
     type(MPI_Win), intent(in) :: win
     integer, optional, intent(out) :: ierror
-    call move('MPIX_Accumulate_notify', ACCUMULATE, win, buffer_of(origin_addr, origin_count, origin_datatype), &
-        target_rank, target_disp, target_count, target_datatype, notification_idx, ierror, op=op)
+    integer(c_int) :: code
+    code = check_block('MPIX_Accumulate_notify', origin_addr, win)
+    if (code == MPI_SUCCESS) code = c_accumulate_notify(buffer_of(origin_addr), int(origin_count, c_int64_t), &
+        type_to_c(origin_datatype%MPI_VAL), target_rank, target_disp, int(target_count, c_int64_t), &
+        type_to_c(target_datatype%MPI_VAL), op_to_c(op%MPI_VAL), notification_idx, win_to_c(win%MPI_VAL))
+    call conclude(code, ierror)
   end subroutine
 
   subroutine MPIX_Get_accumulate_notify(origin_addr, origin_count, origin_datatype, result_addr, result_count, &
@@ -344,9 +312,14 @@ contains
     type(MPI_Op), intent(in) :: op
     type(MPI_Win), intent(in) :: win
     integer, optional, intent(out) :: ierror
-    call move('MPIX_Get_accumulate_notify', GET_ACCUMULATE, win, buffer_of(origin_addr, origin_count, &
-        origin_datatype), target_rank, target_disp, target_count, target_datatype, notification_idx, ierror, &
-        op=op, result=buffer_of(result_addr, result_count, result_datatype))
+    integer(c_int) :: code
+    code = check_block('MPIX_Get_accumulate_notify', origin_addr, win)
+    if (code == MPI_SUCCESS) code = check_block('MPIX_Get_accumulate_notify', result_addr, win)
+    if (code == MPI_SUCCESS) code = c_get_accumulate_notify(buffer_of(origin_addr), int(origin_count, c_int64_t), &
+        type_to_c(origin_datatype%MPI_VAL), buffer_of(result_addr), int(result_count, c_int64_t), &
+        type_to_c(result_datatype%MPI_VAL), target_rank, target_disp, int(target_count, c_int64_t), &
+        type_to_c(target_datatype%MPI_VAL), op_to_c(op%MPI_VAL), notification_idx, win_to_c(win%MPI_VAL))
+    call conclude(code, ierror)
   end subroutine
 
   subroutine MPIX_Rput_notify(origin_addr, origin_count, origin_datatype, target_rank, target_disp, target_count, &
@@ -358,8 +331,13 @@ contains
     type(MPI_Win), intent(in) :: win
     type(MPI_Request), intent(out) :: request
     integer, optional, intent(out) :: ierror
-    call move('MPIX_Rput_notify', PUT, win, buffer_of(origin_addr, origin_count, origin_datatype), target_rank, &
-        target_disp, target_count, target_datatype, notification_idx, ierror, request=request)
+    type(c_ptr) :: started
+    integer(c_int) :: code
+    code = check_block('MPIX_Rput_notify', origin_addr, win)
+    if (code == MPI_SUCCESS) code = c_rput_notify(buffer_of(origin_addr), int(origin_count, c_int64_t), &
+        type_to_c(origin_datatype%MPI_VAL), target_rank, target_disp, int(target_count, c_int64_t), &
+        type_to_c(target_datatype%MPI_VAL), notification_idx, win_to_c(win%MPI_VAL), started)
+    call conclude_with_request(code, started, request, ierror)
   end subroutine
 
   subroutine MPIX_Rget_notify(origin_addr, origin_count, origin_datatype, target_rank, target_disp, target_count, &
@@ -371,8 +349,13 @@ contains
     type(MPI_Win), intent(in) :: win
     type(MPI_Request), intent(out) :: request
     integer, optional, intent(out) :: ierror
-    call move('MPIX_Rget_notify', GET, win, buffer_of(origin_addr, origin_count, origin_datatype), target_rank, &
-        target_disp, target_count, target_datatype, notification_idx, ierror, request=request)
+    type(c_ptr) :: started
+    integer(c_int) :: code
+    code = check_block('MPIX_Rget_notify', origin_addr, win)
+    if (code == MPI_SUCCESS) code = c_rget_notify(buffer_of(origin_addr), int(origin_count, c_int64_t), &
+        type_to_c(origin_datatype%MPI_VAL), target_rank, target_disp, int(target_count, c_int64_t), &
+        type_to_c(target_datatype%MPI_VAL), notification_idx, win_to_c(win%MPI_VAL), started)
+    call conclude_with_request(code, started, request, ierror)
   end subroutine
 
   subroutine MPIX_Raccumulate_notify(origin_addr, origin_count, origin_datatype, target_rank, target_disp, &
@@ -385,8 +368,13 @@ contains
     type(MPI_Win), intent(in) :: win
     type(MPI_Request), intent(out) :: request
     integer, optional, intent(out) :: ierror
-    call move('MPIX_Raccumulate_notify', ACCUMULATE, win, buffer_of(origin_addr, origin_count, origin_datatype), &
-        target_rank, target_disp, target_count, target_datatype, notification_idx, ierror, op=op, request=request)
+    type(c_ptr) :: started
+    integer(c_int) :: code
+    code = check_block('MPIX_Raccumulate_notify', origin_addr, win)
+    if (code == MPI_SUCCESS) code = c_raccumulate_notify(buffer_of(origin_addr), int(origin_count, c_int64_t), &
+        type_to_c(origin_datatype%MPI_VAL), target_rank, target_disp, int(target_count, c_int64_t), &
+        type_to_c(target_datatype%MPI_VAL), op_to_c(op%MPI_VAL), notification_idx, win_to_c(win%MPI_VAL), started)
+    call conclude_with_request(code, started, request, ierror)
   end subroutine
 
   subroutine MPIX_Rget_accumulate_notify(origin_addr, origin_count, origin_datatype, result_addr, result_count, &
@@ -401,8 +389,14 @@ contains
     type(MPI_Win), intent(in) :: win
     type(MPI_Request), intent(out) :: request
     integer, optional, intent(out) :: ierror
-    call move('MPIX_Rget_accumulate_notify', GET_ACCUMULATE, win, buffer_of(origin_addr, origin_count, &
-        origin_datatype), target_rank, target_disp, target_count, target_datatype, notification_idx, ierror, &
-        op=op, result=buffer_of(result_addr, result_count, result_datatype), request=request)
+    type(c_ptr) :: started
+    integer(c_int) :: code
+    code = check_block('MPIX_Rget_accumulate_notify', origin_addr, win)
+    if (code == MPI_SUCCESS) code = check_block('MPIX_Rget_accumulate_notify', result_addr, win)
+    if (code == MPI_SUCCESS) code = c_rget_accumulate_notify(buffer_of(origin_addr), int(origin_count, c_int64_t), &
+        type_to_c(origin_datatype%MPI_VAL), buffer_of(result_addr), int(result_count, c_int64_t), &
+        type_to_c(result_datatype%MPI_VAL), target_rank, target_disp, int(target_count, c_int64_t), &
+        type_to_c(target_datatype%MPI_VAL), op_to_c(op%MPI_VAL), notification_idx, win_to_c(win%MPI_VAL), started)
+    call conclude_with_request(code, started, request, ierror)
   end subroutine
 end module

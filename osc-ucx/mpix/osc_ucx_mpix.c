@@ -130,7 +130,7 @@ static void *mpi(void)
 
 #define MPI(name, parameters) FUNCTION(mpi(), #name, parameters)
 
-/* Null until MPI_Init has loaded the component, which then stays. The race checker's tables come first in this scope. */
+/* Null until MPI_Init has loaded the component, which then stays. Here the race checker's tables come first. */
 static COLD void *find_table(const char *name, void **known)
 {
     enum abi abi = program_abi();
@@ -279,14 +279,14 @@ static COLD int failure(const char *feature, const char *call, handle win, int c
 /* The name that programs know is the twin's, without its P. */
 #define CALL_NAME (&__func__[1])
 
-#define RETURN_NOTIFY(function, ...)                                                \
-    const struct notify_table *table = notify_calls();                              \
-    int code = table ? table->function(own_handle(win), __VA_ARGS__) : NOT_SERVED;  \
+#define RETURN_NOTIFY(function, ...)                                               \
+    const struct notify_table *table = notify_calls();                             \
+    int code = table ? table->function(own_handle(win), __VA_ARGS__) : NOT_SERVED; \
     return code ? failure("notified access", CALL_NAME, win, code) : 0
 
-#define RETURN_STREAM(call, function, ...)                                          \
-    const struct gpu_table *table = gpu_calls();                                    \
-    int code = table ? table->function(own_handle(win), __VA_ARGS__) : NOT_SERVED;  \
+#define RETURN_STREAM(call, function, ...)                                         \
+    const struct gpu_table *table = gpu_calls();                                   \
+    int code = table ? table->function(own_handle(win), __VA_ARGS__) : NOT_SERVED; \
     return code ? failure("stream calls", call, win, code) : 0
 
 int PMPIX_Win_notify_supported(handle win, int *flag)
@@ -338,7 +338,7 @@ static __attribute__((noinline)) int move_indirectly(enum verb verb, handle win,
 #define RESULT void *result, int64_t result_count, handle result_type
 #define TARGET int rank, intptr_t displacement, int64_t count, handle type
 
-#define TRANSFER(result, result_count, result_type, op, has_request, request)                                 \
+#define TRANSFER(result, result_count, result_type, op, has_request, request)                                   \
     struct transfer transfer = {{origin, origin_count, origin_type}, {result, result_count, result_type}, rank, \
                                 displacement, count, type, op, counter, has_request, request}
 
@@ -428,8 +428,8 @@ int PMPIX_Alloc_mem(intptr_t size, handle info, void *baseptr)
 #define ALIAS(name, twin) extern __typeof__(twin) name __attribute__((weak, alias(#twin)))
 #define PROFILED(call) ALIAS(MPIX_##call, PMPIX_##call)
 /* Counts are of type MPI_Count in every call, so the large-count forms are the same functions. */
-#define PROFILED_WITH_LARGE_FORM(call) \
-    PROFILED(call);                    \
+#define PROFILED_WITH_LARGE_FORM(call)    \
+    PROFILED(call);                       \
     ALIAS(MPIX_##call##_c, PMPIX_##call); \
     ALIAS(PMPIX_##call##_c, PMPIX_##call)
 

@@ -6,6 +6,8 @@ library = target/release/libosc_ucx.so
 components = $(DESTDIR)$(pkglibdir)
 # Notified access. They go beside mpi.h, where mpicc looks.
 headers = osc_ucx_gpu.h osc_ucx_notify.h osc_ucx_notify.f90
+mpix = libosc_ucx_mpix.so
+mpix_source = $(srcdir)/rust/osc-ucx/mpix/osc_ucx_mpix.c
 
 if OSC_UCXRS_REPLACES_STOCK
 component = mca_osc_ucx.so
@@ -17,11 +19,14 @@ hook = mca_hook_ucxrs.so
 endif
 
 # cargo runs only after a change, so that `sudo make install` needs no Rust.
-all-local:
+all-local: $(mpix)
 	@if test ! -f $(library) || test ! -f built || \
 	    test -n "`find $(srcdir)/rust $(top_builddir)/ompi/include/mpi.h Makefile -newer built`"; then \
 	    $(MAKE) $(AM_MAKEFLAGS) run-cargo; \
 	fi
+
+$(mpix): $(mpix_source)
+	$(CC) -O2 -fPIC -shared -Wl,-soname,$(mpix) -o $@ $(mpix_source) -ldl
 
 # host/ shows the build tree to cargo as an installed Open MPI. The plus shares make's job slots with it.
 .PHONY: run-cargo
@@ -36,7 +41,8 @@ run-cargo:
 
 # The component's run path names osc-ucx/mpi, for a process that has not loaded libmpi.
 install-exec-local: all-local
-	$(MKDIR_P) "$(components)/osc-ucx"
+	$(MKDIR_P) "$(components)/osc-ucx" "$(DESTDIR)$(libdir)"
+	$(INSTALL_PROGRAM) $(mpix) "$(DESTDIR)$(libdir)"
 	$(INSTALL_PROGRAM) $(library) "$(components)/$(component)"
 	test -z "$(hook)" || ln -sf $(component) "$(components)/$(hook)"
 	ln -sfn ../.. "$(components)/osc-ucx/mpi"
@@ -44,14 +50,15 @@ install-exec-local: all-local
 install-data-local:
 	$(MKDIR_P) "$(DESTDIR)$(includedir)" "$(DESTDIR)$(libdir)/pkgconfig"
 	for file in $(headers); do $(INSTALL_DATA) $(srcdir)/rust/osc-ucx/include/$$file "$(DESTDIR)$(includedir)" || exit; done
-	sed 's|$${pcfiledir}|$(includedir)|' $(srcdir)/rust/osc-ucx/include/osc-ucx.pc >osc-ucx.pc
+	sed -e 's|$${pcfiledir}/../mpix/osc_ucx_mpix.c|-L$(libdir) -Wl,-rpath,$(libdir) -losc_ucx_mpix|' \
+	    -e 's|$${pcfiledir}|$(includedir)|' $(srcdir)/rust/osc-ucx/include/osc-ucx.pc >osc-ucx.pc
 	$(INSTALL_DATA) osc-ucx.pc "$(DESTDIR)$(libdir)/pkgconfig"
 
 uninstall-local:
 	for file in $(headers); do rm -f "$(DESTDIR)$(includedir)/$$file"; done
-	rm -f "$(DESTDIR)$(libdir)/pkgconfig/osc-ucx.pc"
+	rm -f "$(DESTDIR)$(libdir)/pkgconfig/osc-ucx.pc" "$(DESTDIR)$(libdir)/$(mpix)"
 	for file in $(hook) $(component) osc-ucx/mpi; do rm -f "$(components)/$$file"; done
 	-rmdir "$(components)/osc-ucx"
 
 clean-local:
-	rm -rf target host built started osc-ucx.pc
+	rm -rf target host built started osc-ucx.pc $(mpix)

@@ -75,7 +75,6 @@ TEST(window_on_the_device, .flavors = CREATE | DYNAMIC, GPU_WINDOW) { try_sides(
 TEST(both_on_the_device, .flavors = CREATE | DYNAMIC, GPU_WINDOW) { try_sides(ON_DEVICE, ON_DEVICE, ON_DEVICE); }
 TEST(only_the_result_on_the_device, .flavors = CREATE, WITH_GPU) { try_sides(ON_HOST, ON_DEVICE, ON_HOST); }
 
-#ifndef MPI_ABI_VERSION
 /* The target looks at its memory as soon as its counter moves, with nothing flushed. */
 static void try_notified(enum kind origin, enum kind window)
 {
@@ -115,7 +114,6 @@ static void try_notified(enum kind origin, enum kind window)
 
 TEST(notified_from_the_device, .flavors = ALLOCATE | DYNAMIC, WITH_GPU) { try_notified(ON_DEVICE, ON_HOST); }
 TEST(notified_on_the_device, .flavors = CREATE, GPU_WINDOW) { try_notified(ON_DEVICE, ON_DEVICE); }
-#endif
 
 TEST(managed_and_pinned_memory, .flavors = CREATE | DYNAMIC, WITH_GPU)
 {

@@ -156,7 +156,6 @@ TEST(no_gpu_gives_no_device_memory, .ranks = 2, .settings = "shm")
     MPI_Comm_free(&comm), MPI_Info_free(&info);
 }
 
-#ifndef MPI_ABI_VERSION
 TEST(alloc_mem_gives_device_memory, .flavors = CREATE, ON_ONE_HOST, .alone = true)
 {
     const char *requests[] = {"mpi_memory_alloc_kinds=cuda:device", "mpool_hints=mpool=osc_ucx_cuda"};
@@ -176,4 +175,3 @@ TEST(alloc_mem_gives_device_memory, .flavors = CREATE, ON_ONE_HOST, .alone = tru
     CHECK_TEXT(REFUSED(MPI_ERR_NO_MEM, MPI_Alloc_mem(1024 * GIB, info, &base)), "cuMemAlloc failed");
     MPI_Info_free(&info);
 }
-#endif

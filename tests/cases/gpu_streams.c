@@ -6,7 +6,6 @@
 #include <glob.h>
 #include <osc_ucx_gpu.h>
 
-#ifndef MPI_ABI_VERSION
 #define ON_ONE_HOST .ranks = 2, .settings = "gpu" AND_REAL
 #define ANYWHERE .ranks = 2, .settings = DEVICE_WINDOW_SETTINGS AND_REAL
 
@@ -311,4 +310,3 @@ TEST(a_process_without_a_gpu_has_no_streams, .ranks = 2, .settings = "shm")
     CHECK_ERROR(MPI_ERR_UNSUPPORTED_OPERATION, MPI_Win_start, MPI_GROUP_EMPTY, MPIX_MODE_STREAM, w.win);
     close_window(&w);
 }
-#endif

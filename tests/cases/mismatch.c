@@ -59,7 +59,7 @@ TEST(fence_that_meets_a_free, .flavors = EVERY_FLAVOR, .min_ranks = 2)
 }
 
 /* With the standard ABI, the component calls another library than the one that the shim stands in front of. */
-#ifndef MPI_ABI_VERSION
+#if MPI_ABI_VERSION <= 0
 TEST(different_versions_make_no_window, .min_ranks = 2, .settings = "shm two-hosts",
      .env = "LD_PRELOAD=other_version.so")
 {

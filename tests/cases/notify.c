@@ -6,9 +6,6 @@
 
 #include <osc_ucx_notify.h>
 
-/* A program of the standard ABI has no notified access. */
-#ifndef MPI_ABI_VERSION
-
 /* One setting for each way that a notification takes. */
 #define EACH_ROUTE .settings = "shm no-cma tcp rdma-shm rdma-cpu soft-nic"
 
@@ -392,6 +389,48 @@ static void try_bad_transfers(const struct window *w, struct transfer good, MPI_
     CHECK_REFUSED(MPI_ERR_RMA_RANGE, t.displacement = 4096);
 }
 
+/* The standard ABI has other handles than the component. Each is converted by the MPIX_ call, and by MPI itself. */
+TEST(predefined_handles_mean_what_they_do_in_mpi, .ranks = 1, .settings = "shm")
+{
+    const MPI_Datatype types[] = {
+        MPI_AINT, MPI_COUNT, MPI_OFFSET, MPI_SHORT, MPI_INT, MPI_LONG, MPI_LONG_LONG, MPI_UNSIGNED_SHORT, MPI_UNSIGNED,
+        MPI_UNSIGNED_LONG, MPI_UNSIGNED_LONG_LONG, MPI_FLOAT, MPI_DOUBLE, MPI_LONG_DOUBLE, MPI_C_FLOAT_COMPLEX,
+        MPI_C_DOUBLE_COMPLEX, MPI_C_LONG_DOUBLE_COMPLEX, MPI_FLOAT_INT, MPI_DOUBLE_INT, MPI_LONG_INT, MPI_2INT,
+        MPI_SHORT_INT, MPI_LONG_DOUBLE_INT, MPI_C_BOOL, MPI_WCHAR, MPI_CHAR, MPI_SIGNED_CHAR, MPI_UNSIGNED_CHAR,
+        MPI_BYTE, MPI_INT8_T, MPI_UINT8_T, MPI_INT16_T, MPI_UINT16_T, MPI_INT32_T, MPI_UINT32_T, MPI_INT64_T,
+        MPI_UINT64_T};
+    const MPI_Op ops[] = {MPI_SUM, MPI_MIN,  MPI_MAX, MPI_PROD, MPI_BAND,    MPI_BOR,
+                          MPI_BXOR, MPI_LAND, MPI_LOR, MPI_LXOR, MPI_REPLACE, MPI_NO_OP};
+    const long zeros[4] = {0}, start[3] = {12, 0, 3}, operand[3] = {10, 5, 0};
+    long plain[3], notified[3];
+    struct window w = open_with_counters(sizeof zeros, 1);
+    const MPI_Aint first = at(&w, me, 0);
+    MPI_Win_lock_all(0, w.win);
+    for (int i = 0; i < LENGTH(types); i++) {
+        MPI_Datatype same;
+        MPI_Type_contiguous(1, types[i], &same), MPI_Type_commit(&same);
+        doing("datatype %d", i);
+        CHECK_EQ(MPIX_Accumulate_notify_c(zeros, 1, types[i], me, first, 1, same, MPI_REPLACE, 0, w.win), MPI_SUCCESS);
+        MPI_Win_flush(me, w.win);
+        MPI_Type_free(&same);
+    }
+    for (int i = 0; i < LENGTH(ops); i++) {
+        long old[3];
+        doing("operation %d", i);
+        MPI_Accumulate(start, 3, MPI_LONG, me, first, 3, MPI_LONG, MPI_REPLACE, w.win);
+        MPI_Get_accumulate(operand, 3, MPI_LONG, old, 3, MPI_LONG, me, first, 3, MPI_LONG, ops[i], w.win);
+        MPI_Get_accumulate(start, 3, MPI_LONG, plain, 3, MPI_LONG, me, first, 3, MPI_LONG, MPI_REPLACE, w.win);
+        MPI_Win_flush(me, w.win);
+        MPIX_Get_accumulate_notify(operand, 3, MPI_LONG, old, 3, MPI_LONG, me, first, 3, MPI_LONG, ops[i], 0, w.win);
+        MPI_Get_accumulate(start, 3, MPI_LONG, notified, 3, MPI_LONG, me, first, 3, MPI_LONG, MPI_REPLACE, w.win);
+        MPI_Win_flush(me, w.win);
+        for (int word = 0; word < 3; word++) CHECK_EQ(notified[word], plain[word]);
+    }
+    MPI_Win_unlock_all(w.win);
+    CHECK_EQ(value_of(&w, 0), LENGTH(types) + LENGTH(ops));
+    close_window(&w);
+}
+
 TEST(bad_calls_move_no_counter, .flavors = ALLOCATE | DYNAMIC, .ranks = 2, EACH_ROUTE)
 {
     struct window window = OPEN_WINDOW(4096), *w = &window;
@@ -535,4 +574,3 @@ TEST(fences_outlast_their_numbers, .flavors = ALLOCATE, .ranks = 2, .settings = 
     for (long i = 0; i < (1L << 28) + 4; i++) CHECK_EQ(MPI_Win_fence(0, w.win), MPI_SUCCESS);
     close_window(&w);
 }
-#endif

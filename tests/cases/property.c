@@ -120,11 +120,9 @@ TEST(large, .flavors = EVERY_FLAVOR, .ranks = 2)
     run_rounds(sizes, LENGTH(sizes), scaled(1), false);
 }
 
-#ifndef MPI_ABI_VERSION
 /* Each target checks its data the moment that its counter moves. */
 TEST(notified, .flavors = EVERY_FLAVOR, .ranks = 2)
 {
     static const size_t sizes[] = {8, 64, KIB, 2 * KIB, 8 * KIB, 16 * KIB, 32 * KIB, 64 * KIB};
     run_rounds(sizes, LENGTH(sizes), scaled(2), true);
 }
-#endif

@@ -54,12 +54,6 @@ TEST(tiny_strided_puts, .scripted = true)
     close_window(&w);
 }
 
-/* A program of the standard ABI has no notified access, so there the same puts are plain ones. */
-#ifdef MPI_ABI_VERSION
-#define MPIX_Win_set_num_notify(win, info, counters)
-#define MPIX_Put_notify(from, n, t, rank, at, m, u, counter, win) MPI_Put(from, n, t, rank, at, m, u, win)
-#endif
-
 TEST(tiny_notified_puts, .scripted = true)
 {
     struct window w = open_planted("matrix");

@@ -270,8 +270,6 @@ TEST(polling_for_a_complete_is_a_stall, STALLING, .ranks = 2)
     close_logged(&w);
 }
 
-/* A program of the standard ABI has no notified access. */
-#ifndef MPI_ABI_VERSION
 TEST(polling_a_counter_is_a_stall, STALLING, .ranks = 2)
 {
     struct window w = open_logged();
@@ -283,7 +281,6 @@ TEST(polling_a_counter_is_a_stall, STALLING, .ranks = 2)
     MPI_Win_unlock_all(w.win);
     close_logged(&w);
 }
-#endif
 
 /* Each loop reads one word for longer than a stall lasts: one that changes, one between puts, and one between work. */
 TEST(a_loop_that_gets_on_is_no_stall, .flavors = ALLOCATE, .ranks = 1, .settings = "shm",

@@ -41,8 +41,6 @@ TEST(every_call_in_every_epoch, SYNCHRONOUS)
     close_window(&w);
 }
 
-/* A program of the standard ABI has no notified access. */
-#ifndef MPI_ABI_VERSION
 TEST(every_notified_call, SYNCHRONOUS)
 {
     struct window w = OPEN_WINDOW(sizeof(long));
@@ -55,7 +53,6 @@ TEST(every_notified_call, SYNCHRONOUS)
     end_epoch(&w, LOCK_ALL, 1);
     close_window(&w);
 }
-#endif
 
 TEST(device_memory, .flavors = CREATE, .ranks = 2, .settings = "gpu gpu-two-hosts",
      .env = "OMPI_MCA_osc_ucx_synchronous=true")

@@ -192,7 +192,7 @@ TEST(attributes_name_and_group, .flavors = EVERY_FLAVOR)
     CHECK_EQ(*(int *)attribute(w.win, MPI_WIN_DISP_UNIT), flavor == DYNAMIC ? 1 : 4);
     CHECK_EQ(*(int *)attribute(w.win, MPI_WIN_CREATE_FLAVOR), flavors[flavor]);
     CHECK_EQ(*(int *)attribute(w.win, MPI_WIN_MODEL), MPI_WIN_UNIFIED);
-#ifndef MPI_ABI_VERSION
+#if MPI_ABI_VERSION <= 0
     CHECK(MPI_Win_f2c(MPI_Win_c2f(w.win)) == w.win);
 #endif
 

@@ -14,6 +14,7 @@ from .job import ROOT, Outcome, build_directory, run_job, scratch_directory
 from .settings import Setting
 
 KINDS = ROOT / "tests/races"
+MPIX = ROOT / "osc-ucx/mpix/osc_ucx_mpix.c"
 WITHOUT_THREADS = tuple(KINDS / f"{name}.c" for name in ("operations", "buffers", "orderings", "loads"))
 WITH_THREADS = (*WITHOUT_THREADS, KINDS / "threads.c")
 FOUND, UNCHECKED = 66, 67
@@ -43,7 +44,7 @@ def build(compiler: str, has_flags: bool, *sources: Path) -> str:
     binary = build_directory() / f"races-{sources[-1].stem}-{compiler}-{has_flags}"
     flags = shlex.split(output_of(checker(), "check", "--cflags", "--libs")) if has_flags else []
     flags += [f"-Wl,-rpath,{directory}" for directory in output_of("mpicc", "--showme:libdirs").split()]
-    flags += [] if is_fortran else ["-fopenmp", f"-I{ROOT}/osc-ucx/include", "-ldl"]
+    flags += [] if is_fortran else ["-fopenmp", f"-I{ROOT}/osc-ucx/include", str(MPIX), "-ldl"]
     wrapper = "mpifort" if is_fortran else "mpicc"
     warnings = ["-Wall", "-Wextra", "-Werror"]
     output_of(wrapper, "-g", "-O1", *warnings, *sources, "-o", binary, *flags, OMPI_CC=compiler, OMPI_FC=compiler)

@@ -1,4 +1,4 @@
-//! The table of functions that `osc-ucx/include/osc_ucx_gpu.h` looks up: stream calls, and device memory from MPI.
+//! The table of functions that `osc-ucx/mpix/osc_ucx_mpix.c` looks up: stream calls, and device memory from MPI.
 //!
 //! As in [`notify`](super::notify), the safety condition of each is that its arguments are as the header describes them.
 

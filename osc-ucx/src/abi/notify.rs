@@ -1,4 +1,4 @@
-//! Notified access: the table of functions that `osc-ucx/include/osc_ucx_notify.h` and the Fortran module look up.
+//! Notified access: the table of functions that `osc-ucx/mpix/osc_ucx_mpix.c` looks up.
 //!
 //! Open MPI does not know these calls. So each does what the host does for its own: it checks the arguments, and calls
 //! the window's error handler. The safety condition of each is that its arguments are as the header describes them.

@@ -147,3 +147,6 @@ def test_hosts_serve_the_standard_abi() -> None:
     ).succeeds()
     load_shared_install()
     MPIRUN.run("-n", "2", "./served").says("^ours$")
+    flags = [*run("pkg-config", "--cflags", "--libs", "osc-ucx").succeeds().split(), f"-Wl,-rpath,{directory}"]
+    run("cc", f"-I{header.parent}", HERE / "../../examples/c/wavefront.c", libraries[0], *flags).succeeds()
+    MPIRUN.run("-n", "2", "./a.out").says("notified put")

@@ -8,7 +8,7 @@ use crate::call::{Action, Active, Call, Data, Transfer};
 use crate::entry::{self, Caller};
 use crate::mpi::{Group, Op, Request, Type, Win};
 
-/// `struct osc_ucx_transfer`.
+/// `struct transfer` of `osc_ucx_mpix.c`.
 #[repr(C)]
 struct Arguments {
     origin: Data,
