@@ -4,7 +4,6 @@ OSC_UCX_LIBRARY and OSC_UCX_COMMAND name a component and a command that are buil
 """
 
 import os
-
 import subprocess
 import tomllib
 from pathlib import Path

@@ -39,8 +39,6 @@ def load(extension: str) -> None:
     if not text.value.startswith(b"Open MPI"):
         name = " ".join(text.value.decode(errors="replace").partition("\n")[0].split())
         raise Unserved(f"it is a component of Open MPI, and mpi4py uses another MPI ({name})")
-    if os.environ.get("OMPI_NUM_APP_CTX", "1") != "1" and os.environ.get(SWITCH) != "on":
-        raise Unserved(f"the job has several programs, which must all have it. If all use mpi4py, set {SWITCH}=on")
     # The component takes the UCX that is loaded already, else one from beside Open MPI, else the system's. A program of
     # the standard ABI has not loaded Open MPI's own interface either.
     directory = os.path.dirname(file_of(mpi.MPI_Get_library_version))

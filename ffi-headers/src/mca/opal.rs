@@ -79,7 +79,9 @@ pub struct mca_base_framework_t {
     pub framework_refcnt: c_int,
     /// The built-in components, up to a null.
     pub framework_static_components: *mut *mut c_void,
-    _selection_and_output: [usize; 2],
+    /// The value of the parameter that selects components, in memory from `malloc`, or null.
+    pub framework_selection: *mut c_char,
+    _output: [c_int; 2],
     /// Where the `opal_list_t` of the open components starts.
     pub framework_components: [u8; 0],
 }

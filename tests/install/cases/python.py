@@ -94,26 +94,51 @@ def test_python_over_this_open_mpi() -> None:
     assert snapshot("venv") == before
 
 
-def test_python_beside_other_programs_and_installs() -> None:
+def test_python_beside_other_programs() -> None:
+    """A window of ranks that have the component and ranks that lack it would hang."""
     over_this_host(wheel())
-    mixed = ("python", "-c", "from mpi4py import MPI; MPI.Win.Allocate(8, comm=MPI.COMM_WORLD).Free()")
-    program = write("other.c", OTHER_PROGRAM)
-    run("mpicc", program, "-o", "other", RUN_PATH).succeeds()
-    run(*within(60), "mpirun", "-n", "1", *mixed, ":", "-n", "1", "./other").says(
-        "^osc-ucx: does not serve.* several programs"
-    )
+    # Debian's Open MPI 4 excludes components that such windows need.
+    export(**mca(osc="^none"))
+    run("mpicc", write("other.c", OTHER_PROGRAM), "-o", "other", RUN_PATH).succeeds()
+    script = write("shared.py", SHARES_A_WINDOW)
+    wrapper = f"if [ $OMPI_COMM_WORLD_RANK = 0 ]; then exec ./other; else exec python {script}; fi"
+    job("sh", "-c", wrapper).says("rank 1: a window has rank 0, which has not loaded").says("^shared other, own ours$")
+    two_programs = (*within(60), "mpirun", "--oversubscribe", "-n", "1", "python", script, ":", "-n", "1")
+    run(*two_programs, "./other").says("^shared other, own ours$")
+    run(*two_programs, "python", script).says("^shared ours, own ours$")
+    spawning = (*within(60), "mpirun", "--oversubscribe", "-n", "1", "python", script)
+    run(*spawning, "./other").says("ranks of another job").says("^shared other, own ours$")
+    run(*spawning, "python", script, OSC_UCX_PYTHON="on").says("^shared ours, own ours$")
+
+
+def test_python_beside_an_install() -> None:
+    over_this_host(wheel())
     shared_install()
     source(SHARED / "env.sh")
     probe().says("^ours$")
     job(SERVED).says("^ours$")
 
 
+SHARES_A_WINDOW = """
+import sys
+from mpi4py import MPI
+def server(comm):
+    win = MPI.Win.Allocate(8, comm=comm)
+    name = "ours" if "osc_ucx_version" in win.Get_info() else "other"
+    win.Free()
+    return name
+others = MPI.COMM_WORLD.Spawn(sys.argv[1], sys.argv[2:]) if sys.argv[1:] else MPI.Comm.Get_parent()
+print(f"shared {server(others.Merge() if others else MPI.COMM_WORLD)}, own {server(MPI.COMM_SELF)}\\n", end="")
+"""
 OTHER_PROGRAM = """#include <mpi.h>
 int main(void) {
     void *base;
     MPI_Win win;
+    MPI_Comm parent, all = MPI_COMM_WORLD;
     MPI_Init(0, 0);
-    MPI_Win_allocate(8, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &base, &win);
+    MPI_Comm_get_parent(&parent);
+    if (parent != MPI_COMM_NULL) MPI_Intercomm_merge(parent, 1, &all);
+    MPI_Win_allocate(8, 1, MPI_INFO_NULL, all, &base, &win);
     MPI_Win_free(&win);
     return MPI_Finalize();
 }

@@ -43,7 +43,7 @@ fn start(stock: Stock) -> bool {
 }
 
 fn find() -> Option<Stock> {
-    let own = own_file()?;
+    let own = own_file().filter(|_| !super::joining::has_joined())?;
     let library = if own.ends_with("libosc_ucx.so") {
         // This library was preloaded, and hides the component that is built into libmpi.
         libc::RTLD_NEXT

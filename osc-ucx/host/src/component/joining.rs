@@ -1,24 +1,24 @@
 //! Makes the component one of those that are built into Open MPI, in a process that has loaded both but not started MPI.
 //!
 //! This needs no file on a search path, no variable and no dlopen in the host, so it serves every Open MPI alike, and the
-//! process's children inherit nothing. The Python package loads the component this way.
+//! process's children inherit nothing. The Python package loads the component this way. It joins as `ucxrs`, so that the
+//! stock component stays for the windows that it shares with other programs.
 
 use std::ffi::{CString, c_int, c_void};
 use std::os::unix::ffi::OsStringExt;
+use std::ptr;
 use std::sync::OnceLock;
 
-use ffi_headers::mca::{self, OMPI_SUCCESS, mca_base_component_t};
+use ffi_headers::mca::{self, OMPI_SUCCESS};
 
-use super::selection::{self, Name};
-use super::{OWN_NAME, Osc};
-use crate::library::{own_file, pmpi};
+use super::{Osc, selection};
+use crate::library::{file_of, own_file, pmpi};
 use crate::{Version, guard, version};
 
 type Register = extern "C" fn(flags: c_int) -> c_int;
 
 struct Joined {
-    /// The component as `ucx`, and as `ucxrs`.
-    components: &'static [Osc; 2],
+    component: &'static Osc,
     /// What the framework had before: its own step of registration, and its list of components.
     register: Option<Register>,
     built_in: usize,
@@ -30,21 +30,21 @@ static JOINED: OnceLock<Joined> = OnceLock::new();
 ///
 /// # Safety
 /// No other thread is starting MPI.
-pub unsafe fn join(components: &'static [Osc; 2]) -> Result<(), &'static str> {
+pub unsafe fn join(component: &'static Osc) -> Result<(), &'static str> {
     version()?;
     let framework = &raw mut mca::ompi_osc_base_framework;
     let mut has_started = 0;
     // SAFETY: the query is allowed at any time. Until the framework is registered, nothing else uses it.
     unsafe {
         pmpi!(PMPI_Initialized(&mut has_started));
-        if JOINED.get().is_some() {
+        if has_joined() {
             return Ok(());
         } else if has_started != 0 || (*framework).framework_refcnt != 0 {
             return Err("MPI was started before mpi4py was imported");
         }
         let register = (*framework).framework_register.replace(enlist);
         JOINED.get_or_init(|| Joined {
-            components,
+            component,
             register,
             built_in: (*framework).framework_static_components.expose_provenance(),
         });
@@ -52,49 +52,58 @@ pub unsafe fn join(components: &'static [Osc; 2]) -> Result<(), &'static str> {
     Ok(())
 }
 
+pub(super) fn has_joined() -> bool {
+    JOINED.get().is_some()
+}
+
+/// Whether a copy that has joined must leave the job to an install of osc-ucx, which serves its other programs too.
+/// Only for the component's register, by when the host has loaded all files.
+pub(super) fn gives_way() -> bool {
+    let gives_way = has_joined() && is_installed_too();
+    if has_joined() && !gives_way {
+        publish_symbols();
+    }
+    gives_way
+}
+
 /// Runs when the host knows the `osc` parameter, just before it lists the components. Each session lists them again.
 extern "C" fn enlist(flags: c_int) -> c_int {
     guard(|| {
         let joined = JOINED.get().expect("this was set with the function");
-        if let Some(name) = selection::name_to_join_by().filter(|_| !is_installed_too()) {
-            // SAFETY: the list is the host's own, and the host is not reading it yet.
-            unsafe { mca::ompi_osc_base_framework.framework_static_components = joined.list(name).leak().as_mut_ptr() };
-            publish_symbols();
+        // An install under a prefix has the same name, and its hook is loaded by now.
+        if !is_installed_too() {
+            let framework = &raw mut mca::ompi_osc_base_framework;
+            // SAFETY: the host reads neither field yet. It frees the selection with `free`.
+            unsafe {
+                (*framework).framework_static_components = joined.list().leak().as_mut_ptr();
+                if let Some(extended) = selection::extended().and_then(|text| CString::new(text).ok()) {
+                    libc::free(
+                        ptr::replace(&raw mut (*framework).framework_selection, libc::strdup(extended.as_ptr())).cast(),
+                    );
+                }
+            }
         }
         joined.register.map_or(OMPI_SUCCESS, |register| register(flags))
     })
 }
 
 impl Joined {
-    /// The built-in components, with this one in place of any of its name, and a null at the end.
-    unsafe fn list(&self, name: Name) -> Vec<*mut c_void> {
+    /// The built-in components, this one, and a null.
+    fn list(&self) -> Vec<*mut c_void> {
+        let own = self.component.0.get().cast::<c_void>();
         // Version 6 lists the addresses of pointers to the components.
-        let is_indirect = version() == Ok(Version::V6);
-        let (own, name) =
-            if name == Name::Stock { (&self.components[0], c"ucx") } else { (&self.components[1], OWN_NAME) };
-        let own = own.0.get().cast::<c_void>();
-        let built_in = std::ptr::with_exposed_provenance::<*mut c_void>(self.built_in);
-        // SAFETY: the host's list ends in a null, and each entry leads to a component.
-        let mut list: Vec<_> = unsafe {
-            let entries = (0..).map(|index| *built_in.add(index)).take_while(|entry| !entry.is_null());
-            let component = |entry: *mut c_void| {
-                if is_indirect { *entry.cast::<*mut mca_base_component_t>() } else { entry.cast() }
-            };
-            entries
-                .filter(|&entry| !(*component(entry)).mca_component_name.starts_with(name.to_bytes_with_nul()))
-                .collect()
-        };
-        list.extend([if is_indirect { Box::into_raw(Box::new(own)).cast() } else { own }, std::ptr::null_mut()]);
-        list
+        let own = if version() == Ok(Version::V6) { Box::into_raw(Box::new(own)).cast() } else { own };
+        let built_in = ptr::with_exposed_provenance::<*mut c_void>(self.built_in);
+        // SAFETY: the host's list ends in a null.
+        let entries = (0..).map(|index| unsafe { *built_in.add(index) }).take_while(|entry| !entry.is_null());
+        entries.chain([own, ptr::null_mut()]).collect()
     }
 }
 
-/// Whether an install of osc-ucx has been loaded too. That one then serves, as it does the job's other programs.
 fn is_installed_too() -> bool {
-    // SAFETY: the program's own handle searches what is global, which this library is not until it has joined.
-    let found =
-        unsafe { libc::dlsym(libc::dlopen(std::ptr::null(), libc::RTLD_LAZY), c"mca_osc_ucxrs_component".as_ptr()) };
-    !found.is_null() && crate::library::file_of(found) != own_file()
+    // SAFETY: the program's own handle searches what is global, which this library is not until it serves.
+    let found = unsafe { libc::dlsym(libc::dlopen(ptr::null(), libc::RTLD_LAZY), c"mca_osc_ucxrs_component".as_ptr()) };
+    !found.is_null() && file_of(found) != own_file()
 }
 
 /// Programs find the tables of the `MPIX_` calls among the global symbols, as the host leaves those of a file.

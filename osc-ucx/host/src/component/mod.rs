@@ -125,10 +125,10 @@ macro_rules! export_component {
         #[unsafe(no_mangle)]
         unsafe extern "C" fn osc_ucx_join() -> *const std::ffi::c_char {
             use $crate::component::{OWN_NAME, Osc};
-            // The exported ones could be bound to the stock component, or to an install's.
-            static COMPONENTS: [Osc; 2] = [Osc::new::<$component>(c"ucx"), Osc::new::<$component>(OWN_NAME)];
+            // The exported one could be bound to an install's.
+            static COMPONENT: Osc = Osc::new::<$component>(OWN_NAME);
             // SAFETY: the caller is the thread that will start MPI.
-            let reason = $crate::guard(|| unsafe { $crate::component::join(&COMPONENTS) }).err();
+            let reason = $crate::guard(|| unsafe { $crate::component::join(&COMPONENT) }).err();
             reason.map_or(std::ptr::null(), |reason| std::ffi::CString::new(reason).unwrap_or_default().into_raw())
         }
     };
@@ -239,6 +239,9 @@ extern "C" fn register<C: Component>() -> c_int {
         selection::restore_environment();
         if let Err(reason) = version() {
             report(reason);
+            return OMPI_ERR_NOT_AVAILABLE;
+        }
+        if joining::gives_way() {
             return OMPI_ERR_NOT_AVAILABLE;
         }
         params::registry::register();

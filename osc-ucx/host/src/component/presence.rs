@@ -1,12 +1,17 @@
-//! Finds out whether every host of the job has loaded this component.
+//! Finds out whether every rank of a window has loaded this component.
 //!
-//! A host on which the install is not mounted runs Open MPI's own components, and no collective of ours would be
-//! answered there. So each process leaves a key with PMIx, which `MPI_Init` exchanges with Open MPI's own keys.
+//! A host on which the install is not mounted runs Open MPI's own components, and so does a program in C beside those
+//! that have the Python package. No collective of ours would be answered there.
+//! So each process leaves a key with PMIx, which `MPI_Init` exchanges with Open MPI's own keys.
 
+use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
-use std::sync::{LazyLock, OnceLock};
+use std::sync::{Arc, LazyLock, Once, OnceLock};
 use std::{env, mem, ptr};
 
+use parking_lot::Mutex;
+
+use super::joining;
 use crate::library::symbol;
 use crate::{Comm, report, world_rank};
 
@@ -84,8 +89,59 @@ pub(super) fn announce() {
     }
 }
 
-/// Whether the communicator spans hosts, in a job of which one is known to lack the component. All ranks answer alike.
+/// Whether some rank may not have the component. All ranks that have it answer alike.
 pub(super) fn may_lack_component(comm: Comm) -> bool {
+    if joining::has_joined() { has_other_programs(comm) } else { has_host_without_install(comm) }
+}
+
+/// A component that has joined is in the processes that loaded it by themselves, which need not be whole hosts.
+fn has_other_programs(comm: Comm) -> bool {
+    struct Answer(bool);
+    static TOLD: Once = Once::new();
+    if let Some(answer) = comm.cached::<Answer>() {
+        return answer.0;
+    }
+    let doubt = env::var_os("OSC_UCX_PYTHON").is_none_or(|value| value != "on").then(|| doubt_about(comm)).flatten();
+    comm.cache(Arc::new(Answer(doubt.is_some())));
+    // The rank before this one may have told the user.
+    let previous = || comm.ranks_in_job((0..comm.rank()).rev().take(1))?.pop()?;
+    doubt
+        .inspect(|doubt| {
+            if !previous().is_some_and(is_loaded_by) {
+                TOLD.call_once(|| report(format_args!("{doubt}, so Open MPI's own components get such windows")));
+            }
+        })
+        .is_some()
+}
+
+fn doubt_about(comm: Comm) -> Option<String> {
+    /// Each question is a message to the launcher. The first and the last rank are among those asked.
+    const MOST_ASKED: usize = 256;
+    const ADVICE: &str = "which may not use mpi4py (if all do, set OSC_UCX_PYTHON=on)";
+    let asked = comm.size().min(MOST_ASKED);
+    let ranks = comm.ranks_in_job((0..asked).map(|index| index * (comm.size() - 1) / (asked - 1).max(1)));
+    let can_ask_all = ranks.is_some() && ANNOUNCED.get().is_some() && asked == comm.size();
+    if ranks.as_ref().is_some_and(|ranks| ranks.contains(&None)) {
+        Some(format!("a window has ranks of another job, {ADVICE}"))
+    } else if !can_ask_all && env::var("OMPI_NUM_APP_CTX").is_ok_and(|count| count != "1") {
+        Some(format!("the job has several programs, {ADVICE}"))
+    } else {
+        let lacking = ranks?.into_iter().flatten().find(|&rank| !is_loaded_by(rank))?;
+        Some(format!("a window has rank {lacking}, which has not loaded the Python package"))
+    }
+}
+
+/// Asks once about each rank of this job.
+fn is_loaded_by(rank: u32) -> bool {
+    static KNOWN: Mutex<BTreeMap<u32, bool>> = Mutex::new(BTreeMap::new());
+    let Some(name) = ANNOUNCED.get().filter(|_| rank != world_rank()) else { return true };
+    let mut namespace = [0; 256];
+    namespace.iter_mut().zip(name.as_bytes()).take(255).for_each(|(to, from)| *to = *from);
+    *KNOWN.lock().entry(rank).or_insert_with(|| has_key(&Process { namespace, rank }))
+}
+
+/// Whether the communicator spans hosts, in a job of which one is known to lack the component.
+fn has_host_without_install(comm: Comm) -> bool {
     static IS_MISSING: LazyLock<bool> = LazyLock::new(|| {
         let hosts = hosts().unwrap_or_default();
         // One process stands for each host, since each question is a message to the launcher.

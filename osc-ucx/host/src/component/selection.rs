@@ -48,8 +48,8 @@ pub(super) fn extend_to_own_name() {
         return;
     }
     register_osc_early();
-    let setting = selection_of("osc").filter(|setting| setting.source != SOURCE_OVERRIDE);
-    if let Some(extended) = setting.and_then(|setting| with_own_name(&setting.text, setting.file.as_deref())) {
+    if let Some(extended) = extended().filter(|_| selection_of("osc").is_some_and(|osc| osc.source != SOURCE_OVERRIDE))
+    {
         REPLACED.lock().get_or_insert_with(|| env::var_os(VARIABLE));
         // SAFETY: the host sets variables itself while it starts, so no other thread may use the environment now.
         unsafe { env::set_var(VARIABLE, extended) };
@@ -68,7 +68,11 @@ pub(super) fn restore_environment() {
     }
 }
 
-/// The selection with `ucxrs` added, if its `ucx` means this component too.
+/// The `osc` parameter with `ucxrs` added, if its `ucx` means this component too.
+pub(super) fn extended() -> Option<String> {
+    selection_of("osc").and_then(|setting| with_own_name(&setting.text, setting.file.as_deref()))
+}
+
 fn with_own_name(selection: &str, file: Option<&str>) -> Option<String> {
     let means_ours = lists(selection, "ucx") && !is_distributions_exclusion(selection, file);
     (means_ours && !lists(selection, "ucxrs")).then(|| format!("{selection},ucxrs"))
@@ -77,28 +81,6 @@ fn with_own_name(selection: &str, file: Option<&str>) -> Option<String> {
 /// Such an exclusion is meant for the stock component: whoever loads an install wants this one.
 fn is_distributions_exclusion(selection: &str, file: Option<&str>) -> bool {
     selection.starts_with('^') && file.is_some_and(|file| file.ends_with("/openmpi-mca-params.conf"))
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Name {
-    /// `ucx`
-    Stock,
-    /// `ucxrs`
-    Own,
-}
-
-/// The name by which the `osc` parameter lets a built-in copy of this component in, if there is one.
-pub(super) fn name_to_join_by() -> Option<Name> {
-    selection_of("osc").map_or(Some(Name::Stock), |setting| name_for(&setting.text, setting.file.as_deref()))
-}
-
-fn name_for(selection: &str, file: Option<&str>) -> Option<Name> {
-    match (selection.starts_with('^'), lists(selection, "ucx"), lists(selection, "ucxrs")) {
-        (true, _, true) => None,
-        (true, true, false) => is_distributions_exclusion(selection, file).then_some(Name::Own),
-        (false, _, true) => Some(Name::Own),
-        (_, _, false) => Some(Name::Stock),
-    }
 }
 
 fn lists(selection: &str, component: &str) -> bool {
@@ -135,12 +117,4 @@ fn only_a_distributions_exclusion_spares_this_component() {
     assert_eq!(with_own_name("^ucx", user).as_deref(), Some("^ucx,ucxrs"));
     assert_eq!(with_own_name("sm,ucx", system).as_deref(), Some("sm,ucx,ucxrs"));
     assert_eq!(["sm", "ucx,ucxrs", "^pt2pt"].map(|selection| with_own_name(selection, None)), [None, None, None]);
-}
-
-#[test]
-fn a_built_in_copy_takes_the_name_that_the_selection_allows() {
-    assert_eq!(name_for("^ucx,pt2pt", Some("/etc/openmpi/openmpi-mca-params.conf")), Some(Name::Own));
-    assert_eq!(["^ucx", "^ucxrs"].map(|selection| name_for(selection, None)), [None; 2]);
-    assert_eq!(["ucx", "", "^sm"].map(|selection| name_for(selection, None)), [Some(Name::Stock); 3]);
-    assert_eq!(name_for("sm,ucxrs", None), Some(Name::Own));
 }
