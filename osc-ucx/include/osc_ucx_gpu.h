@@ -43,7 +43,8 @@ int MPIX_Win_wait_notify_stream(MPI_Win win, int notification_idx, MPI_Count val
 
 /* ---- Memory ---- */
 
-/* MPI_Alloc_mem, which gives device memory if the key mpi_memory_alloc_kinds asks for that. */
+/* MPI_Alloc_mem, which gives device memory if the key mpi_memory_alloc_kinds asks for that. It returns -1, and
+ * does nothing, in a program whose MPI is linked statically. */
 int MPIX_Alloc_mem(MPI_Aint size, MPI_Info info, void *baseptr);
 
 /* ---- The twins for profilers ---- */
@@ -65,7 +66,13 @@ static inline int osc_ucx_win_start(MPI_Group group, int assertions, MPI_Win win
     return assertions & MPIX_MODE_STREAM ? MPIX_Win_start_stream(group, win) : MPI_Win_start(group, assertions, win);
 }
 
+static inline int osc_ucx_alloc_mem(MPI_Aint size, MPI_Info info, void *baseptr)
+{
+    int code = MPIX_Alloc_mem(size, info, baseptr);
+    return code < 0 ? MPI_Alloc_mem(size, info, baseptr) : code;
+}
+
 #define MPI_Win_start(...) osc_ucx_win_start(__VA_ARGS__)
-#define MPI_Alloc_mem(...) MPIX_Alloc_mem(__VA_ARGS__)
+#define MPI_Alloc_mem(...) osc_ucx_alloc_mem(__VA_ARGS__)
 
 #endif

@@ -235,7 +235,7 @@ static int is_null_window(handle win)
     case OPEN_MPI_ABI: return !win || win == dlsym(mpi(), "ompi_mpi_win_null");
     case STANDARD_ABI: return (uintptr_t)win < PREDEFINED_HANDLES;
     case MPICH_ABI: return (uint32_t)(uintptr_t)win == MPICH_WIN_NULL;
-    default: return 1;
+    default: return !win;
     }
 }
 
@@ -255,7 +255,7 @@ static int raise_without_object(int error_class)
 
 static int raise_on_window(handle win, int error_class)
 {
-    MPI(PMPI_Win_call_errhandler, (handle, int))(win, error_class);
+    if (program_abi() != UNKNOWN_ABI) MPI(PMPI_Win_call_errhandler, (handle, int))(win, error_class);
     return error_class;
 }
 
@@ -409,7 +409,7 @@ int PMPIX_Win_wait_notify_stream(handle win, int counter, int64_t value, void *s
 int PMPIX_Alloc_mem(intptr_t size, handle info, void *baseptr)
 {
     const struct gpu_table *table = gpu_calls();
-    if (program_abi() == UNKNOWN_ABI) return error_classes[UNKNOWN_ABI].unsupported_operation;
+    if (program_abi() == UNKNOWN_ABI) return NOT_SERVED;
     int (*alloc_mem)(intptr_t, handle, void *) = MPI(MPI_Alloc_mem, (intptr_t, handle, void *));
     handle own = table && size > 0 ? own_handle(info) : NULL;
     const char *hint = own && own != own_handle((handle)(uintptr_t)STANDARD_INFO_NULL) ? table->pool_hint(own) : NULL;

@@ -50,7 +50,7 @@ install-exec-local: all-local
 install-data-local:
 	$(MKDIR_P) "$(DESTDIR)$(includedir)" "$(DESTDIR)$(libdir)/pkgconfig"
 	for file in $(headers); do $(INSTALL_DATA) $(srcdir)/rust/osc-ucx/include/$$file "$(DESTDIR)$(includedir)" || exit; done
-	sed -e 's|$${pcfiledir}/../mpix/osc_ucx_mpix.c|-L$(libdir) -Wl,-rpath,$(libdir) -losc_ucx_mpix|' \
+	sed -e 's|-fPIC $${pcfiledir}/../mpix/osc_ucx_mpix.c|-L$(libdir) -Wl,-rpath,$(libdir) -losc_ucx_mpix|' \
 	    -e 's|$${pcfiledir}|$(includedir)|' $(srcdir)/rust/osc-ucx/include/osc-ucx.pc >osc-ucx.pc
 	$(INSTALL_DATA) osc-ucx.pc "$(DESTDIR)$(libdir)/pkgconfig"
 

@@ -1,5 +1,6 @@
 """The calls of `osc_ucx`, on two ranks. Each rank works on the other's window."""
 
+import ctypes
 import gc
 import threading
 import unittest
@@ -48,6 +49,7 @@ class Calls(unittest.TestCase):
         forms: list[tuple[Any, Any, list[float]]] = [
             (data, None, [1, 2, 3, 0]),
             (array("d", data), 1, [0, 1, 2, 3]),
+            ((ctypes.c_double * 3)(*data), 1, [0, 1, 2, 3]),
             (Tensor(data), (1,), [0, 1, 2, 3]),
             (OldTensor(data[1:]), None, [2, 3, 0, 0]),
             (Tensor(numpy.asfortranarray([[1.0, 2.0], [3.0, 4.0]])), None, [1, 3, 2, 4]),
@@ -80,21 +82,28 @@ class Calls(unittest.TestCase):
         win.Flush(OTHER)
         osc_ucx.Get_notify(win, found[2:3], OTHER)
         MPI.Request.Waitall([osc_ucx.Rget_notify(win, found[3:4], OTHER, 1), osc_ucx.Notify_threshold(win, 7)])
-        osc_ucx.Put_notify(win, two, MPI.PROC_NULL)
+        osc_ucx.Put_notify(win, [None, 5, MPI.DOUBLE], MPI.PROC_NULL, (0, 5))
         win.Flush_local(OTHER)
         self.assertEqual(list(found), [4, 6, 6, 2])
         self.assertEqual((osc_ucx.Reset_notify_value(win), osc_ucx.Get_notify_value(win)), (7, 0))
         self.assertEqual(osc_ucx.Get_num_notify(win, OTHER), 2 + OTHER)
 
+    def test_the_origin_gives_the_default_target(self) -> None:
+        found, every_other = numpy.ones(3), MPI.DOUBLE.Create_vector(2, 1, 2).Commit()
+        osc_ucx.Rget_accumulate_notify(self.win, numpy.array([1.0, 2.0]), [found, 1, every_other], OTHER).Wait()
+        osc_ucx.Wait_notify_value(self.win, 1)
+        self.assertEqual((list(found), list(self.cells[:3])), ([0, 1, 0], [1, 2, 0]))
+
     def test_a_request_keeps_its_buffer_and_can_be_cancelled(self) -> None:
         data = numpy.ones(8)
-        reference, request = weakref.ref(data), osc_ucx.Rput_notify(self.win, data, OTHER)
+        reference, request = weakref.ref(data), MPI.Request(osc_ucx.Rput_notify(self.win, data, OTHER))
         del data
         gc.collect()
         self.assertIsNotNone(reference())
         request.Wait()
-        del request
         self.assertIsNone(reference())
+        self.win.Flush(OTHER)
+        osc_ucx.Rput_notify(self.win, [numpy.zeros(1, "datetime64[s]"), MPI.INT64_T], OTHER).Wait()
         request, status = osc_ucx.Notify_threshold(self.win, 99), MPI.Status()
         request.Cancel()
         request.Wait(status)

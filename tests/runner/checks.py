@@ -62,6 +62,7 @@ def ompi_info_lists_the_parameters(setting: Setting) -> None:
         "cross_memory",
         "stall_seconds",
         "abort_on_deadlock",
+        "only_mpi4py",
         "summary",
         "report",
     ]:

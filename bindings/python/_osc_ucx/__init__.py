@@ -21,9 +21,12 @@ class Finder:
         others = (finder for finder in sys.meta_path if finder is not cls and hasattr(finder, "find_spec"))
         spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
         if spec and spec.origin:
-            from .loading import serve
-
-            serve(spec.origin)
+            try:
+                from .loading import serve
+            except ImportError as error:
+                print(f"osc-ucx: does not serve this job: {error}", file=sys.stderr)
+            else:
+                serve(spec.origin)
         return spec
 
 

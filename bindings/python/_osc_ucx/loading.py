@@ -1,6 +1,7 @@
 """Puts the component into the Open MPI that mpi4py is about to start."""
 
 import ctypes
+import fnmatch
 import functools
 import os
 import sys
@@ -31,6 +32,14 @@ def file_of(function: object) -> str:
     return os.fsdecode(found[0] or b"")
 
 
+def load_unless_loaded(name: str, directory: str, pattern: str) -> None:
+    try:
+        ctypes.CDLL(name, os.RTLD_NOLOAD)
+    except OSError:
+        for file in fnmatch.filter(os.listdir(directory), pattern)[:1]:
+            ctypes.CDLL(os.path.join(directory, file))
+
+
 def load(extension: str) -> None:
     """Loading mpi4py's extension loads its MPI, but does not start that."""
     mpi = ctypes.CDLL(extension)
@@ -39,15 +48,12 @@ def load(extension: str) -> None:
     if not text.value.startswith(b"Open MPI"):
         name = " ".join(text.value.decode(errors="replace").partition("\n")[0].split())
         raise Unserved(f"it is a component of Open MPI, and mpi4py uses another MPI ({name})")
-    # The component takes the UCX that is loaded already, else one from beside Open MPI, else the system's. A program of
-    # the standard ABI has not loaded Open MPI's own interface either.
+    # A program of the standard ABI has not loaded Open MPI's own interface. A process can have only one UCX, so that must
+    # be the one to which Open MPI's run path leads.
     directory = os.path.dirname(file_of(mpi.MPI_Get_library_version))
-    for name in "libmpi.so.40", "libucp.so.0":
-        try:
-            ctypes.CDLL(name, os.RTLD_NOLOAD)
-        except OSError:
-            if os.path.exists(file := os.path.join(directory, name)):
-                ctypes.CDLL(file)
+    load_unless_loaded("libmpi.so.40", directory, "libmpi.so.40")
+    load_unless_loaded("libucp.so.0", directory, "*mca_common_ucx.so.*")
+    load_unless_loaded("libucp.so.0", directory, "libucp.so.0")
     join = ctypes.CDLL(library("libosc_ucx.so")).osc_ucx_join
     join.restype = ctypes.c_char_p
     if reason := join():

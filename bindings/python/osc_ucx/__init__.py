@@ -7,15 +7,14 @@ A program needs no import to run on osc-ucx: the package loads the component wit
 import ctypes
 import os
 
-from mpi4py import MPI
-
 from _osc_ucx import loading
+from mpi4py import MPI
 
 # The extension finds MPI and the MPIX_ calls among the global symbols, so a preloaded profiler comes first.
 ctypes.CDLL(MPI.__file__, os.RTLD_GLOBAL)
 ctypes.CDLL(loading.library("libosc_ucx_mpix.so"), os.RTLD_GLOBAL)
 
-from ._calls import (  # noqa: E402
+from ._calls import (
     Accumulate_notify,
     Complete_stream,
     Get_accumulate_notify,

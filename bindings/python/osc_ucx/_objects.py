@@ -1,19 +1,11 @@
-"""What the extension leaves to Python, since it is rare or needs a class."""
+"""What the extension leaves to Python, since it is rare."""
 
-import sys
 from typing import Any
 
+from _osc_ucx import loading
 from mpi4py import MPI
 
-from _osc_ucx import loading
-
 IS_OPEN_MPI = MPI.Get_library_version().startswith("Open MPI")
-
-
-class Request(MPI.Request):
-    """Keeps the buffers of its operation alive, as mpi4py's own requests do."""
-
-    __slots__ = ("buffers",)
 
 
 def exception(code: int) -> MPI.Exception:
@@ -25,8 +17,8 @@ def exception(code: int) -> MPI.Exception:
 
 def describe(data: Any, is_written: bool) -> tuple[int, int, str, object]:
     """The address, size, type code and owner of what has neither the buffer protocol nor DLPack."""
-    if data is None or data is MPI.BOTTOM:
-        return 0, 0 if data is None else sys.maxsize, "B", None
+    if data is None:
+        return 0, 0, "B", None
     memory = MPI.buffer.frombuffer(data, readonly=not is_written)
     return memory.address, memory.nbytes, getattr(data, "__cuda_array_interface__", {}).get("typestr", "B"), memory
 

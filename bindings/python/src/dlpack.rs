@@ -47,9 +47,10 @@ pub fn describe<'py>(
         options.set_item(intern!(py, "stream"), -1)?;
     }
     options.set_item(intern!(py, "max_version"), (1, 0))?;
+    options.set_item(intern!(py, "copy"), false)?;
     let export = || data.call_method(intern!(py, "__dlpack__"), (), Some(&options));
     let capsule = export().or_else(|error| match error.is_instance_of::<PyTypeError>(py) {
-        true => options.del_item(intern!(py, "max_version")).and_then(|()| export()),
+        true => ["max_version", "copy"].iter().try_for_each(|name| options.del_item(name)).and_then(|()| export()),
         false => Err(error),
     })?;
     // SAFETY: DLPack says what a capsule of each name points to, and that lives as long as the capsule.

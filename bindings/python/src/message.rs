@@ -74,17 +74,26 @@ impl<'py> Hold<'py> {
     }
 
     /// An object that goes on keeping the memory in place, for a request.
-    pub fn lasting(&self) -> PyResult<Item<'py>> {
-        match &self.owner {
-            Some(owner) if self.has_view => Ok(Some(PyMemoryView::from(owner)?.into_any())),
-            owner => Ok(owner.clone()),
-        }
+    pub fn lasting(&self) -> Item<'py> {
+        let owner = self.owner.as_ref()?;
+        // An array of dates has no format for a view, and is kept in place by a reference alone.
+        let view = self.has_view.then(|| PyMemoryView::from(owner).ok()).flatten();
+        Some(view.map_or_else(|| owner.clone(), Bound::into_any))
     }
 
     /// `data`, `[data, datatype]`, `[data, count]`, `[data, count, datatype]` or `[data, count, offset, datatype]`.
-    /// A count may also be `(count, offset)`. Only once for each hold.
+    /// A count may also be `(count, offset)`. Only once for each hold. As in mpi4py, `rank` may be `PROC_NULL` with any message.
     #[inline]
-    pub fn parse(&mut self, mpi: &Mpi4py, spec: &Bound<'py, PyAny>, is_written: bool) -> PyResult<Message> {
+    pub fn parse(
+        &mut self,
+        mpi: &Mpi4py,
+        spec: &Bound<'py, PyAny>,
+        is_written: bool,
+        rank: c_int,
+    ) -> PyResult<Message> {
+        if rank == mpi.proc_null {
+            return Ok(Message { start: 0, count: 0, datatype: mpi.datatype_of_code(spec.py(), b"B")? });
+        }
         let (data, mut count, mut offset, datatype) = match items::<4>(spec)? {
             None => (Some(spec.clone()), None, None, None),
             Some((0 | 1, _)) => return Err(PyValueError::new_err("a message is a buffer, or has 2 to 4 items")),
@@ -127,10 +136,11 @@ impl<'py> Hold<'py> {
                 ) == 0
                 {
                     self.has_view = true;
-                    self.owner = Some(data);
                     let view = self.view.assume_init_ref();
+                    let bytes = if data.is(&mpi.bottom) { isize::MAX } else { view.len };
+                    self.owner = Some(data);
                     let code = if view.format.is_null() { c"B" } else { CStr::from_ptr(view.format) };
-                    return Ok((view.buf.expose_provenance(), view.len as usize, datatype(code.to_bytes())?));
+                    return Ok((view.buf.expose_provenance(), bytes as usize, datatype(code.to_bytes())?));
                 }
                 // An array on a GPU may refuse a view, and offer DLPack.
                 let refusal = PyErr::fetch(py);
@@ -183,7 +193,9 @@ fn fit(
             ((bytes as u64 / extent as u64) as i64).saturating_sub(offset)
         }
         None => {
-            return Err(PyValueError::new_err(format!("cannot tell how many items of {extent} bytes the buffer holds")));
+            return Err(PyValueError::new_err(format!(
+                "cannot tell how many items of {extent} bytes the buffer holds"
+            )));
         }
     };
     let reach = i128::from(count.max(1) - 1) * extent;
@@ -199,8 +211,8 @@ fn fit(
 impl Message {
     /// The target of an operation on this buffer: a displacement, or `(displacement, count, datatype)`, or the start of that.
     #[inline]
-    pub fn target(self, mpi: &Mpi4py, spec: Option<&Bound<'_, PyAny>>) -> PyResult<Self> {
-        let Some(spec) = spec else { return Ok(Self { start: 0, ..self }) };
+    pub fn target(self, mpi: &Mpi4py, spec: Option<&Bound<'_, PyAny>>, rank: c_int) -> PyResult<Self> {
+        let Some(spec) = spec.filter(|_| rank != mpi.proc_null) else { return Ok(Self { start: 0, ..self }) };
         let Some((_, [start, count, datatype])) = items::<3>(spec)? else {
             return Ok(Self { start: spec.extract()?, ..self });
         };

@@ -5,6 +5,7 @@ use std::ffi::c_int;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use pyo3::IntoPyObjectExt;
 use pyo3::ffi::{self, PyObject};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -22,6 +23,16 @@ impl Handle {
 /// Returns the place of an object's handle, or null with a `TypeError`.
 type Getter = unsafe extern "C" fn(*mut PyObject) -> *mut Handle;
 
+/// mpi4py's `PyMPIRequestObject`, from its handle on.
+#[repr(C)]
+struct RequestFields {
+    handle: Handle,
+    flags: u32,
+    weak_references: *mut PyObject,
+    /// What mpi4py keeps alive until the request is complete. `None` at first.
+    buffers: *mut PyObject,
+}
+
 pub struct Mpi4py {
     win: Getter,
     datatype: Getter,
@@ -34,6 +45,8 @@ pub struct Mpi4py {
     pub objects: Py<PyModule>,
     /// Other MPIs have other handles.
     pub is_open_mpi: bool,
+    pub proc_null: c_int,
+    pub bottom: Py<PyAny>,
 }
 
 impl Mpi4py {
@@ -62,6 +75,8 @@ impl Mpi4py {
             request: getter("Request")?,
             info: getter("Info")?,
             is_open_mpi: objects.getattr("IS_OPEN_MPI")?.extract()?,
+            proc_null: module.getattr("PROC_NULL")?.extract()?,
+            bottom: module.getattr("BOTTOM")?.unbind(),
             module: module.unbind(),
             objects: objects.unbind(),
         })
@@ -121,6 +136,9 @@ impl Mpi4py {
     #[inline]
     pub fn datatype_of_code(&self, py: Python<'_>, code: &[u8]) -> PyResult<Handle> {
         static OF_LETTER: [AtomicUsize; 256] = [const { AtomicUsize::new(0) }; 256];
+        // A mark of this machine's own byte order means nothing more.
+        const NATIVE: u8 = if cfg!(target_endian = "little") { b'<' } else { b'>' };
+        let code = if let [b'@' | b'|' | NATIVE, rest @ ..] = code { rest } else { code };
         let &[letter] = code else { return self.look_up(py, code) };
         let known = &OF_LETTER[usize::from(letter)];
         if known.load(Relaxed) == 0 {
@@ -164,12 +182,15 @@ impl Mpi4py {
         buffers: impl IntoPyObject<'py>,
         call: impl FnOnce(&mut Handle) -> c_int + Send,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let request = self.objects.bind(py).call_method0(pyo3::intern!(py, "Request"))?;
-        request.setattr(pyo3::intern!(py, "buffers"), buffers)?;
-        let (place, mut handle) = (self.place(self.request, &request)?, Handle::UNSET);
+        let request = self.module.bind(py).call_method0(pyo3::intern!(py, "Request"))?;
+        let buffers = buffers.into_bound_py_any(py)?;
+        let (fields, mut handle) = (self.place(self.request, &request)?.cast::<RequestFields>(), Handle::UNSET);
         self.call(py, || call(&mut handle))?;
-        // SAFETY: the place lies in the request, which no other thread has yet.
-        unsafe { place.write(handle) };
+        // SAFETY: the fields lie in the request, which no other thread has yet, and which owns a reference to its buffers.
+        unsafe {
+            (*fields).handle = handle;
+            ffi::Py_DecRef(std::ptr::replace(&raw mut (*fields).buffers, buffers.into_ptr()));
+        }
         Ok(request)
     }
 }

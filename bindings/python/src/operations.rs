@@ -12,16 +12,16 @@ macro_rules! operations {
     ($(
         $(#[$doc:meta])*
         $name:ident = $function:ident, $with_request:ident = $request_function:ident,
-        buffers: ($($buffer:ident: $is_written:literal),+), like: $model:ident $(, $op:ident)?;
+        buffers: ($($buffer:ident: $is_written:literal),+) $(, $op:ident)?;
     )*) => {$(
-        operations!(@one [$(#[$doc])*] $name $function () ($($buffer $is_written)+) $model ($($op)?) ());
+        operations!(@one [$(#[$doc])*] $name $function () ($($buffer $is_written)+) ($($op)?) ());
         operations!(
             @one [#[doc = concat!("`", stringify!($name), "` with a request, which is complete when the buffers are free.")]]
-            $with_request $request_function (request) ($($buffer $is_written)+) $model ($($op)?) Bound<'py, PyAny>
+            $with_request $request_function (request) ($($buffer $is_written)+) ($($op)?) Bound<'py, PyAny>
         );
     )*};
     (@one [$($doc:tt)*] $name:ident $function:ident ($($request:ident)?) ($($buffer:ident $is_written:literal)+)
-        $model:ident ($($op:ident)?) $result:ty) => {
+        ($($op:ident)?) $result:ty) => {
         $($doc)*
         #[pyfunction]
         #[pyo3(signature = (win, $($buffer,)+ target_rank, target=None, $($op=None,)? notification=0))]
@@ -38,8 +38,10 @@ macro_rules! operations {
             let win = mpi.win(win)?;
             let mut holds = [$(operations!(@hold $buffer)),+];
             let mut free = holds.iter_mut();
-            $(let $buffer = free.next().expect("each buffer has a hold").parse(mpi, $buffer, $is_written)?;)+
-            let target = $model.target(mpi, target)?;
+            // By default the target is laid out as the origin is, or as the result if there is no origin.
+            let model = [$($buffer),+].iter().position(|buffer| !buffer.is_none()).unwrap_or(0);
+            $(let $buffer = free.next().expect("each buffer has a hold").parse(mpi, $buffer, $is_written, target_rank)?;)+
+            let target = [$($buffer),+][model].target(mpi, target, target_rank)?;
             $(let $op = mpi.op(py, $op)?;)?
             // SAFETY: the buffers hold what their messages say, and the handles are those of the arguments.
             let call = move |$($request: &mut Handle)?| unsafe {
@@ -54,7 +56,7 @@ macro_rules! operations {
     (@hold $buffer:ident) => { Hold::new() };
     (@run $mpi:ident $py:ident $holds:ident $call:ident) => { $mpi.call($py, $call) };
     (@run $mpi:ident $py:ident $holds:ident $call:ident $request:ident) => {
-        $mpi.start($py, $holds.iter().map(Hold::lasting).collect::<PyResult<Vec<_>>>()?, $call)
+        $mpi.start($py, $holds.iter().map(Hold::lasting).collect::<Vec<_>>(), $call)
     };
 }
 
@@ -83,13 +85,13 @@ functions! {
 
 operations! {
     /// `Win.Put` that also adds one to the target's counter `notification`, once the data is there.
-    Put_notify = MPIX_Put_notify, Rput_notify = MPIX_Rput_notify, buffers: (origin: false), like: origin;
+    Put_notify = MPIX_Put_notify, Rput_notify = MPIX_Rput_notify, buffers: (origin: false);
     /// `Win.Get` that also adds one to the target's counter `notification`, once the data is read.
-    Get_notify = MPIX_Get_notify, Rget_notify = MPIX_Rget_notify, buffers: (origin: true), like: origin;
+    Get_notify = MPIX_Get_notify, Rget_notify = MPIX_Rget_notify, buffers: (origin: true);
     /// `Win.Accumulate` that also adds one to the target's counter `notification`. The default `op` is `MPI.SUM`.
     Accumulate_notify = MPIX_Accumulate_notify, Raccumulate_notify = MPIX_Raccumulate_notify,
-    buffers: (origin: false), like: origin, op;
+    buffers: (origin: false), op;
     /// `Win.Get_accumulate` that also adds one to the target's counter `notification`. The default `op` is `MPI.SUM`.
     Get_accumulate_notify = MPIX_Get_accumulate_notify, Rget_accumulate_notify = MPIX_Rget_accumulate_notify,
-    buffers: (origin: false, result: true), like: result, op;
+    buffers: (origin: false, result: true), op;
 }

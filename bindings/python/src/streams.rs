@@ -101,8 +101,8 @@ pub fn Put_notify_stream<'py>(
 ) -> PyResult<()> {
     let mpi = Mpi4py::get(win.py())?;
     let (handle, stream, mut hold) = (mpi.win(win)?, Stream::of(stream)?, Hold::new());
-    let from = hold.parse(mpi, origin, false)?;
-    let to = from.target(mpi, target)?;
+    let from = hold.parse(mpi, origin, false, target_rank)?;
+    let to = from.target(mpi, target, target_rank)?;
     // SAFETY: the buffer holds what its message says, and the handles are those of the arguments.
     mpi.call(win.py(), || unsafe {
         MPIX_Put_notify_stream(

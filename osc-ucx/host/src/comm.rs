@@ -83,11 +83,11 @@ impl Comm<'_> {
         }
     }
 
-    /// The rank in `MPI_COMM_WORLD` of each of these members, or `None` for one of another job. Nothing in a program
-    /// that has only sessions. The host takes quadratic time for it.
-    pub(crate) fn ranks_in_job(&self, members: impl Iterator<Item = usize>) -> Option<Vec<Option<u32>>> {
-        let members: Vec<_> = members.map(|member| member as c_int).collect();
-        let mut ranks = vec![mpi::MPI_UNDEFINED; members.len()];
+    /// The rank in `MPI_COMM_WORLD` of each member, or `None` for one of another job. Nothing in a program that has
+    /// only sessions.
+    pub(crate) fn ranks_in_job(&self) -> Option<Vec<Option<u32>>> {
+        let members: Vec<_> = (0..self.size as c_int).collect();
+        let mut ranks = members.clone();
         let (mut has_started, mut has_ended, mut own, mut world) = (0, 0, ptr::null_mut(), ptr::null_mut());
         // SAFETY: both communicators are live, the groups that they give are ours to free, and the arrays are equally long.
         unsafe {
@@ -98,7 +98,16 @@ impl Comm<'_> {
             }
             pmpi!(PMPI_Comm_group(self.handle, &mut own));
             pmpi!(PMPI_Comm_group((&raw mut mpi::ompi_mpi_comm_world).cast(), &mut world));
-            pmpi!(PMPI_Group_translate_ranks(own, ranks.len() as c_int, members.as_ptr(), world, ranks.as_mut_ptr()));
+            // The host takes quadratic time for it.
+            if own != world {
+                pmpi!(PMPI_Group_translate_ranks(
+                    own,
+                    ranks.len() as c_int,
+                    members.as_ptr(),
+                    world,
+                    ranks.as_mut_ptr()
+                ));
+            }
             pmpi!(PMPI_Group_free(&mut own));
             pmpi!(PMPI_Group_free(&mut world));
         }

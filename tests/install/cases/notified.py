@@ -5,7 +5,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from ..commands import export, needs, only_for, run, write
+from ..commands import Word, export, needs, only_for, run, write
 from ..host import HERE, HOST, ROOT
 from ..jobs import MPIRUN
 from ..products import RUN_PATH, SHARED, WARNINGS, compile_program, load_shared_install
@@ -55,7 +55,7 @@ def test_notified_access_builds_in_a_bare_checkout() -> None:
 
 def test_notified_access_through_ctypes() -> None:
     load_shared_install()
-    program = [sys.executable, HERE / "notified_ctypes.py", HOST.libmpi, SHARED / "lib/libosc_ucx_mpix.so"]
+    program: list[Word] = [sys.executable, HERE / "notified_ctypes.py", HOST.libmpi, SHARED / "lib/libosc_ucx_mpix.so"]
     MPIRUN.run("-n", "2", *program).says("got 42.*got 42")
 
 

@@ -6,9 +6,31 @@ import shutil
 import sys
 from pathlib import Path
 
-from ..commands import Result, Word, export, mca, needs, only_for, run, snapshot, source, unset, within, write
-from ..host import HOST, ROOT
-from ..products import COMMAND, LIBRARY, RUN_PATH, SERVED, SHARED, once, shared_install
+from ..commands import (
+    Result,
+    Word,
+    export,
+    mca,
+    needs,
+    only_for,
+    run,
+    snapshot,
+    source,
+    unset,
+    within,
+    write,
+)
+from ..host import HOST, ROOT, overlay_for_jobs
+from ..products import (
+    COMMAND,
+    LIBRARY,
+    RUN_PATH,
+    SERVED,
+    SHARED,
+    install,
+    once,
+    shared_install,
+)
 
 EXAMPLE = (ROOT / "examples/python/sample_store.py", "--samples=500", "--batch=64", "--batches=8", "--workers=2")
 QUIET = ("--quiet", "--disable-pip-version-check")
@@ -69,8 +91,9 @@ def serves_python() -> None:
     job("python", *EXAMPLE).says(r"^served by osc-ucx \S+\n.* samples/s.*\nall 1,024 samples are right$")
     for options in (), ("--mca", "osc", "ucx"), ("--mca", "osc", "ucxrs"):
         probe(*options).says("^ours$")
-    probe("--mca", "osc", "^ucx").says("^other$")
-    probe(OSC_UCX_PYTHON="off").says("^other$")
+    for excluded in "^ucx", "^ucxrs":
+        probe("--mca", "osc", excluded).says("(?m)^other$")
+    probe(OSC_UCX_PYTHON="off").says("(?m)^other$")
 
 
 def test_python_over_this_open_mpi() -> None:
@@ -102,13 +125,13 @@ def test_python_beside_other_programs() -> None:
     run("mpicc", write("other.c", OTHER_PROGRAM), "-o", "other", RUN_PATH).succeeds()
     script = write("shared.py", SHARES_A_WINDOW)
     wrapper = f"if [ $OMPI_COMM_WORLD_RANK = 0 ]; then exec ./other; else exec python {script}; fi"
-    job("sh", "-c", wrapper).says("rank 1: a window has rank 0, which has not loaded").says("^shared other, own ours$")
+    job("sh", "-c", wrapper).says("(?=.*a window has rank 0, which has not loaded).*shared other, own ours")
     two_programs = (*within(60), "mpirun", "--oversubscribe", "-n", "1", "python", script, ":", "-n", "1")
-    run(*two_programs, "./other").says("^shared other, own ours$")
-    run(*two_programs, "python", script).says("^shared ours, own ours$")
+    run(*two_programs, "./other").says("shared other, own ours")
+    run(*two_programs, "python", script).says("^shared ours, own ours")
     spawning = (*within(60), "mpirun", "--oversubscribe", "-n", "1", "python", script)
-    run(*spawning, "./other").says("ranks of another job").says("^shared other, own ours$")
-    run(*spawning, "python", script, OSC_UCX_PYTHON="on").says("^shared ours, own ours$")
+    run(*spawning, "./other").says("(?=.*ranks of another job).*shared other, own ours")
+    run(*spawning, "python", script, **mca(osc_ucx_only_mpi4py="true")).says("^shared ours, own ours")
 
 
 def test_python_beside_an_install() -> None:
@@ -117,6 +140,16 @@ def test_python_beside_an_install() -> None:
     source(SHARED / "env.sh")
     probe().says("^ours$")
     job(SERVED).says("^ours$")
+
+
+def test_python_beside_an_install_in_place() -> None:
+    only_for(HOST.loading == "replace", "an Open MPI whose stock component is replaced")
+    over_this_host(wheel())
+    overlay_for_jobs()
+    install().succeeds()
+    probe("--mca", "osc", "ucx").says("^ours$")
+    summary = probe("--mca", "osc", "ucx", "--mca", "osc_ucx_summary", "json").succeeds()
+    assert summary.count('"rank"') == 2, f"only one copy of the component may run: {summary}"
 
 
 SHARES_A_WINDOW = """

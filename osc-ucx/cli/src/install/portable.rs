@@ -53,7 +53,7 @@ pub fn write(base: &Path, options: &Options) -> Result<()> {
 fn installed_package() -> String {
     PACKAGE
         .replacen("includedir=${pcfiledir}", "libdir=${pcfiledir}/../../lib\nincludedir=${pcfiledir}/../../include", 1)
-        .replacen("${pcfiledir}/../mpix/osc_ucx_mpix.c", "-L${libdir} -Wl,-rpath,${libdir} -losc_ucx_mpix", 1)
+        .replacen("-fPIC ${pcfiledir}/../mpix/osc_ucx_mpix.c", "-L${libdir} -Wl,-rpath,${libdir} -losc_ucx_mpix", 1)
 }
 
 #[test]

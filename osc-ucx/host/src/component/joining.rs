@@ -4,12 +4,13 @@
 //! process's children inherit nothing. The Python package loads the component this way. It joins as `ucxrs`, so that the
 //! stock component stays for the windows that it shares with other programs.
 
-use std::ffi::{CString, c_int, c_void};
+use std::ffi::{CStr, CString, c_int, c_void};
 use std::os::unix::ffi::OsStringExt;
 use std::ptr;
 use std::sync::OnceLock;
 
 use ffi_headers::mca::{self, OMPI_SUCCESS};
+use parking_lot::Mutex;
 
 use super::{Osc, selection};
 use crate::library::{file_of, own_file, pmpi};
@@ -25,6 +26,8 @@ struct Joined {
 }
 
 static JOINED: OnceLock<Joined> = OnceLock::new();
+/// What the `osc` parameter was before `ucxrs` was added to it.
+static ORIGINAL_SELECTION: Mutex<Option<CString>> = Mutex::new(None);
 
 /// Has `MPI_Init` find the component, or says why it cannot.
 ///
@@ -60,6 +63,10 @@ pub(super) fn has_joined() -> bool {
 /// Only for the component's register, by when the host has loaded all files.
 pub(super) fn gives_way() -> bool {
     let gives_way = has_joined() && is_installed_too();
+    if let Some(original) = ORIGINAL_SELECTION.lock().take().filter(|_| gives_way) {
+        // SAFETY: the host has parsed the selection for now. It would miss `ucxrs` when it does so again.
+        unsafe { replace_selection(&original) };
+    }
     if has_joined() && !gives_way {
         publish_symbols();
     }
@@ -72,19 +79,29 @@ extern "C" fn enlist(flags: c_int) -> c_int {
         let joined = JOINED.get().expect("this was set with the function");
         // An install under a prefix has the same name, and its hook is loaded by now.
         if !is_installed_too() {
-            let framework = &raw mut mca::ompi_osc_base_framework;
-            // SAFETY: the host reads neither field yet. It frees the selection with `free`.
+            let extended = selection::extended().and_then(|text| CString::new(text).ok());
+            // SAFETY: the host reads neither the list nor the selection yet.
             unsafe {
-                (*framework).framework_static_components = joined.list().leak().as_mut_ptr();
-                if let Some(extended) = selection::extended().and_then(|text| CString::new(text).ok()) {
-                    libc::free(
-                        ptr::replace(&raw mut (*framework).framework_selection, libc::strdup(extended.as_ptr())).cast(),
-                    );
-                }
+                mca::ompi_osc_base_framework.framework_static_components = joined.list().leak().as_mut_ptr();
+                *ORIGINAL_SELECTION.lock() = extended.and_then(|text| replace_selection(&text));
             }
         }
         joined.register.map_or(OMPI_SUCCESS, |register| register(flags))
     })
+}
+
+/// Sets the `osc` parameter, and returns what it was.
+///
+/// # Safety
+/// The host is not reading it.
+unsafe fn replace_selection(text: &CStr) -> Option<CString> {
+    // SAFETY: the field is null or a C string from `malloc`.
+    unsafe {
+        let old = ptr::replace(&raw mut mca::ompi_osc_base_framework.framework_selection, libc::strdup(text.as_ptr()));
+        let copy = (!old.is_null()).then(|| CStr::from_ptr(old).to_owned());
+        libc::free(old.cast());
+        copy
+    }
 }
 
 impl Joined {

@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 
 use super::joining;
 use crate::library::symbol;
+use crate::params::Settings;
 use crate::{Comm, report, world_rank};
 
 const KEY: &CStr = c"osc.ucxrs.loaded";
@@ -101,32 +102,32 @@ fn has_other_programs(comm: Comm) -> bool {
     if let Some(answer) = comm.cached::<Answer>() {
         return answer.0;
     }
-    let doubt = env::var_os("OSC_UCX_PYTHON").is_none_or(|value| value != "on").then(|| doubt_about(comm)).flatten();
+    let is_vouched_for = Settings::read().is_ok_and(|settings| settings.only_mpi4py);
+    let doubt = if is_vouched_for { None } else { doubt_about(comm) };
     comm.cache(Arc::new(Answer(doubt.is_some())));
-    // The rank before this one may have told the user.
-    let previous = || comm.ranks_in_job((0..comm.rank()).rev().take(1))?.pop()?;
-    doubt
-        .inspect(|doubt| {
-            if !previous().is_some_and(is_loaded_by) {
-                TOLD.call_once(|| report(format_args!("{doubt}, so Open MPI's own components get such windows")));
-            }
-        })
-        .is_some()
+    let Some(doubt) = doubt else { return false };
+    // If the rank before this one has the component, that or an earlier one tells the user.
+    if !comm.rank().checked_sub(1).and_then(|previous| comm.ranks_in_job()?[previous]).is_some_and(is_loaded_by) {
+        TOLD.call_once(|| report(format_args!("{doubt}, so Open MPI's own components get such windows")));
+    }
+    true
 }
 
 fn doubt_about(comm: Comm) -> Option<String> {
     /// Each question is a message to the launcher. The first and the last rank are among those asked.
     const MOST_ASKED: usize = 256;
-    const ADVICE: &str = "which may not use mpi4py (if all do, set OSC_UCX_PYTHON=on)";
+    const ADVICE: &str = "which may not use mpi4py (if all do, add --mca osc_ucx_only_mpi4py true)";
     let asked = comm.size().min(MOST_ASKED);
-    let ranks = comm.ranks_in_job((0..asked).map(|index| index * (comm.size() - 1) / (asked - 1).max(1)));
+    let ranks = comm.ranks_in_job();
     let can_ask_all = ranks.is_some() && ANNOUNCED.get().is_some() && asked == comm.size();
     if ranks.as_ref().is_some_and(|ranks| ranks.contains(&None)) {
         Some(format!("a window has ranks of another job, {ADVICE}"))
     } else if !can_ask_all && env::var("OMPI_NUM_APP_CTX").is_ok_and(|count| count != "1") {
         Some(format!("the job has several programs, {ADVICE}"))
     } else {
-        let lacking = ranks?.into_iter().flatten().find(|&rank| !is_loaded_by(rank))?;
+        let ranks = ranks?;
+        let mut spread = (0..asked).filter_map(|index| ranks[index * (comm.size() - 1) / (asked - 1).max(1)]);
+        let lacking = spread.find(|&rank| !is_loaded_by(rank))?;
         Some(format!("a window has rank {lacking}, which has not loaded the Python package"))
     }
 }

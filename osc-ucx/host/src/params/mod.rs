@@ -90,6 +90,8 @@ pub struct Settings {
     pub stall: Option<Duration>,
     /// Whether a deadlock that nothing could end aborts the job.
     pub abort_on_deadlock: bool,
+    /// Whether the user vouches that every process loads the Python package.
+    pub only_mpi4py: bool,
     /// The form of the summary. It is `Text` if only a file is given.
     pub summary: Summary,
     /// Where the summary is appended, instead of standard error.
@@ -153,6 +155,7 @@ impl Settings {
             verbose: values.number("verbose", 0)?,
             stall: Some(values.seconds("stall_seconds")?).filter(|stall| !stall.is_zero()),
             abort_on_deadlock: values.flag("abort_on_deadlock")?,
+            only_mpi4py: values.flag("only_mpi4py")?,
             summary: if summary_file.is_some() && !values.is_given("summary") { Summary::Text } else { summary },
             summary_file,
             report_file: values.path("report_file").filter(|_| is_reported),

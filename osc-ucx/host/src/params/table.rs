@@ -58,6 +58,8 @@ pub const OSC: &[Parameter] = &[
           report off"),
     parameter(c"abort_on_deadlock", Kind::Bool(false),
         c"End the job when stall reports have proven a deadlock that no other thread could end"),
+    parameter(c"only_mpi4py", Kind::Bool(false),
+        c"For the Python package: all processes have it, spawned ones too, so it need not find out"),
     parameter(c"summary", Kind::Text(c"none"),
         c"Print each rank's counters at finalize: none, text or json"),
     parameter(c"summary_file", Kind::Text(c""),
