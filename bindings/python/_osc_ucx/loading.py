@@ -33,11 +33,15 @@ def file_of(function: object) -> str:
 
 
 def load_unless_loaded(name: str, directory: str, pattern: str) -> None:
+    """Loads the library `name` through a file that is that library, or that needs it."""
     try:
         ctypes.CDLL(name, os.RTLD_NOLOAD)
     except OSError:
         for file in fnmatch.filter(os.listdir(directory), pattern)[:1]:
-            ctypes.CDLL(os.path.join(directory, file))
+            opened = ctypes.CDLL(os.path.join(directory, file))
+            ctypes.CDLL(name)
+            # Open MPI must load its own files later, since they bind to other symbols now.
+            ctypes.CDLL(None).dlclose(ctypes.c_void_p(opened._handle))
 
 
 def load(extension: str) -> None:

@@ -96,9 +96,14 @@ def serves_python() -> None:
     probe(OSC_UCX_PYTHON="off").says("(?m)^other$")
 
 
+def files_of_the_venv() -> dict[Path, object]:
+    """pip keeps no record of directories."""
+    return {path: entry for path, entry in snapshot("venv").items() if not path.is_dir()}
+
+
 def test_python_over_this_open_mpi() -> None:
     over_this_host("numpy")
-    before = snapshot("venv")
+    before = files_of_the_venv()
     pip("install", "--no-compile", wheel())
     export(PYTHONDONTWRITEBYTECODE="1")
     serves_python()
@@ -114,7 +119,7 @@ def test_python_over_this_open_mpi() -> None:
         "a program without MPI has loaded more than the hook"
     )
     pip("uninstall", "--yes", "osc-ucx")
-    assert snapshot("venv") == before
+    assert files_of_the_venv() == before
 
 
 def test_python_beside_other_programs() -> None:
@@ -161,7 +166,9 @@ def server(comm):
     win.Free()
     return name
 others = MPI.COMM_WORLD.Spawn(sys.argv[1], sys.argv[2:]) if sys.argv[1:] else MPI.Comm.Get_parent()
-print(f"shared {server(others.Merge() if others else MPI.COMM_WORLD)}, own {server(MPI.COMM_SELF)}\\n", end="")
+shared = others.Merge() if others else MPI.COMM_WORLD
+print(f"shared {server(shared)}, own {server(MPI.COMM_SELF)}\\n", end="")
+if others: shared.Free(), others.Disconnect()
 """
 OTHER_PROGRAM = """#include <mpi.h>
 int main(void) {
@@ -173,6 +180,7 @@ int main(void) {
     if (parent != MPI_COMM_NULL) MPI_Intercomm_merge(parent, 1, &all);
     MPI_Win_allocate(8, 1, MPI_INFO_NULL, all, &base, &win);
     MPI_Win_free(&win);
+    if (parent != MPI_COMM_NULL) MPI_Comm_free(&all), MPI_Comm_disconnect(&parent);
     return MPI_Finalize();
 }
 """
