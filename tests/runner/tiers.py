@@ -50,8 +50,9 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def build(steps: Steps, args: argparse.Namespace) -> None:
-    """The library is built once, as it is released, since the instruction budgets need that."""
+def build(steps: Steps, args: argparse.Namespace) -> bool:
+    """The library is built once, as it is released, since the instruction budgets need that. Most of that build uses one
+    core, so the checks of the source run beside it."""
     if "OSC_UCX_COMMAND" not in os.environ and (args.all or args.full):
         steps.alone("cargo build --quiet --release -p osc-cli -p osc-check")
     elif "OSC_UCX_COMMAND" not in os.environ:
@@ -59,11 +60,13 @@ def build(steps: Steps, args: argparse.Namespace) -> None:
         steps.alone("cargo build --quiet --workspace")
         os.environ["OSC_UCX_COMMAND"] = str(ROOT / "target/debug/osc-ucx")
     crates = "-p common-ucx" if args.short else "--workspace"
-    # The last command lists no test, but builds them all.
-    steps.side_by_side(
-        "scripts/mpirun --version",
-        [f"scripts/lib/host-cargo test --quiet --no-run {crates}", "tests/run --list -s shm '^$'"],
-    )
+    builds = ["scripts/mpirun --version", f"scripts/lib/host-cargo test --quiet --no-run {crates}"]
+    # This lists no test, but builds them all.
+    builds += ["tests/run --list -s shm '^$'"]
+    if steps.failures():
+        return False
+    steps.side_by_side(builds[0], builds[1:], *(checks_of_the_source(args.all) if args.all or args.ci else []))
+    return not set(builds) & set(steps.failures())
 
 
 def checks_of_the_source(is_whole: bool) -> list[list[str]]:
@@ -71,7 +74,7 @@ def checks_of_the_source(is_whole: bool) -> list[list[str]]:
     loom = "RUSTFLAGS='--cfg loom' cargo test --quiet --profile quick --target-dir target/loom"
     return [
         # Each planted fault is a build of its own. Otherwise a test only checks that every patch still applies.
-        *([["target/debug/osc-sim faults"]] if is_whole else []),
+        *([["cargo run --quiet -p osc-sim -- faults"]] if is_whole else []),
         [
             join([".ci/install-tools", str(LINTERS), str(OMPI_5)]),
             f"{with_linters} scripts/lint",
@@ -86,16 +89,15 @@ def checks_of_the_source(is_whole: bool) -> list[list[str]]:
 def on_this_host(steps: Steps, args: argparse.Namespace) -> None:
     """Nothing runs beside the MPI tests, which count messages and take gibibytes. Nor beside the whole of the install
     tests, in which doctor must meet the faults of an adapter within a fixed time."""
-    source = checks_of_the_source(args.all) if args.all or args.ci else []
     light = ["examples/run", f"scripts/lib/host-cargo test --quiet --workspace {WITHOUT_HARDWARE}"]
     if args.full:
-        steps.side_by_side(*source, *light)
+        steps.side_by_side(*light)
         steps.alone("tests/install/run --slow", "tests/run --full")
     elif args.all:
-        steps.side_by_side(*source, *light)
+        steps.side_by_side(*light)
         steps.alone("tests/install/run", "tests/run")
     else:
-        steps.side_by_side(*source, f"tests/install/run {INSTALL_SAMPLE}", *light)
+        steps.side_by_side(f"tests/install/run {INSTALL_SAMPLE}", *light)
         steps.alone("tests/run --sample")
     steps.alone("bench/instructions --check")
 
@@ -136,8 +138,7 @@ def main() -> int:
     if not shutil.which("cargo"):
         sys.exit("cargo is not on PATH: install Rust")
     steps = Steps(args.list)
-    build(steps, args)
-    if steps.failures():
+    if not build(steps, args):
         return steps.close()
     if args.short:
         on_another_host(steps, "", is_whole=args.full)

@@ -189,7 +189,7 @@ fn fit(
         Some(count) => count,
         None if bytes == 0 => 0,
         // A division of 128 bits would take as long as the put.
-        None if extent > 0 && address != 0 && bytes as u64 % extent as u64 == 0 => {
+        None if extent > 0 && address != 0 && (bytes as u64).is_multiple_of(extent as u64) => {
             ((bytes as u64 / extent as u64) as i64).saturating_sub(offset)
         }
         None => {
