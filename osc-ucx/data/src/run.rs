@@ -53,6 +53,12 @@ pub unsafe trait Runs {
         });
     }
 
+    /// Whether there are many blocks of a few cache lines, at irregular places in more memory than the caches keep.
+    #[inline]
+    fn is_strewn(&self) -> bool {
+        false
+    }
+
     /// A power of two that divides the length of every block.
     #[inline]
     fn grain(&self) -> usize {

@@ -3,7 +3,7 @@
 //! A base may be null, with absolute addresses for offsets (`MPI_BOTTOM`), so addresses are computed as integers.
 //! Blocks are taken in no fixed order: where runs overlap, which MPI forbids of a destination, either write may win.
 
-use crate::copy::Blocks;
+use crate::copy::{Blocks, CopyAhead};
 use crate::{Element, Op, Packed, Reduction, Run, Runs};
 
 #[inline(always)]
@@ -36,6 +36,10 @@ fn packing(base: *const u8, run: Run, buffer: *mut u8, packed: Packed) -> Blocks
 /// Every run must be readable from `base`, and `packed` writable for `runs.bytes()`.
 #[inline]
 pub unsafe fn gather(base: *const u8, runs: &impl Runs, packed: *mut u8) {
+    if runs.is_strewn() {
+        // SAFETY: as below.
+        return unsafe { copy_strewn(base, runs, |run, place| packing(base, run, packed, place)) };
+    }
     runs.for_each_placed(
         #[inline(always)]
         // SAFETY: every place lies within `runs.bytes()`.
@@ -49,11 +53,25 @@ pub unsafe fn gather(base: *const u8, runs: &impl Runs, packed: *mut u8) {
 /// Every run must be writable from `base`, and `packed` readable for `runs.bytes()`.
 #[inline]
 pub unsafe fn scatter(base: *mut u8, runs: &impl Runs, packed: *const u8) {
+    if runs.is_strewn() {
+        // SAFETY: as below.
+        return unsafe { copy_strewn(base, runs, |run, place| unpacking(base, run, packed, place)) };
+    }
     runs.for_each_placed(
         #[inline(always)]
         // SAFETY: every place lies within `runs.bytes()`.
         move |run, place| unsafe { unpacking(base, run, packed, place).copy() },
     );
+}
+
+/// # Safety
+/// The blocks that `pair` makes of each run can be copied.
+#[inline(never)]
+unsafe fn copy_strewn(base: *const u8, runs: &impl Runs, pair: impl Fn(Run, Packed) -> Blocks) {
+    let mut ahead = CopyAhead::new();
+    // SAFETY: as the caller promises.
+    runs.for_each_placed(|run, place| unsafe { ahead.push(pair(run, place), address(base, run.offset)) });
+    ahead.finish();
 }
 
 /// Reduces the packed `source` into `runs`, and packs their former contents into `result` unless it is null.

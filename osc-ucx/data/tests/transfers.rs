@@ -85,6 +85,19 @@ fn check_reductions(runs: &impl Runs, element: Element) {
     }
 }
 
+#[test]
+fn blocks_that_lie_far_apart_all_arrive() {
+    // Every count of blocks that can still be waiting at the end, in whole items and in a cut.
+    for blocks in 40..45 {
+        let places = (0..blocks).map(|index| (index as i64 * 37 % 47 * 200_001, 70 + index * 31));
+        let layout = Layout::of(Element::U8).hindexed(places).unwrap();
+        for slice in [layout.slice(2, 0, 2 * layout.size()), layout.slice(1, 5, 300)] {
+            assert!(slice.is_strewn());
+            check_copies(&slice);
+        }
+    }
+}
+
 proptest! {
     #[test]
     fn layouts_move_their_bytes_and_no_others(spec in specs(elements()), count in 0..3usize, element in elements()) {

@@ -1,5 +1,6 @@
 //! Copies of one block, and of evenly spaced blocks.
 
+mod ahead;
 #[cfg(target_arch = "x86_64")]
 mod avx2;
 mod blocks;
@@ -7,6 +8,7 @@ mod blocks;
 mod cpu;
 mod past_cache;
 
+pub(crate) use ahead::CopyAhead;
 pub(crate) use blocks::Blocks;
 pub use past_cache::copy_past_cache;
 

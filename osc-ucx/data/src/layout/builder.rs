@@ -12,6 +12,8 @@ use crate::{Element, Run};
 const SHORT_LIST: usize = 4;
 /// One list this deep is copied too, so that a struct grown a member at a time does not meet the nesting limit.
 const DEEP_LIST: usize = 16;
+/// A longer list may well be regular, and end as a few parts.
+const MOST_RESERVED: usize = 4096;
 
 /// The general constructor, behind MPI's indexed and struct types.
 #[derive(Default)]
@@ -26,8 +28,27 @@ pub struct Builder {
 impl Layout {
     /// Blocks of consecutive items, each given as (displacement in items, number of items).
     pub fn indexed(&self, blocks: impl IntoIterator<Item = (i64, usize)>) -> Result<Self, LayoutError> {
-        let mut builder = Builder::default();
-        blocks.into_iter().try_for_each(|(index, count)| builder.push(self.displacement(index)?, count, self))?;
+        self.placed(self.extent(), blocks.into_iter())
+    }
+
+    /// The same with displacements in bytes.
+    pub fn hindexed(&self, blocks: impl IntoIterator<Item = (i64, usize)>) -> Result<Self, LayoutError> {
+        self.placed(1, blocks.into_iter())
+    }
+
+    /// Programs make such a type for one operation, so a list of plain blocks takes a short cut.
+    fn placed(&self, unit: i64, blocks: impl Iterator<Item = (i64, usize)>) -> Result<Self, LayoutError> {
+        let parts = Vec::with_capacity(blocks.size_hint().0.min(MOST_RESERVED));
+        let mut builder = Builder { parts, element: self.element, ..Builder::default() };
+        let is_plain = self.as_block(2) == Some(0) && self.bounds == (0..self.size() as i64);
+        for (index, count) in blocks {
+            let displacement = index.checked_mul(unit).ok_or(LayoutError::Overflow)?;
+            if is_plain {
+                builder.push_block(displacement, within_limit(self.size().checked_mul(count))?)?;
+            } else {
+                builder.push(displacement, count, self)?;
+            }
+        }
         builder.finish()
     }
 }
@@ -50,6 +71,23 @@ impl Builder {
             }
         } else {
             self.append(part);
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn push_block(&mut self, offset: i64, len: usize) -> Result<(), LayoutError> {
+        if len == 0 {
+            return Ok(());
+        }
+        let end = offset.checked_add(len as i64).ok_or(LayoutError::Overflow)?;
+        self.bounds = Some(hull(self.bounds.take(), offset..end));
+        self.size = within_limit(self.size.checked_add(len))?;
+        match self.parts.last().map(|last| last.run) {
+            Some(last) if last.len == len || last.offset + last.len as i64 == offset => {
+                self.append(Part::block(offset, len))
+            }
+            _ => self.parts.push(Part::block(offset, len)),
         }
         Ok(())
     }

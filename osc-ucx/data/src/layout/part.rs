@@ -33,6 +33,7 @@ impl std::fmt::Debug for List {
 }
 
 impl Part {
+    #[inline]
     pub fn block(offset: i64, len: usize) -> Self {
         Self { run: Run::block(offset, len), start: 0, list: None }
     }
@@ -80,6 +81,7 @@ impl Part {
         self.list.as_ref().map_or(self.run.len, |list| list.lengths)
     }
 
+    #[inline]
     pub fn span(&self) -> Result<Range<i64>, LayoutError> {
         if self.size() == 0 {
             return Ok(0..0);

@@ -105,6 +105,14 @@ unsafe impl Runs for Slice<'_> {
     }
 
     #[inline]
+    fn is_strewn(&self) -> bool {
+        let blocks = self.items.inner.len();
+        blocks >= 32
+            && self.span.end.abs_diff(self.span.start) >= 8 << 20
+            && (64 * blocks..4096 * blocks).contains(&self.items.run.len)
+    }
+
+    #[inline]
     fn grain(&self) -> usize {
         grain_of(self.lengths)
     }

@@ -27,8 +27,8 @@ pub fn combine(contents: &Contents, children: &[Layout]) -> Result<Layout, Datat
         mpi::MPI_COMBINER_HVECTOR => child.contiguous(count(numbers[1]))?.repeated(count(numbers[0]), numbers[2])?,
         mpi::MPI_COMBINER_INDEXED => child.indexed(placed().zip(lengths()))?,
         mpi::MPI_COMBINER_INDEXED_BLOCK => child.indexed(from(2).map(|index| (index, count(numbers[1]))))?,
-        mpi::MPI_COMBINER_HINDEXED => pieces(placed().zip(lengths()).map(|(at, length)| (at, length, child)))?,
-        mpi::MPI_COMBINER_HINDEXED_BLOCK => pieces(from(2).map(|at| (at, count(numbers[1]), child)))?,
+        mpi::MPI_COMBINER_HINDEXED => child.hindexed(placed().zip(lengths()))?,
+        mpi::MPI_COMBINER_HINDEXED_BLOCK => child.hindexed(from(2).map(|at| (at, count(numbers[1]))))?,
         mpi::MPI_COMBINER_STRUCT => {
             pieces(placed().zip(lengths()).zip(children).map(|((at, length), child)| (at, length, child)))?
         }

@@ -95,6 +95,11 @@ unsafe impl Runs for Piece<'_> {
         }
     }
 
+    #[inline]
+    fn is_strewn(&self) -> bool {
+        matches!(&self.0, Kind::Typed(slice) if slice.is_strewn())
+    }
+
     fn all(&self, holds: impl FnMut(Run) -> bool) -> bool {
         match &self.0 {
             Kind::Block(run) => run.all(holds),
