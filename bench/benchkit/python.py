@@ -28,7 +28,7 @@ CONTENDERS = {
     "Open MPI 4.1": ("4.1", PLAIN),
     "MPICH": ("mpich", PLAIN),
 }
-PATIENCE = 60
+PATIENCE = 20
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -43,14 +43,14 @@ def install(mpi: str, wheel: Path) -> None:
     output_of(*pip, "--force-reinstall", "--no-deps", wheel)
 
 
-def launch(contender: str, over_tcp: bool, program: Path) -> jobs.Job:
+def launch(contender: str, over_tcp: bool, *program: str | Path) -> jobs.Job:
     mpi, variables = CONTENDERS[contender]
     command: list[str | Path] = [
         WORK / f"python-{mpi}/bin/mpirun",
         "-n",
         "2",
         WORK / f"python-{mpi}/bin/python",
-        program,
+        *program,
     ]
     if over_tcp and mpi == "mpich":
         variables = variables | TCP | {"FI_PROVIDER": "tcp"}
@@ -60,12 +60,12 @@ def launch(contender: str, over_tcp: bool, program: Path) -> jobs.Job:
     return jobs.run(command, variables, PATIENCE)
 
 
-def time_store(benchmark: Benchmark, over_tcp: bool) -> None:
+def time_store(benchmark: Benchmark, over_tcp: bool, *options: str) -> None:
     speeds: dict[str, list[list[float]]] = defaultdict(list)
     failed = set()
     for turn in range(benchmark.args.rounds):
         for contender in (name for name in rotated(list(CONTENDERS), turn) if name not in failed):
-            job = launch(contender, over_tcp, ROOT / "examples/python/sample_store.py")
+            job = launch(contender, over_tcp, ROOT / "examples/python/sample_store.py", *options)
             if job.failure or ("served by osc-ucx" in job.output) != (contender == OURS):
                 failed.add(contender)
                 print(f"{contender}: {job.failure or 'the wrong component served'}\n{job.tail(4)}", file=sys.stderr)
@@ -75,9 +75,8 @@ def time_store(benchmark: Benchmark, over_tcp: bool) -> None:
                 )
     if OURS in failed:
         return benchmark.faults.append("the sample store failed")
-    print(
-        f"\nsample store, {'TCP' if over_tcp else 'one host':<9} samples/s loaded   ours / this   while reading   ours / this"
-    )
+    title = " ".join(["TCP" if over_tcp else "one host", *options])
+    print(f"\n{title:<23}samples/s loaded   ours / this   while reading   ours / this")
     for contender in (name for name in CONTENDERS if name not in failed):
         row = f"{contender:<23}"
         for ours, theirs in zip(zip(*speeds[OURS]), zip(*speeds[contender])):
@@ -102,3 +101,4 @@ def run(benchmark: Benchmark) -> None:
     time_calls(benchmark)
     for over_tcp in False, True:
         time_store(benchmark, over_tcp)
+        time_store(benchmark, over_tcp, "--allocate")

@@ -1,6 +1,6 @@
 """A store of training samples that is spread over the ranks, and a data loader that draws random batches from all of it.
 
-    mpirun -n 4 python sample_store.py [--samples N] [--batch N] [--batches N] [--workers N]
+    mpirun -n 4 python sample_store.py [--samples N] [--batch N] [--batches N] [--workers N] [--allocate]
 
 Each rank holds a share of the samples, which differ in size. It fetches a batch with one get for each sample, while its
 forked workers decode earlier batches. A forked process must not call MPI, so the workers read the batches from memory
@@ -37,18 +37,19 @@ def decode(batch: memoryview, sizes: Sequence[int]) -> list[int]:
 class SampleStore:
     """Any rank reads any sample without its owner's help. Making and closing it are collective."""
 
-    def __init__(self, comm: MPI.Intracomm, own_samples: Sequence[bytes]) -> None:
-        own_sizes = [len(sample) for sample in own_samples]
+    def __init__(self, comm: MPI.Intracomm, own_data: bytearray, own_sizes: Sequence[int], allocate: bool) -> None:
+        """`own_data` holds this rank's samples, one after the other. It is used in place, unless `allocate` is set."""
         # The rank, the offset and the size of every sample. Samples are numbered in the order of the ranks.
         self.places = [
             (rank, end - size, size)
             for rank, sizes in enumerate(comm.allgather(own_sizes))
             for size, end in zip(sizes, accumulate(sizes))
         ]
-        self.window = MPI.Win.Allocate(sum(own_sizes), comm=comm)
+        self.window = MPI.Win.Allocate(len(own_data), comm=comm) if allocate else MPI.Win.Create(own_data, comm=comm)
         self.window.Lock_all(MPI.MODE_NOCHECK)
-        self.window.tomemory()[:] = b"".join(own_samples)
-        self.window.Sync()
+        if allocate:
+            self.window.tomemory()[:] = own_data
+            self.window.Sync()
         comm.Barrier()
 
     def read(self, numbers: Iterable[int], into: memoryview) -> list[int]:
@@ -116,6 +117,8 @@ def parse_arguments() -> argparse.Namespace:
         parser.add_argument(
             f"--{name}", type=positive, default=default, metavar="N", help=f"{what} (default {default})"
         )
+    what = "copy the samples into memory from MPI, which is quicker to read within a host"
+    parser.add_argument("--allocate", action="store_true", help=what)
     return parser.parse_args()
 
 
@@ -123,7 +126,7 @@ def main() -> int:
     args, world = parse_arguments(), MPI.COMM_WORLD
     own = [make_sample(world.rank * args.samples + index) for index in range(args.samples)]
     expected = [checksum for part in world.allgather([zlib.crc32(sample) for sample in own]) for checksum in part]
-    store = SampleStore(world, own)
+    store = SampleStore(world, bytearray().join(own), [len(sample) for sample in own], args.allocate)
     loader = Loader(store, args.batch, args.workers)
     chance = random.Random(world.rank)
     batches = [chance.choices(range(len(expected)), k=args.batch) for _ in range(args.batches)]

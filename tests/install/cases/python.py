@@ -112,6 +112,7 @@ def test_python_over_this_open_mpi() -> None:
     run("make", "--silent", "-C", ROOT / "tests/gpu", f"OUT={Path.cwd()}/gpu").succeeds()
     on_stand_in = {"LD_LIBRARY_PATH": f"{Path.cwd()}/gpu:{HOST.prefix}/lib", "UCX_MEM_CUDA_HOOK_MODE": "reloc"}
     job("python", ROOT / "tests/python/streams.py", **on_stand_in).says("OK")
+    job("osc-ucx", "check", "python", *EXAMPLE, "--allocate").says("samples are right.*check: 0 findings")
     job("osc-ucx", "check", "python", *EXAMPLE).says("check: 0 findings")
     run("osc-ucx", "doctor").says("selects osc-ucx.*the Python package loads it")
     loaded = run("python", "-c", "import sys; print(*sys.modules, open('/proc/self/maps').read())").succeeds()
