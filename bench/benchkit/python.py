@@ -25,7 +25,8 @@ CONTENDERS = {
     OURS: ("5.0", {}),
     "Open MPI 5.0": ("5.0", PLAIN),
     "its osc/ucx": ("5.0", STOCK),
-    "Open MPI 4.1": ("4.1", PLAIN),
+    # Over TCP it refuses the thread level that mpi4py asks for by default.
+    "Open MPI 4.1": ("4.1", PLAIN | {"MPI4PY_RC_THREAD_LEVEL": "serialized"}),
     "MPICH": ("mpich", PLAIN),
 }
 PATIENCE = 20
@@ -45,19 +46,16 @@ def install(mpi: str, wheel: Path) -> None:
 
 def launch(contender: str, over_tcp: bool, *program: str | Path) -> jobs.Job:
     mpi, variables = CONTENDERS[contender]
-    command: list[str | Path] = [
-        WORK / f"python-{mpi}/bin/mpirun",
-        "-n",
-        "2",
-        WORK / f"python-{mpi}/bin/python",
-        *program,
-    ]
+    tools = WORK / f"python-{mpi}/bin"
+    # mpirun hands few variables to another host.
+    settings = [f"{name}={value}" for name, value in variables.items()]
+    command: list[str | Path] = [tools / "mpirun", "-n", "2", "env", *settings, tools / "python", *program]
     if over_tcp and mpi == "mpich":
-        variables = variables | TCP | {"FI_PROVIDER": "tcp"}
-    elif over_tcp:
+        return jobs.run(command, TCP | {"FI_PROVIDER": "tcp"}, PATIENCE)
+    if over_tcp:
         # Both simulated hosts would bind their first rank to the same core.
         command[:1] = [ROOT / "scripts/two-hosts", command[0], "--bind-to", "none"]
-    return jobs.run(command, variables, PATIENCE)
+    return jobs.run(command, {}, PATIENCE)
 
 
 def time_store(benchmark: Benchmark, over_tcp: bool, *options: str) -> None:
