@@ -464,8 +464,8 @@ TEST(bad_calls_move_no_counter, .flavors = ALLOCATE | DYNAMIC, .ranks = 2, EACH_
     }
     CHECK_ERROR(MPI_ERR_ARG, MPIX_Rput_notify, &sent, 1, MPI_LONG, right, at(w, right, 0), 1, MPI_LONG, 0, w->win,
                 NULL);
-    for (int count = 1; flavor == DYNAMIC && count <= MOST; count *= MOST) {
-        doing("%d longs that are not all attached", count);
+    for (long count = 1; flavor == DYNAMIC && count <= MOST; count *= MOST) {
+        doing("%ld longs that are not all attached", count);
         struct transfer t = notified(w, PUT, zeros, NULL, count, right, count == 1 ? 512 : 0, 0);
         REFUSED(MPI_ERR_RMA_RANGE, issue(&t, w->win) ?: MPI_Win_flush(right, w->win));
     }
