@@ -534,7 +534,7 @@ TEST(beside_another_component, .flavors = CREATE, .ranks = 2, .settings = "shm",
     MPI_Finalize();
 }
 
-#if OMPI_MAJOR_VERSION < 6 /* as in host.c */
+#if OMPI_MAJOR_VERSION == 4 || OMPI_MAJOR_VERSION == 5 /* as in host.c */
 TEST(under_monitoring, .ranks = 2, .settings = "shm",
      .env = "OMPI_MCA_pml_monitoring_enable=1 OMPI_MCA_pml=ob1,monitoring OMPI_MCA_osc=ucx,monitoring")
 {
