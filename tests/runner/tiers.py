@@ -20,7 +20,7 @@ INSTALL_SAMPLE = (
     "in_place_and_back in_place_by_dpkg prefix_serves_plain_mpirun prefix_from_the_checkout prefix_modulefile_sets "
     "launcher_reaches_another_host launcher_extends cluster_passes_over_tcp absent_install_on_one_host "
     "parameters_ check_is_installed notified_access stream_calls released_ refuses_bad_options site_has_man_pages "
-    "python_over_this python_with_the_wheel_of_open_mpi_5"
+    "python_over_this"
 )
 
 # What differs between hosts: how Open MPI loads the component, its objects and datatypes, and its UCX.

@@ -56,7 +56,10 @@ def wheel() -> Path:
     def make(directory: Path) -> None:
         run(sys.executable, "-m", "venv", directory / "venv").succeeds()
         arguments = ("wheel", "--no-deps", "--wheel-dir", directory, ROOT)
-        run(directory / "venv/bin/pip", *QUIET, *arguments, OSC_UCX_COMMAND=COMMAND, OSC_UCX_LIBRARY=LIBRARY).succeeds()
+        products = {"OSC_UCX_COMMAND": COMMAND, "OSC_UCX_LIBRARY": LIBRARY}
+        # Optimising the extension would take longer than the tests.
+        quickly = {"CARGO_PROFILE_RELEASE_OPT_LEVEL": "0", "CARGO_PROFILE_RELEASE_LTO": "off"}
+        run(directory / "venv/bin/pip", *QUIET, *arguments, **products, **quickly).succeeds()
 
     [made] = once("wheel", make).glob("*.whl")
     return made
