@@ -17,11 +17,12 @@ OMPI_5 = CACHE_HOME / "osc-ucx/openmpi-5.0.11"
 WITHOUT_HARDWARE = "-- --skip ::with_rdma_"
 # One test of each way to install, to launch and to diagnose. tests/install/run takes parts of names.
 INSTALL_SAMPLE = (
-    "in_place_and_back in_place_by_dpkg prefix_serves_plain_mpirun prefix_from_the_checkout prefix_modulefile_sets "
+    "in_place_and_back prefix_serves_plain_mpirun prefix_from_the_checkout prefix_modulefile_sets "
     "launcher_reaches_another_host launcher_extends cluster_passes_over_tcp absent_install_on_one_host "
-    "parameters_ check_is_installed notified_access stream_calls released_ refuses_bad_options site_has_man_pages "
-    "python_over_this"
+    "parameters_ check_is_installed notified_access stream_calls released_ refuses_bad_options site_has_man_pages"
 )
+# These build a package first.
+CI_INSTALL_SAMPLE = f"{INSTALL_SAMPLE} in_place_by_dpkg python_over_this"
 
 # What differs between hosts: how Open MPI loads the component, its objects and datatypes, and its UCX.
 HOST_INSTALL_TESTS = (
@@ -52,7 +53,7 @@ def parse_arguments() -> argparse.Namespace:
 
 def build(steps: Steps, args: argparse.Namespace) -> bool:
     """The library is built once, as it is released, since the instruction budgets need that. Most of that build uses one
-    core, so the checks of the source run beside it."""
+    core, so the crates' tests and the checks of the source run beside it."""
     if "OSC_UCX_COMMAND" not in os.environ and (args.all or args.full):
         steps.alone("cargo build --quiet --release -p osc-cli -p osc-check")
     elif "OSC_UCX_COMMAND" not in os.environ:
@@ -65,7 +66,9 @@ def build(steps: Steps, args: argparse.Namespace) -> bool:
     builds += ["tests/run --list -s shm '^$'"]
     if steps.failures():
         return False
-    steps.side_by_side(builds[0], builds[1:], *(checks_of_the_source(args.all) if args.all or args.ci else []))
+    tests = [] if args.short else [f"scripts/lib/host-cargo test --quiet --workspace {WITHOUT_HARDWARE}"]
+    source = checks_of_the_source(args.all) if args.all or args.ci else []
+    steps.side_by_side(builds[0], builds[1:] + tests, *source)
     return not set(builds) & set(steps.failures())
 
 
@@ -89,15 +92,12 @@ def checks_of_the_source(is_whole: bool) -> list[list[str]]:
 def on_this_host(steps: Steps, args: argparse.Namespace) -> None:
     """Nothing runs beside the MPI tests, which count messages and take gibibytes. Nor beside the whole of the install
     tests, in which doctor must meet the faults of an adapter within a fixed time."""
-    light = ["examples/run", f"scripts/lib/host-cargo test --quiet --workspace {WITHOUT_HARDWARE}"]
     if args.full:
-        steps.side_by_side(*light)
-        steps.alone("tests/install/run --slow", "tests/run --full")
+        steps.alone("examples/run", "tests/install/run --slow", "tests/run --full")
     elif args.all:
-        steps.side_by_side(*light)
-        steps.alone("tests/install/run", "tests/run")
+        steps.alone("examples/run", "tests/install/run", "tests/run")
     else:
-        steps.side_by_side(f"tests/install/run {INSTALL_SAMPLE}", *light)
+        steps.side_by_side(f"tests/install/run {CI_INSTALL_SAMPLE if args.ci else INSTALL_SAMPLE}", "examples/run")
         steps.alone("tests/run --sample")
     steps.alone("bench/instructions --check")
 
