@@ -48,8 +48,8 @@ pub(super) fn extend_to_own_name() {
         return;
     }
     register_osc_early();
-    if let Some(extended) = extended().filter(|_| selection_of("osc").is_some_and(|osc| osc.source != SOURCE_OVERRIDE))
-    {
+    let setting = selection_of("osc").filter(|setting| setting.source != SOURCE_OVERRIDE);
+    if let Some(extended) = setting.and_then(|setting| with_own_name(&setting.text, setting.file.as_deref())) {
         REPLACED.lock().get_or_insert_with(|| env::var_os(VARIABLE));
         // SAFETY: the host sets variables itself while it starts, so no other thread may use the environment now.
         unsafe { env::set_var(VARIABLE, extended) };
@@ -68,19 +68,17 @@ pub(super) fn restore_environment() {
     }
 }
 
-/// The `osc` parameter with `ucxrs` added, if its `ucx` means this component too.
+/// The `osc` parameter with `ucxrs` added, for a copy that has joined.
 pub(super) fn extended() -> Option<String> {
     selection_of("osc").and_then(|setting| with_own_name(&setting.text, setting.file.as_deref()))
 }
 
+/// The selection with `ucxrs` added, if its `ucx` means this component too.
 fn with_own_name(selection: &str, file: Option<&str>) -> Option<String> {
-    let means_ours = lists(selection, "ucx") && !is_distributions_exclusion(selection, file);
-    (means_ours && !lists(selection, "ucxrs")).then(|| format!("{selection},ucxrs"))
-}
-
-/// Such an exclusion is meant for the stock component: whoever loads an install wants this one.
-fn is_distributions_exclusion(selection: &str, file: Option<&str>) -> bool {
-    selection.starts_with('^') && file.is_some_and(|file| file.ends_with("/openmpi-mca-params.conf"))
+    // A distribution's exclusion is meant for the stock component: whoever loads an install wants this one.
+    let is_for_stock =
+        selection.starts_with('^') && file.is_some_and(|file| file.ends_with("/openmpi-mca-params.conf"));
+    (lists(selection, "ucx") && !lists(selection, "ucxrs") && !is_for_stock).then(|| format!("{selection},ucxrs"))
 }
 
 fn lists(selection: &str, component: &str) -> bool {
